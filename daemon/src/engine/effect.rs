@@ -1,0 +1,164 @@
+//! What a session is asked, and what it has the runtime do.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use cleat_proto::{
+    ClientId, CommandText, Keys, MaxChars, Page, Refusal, Report, Role, Run, Size, Timeout, Wait,
+};
+
+use super::Extract;
+use super::text::Excerpt;
+
+/// Tells one call to a session from the others.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CallId(pub u64);
+
+/// Who makes a call.
+#[derive(Debug, Clone, Copy)]
+pub struct Caller {
+    /// The call.
+    pub call: CallId,
+    /// The client.
+    pub client: ClientId,
+    /// Who is behind the client.
+    pub role: Role,
+    /// The client's own number for the call, which a retry repeats.
+    pub sequence: u64,
+}
+
+/// The calls that a session answers.
+#[derive(Debug)]
+pub enum Ask {
+    /// Run a command and wait for it.
+    Run(Run),
+    /// Run a command, report its output with [`Effect::Stream`], and reply when it ends.
+    Stream(CommandText, Option<Timeout>),
+    /// Give the caller's unread output.
+    ReadNew(Timeout, MaxChars),
+    /// Give stored output.
+    ReadStored(Page),
+    /// Wait for the running command.
+    Wait(Wait),
+    /// Type keys.
+    SendKeys(Keys),
+    /// Give the screen.
+    ReadScreen,
+    /// Climb the recovery ladder, by force or not.
+    Interrupt(bool),
+    /// Give the state, directory and command. It uses up nothing that is unread.
+    Describe,
+}
+
+/// Something for the runtime to do. Effects are carried out in order.
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    /// Start a shell, then call `on_launched` or `on_launch_failed`.
+    Launch(PathBuf, Size),
+    /// Kill the shell and its foreground processes, and forget them.
+    Abandon,
+    /// Type these bytes.
+    Type(Vec<u8>),
+    /// Throw away input that has not been read.
+    DiscardInput,
+    /// Give the terminal driver the settings that it started with.
+    RestoreSettings,
+    /// Tell the terminal driver the new size.
+    Resize(Size),
+    /// Put these bytes in the shell's command file.
+    Offer(Vec<u8>),
+    /// Empty the command file, so that the command cannot run twice.
+    Withdraw,
+    /// Let the shell go on from its end mark.
+    Release,
+    /// Call `on_editor_open` if the shell's line editor has the terminal.
+    CheckEditor,
+    /// Ask the kernel what the terminal's processes are doing, and call `on_probed`.
+    Probe,
+    /// Send a signal.
+    Signal(Signal),
+    /// Append these bytes to the output log, and show them to viewers.
+    Show(Vec<u8>),
+    /// A command's output starts here in the log.
+    Began(Began),
+    /// The command has ended.
+    Ended(Ended),
+    /// A streaming call's output now covers this range of the log.
+    Stream(CallId, Range<u64>),
+    /// Give a streaming call's person this notice.
+    Tell(CallId, String),
+    /// End a call.
+    Reply(CallId, Result<Answer, Refusal>),
+}
+
+/// The signals of the recovery ladder.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Signal {
+    /// Have the shell drop the rest of its command line, then SIGTERM the foreground processes.
+    Terminate,
+    /// The same with SIGKILL.
+    Kill,
+    /// SIGKILL what is left of the processes that were signalled before.
+    Sweep,
+}
+
+/// The start of a command.
+#[derive(Debug, PartialEq)]
+pub struct Began {
+    /// Its number.
+    pub id: u64,
+    /// Its text.
+    pub text: String,
+    /// Where it runs.
+    pub directory: PathBuf,
+    /// Who gave it.
+    pub by: Role,
+    /// The terminal's width.
+    pub cols: u16,
+}
+
+/// The end of a command.
+#[derive(Debug, PartialEq)]
+pub struct Ended {
+    /// Its number.
+    pub id: u64,
+    /// Its status.
+    pub status: i32,
+    /// Where its output ends in the log.
+    pub output_end: u64,
+    /// The shell's directory afterwards.
+    pub directory: PathBuf,
+}
+
+/// A result, and the parts that the runtime must still fetch for it.
+#[derive(Debug, Default, PartialEq)]
+pub struct Answer {
+    /// The fields that are known.
+    pub report: Report,
+    /// The command that the result is about.
+    pub command: Option<u64>,
+    /// The output.
+    pub text: Option<Text>,
+    /// What to give as `stdout_exact`.
+    pub exact: Option<(Extract, MaxChars)>,
+    /// Whether this is the first that the caller hears of the command's end.
+    pub reports_end: bool,
+}
+
+/// The output in a result.
+#[derive(Debug, PartialEq)]
+pub enum Text {
+    /// A command's own output, rendered as it arrived.
+    Captured(Excerpt),
+    /// Output that the caller has not had.
+    Unread {
+        /// The output.
+        extract: Extract,
+        /// If it is all one command's: that command, and its earlier output.
+        continues: Option<(u64, Extract)>,
+        /// The limit on the text.
+        max_chars: MaxChars,
+    },
+    /// Lines of a command's stored output.
+    Stored(Extract, Page),
+}

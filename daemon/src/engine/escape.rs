@@ -1,0 +1,176 @@
+//! Where escape sequences start and end.
+//!
+//! Output is only stored and shown in whole sequences and whole characters ([`Framer`]), so any
+//! chunk boundary is a safe place to start reading. Plain text is found with `memchr` and never
+//! goes through a parser ([`tokens`]).
+
+/// The byte that starts every sequence.
+pub const ESC: u8 = 0x1b;
+
+const BEL: u8 = 7;
+
+/// A control sequence that has not ended by this length is broken.
+pub const LONGEST_CSI: usize = 256;
+
+/// A string sequence that is longer than this, such as an inline image, may be dropped.
+const LONGEST_STRING: usize = 128 << 10;
+
+/// A stretch of output.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Token<'a> {
+    /// Characters and control bytes other than ESC.
+    Text(&'a [u8]),
+    /// A well-formed escape sequence.
+    Sequence(&'a [u8]),
+}
+
+enum Extent {
+    Whole(usize),
+    /// Something that cannot be part of the sequence came before its end.
+    Broken(usize),
+    Unfinished,
+}
+
+/// Measures the sequence at the start of `bytes`.
+fn extent(bytes: &[u8]) -> Extent {
+    // Skips `middle` bytes from `start`; a final byte must come next.
+    let up_to_final = |start: usize, middle: std::ops::Range<u8>| {
+        let end = bytes.len().min(LONGEST_CSI);
+        match (start..end).find(|&at| !middle.contains(&bytes[at])) {
+            Some(at) if (middle.end..0x7f).contains(&bytes[at]) => Extent::Whole(at + 1),
+            Some(at) => Extent::Broken(at),
+            None if end == LONGEST_CSI => Extent::Broken(end),
+            None => Extent::Unfinished,
+        }
+    };
+    match bytes.get(1) {
+        Some(b'[') => up_to_final(2, 0x20..0x40),
+        Some(b']' | b'P' | b'X' | b'^' | b'_') => string_extent(bytes),
+        _ => up_to_final(1, 0x20..0x30),
+    }
+}
+
+/// A terminal hides everything after a string that is never closed. Here a line's end breaks it.
+fn string_extent(bytes: &[u8]) -> Extent {
+    let ends = |byte: &u8| matches!(*byte, BEL | ESC | b'\r' | b'\n' | 0x18 | 0x1a);
+    let Some(at) = bytes[2..].iter().position(ends).map(|at| at + 2) else {
+        return Extent::Unfinished;
+    };
+    match (bytes[at], bytes.get(at + 1)) {
+        (BEL, _) if bytes[1] == b']' => Extent::Whole(at + 1),
+        (BEL, _) => Extent::Broken(at + 1),
+        (ESC, Some(b'\\')) => Extent::Whole(at + 2),
+        (ESC, None) => Extent::Unfinished,
+        _ => Extent::Broken(at),
+    }
+}
+
+/// Splits `bytes` into text and sequences. Broken and unfinished sequences are left out.
+pub fn tokens(mut bytes: &[u8]) -> impl Iterator<Item = Token<'_>> {
+    std::iter::from_fn(move || {
+        while *bytes.first()? == ESC {
+            match extent(bytes) {
+                Extent::Whole(length) => return bytes.split_off(..length).map(Token::Sequence),
+                Extent::Broken(length) => bytes = &bytes[length..],
+                Extent::Unfinished => bytes = &[],
+            }
+        }
+        let length = memchr::memchr(ESC, bytes).unwrap_or(bytes.len());
+        bytes.split_off(..length).map(Token::Text)
+    })
+}
+
+/// Whether `sequence` only sets colours or attributes.
+pub fn is_style(sequence: &[u8]) -> bool {
+    matches!(sequence, [ESC, b'[', b'0'..=b';' | b'm', ..]) && sequence.ends_with(b"m")
+}
+
+/// Regroups chunks so that none ends inside an escape sequence or a character.
+#[derive(Debug, Default)]
+pub struct Framer {
+    held: Vec<u8>,
+}
+
+impl Framer {
+    /// Passes on what is whole once `chunk` is added, and holds the rest.
+    pub fn push(&mut self, chunk: &[u8], mut emit: impl FnMut(&[u8])) {
+        let mut joined = std::mem::take(&mut self.held);
+        let bytes = if joined.is_empty() {
+            chunk
+        } else {
+            joined.extend_from_slice(chunk);
+            &joined
+        };
+        let (whole, rest) = bytes.split_at(unfinished_start(bytes));
+        if !whole.is_empty() {
+            emit(whole);
+        }
+        if rest.len() <= LONGEST_STRING {
+            self.held.extend_from_slice(rest);
+        } else {
+            // Carries on as an empty string of a kind that terminals ignore.
+            self.held.extend_from_slice(if rest.ends_with(&[ESC]) {
+                b"\x1b_\x1b"
+            } else {
+                b"\x1b_"
+            });
+        }
+    }
+
+    /// Gives up the held bytes, when nothing can complete them any more.
+    pub fn take_rest(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.held)
+    }
+}
+
+/// Where the unfinished sequence or character at the end of `bytes` starts, or else the length.
+fn unfinished_start(bytes: &[u8]) -> usize {
+    // ESC ends any sequence before it, unless it is the first half of a string's terminator.
+    let escapes =
+        memchr::memrchr_iter(ESC, bytes).take(if bytes.ends_with(&[ESC]) { 2 } else { 1 });
+    if let Some(at) =
+        escapes.filter(|&at| matches!(extent(&bytes[at..]), Extent::Unfinished)).last()
+    {
+        return at;
+    }
+    let starts_character = |at: &usize| {
+        std::str::from_utf8(&bytes[*at..])
+            .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
+    };
+    (bytes.len().saturating_sub(3)..bytes.len()).find(starts_character).unwrap_or(bytes.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn framed(chunks: &[&[u8]]) -> Vec<Vec<u8>> {
+        let (mut framer, mut whole) = (Framer::default(), vec![]);
+        for chunk in chunks {
+            framer.push(chunk, |bytes| whole.push(bytes.to_vec()));
+        }
+        whole
+    }
+
+    #[test]
+    fn unfinished_tails_wait_for_the_next_chunk() {
+        let chunks: [&[u8]; 4] = [b"a\x1b[3", b"1m\xd0", b"\xb0\x1b]0;t\x1b", b"\\"];
+        assert_eq!(framed(&chunks), [&b"a"[..], b"\x1b[31m", b"\xd0\xb0", b"\x1b]0;t\x1b\\"]);
+    }
+
+    #[test]
+    fn a_string_left_open_hides_only_its_own_line() {
+        let seen: Vec<_> = tokens(b"a\x1b]0;open\r\nb\x1b[\xffc").collect();
+        assert_eq!(seen, [Token::Text(b"a"), Token::Text(b"\r\nb"), Token::Text(b"\xffc")]);
+    }
+
+    #[test]
+    fn an_endless_string_takes_bounded_memory() {
+        let mut framer = Framer::default();
+        framer.push(b"\x1b]52;c;", |_| panic!("nothing is whole"));
+        for _ in 0..40 {
+            framer.push(&[b'x'; 1 << 16], |_| panic!("nothing is whole"));
+            assert!(framer.held.len() <= LONGEST_STRING);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What the kernel says about a terminal, and when to ask it.
+
+use std::time::{Duration, Instant};
+
+use cleat_proto::State;
+
+/// What the terminal's foreground processes are doing.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Activity {
+    /// One is running, or none is waiting on the terminal.
+    #[default]
+    Working,
+    /// One is blocked on the terminal.
+    Reading,
+    /// One watches the terminal among other things.
+    Watching,
+    /// The kernel will not say: a setuid program, or a system without `/proc`.
+    Unknown,
+}
+
+/// The result of a probe.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Facts {
+    /// What the foreground processes are doing.
+    pub activity: Activity,
+    /// Whether the shell's own process group is the foreground.
+    pub shell_in_front: bool,
+    /// Whether the terminal driver collects whole lines.
+    pub canonical: bool,
+    /// Whether the terminal driver echoes input.
+    pub echo: bool,
+    /// Whether input is waiting to be read.
+    pub input_pending: bool,
+    /// Whether output turned up after the probe, so that things may have moved on.
+    pub stale: bool,
+}
+
+/// Where the kernel will not say, this long without output stands in for a finished step.
+const QUIET: Duration = Duration::from_millis(50);
+
+impl Facts {
+    /// Whether the terminal is set up for reading a password. A line editor turns echo off too,
+    /// but reads single keys.
+    pub fn hides_input(&self) -> bool {
+        self.canonical && !self.echo
+    }
+
+    /// Whether the shell itself has the terminal, set up for single keys.
+    pub fn at_editor(&self) -> bool {
+        self.shell_in_front && !self.canonical
+    }
+
+    /// The state of a command that is not full-screen.
+    pub fn state(&self) -> State {
+        match self.activity {
+            Activity::Working => State::Running,
+            _ if self.hides_input() => State::Password,
+            _ if self.input_pending => State::Running,
+            Activity::Reading => State::AwaitingInput,
+            Activity::Unknown if self.canonical => State::Running,
+            Activity::Watching | Activity::Unknown => State::PossiblyAwaitingInput,
+        }
+    }
+
+    /// Whether all input has been taken and the program waits again, `quiet` after the last
+    /// input or output.
+    pub fn settled(&self, quiet: Duration) -> bool {
+        let waits = match self.activity {
+            Activity::Working => false,
+            Activity::Reading => true,
+            Activity::Watching | Activity::Unknown => quiet >= QUIET,
+        };
+        waits && !self.input_pending && !self.stale
+    }
+}
+
+/// Spaces probes out. The kernel does not announce that a process has blocked, but one usually
+/// does so just after it prints or reads, so probes are dense then and thin out afterwards.
+#[derive(Debug)]
+pub struct Pace {
+    last_probe: Instant,
+    last_activity: Instant,
+}
+
+impl Pace {
+    const SOONEST: Duration = Duration::from_millis(1);
+    const LATEST: Duration = Duration::from_millis(100);
+
+    /// A pace for a terminal that has just been active.
+    pub fn new(now: Instant) -> Self {
+        Self { last_probe: now, last_activity: now }
+    }
+
+    /// Notes input or output.
+    pub fn stir(&mut self, now: Instant) {
+        // After a lull, the limit on the gap between probes counts from here.
+        if self.quiet(now) > Self::LATEST {
+            self.last_probe = now;
+        }
+        self.last_activity = now;
+    }
+
+    /// Notes a probe.
+    pub fn probed(&mut self, now: Instant) {
+        self.last_probe = now;
+    }
+
+    /// The time since the last input or output.
+    pub fn quiet(&self, now: Instant) -> Duration {
+        now.saturating_duration_since(self.last_activity)
+    }
+
+    /// When the next probe is due.
+    pub fn next(&self) -> Instant {
+        let gap = (self.quiet(self.last_probe) / 2).max(Self::SOONEST);
+        (self.last_probe.max(self.last_activity) + gap).min(self.last_probe + Self::LATEST)
+    }
+}

@@ -1,0 +1,18 @@
+//! Everything that a session decides, as a state machine without I/O.
+//!
+//! Output, calls, probe results and the time go into a [`Session`]. [`Effect`]s and the next
+//! deadline come out. Nothing here reads a clock, opens a file, takes a lock or awaits.
+
+mod effect;
+pub mod escape;
+mod facts;
+mod readers;
+mod session;
+mod terminal;
+pub mod text;
+mod transcript;
+
+pub use effect::*;
+pub use facts::{Activity, Facts};
+pub use session::Session;
+pub use transcript::{Entry, Extract};

@@ -1,0 +1,105 @@
+//! What each client has been told.
+
+use std::collections::VecDeque;
+
+use cleat_proto::ClientId;
+
+use super::transcript::Position;
+
+const MOST_READERS: usize = 256;
+const MOST_NOTICES: usize = 32;
+const MOST_WRITES: usize = 64;
+
+/// One client's view of a session.
+#[derive(Debug, Clone, Default)]
+pub struct Reader {
+    /// How far it has read.
+    pub position: Position,
+    /// The command that it last saw running, until it hears of that command's end.
+    pub watching: Option<u64>,
+    /// The latest command whose end it has heard of.
+    pub reported: u64,
+    /// Notices for it alone.
+    pub news: Vec<String>,
+    /// How many of the session's notices it has had.
+    notices_seen: u64,
+    /// Its latest writes, by sequence number, each with the command that it started.
+    writes: VecDeque<(u64, Option<u64>)>,
+}
+
+impl Reader {
+    /// Remembers a write, so that a retry of it is recognised.
+    pub fn note_write(&mut self, sequence: u64, command: Option<u64>) {
+        if self.writes.len() == MOST_WRITES {
+            self.writes.pop_front();
+        }
+        self.writes.push_back((sequence, command));
+    }
+
+    /// If the write was done already: the command that it started, if any.
+    pub fn earlier_write(&self, sequence: u64) -> Option<Option<u64>> {
+        self.writes.iter().find(|write| write.0 == sequence).map(|write| write.1)
+    }
+}
+
+/// The clients of a session, and the notices that they are all to get once.
+#[derive(Debug, Default)]
+pub struct Readers {
+    /// The most recently used is last.
+    readers: Vec<(ClientId, Reader)>,
+    notices: VecDeque<String>,
+    notice_count: u64,
+}
+
+impl Readers {
+    /// A client's view. A new client starts at `start`.
+    pub fn of(&mut self, client: ClientId, start: Position) -> &mut Reader {
+        let reader = self.remove(client).unwrap_or_else(|| {
+            // The first client also gets what was said while the session was being set up.
+            let notices_seen = if self.readers.is_empty() { 0 } else { self.notice_count };
+            Reader { position: start, notices_seen, ..Reader::default() }
+        });
+        if self.readers.len() == MOST_READERS {
+            self.readers.remove(0);
+        }
+        &mut self.readers.push_mut((client, reader)).1
+    }
+
+    /// Forgets a client.
+    pub fn remove(&mut self, client: ClientId) -> Option<Reader> {
+        let index = self.readers.iter().rposition(|(known, _)| *known == client)?;
+        Some(self.readers.remove(index).1)
+    }
+
+    /// Has `heir` carry on where `predecessor` stopped, unless it has a view already.
+    pub fn inherit(&mut self, heir: ClientId, predecessor: ClientId) {
+        if self.readers.iter().all(|(known, _)| *known != heir)
+            && let Some(reader) = self.remove(predecessor)
+        {
+            self.readers.push((heir, Reader { writes: VecDeque::new(), ..reader }));
+        }
+    }
+
+    /// Adds a notice for every client.
+    pub fn notify(&mut self, notice: String) {
+        if self.notices.len() == MOST_NOTICES {
+            self.notices.pop_front();
+        }
+        self.notices.push_back(notice);
+        self.notice_count += 1;
+    }
+
+    /// The notices that `client` has not had yet.
+    pub fn take_notices(&mut self, client: ClientId) -> Vec<String> {
+        let Some((_, reader)) = self.readers.iter_mut().rfind(|(known, _)| *known == client) else {
+            return vec![];
+        };
+        let unseen =
+            self.notice_count - std::mem::replace(&mut reader.notices_seen, self.notice_count);
+        self.notices
+            .iter()
+            .skip(self.notices.len().saturating_sub(unseen as usize))
+            .cloned()
+            .collect()
+    }
+}

@@ -1,0 +1,361 @@
+//! One session: its state, the events that change it, and the order in which things move on.
+//!
+//! Each child module adds one concern to [`Session`]:
+//!
+//! - `output`: the terminal's bytes and the shell's marks
+//! - `dispatch`: getting a command into the shell
+//! - `turns`: which call may write next
+//! - `waits`: when a call returns
+//! - `reports`: what it returns
+//! - `ladder`: recovery
+
+mod dispatch;
+mod ladder;
+mod output;
+mod reports;
+#[cfg(test)]
+mod tests;
+mod turns;
+mod waits;
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use cleat_proto::{ClientId, Recovery, Refusal, Role, Size, State};
+use cleat_shell_integration::{Scanner, Shell};
+
+use self::dispatch::{Pending, Typing};
+use self::ladder::Ladder;
+use self::turns::Turn;
+use self::waits::Waiter;
+use super::escape::Framer;
+use super::facts::{Facts, Pace};
+use super::readers::Readers;
+use super::terminal::Terminal;
+use super::transcript::{Entry, Transcript};
+use super::{CallId, Effect};
+
+/// How long a prompt that never comes to rest is probed, when nobody waits for it.
+const UNATTENDED_PROBING: Duration = Duration::from_secs(5);
+
+/// Where the shell is in its round.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    /// There is no shell. The next write starts one.
+    Absent,
+    /// It reads the user's start-up files.
+    Starting,
+    /// It runs a command.
+    Busy,
+    /// It runs the prompt hooks.
+    Hooks,
+    /// It has marked its prompt.
+    Prompt {
+        /// Whether its line editor is known to have the terminal.
+        editor_open: bool,
+        /// Whether it has finished drawing, so that more output is somebody else's.
+        drawn: bool,
+    },
+}
+
+/// The command that has the terminal.
+#[derive(Debug)]
+struct Command {
+    id: u64,
+    /// The start of its text.
+    brief: String,
+    started: Instant,
+    /// Whether input that it leaves unread is a person's type-ahead, which the shell should get.
+    keeps_input: bool,
+    /// Whether its output is over, though its end mark is still to come.
+    output_ended: bool,
+    forged_marks: u64,
+    recover_at: Option<Instant>,
+}
+
+/// How a recent command ended.
+#[derive(Debug)]
+struct Outcome {
+    id: u64,
+    brief: String,
+    duration: Duration,
+    /// The shell's directory, if the command changed it.
+    directory: Option<PathBuf>,
+    forged_marks: u64,
+    recovered: Option<Recovery>,
+}
+
+/// A shell's terminal, and the calls that are waiting on it.
+pub struct Session {
+    shell: Shell,
+    phase: Phase,
+    directory: PathBuf,
+    has_jobs: bool,
+    last_status: i32,
+    next_id: u64,
+
+    scanner: Option<Scanner>,
+    framer: Framer,
+    terminal: Terminal,
+    transcript: Transcript,
+    /// Output from the run key to the start mark, which is shown once it can be rewritten.
+    held: Vec<u8>,
+
+    typing: Typing,
+    pending: Option<Pending>,
+    running: Option<Command>,
+    outcomes: VecDeque<Outcome>,
+    ladder: Option<Ladder>,
+
+    turns: VecDeque<Turn>,
+    waiters: Vec<Waiter>,
+    readers: Readers,
+
+    now: Instant,
+    pace: Pace,
+    /// Whether a probe has been asked for and not yet answered.
+    probing: bool,
+    /// Who typed last.
+    typist: Role,
+    effects: VecDeque<Effect>,
+}
+
+impl Session {
+    /// A session in `directory`, whose log is `log_end` long and holds `past` commands.
+    pub fn new(now: Instant, directory: PathBuf, past: Vec<Entry>, log_end: u64) -> Self {
+        let mut session = Self {
+            shell: Shell::Bash,
+            phase: Phase::Absent,
+            directory,
+            has_jobs: false,
+            last_status: 0,
+            next_id: past.iter().map(|entry| entry.id).max().unwrap_or(0) + 1,
+            scanner: None,
+            framer: Framer::default(),
+            terminal: Terminal::new(Size::default()),
+            transcript: Transcript::new(past, log_end),
+            held: Vec::new(),
+            typing: Typing::default(),
+            pending: None,
+            running: None,
+            outcomes: VecDeque::new(),
+            ladder: None,
+            turns: VecDeque::new(),
+            waiters: Vec::new(),
+            readers: Readers::default(),
+            now,
+            pace: Pace::new(now),
+            probing: false,
+            typist: Role::Agent,
+            effects: VecDeque::new(),
+        };
+        session.ensure_shell();
+        session
+    }
+
+    /// The next thing for the runtime to do.
+    pub fn poll_effect(&mut self) -> Option<Effect> {
+        self.effects.pop_front()
+    }
+
+    /// When [`Session::on_deadline`] is due, unless another event comes first.
+    pub fn deadline(&self) -> Option<Instant> {
+        let turns = self.turns.iter().filter_map(Turn::deadline);
+        let waiters = self.waiters.iter().filter_map(|waiter| self.wakes_at(waiter));
+        let probe = self.wants_probes().then(|| self.pace.next());
+        turns.chain(waiters).chain(self.ladder_deadline()).chain(probe).min()
+    }
+
+    /// The deadline has passed.
+    pub fn on_deadline(&mut self, now: Instant) {
+        self.advance(now, None);
+        if self.wants_probes() && now >= self.pace.next() {
+            self.probe();
+        }
+    }
+
+    /// [`Effect::Probe`] has been carried out.
+    pub fn on_probed(&mut self, now: Instant, facts: &Facts) {
+        self.probing = false;
+        self.pace.probed(now);
+        if let Phase::Prompt { editor_open, drawn } = &mut self.phase
+            && facts.at_editor()
+        {
+            *editor_open |= !facts.stale;
+            *drawn |= facts.settled(self.pace.quiet(now));
+        }
+        self.advance(now, Some(facts));
+    }
+
+    /// A person typed at an attached terminal.
+    pub fn on_typed(&mut self, now: Instant, bytes: Vec<u8>) {
+        self.now = now;
+        self.ensure_shell();
+        self.type_keys(bytes, Role::Person);
+        self.advance(now, None);
+    }
+
+    /// A caller no longer waits. What it started goes on.
+    pub fn on_cancel(&mut self, now: Instant, call: CallId) {
+        self.turns.retain(|turn| turn.caller.call != call);
+        self.waiters.retain(|waiter| waiter.caller.call != call);
+        self.advance(now, None);
+    }
+
+    /// Ends every call, because the session is closing.
+    pub fn on_close(&mut self, now: Instant) {
+        self.now = now;
+        self.refuse_all("The session was closed.");
+        // The status of a command that was hung up on.
+        self.finish_command(129, None);
+    }
+
+    /// Changes the terminal's size.
+    pub fn resize(&mut self, now: Instant, size: Size) {
+        if size != self.terminal.size() {
+            self.terminal.resize(size);
+            self.effects.push_back(Effect::Resize(size));
+            self.stir(now);
+        }
+    }
+
+    /// The terminal's size.
+    pub fn size(&self) -> Size {
+        self.terminal.size()
+    }
+
+    /// What brings a viewer's terminal up to date.
+    pub fn redraw(&mut self) -> Vec<u8> {
+        self.terminal.redraw()
+    }
+
+    /// The shell's directory.
+    pub fn directory(&self) -> &Path {
+        &self.directory
+    }
+
+    /// Adds a notice for every client.
+    pub fn notify(&mut self, notice: String) {
+        self.readers.notify(notice);
+    }
+
+    /// Has `heir` carry on reading where `predecessor` stopped.
+    pub fn inherit(&mut self, heir: ClientId, predecessor: ClientId) {
+        self.readers.inherit(heir, predecessor);
+    }
+
+    /// Starts a shell if there is none.
+    pub fn ensure_shell(&mut self) {
+        if self.phase == Phase::Absent {
+            self.phase = Phase::Starting;
+            self.pace.stir(self.now);
+            self.effects.push_back(Effect::Launch(self.directory.clone(), self.terminal.size()));
+        }
+    }
+
+    /// Moves everything on that can move. A step that needs `facts` and has none asks for a
+    /// probe, so no decision rests on an old one.
+    fn advance(&mut self, now: Instant, facts: Option<&Facts>) {
+        self.now = now;
+        let mut facts = facts;
+        if self.climb(facts) {
+            facts = None;
+        }
+        loop {
+            self.resolve_waiters(facts);
+            if !self.take_turn(facts) {
+                break;
+            }
+            facts = None;
+        }
+        self.dispatch(facts);
+    }
+
+    fn probe(&mut self) {
+        if !std::mem::replace(&mut self.probing, true) {
+            self.effects.push_back(Effect::Probe);
+        }
+    }
+
+    fn wants_probes(&self) -> bool {
+        let attended = !self.waiters.is_empty() || !self.turns.is_empty() || self.ladder.is_some();
+        match self.phase {
+            Phase::Absent => false,
+            Phase::Prompt { .. } if self.pending.is_some() => true,
+            Phase::Prompt { drawn: true, .. } => false,
+            Phase::Starting | Phase::Busy => attended,
+            Phase::Hooks | Phase::Prompt { .. } => {
+                attended || self.pace.quiet(self.now) < UNATTENDED_PROBING
+            }
+        }
+    }
+
+    /// Notes that the terminal's program has something new to react to.
+    fn stir(&mut self, now: Instant) {
+        self.pace.stir(now);
+        if let Phase::Prompt { drawn, .. } = &mut self.phase {
+            *drawn = false;
+        }
+    }
+
+    fn type_keys(&mut self, bytes: Vec<u8>, typist: Role) {
+        self.typing.note(&bytes);
+        self.typist = typist;
+        if let Some(command) = &mut self.running {
+            command.keeps_input &= typist == Role::Person;
+        }
+        self.stir(self.now);
+        self.effects.push_back(Effect::Type(bytes));
+    }
+
+    /// The command that is running, or about to.
+    fn current(&self) -> Option<(u64, &str)> {
+        let running = self.running.as_ref().map(|command| (command.id, command.brief.as_str()));
+        running.or(self.pending.as_ref().map(|pending| (pending.id, pending.brief.as_str())))
+    }
+
+    /// What the session is doing, or `None` if only a probe can tell.
+    fn state(&self, facts: Option<&Facts>) -> Option<State> {
+        match self.phase {
+            Phase::Absent => return Some(State::Idle),
+            Phase::Hooks if self.pending.is_none() => return Some(State::Idle),
+            // bash 3.2 does not mark the start of a typed command.
+            Phase::Prompt { drawn, .. }
+                if drawn || self.typing.is_clean() || facts?.at_editor() =>
+            {
+                return Some(if self.pending.is_some() { State::Running } else { State::Idle });
+            }
+            _ => {}
+        }
+        Some(match facts?.state() {
+            State::Password => State::Password,
+            _ if self.terminal.in_alternate_screen() => State::Tui,
+            state => state,
+        })
+    }
+
+    /// As [`Session::state`], but asks for the probe.
+    fn require_state(&mut self, facts: Option<&Facts>) -> Option<State> {
+        let state = self.state(facts);
+        if state.is_none() {
+            self.probe();
+        }
+        state
+    }
+
+    fn refuse(&mut self, call: CallId, reason: impl Into<String>) {
+        self.effects.push_back(Effect::Reply(call, Err(Refusal(reason.into()))));
+    }
+
+    fn refuse_all(&mut self, reason: &str) {
+        let turns = self.turns.drain(..).map(|turn| turn.caller.call);
+        let calls: Vec<_> =
+            turns.chain(self.waiters.drain(..).map(|waiter| waiter.caller.call)).collect();
+        for call in calls {
+            self.refuse(call, reason);
+        }
+        self.drop_pending();
+        self.ladder = None;
+    }
+}

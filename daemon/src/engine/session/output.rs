@@ -1,0 +1,288 @@
+//! The terminal's output, the shell's marks, and the shell's start and end.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use cleat_proto::{Recovery, Role};
+use cleat_shell_integration::{End, Mark, Piece, Scanner, Shell};
+
+use super::dispatch::Typing;
+use super::{Command, Outcome, Phase, Session};
+use crate::engine::terminal::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
+use crate::engine::text::brief;
+use crate::engine::transcript::Source;
+use crate::engine::{Began, Effect, Ended};
+
+const MOST_OUTCOMES: usize = 64;
+
+/// The most output that waits for a start mark. A background job can print any amount meanwhile.
+const MOST_HELD: usize = 64 << 10;
+
+/// What a new shell lacks.
+pub const LOST_WITH_THE_SHELL: &str = "Exported variables are restored; other variables, functions, aliases, options and the job list are not.";
+
+impl Session {
+    /// [`Effect::Launch`] started a `shell` whose marks carry `secret`.
+    pub fn on_launched(&mut self, shell: Shell, secret: &str) {
+        self.shell = shell;
+        self.scanner = Some(Scanner::new(secret));
+    }
+
+    /// [`Effect::Launch`] failed.
+    pub fn on_launch_failed(&mut self, reason: &str) {
+        self.phase = Phase::Absent;
+        self.refuse_all(reason);
+    }
+
+    /// The terminal has output.
+    pub fn on_output(&mut self, now: Instant, chunk: &[u8]) {
+        self.now = now;
+        self.pace.stir(now);
+        let Some(mut scanner) = self.scanner.take() else { return };
+        let mut framer = std::mem::take(&mut self.framer);
+        scanner.scan(chunk, |piece| match piece {
+            Piece::Bytes(bytes) => framer.push(bytes, |whole| self.take_in(whole)),
+            Piece::Mark(mark) => {
+                self.take_in(&framer.take_rest());
+                self.on_mark(mark);
+            }
+            Piece::Forgery => self.running.iter_mut().for_each(|command| command.forged_marks += 1),
+        });
+        (self.scanner, self.framer) = (Some(scanner), framer);
+        self.advance(now, None);
+        self.probe_after_keys();
+    }
+
+    /// The shell's process has ended, and all its output has been passed on.
+    pub fn on_exit(&mut self, now: Instant, status: i32) {
+        self.now = now;
+        if self.phase == Phase::Starting && self.ladder.is_none() {
+            self.lose_shell(status, None);
+            let screen = self.terminal.text();
+            return self.refuse_all(&format!(
+                "The shell exited with status {status} while it started, so nothing ran. \
+                 Check its start-up files. The screen shows:\n{screen}"
+            ));
+        }
+        self.notify(format!(
+            "The shell exited with status {status}. The next command gets a new one in {}. {LOST_WITH_THE_SHELL}",
+            self.directory.display()
+        ));
+        let recovered = self.ladder.take().map(|_| Recovery::Respawn);
+        self.lose_shell(status, recovered);
+        self.advance(now, None);
+    }
+
+    /// Forgets the shell, and ends its command with `status`.
+    pub(super) fn lose_shell(&mut self, status: i32, recovered: Option<Recovery>) {
+        let rest = self.framer.take_rest();
+        self.take_in(&rest);
+        self.retract();
+        self.finish_command(status, recovered);
+        self.reset_modes();
+        if self.terminal.cursor().0 > 0 {
+            self.inject(b"\r\n");
+        }
+        (self.phase, self.scanner, self.has_jobs) = (Phase::Absent, None, false);
+        self.typing = Typing::default();
+    }
+
+    fn take_in(&mut self, bytes: &[u8]) {
+        let mut answers = Vec::new();
+        let mut shown = self.terminal.feed(bytes, &mut answers);
+        if !answers.is_empty() {
+            self.effects.push_back(Effect::Type(answers));
+        }
+        match (&self.running, self.phase) {
+            (Some(command), _) if !command.output_ended => self.show(shown, Source::Command),
+            _ if self.key_is_sent() && self.held.len() < MOST_HELD => self.held.extend(shown),
+            (_, Phase::Prompt { drawn: true, .. }) if self.has_jobs || self.typing.is_clean() => {
+                self.show(shown, Source::Background);
+            }
+            // While the shell draws, its output cannot be told from a job's. Most prompts end in
+            // the middle of a line, so whole lines go to the reader, who should miss nothing.
+            _ if self.has_jobs => {
+                self.show_held();
+                let lines = memchr::memrchr(b'\n', &shown).map_or(0, |at| at + 1);
+                let rest = shown.split_off(lines);
+                self.show(shown, Source::Background);
+                self.show(rest, Source::Shell);
+            }
+            _ => {
+                self.show_held();
+                self.show(shown, Source::Shell);
+            }
+        }
+    }
+
+    fn show(&mut self, bytes: Vec<u8>, source: Source) {
+        if bytes.is_empty() {
+            return;
+        }
+        if source == Source::Command {
+            self.capture(&bytes);
+        }
+        self.transcript.append(bytes.len(), source);
+        self.effects.push_back(Effect::Show(bytes));
+    }
+
+    /// Shows the output that waited for a start mark.
+    pub(super) fn show_held(&mut self) {
+        let held = std::mem::take(&mut self.held);
+        if !self.has_jobs {
+            return self.show(held, Source::Shell);
+        }
+        for line in held.split_inclusive(|&byte| byte == b'\n') {
+            let is_jobs = line.ends_with(b"\n") && memchr::memmem::find(line, b"cleat_").is_none();
+            self.show(line.into(), if is_jobs { Source::Background } else { Source::Shell });
+        }
+    }
+
+    /// Shows output of the daemon's own.
+    pub(super) fn inject(&mut self, bytes: &[u8]) {
+        let shown = self.terminal.feed(bytes, &mut Vec::new());
+        self.show(shown, Source::Shell);
+    }
+
+    fn reset_modes(&mut self) {
+        self.leave_alternate_screen();
+        self.inject(RESET_MODES);
+    }
+
+    fn leave_alternate_screen(&mut self) {
+        if self.terminal.in_alternate_screen() {
+            self.inject(LEAVE_ALTERNATE_SCREEN);
+        }
+    }
+
+    fn on_mark(&mut self, mark: Mark) {
+        self.show_held();
+        match mark {
+            Mark::Prompt { directory } => self.on_prompt(directory),
+            Mark::Start => self.on_start(),
+            Mark::Typed { text, certain } if self.running.is_none() => {
+                let last_line = text.lines().last().unwrap_or_default();
+                let known = certain || self.terminal.shows_line(last_line);
+                let text = if known { text } else { "(kept out of the shell's history)".into() };
+                if self.key_is_sent() {
+                    // The typed command got there first, and would read the key.
+                    self.retract();
+                    self.effects.push_back(Effect::DiscardInput);
+                }
+                let id = self.take_id();
+                self.begin_command(id, text, self.typist).keeps_input = true;
+            }
+            Mark::Typed { .. } => {}
+            Mark::OutputEnd => {
+                self.running.iter_mut().for_each(|command| command.output_ended = true)
+            }
+            Mark::End(end) => {
+                self.on_end(end);
+                self.effects.push_back(Effect::Release);
+            }
+        }
+    }
+
+    fn on_prompt(&mut self, directory: PathBuf) {
+        if self.running.is_some() {
+            // Ctrl-C stopped the end hook before it printed its mark.
+            self.on_end(End { status: 130, has_jobs: self.has_jobs, directory, ..End::default() });
+        } else if directory.is_absolute() {
+            self.directory = directory;
+        }
+        self.phase = Phase::Prompt { editor_open: false, drawn: false };
+        self.typing.note_prompt();
+        self.note_fresh_prompt();
+        if self.ladder.take().is_some() && self.key_is_sent() {
+            self.abandon_pending();
+        }
+    }
+
+    fn on_end(&mut self, End { status, has_jobs, directory, .. }: End) {
+        let recovered = if self.running.is_some() { self.end_ladder() } else { None };
+        let killed = recovered == Some(Recovery::Kill);
+        if self.running.as_ref().is_some_and(|command| !command.keeps_input) || recovered.is_some()
+        {
+            // Unread keys and answers to queries would otherwise run as the next command.
+            self.effects.push_back(Effect::DiscardInput);
+            self.typing = Typing::default();
+        }
+        if killed {
+            self.effects.push_back(Effect::RestoreSettings);
+        }
+
+        let moved = directory.is_absolute() && directory != self.directory;
+        if moved {
+            self.directory = directory;
+        }
+        let status = if killed && status == 0 { 137 } else { status };
+        if let Some(outcome) = self.finish_command(status, recovered).filter(|_| moved) {
+            self.outcomes[outcome].directory = Some(self.directory.clone());
+        }
+        if killed {
+            self.reset_modes();
+        }
+        self.leave_alternate_screen();
+        self.has_jobs = has_jobs;
+        if self.phase != Phase::Starting {
+            self.phase = Phase::Hooks;
+        }
+    }
+
+    pub(super) fn take_id(&mut self) -> u64 {
+        self.next_id += 1;
+        self.next_id - 1
+    }
+
+    pub(super) fn begin_command(&mut self, id: u64, text: String, by: Role) -> &mut Command {
+        let (brief, cols) = (brief(&text), self.terminal.size().cols.get());
+        self.transcript.begin(id, cols);
+        self.effects.push_back(Effect::Began(Began {
+            id,
+            text,
+            directory: self.directory.clone(),
+            by,
+            cols,
+        }));
+        self.phase = Phase::Busy;
+        self.running.insert(Command {
+            id,
+            brief,
+            started: self.now,
+            keeps_input: false,
+            output_ended: false,
+            forged_marks: 0,
+            recover_at: None,
+        })
+    }
+
+    /// Ends the running command, if there is one, and returns the index of its outcome.
+    pub(super) fn finish_command(
+        &mut self,
+        status: i32,
+        recovered: Option<Recovery>,
+    ) -> Option<usize> {
+        let Command { id, brief, started, forged_marks, .. } = self.running.take()?;
+        let output_end = self.transcript.finish(status);
+        self.effects.push_back(Effect::Ended(Ended {
+            id,
+            status,
+            output_end,
+            directory: self.directory.clone(),
+        }));
+        self.last_status = status;
+        if self.outcomes.len() == MOST_OUTCOMES {
+            self.outcomes.pop_front();
+        }
+        let duration = self.now - started;
+        self.outcomes.push_back(Outcome {
+            id,
+            brief,
+            duration,
+            directory: None,
+            forged_marks,
+            recovered,
+        });
+        Some(self.outcomes.len() - 1)
+    }
+}

@@ -1,0 +1,228 @@
+//! Takes calls in. Those that write to the terminal take turns; the others never queue.
+
+use std::time::{Duration, Instant};
+
+use cleat_proto::{CommandText, Keys, MaxChars, Run, State, Timeout};
+
+use super::waits::{Goal, Look};
+use super::{Phase, Session};
+use crate::engine::{Ask, Caller, Facts};
+
+/// A call that waits for its turn to write.
+#[derive(Debug)]
+pub struct Turn {
+    pub caller: Caller,
+    deadline: Option<Instant>,
+    write: Write,
+}
+
+#[derive(Debug)]
+enum Write {
+    Run(Run),
+    Stream(CommandText, Option<Timeout>),
+    Keys(Keys),
+}
+
+impl Turn {
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+}
+
+fn is_only_ctrl_c(keys: &Keys) -> bool {
+    !keys.enter && !keys.text.is_empty() && keys.text.bytes().all(|byte| byte == 0x03)
+}
+
+impl Session {
+    /// A client asks for something. The call gets one reply, unless it is cancelled.
+    pub fn on_call(&mut self, now: Instant, caller: Caller, ask: Ask) {
+        self.now = now;
+        let after = |timeout: Timeout| Some(now + timeout.duration());
+        if !matches!(ask, Ask::Describe) {
+            self.reader(&caller);
+        }
+        match ask {
+            Ask::Run(run) => self.enqueue(caller, after(run.wait.timeout), Write::Run(run)),
+            Ask::Stream(text, timeout) => {
+                self.enqueue(caller, timeout.and_then(after), Write::Stream(text, timeout))
+            }
+            Ask::SendKeys(keys) => self.enqueue(caller, after(keys.timeout), Write::Keys(keys)),
+            Ask::ReadNew(timeout, max_chars) => {
+                let goal = Goal::Output {
+                    max_chars,
+                    first_seen: None,
+                    command: self.current().map(|(id, _)| id),
+                };
+                self.add_waiter(caller, after(timeout), goal);
+            }
+            Ask::Wait(wait) => {
+                let goal = Goal::command(self.current().map(|(id, _)| id), wait.max_chars);
+                self.add_waiter(caller, after(wait.timeout), goal);
+            }
+            Ask::ReadStored(page) => {
+                self.add_waiter(caller, Some(now), Goal::Look(Look::Stored(page)))
+            }
+            Ask::Describe => self.add_waiter(caller, Some(now), Goal::Look(Look::Describe)),
+            Ask::ReadScreen => {
+                // A prompt that is on its way is worth a short wait.
+                let patience =
+                    Duration::from_millis(if self.phase == Phase::Starting { 2000 } else { 250 });
+                self.add_waiter(caller, Some(now + patience), Goal::Look(Look::Screen));
+            }
+            Ask::Interrupt(force) => self.interrupt(caller, force),
+        }
+        self.advance(now, None);
+    }
+
+    fn enqueue(&mut self, caller: Caller, deadline: Option<Instant>, write: Write) {
+        if let Some(command) = self.reader(&caller).earlier_write(caller.sequence) {
+            // A retry of a write that was done waits for its result.
+            let goal = match write {
+                Write::Run(run) => Goal::command(command, run.wait.max_chars),
+                Write::Stream(..) => Goal::command(command, MaxChars::default()),
+                Write::Keys(_) => self.keys_goal(),
+            };
+            return self.add_waiter(caller, deadline, goal);
+        }
+        self.turns.push_back(Turn { caller, deadline, write });
+    }
+
+    fn interrupt(&mut self, caller: Caller, force: bool) {
+        let stuck_before_prompt =
+            self.phase == Phase::Starting || self.pending.is_some() && self.phase == Phase::Hooks;
+        // Once its key is sent a command may have started, and then only a mark can tell.
+        if !self.key_is_sent() {
+            self.abandon_pending();
+        }
+        let command = self.current().map(|(id, _)| id);
+        let typed_ahead =
+            matches!(self.phase, Phase::Prompt { drawn: false, .. }) && !self.typing.is_clean();
+        if command.is_some() || stuck_before_prompt || typed_ahead {
+            self.start_ladder(force);
+        }
+        self.add_waiter(caller, None, Goal::Recovery { command });
+    }
+
+    /// Lets one call write or refuses it, and says whether it did.
+    pub(super) fn take_turn(&mut self, facts: Option<&Facts>) -> bool {
+        let taken = |waiter: &super::Waiter| waiter.goal.holds_turn();
+        let keys_wait = self.waiters.iter().any(taken);
+        let commands_wait = self.ladder.is_some()
+            || self.waiters.iter().any(|waiter| waiter.goal.attends_command());
+        let mut commands_queued = false;
+        for index in 0..self.turns.len() {
+            let turn = &self.turns[index];
+            let must_wait = match &turn.write {
+                Write::Keys(keys) => !is_only_ctrl_c(keys) && (keys_wait || self.ladder.is_some()),
+                _ => keys_wait || commands_wait || std::mem::replace(&mut commands_queued, true),
+            };
+            if !must_wait {
+                if self.write_now(index, facts) {
+                    return true;
+                }
+            } else if turn.deadline.is_some_and(|deadline| deadline <= self.now) {
+                let call = turn.caller.call;
+                self.turns.remove(index);
+                let busy = self
+                    .current()
+                    .map_or("an earlier call".into(), |(_, brief)| format!("`{brief}`"));
+                self.refuse(call, format!(
+                    "Nothing was sent: the timeout passed while this call waited its turn behind {busy}. \
+                     Try again, or name another session."
+                ));
+                return true;
+            }
+        }
+        false
+    }
+
+    fn write_now(&mut self, index: usize, facts: Option<&Facts>) -> bool {
+        let is_keys = matches!(self.turns[index].write, Write::Keys(_));
+        // A command waits for a shell that is starting; nothing else needs to be known.
+        let starting = self.phase == Phase::Starting && self.pending.is_none() && !is_keys;
+        let Some(state) = (if starting { Some(State::Idle) } else { self.require_state(facts) })
+        else {
+            return false;
+        };
+        let hidden = facts.is_some_and(Facts::hides_input) && state != State::Idle;
+        if is_keys && !self.takes_keys(state, self.turns[index].deadline) {
+            return false;
+        }
+        let Some(Turn { caller, deadline, write }) = self.turns.remove(index) else { return false };
+        let done = match write {
+            Write::Keys(keys) => self.send_keys(&caller, keys, state, hidden),
+            _ if state != State::Idle => Err(self.busy_message(state)),
+            Write::Run(Run { command, wait, recover, exact }) => {
+                let id = self.accept(
+                    command.into(),
+                    caller.role,
+                    recover.then(|| wait.timeout.duration()),
+                );
+                Ok((Some(id), Goal::run(id, wait.max_chars, exact, recover, self.size())))
+            }
+            Write::Stream(command, timeout) => {
+                let id = self.accept(command.into(), caller.role, timeout.map(Timeout::duration));
+                Ok((Some(id), Goal::Stream { id, sent: None, told: false }))
+            }
+        };
+        match done {
+            Ok((command, goal)) => {
+                self.note_write(&caller, command);
+                self.add_waiter(caller, deadline, goal);
+            }
+            Err(reason) => self.refuse(caller.call, reason),
+        }
+        true
+    }
+
+    /// Keys wait for a shell that is still starting, unless it asks for them or time is up.
+    fn takes_keys(&mut self, state: State, deadline: Option<Instant>) -> bool {
+        self.ensure_shell();
+        self.phase != Phase::Starting
+            || !matches!(state, State::Running | State::Idle)
+            || deadline.is_some_and(|deadline| deadline <= self.now)
+    }
+
+    fn send_keys(
+        &mut self,
+        caller: &Caller,
+        keys: Keys,
+        state: State,
+        hidden: bool,
+    ) -> Result<(Option<u64>, Goal), String> {
+        if let Some(news) = self.take_unreported(caller, None) {
+            return Err(format!(
+                "Nothing was sent. {news} The state is now {state}. Send the keys again if they still apply."
+            ));
+        }
+        if keys.confirm_password_prompt && state == State::Idle {
+            return Err("Nothing was sent: there is no password prompt, and the shell would run the text as a command.".into());
+        }
+        if hidden && !keys.confirm_password_prompt && !is_only_ctrl_c(&keys) {
+            return Err("Nothing was sent: this is a password prompt. Ask the person to type it with `cleatctl attach`, \
+                or set confirm_password_prompt if they gave it to you for this. Ctrl-C (\\u0003) cancels it."
+                .into());
+        }
+        let mut bytes = keys.text.into_bytes();
+        bytes.extend(keys.enter.then_some(b'\r'));
+        if !bytes.is_empty() {
+            self.type_keys(bytes, caller.role);
+        }
+        Ok((None, self.keys_goal()))
+    }
+
+    fn busy_message(&self, state: State) -> String {
+        let holder = match self.current() {
+            Some((id, brief)) => format!("`{brief}` (command_id {id})"),
+            None => "a command that was typed".into(),
+        };
+        let first = match state {
+            State::Idle | State::Running => "Call wait_for to wait for it",
+            _ => "Use send_keys to answer or quit it",
+        };
+        format!(
+            "Nothing ran: {holder} still has this terminal (state: {state}). \
+             {first}, call interrupt to stop it, or name another session."
+        )
+    }
+}

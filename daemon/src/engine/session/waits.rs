@@ -1,0 +1,268 @@
+//! When each kind of call returns.
+
+use std::time::{Duration, Instant};
+
+use cleat_proto::{MaxChars, Page, Size, State};
+
+use super::{Phase, Session};
+use crate::engine::text::{Digest, Renderer};
+use crate::engine::{Caller, Effect, Facts};
+
+/// `read_output` returns once output has paused for this long, or has flowed for `LONGEST_BURST`.
+const PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_BURST: Duration = Duration::from_millis(500);
+
+/// A full-screen program that never comes to rest gets this long to draw.
+const DRAWING_TIME: Duration = Duration::from_millis(500);
+
+/// How many chunks of output after `send_keys` are each followed by a probe at once.
+const EAGER_PROBES: u8 = 16;
+
+/// A call that has not returned.
+pub struct Waiter {
+    pub caller: Caller,
+    deadline: Option<Instant>,
+    pub goal: Goal,
+}
+
+/// What a call waits for.
+pub enum Goal {
+    /// A command's end, or its need for attention.
+    Command {
+        id: Option<u64>,
+        max_chars: MaxChars,
+        /// Set if this call started the command.
+        own: Option<Box<Own>>,
+        full_screen_since: Option<Instant>,
+    },
+    /// A command's end, with its output reported as it grows.
+    Stream { id: u64, sent: Option<u64>, told: bool },
+    /// Some output, or the end of `command`.
+    Output { max_chars: MaxChars, first_seen: Option<Instant>, command: Option<u64> },
+    /// The program's taking of some keys. A command from `first_command` on may end instead.
+    Keys { first_command: u64, eager_probes: u8 },
+    /// The end of a recovery.
+    Recovery { command: Option<u64> },
+    /// Only the present state.
+    Look(Look),
+}
+
+/// What the call that started a command adds to waiting for it.
+pub struct Own {
+    /// Renders the output as it arrives, so that nothing is left to do at the end.
+    pub capture: Renderer<Digest>,
+    pub exact: bool,
+    recover: bool,
+}
+
+/// The calls that change nothing and wait for nothing.
+pub enum Look {
+    Screen,
+    Stored(Page),
+    Describe,
+}
+
+impl Goal {
+    pub fn command(id: Option<u64>, max_chars: MaxChars) -> Self {
+        Self::Command { id, max_chars, own: None, full_screen_since: None }
+    }
+
+    pub fn run(id: u64, max_chars: MaxChars, exact: bool, recover: bool, size: Size) -> Self {
+        let capture = Renderer::new(Digest::new(max_chars.get()), size.cols.get());
+        let own = Some(Box::new(Own { capture, exact, recover }));
+        Self::Command { id: Some(id), max_chars, own, full_screen_since: None }
+    }
+
+    /// Whether every other write waits for this call.
+    pub fn holds_turn(&self) -> bool {
+        matches!(self, Self::Keys { .. } | Self::Command { own: Some(_), .. })
+    }
+
+    /// Whether a command that comes now should queue, and not be refused.
+    pub fn attends_command(&self) -> bool {
+        matches!(self, Self::Command { .. } | Self::Stream { .. })
+    }
+
+    /// The command that this call started.
+    fn started(&self) -> Option<u64> {
+        match self {
+            Self::Command { id, own: Some(_), .. } => *id,
+            Self::Stream { id, .. } => Some(*id),
+            _ => None,
+        }
+    }
+
+    /// Whether the timeout starts a recovery, which the call then waits out.
+    fn recovers(&self) -> bool {
+        matches!(self, Self::Stream { .. })
+            || matches!(self, Self::Command { own: Some(own), .. } if own.recover)
+    }
+}
+
+fn wants_attention(state: State) -> bool {
+    matches!(state, State::AwaitingInput | State::Password | State::Tui)
+}
+
+impl Session {
+    pub(super) fn add_waiter(&mut self, caller: Caller, deadline: Option<Instant>, goal: Goal) {
+        self.waiters.push(Waiter { caller, deadline, goal });
+    }
+
+    pub(super) fn keys_goal(&self) -> Goal {
+        let first_command = self.current().map_or(self.next_id, |(id, _)| id);
+        Goal::Keys { first_command, eager_probes: EAGER_PROBES }
+    }
+
+    /// Gives the running command's output to the call that started it.
+    pub(super) fn capture(&mut self, bytes: &[u8]) {
+        let running = self.running.as_ref().map(|command| command.id);
+        for waiter in &mut self.waiters {
+            if let Goal::Command { id, own: Some(own), .. } = &mut waiter.goal
+                && *id == running
+            {
+                own.capture.feed(bytes);
+            }
+        }
+    }
+
+    /// A step in a REPL is over in less than a timer's tick, so its output prompts a probe.
+    pub(super) fn probe_after_keys(&mut self) {
+        let mut goals = self.waiters.iter_mut().map(|waiter| &mut waiter.goal);
+        if let Some(Goal::Keys { eager_probes, .. }) =
+            goals.find(|goal| matches!(goal, Goal::Keys { eager_probes: 1.., .. }))
+        {
+            *eager_probes -= 1;
+            self.probe();
+        }
+    }
+
+    /// Drops the pending command for an interrupt, and refuses the call that waits for it.
+    pub(super) fn abandon_pending(&mut self) {
+        let Some(id) = self.pending.as_ref().map(|pending| pending.id) else { return };
+        self.drop_pending();
+        let waiters: Vec<_> =
+            self.waiters.extract_if(.., |waiter| waiter.goal.started() == Some(id)).collect();
+        for waiter in waiters {
+            self.refuse(
+                waiter.caller.call,
+                "The command was interrupted before it started, so it never ran.",
+            );
+        }
+    }
+
+    pub(super) fn is_current(&self, id: u64) -> bool {
+        self.running.as_ref().is_some_and(|command| command.id == id)
+            || self.pending.as_ref().is_some_and(|pending| pending.id == id)
+    }
+
+    /// Whether a command is over, and any recovery with it.
+    fn is_over(&self, id: u64) -> bool {
+        !self.is_current(id) && (self.ladder.is_none() || self.running.is_some())
+    }
+
+    /// When time alone may end the wait.
+    pub(super) fn wakes_at(&self, waiter: &Waiter) -> Option<Instant> {
+        match waiter.goal {
+            Goal::Output { first_seen: Some(first), .. } => {
+                let pause_ends = self.now - self.pace.quiet(self.now) + PAUSE;
+                waiter.deadline.map(|deadline| deadline.min(pause_ends).min(first + LONGEST_BURST))
+            }
+            _ if waiter.goal.recovers() && !self.can_take_back(&waiter.goal) => None,
+            _ => waiter.deadline,
+        }
+    }
+
+    /// Whether the call's command can still be kept from running.
+    fn can_take_back(&self, goal: &Goal) -> bool {
+        self.pending.as_ref().is_some_and(|pending| Some(pending.id) == goal.started())
+            && !self.key_is_sent()
+    }
+
+    pub(super) fn resolve_waiters(&mut self, facts: Option<&Facts>) {
+        let mut waiters = std::mem::take(&mut self.waiters);
+        let mut index = 0;
+        while let Some(waiter) = waiters.get_mut(index) {
+            if !self.is_met(waiter, facts) {
+                index += 1;
+            } else if let Some(state) = self.require_state(facts) {
+                let Waiter { caller, goal, .. } = waiters.remove(index);
+                if goal.recovers() && self.can_take_back(&goal) {
+                    self.drop_pending();
+                    let screen = self.terminal.text();
+                    self.refuse(caller.call, format!(
+                        "Nothing ran: the shell has not reached its prompt (state: {state}). Answer it with \
+                         send_keys or wait, then try again. The screen shows:\n{screen}"
+                    ));
+                } else {
+                    self.reply(caller, goal, state);
+                }
+            } else {
+                index += 1;
+            }
+        }
+        self.waiters = waiters;
+    }
+
+    fn is_met(&mut self, waiter: &mut Waiter, facts: Option<&Facts>) -> bool {
+        let now = self.now;
+        if let Goal::Output { first_seen: first_seen @ None, .. } = &mut waiter.goal {
+            let position = self.reader(&waiter.caller).position;
+            *first_seen = self.transcript.unread(position).next().map(|_| now);
+        }
+        let timed_out = self.wakes_at(waiter).is_some_and(|at| at <= now);
+        let settled = facts.is_some_and(|facts| facts.settled(self.pace.quiet(now)));
+        let state = self.state(facts).filter(|_| self.ladder.is_none());
+        let is_blocked = facts.is_some_and(|facts| !facts.stale && !facts.input_pending)
+            && state
+                .is_some_and(|state| wants_attention(state) && (state != State::Tui || settled));
+        let waits_out_recovery = waiter.goal.recovers() && !self.can_take_back(&waiter.goal);
+
+        timed_out
+            || match &mut waiter.goal {
+                Goal::Command { id: None, .. } => state == Some(State::Idle) || is_blocked,
+                Goal::Command { id: Some(id), full_screen_since, .. } => {
+                    let full_screen = self.terminal.in_alternate_screen();
+                    *full_screen_since = full_screen.then(|| full_screen_since.unwrap_or(now));
+                    let has_drawn =
+                        full_screen_since.is_some_and(|since| now >= since + DRAWING_TIME);
+                    self.is_over(*id) || !waits_out_recovery && (is_blocked || has_drawn)
+                }
+                Goal::Stream { id, sent, told } => {
+                    let call = waiter.caller.call;
+                    if let Some(entry) =
+                        self.transcript.entries().iter().rev().take(2).find(|entry| entry.id == *id)
+                        && sent.replace(entry.range.end) != Some(entry.range.end)
+                    {
+                        self.effects.push_back(Effect::Stream(call, entry.range.clone()));
+                    }
+                    if is_blocked && !std::mem::replace(told, true) {
+                        self.effects.push_back(Effect::Tell(
+                            call,
+                            "The terminal is waiting for input.".into(),
+                        ));
+                    }
+                    self.is_over(*id)
+                }
+                Goal::Output { command: Some(id), .. } => self.is_over(*id),
+                Goal::Output { .. } => self.has_unreported_end(&waiter.caller),
+                Goal::Keys { first_command, .. } => {
+                    let ended =
+                        self.outcomes.back().is_some_and(|outcome| outcome.id >= *first_command);
+                    let nothing_follows = self.current().is_none()
+                        && (self.typing.is_clean() || self.phase == Phase::Absent);
+                    match self.phase {
+                        _ if ended && nothing_follows => true,
+                        Phase::Prompt { drawn, .. } if state == Some(State::Idle) => drawn,
+                        Phase::Prompt { .. } if self.pending.is_some() => false,
+                        phase => settled || phase == Phase::Absent,
+                    }
+                }
+                Goal::Recovery { .. } => self.ladder.is_none(),
+                Goal::Look(_) => match self.phase {
+                    Phase::Prompt { drawn, .. } => drawn || settled,
+                    Phase::Starting | Phase::Hooks => settled,
+                    Phase::Absent | Phase::Busy => true,
+                },
+            }
+    }
+}

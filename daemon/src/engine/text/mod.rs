@@ -1,0 +1,71 @@
+//! Turns a terminal's output into the text that a person would read.
+//!
+//! A [`Renderer`] applies carriage returns, cursor movement and erasing, and hands finished text
+//! to a [`Sink`]. The sinks decide what to keep: [`Digest`] fits it into a result, and [`Pager`]
+//! picks lines. All of them take bounded memory, whatever the amount of output.
+
+mod canvas;
+mod digest;
+mod errors;
+mod pager;
+mod render;
+
+pub use digest::{Digest, Excerpt, Numbering};
+pub use pager::{LineCount, Pager};
+pub use render::{Renderer, exact};
+
+/// Output that was printed but is not stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Gap {
+    /// Its size.
+    pub bytes: u64,
+    /// The line ends in it.
+    pub lines: u64,
+}
+
+impl Gap {
+    /// The line that stands in for the missing output.
+    pub fn note(self) -> String {
+        format!("[cleat: {} bytes of output were not stored]", self.bytes)
+    }
+}
+
+/// Takes rendered text, in pieces that end at a line's end unless the line is very long.
+pub trait Sink {
+    /// Takes the next piece.
+    fn text(&mut self, text: &str);
+
+    /// Notes that output is missing here.
+    fn gap(&mut self, gap: Gap) {
+        self.text(&format!("\n{}\n", gap.note()));
+    }
+
+    /// Whether more text would make no difference.
+    fn is_satisfied(&self) -> bool {
+        false
+    }
+}
+
+impl Sink for String {
+    fn text(&mut self, text: &str) {
+        self.push_str(text);
+    }
+}
+
+/// How many line ends `text` holds.
+pub fn line_ends(text: impl AsRef<[u8]>) -> u64 {
+    memchr::memchr_iter(b'\n', text.as_ref()).count() as u64
+}
+
+/// The first `count` characters of `text`.
+pub fn first_chars(text: &str, count: usize) -> &str {
+    text.char_indices().nth(count).map_or(text, |(at, _)| &text[..at])
+}
+
+/// The start of `text` on one line, for a sentence that names a command.
+pub fn brief(text: &str) -> String {
+    let text = text.trim();
+    let start = first_chars(text, 200);
+    let line = start.replace('\n', "; ").replace(char::is_control, " ");
+    if start.len() < text.len() { line + "…" } else { line }
+}

@@ -1,0 +1,362 @@
+//! Applies a stream of output to a [`Canvas`].
+
+use super::canvas::Canvas;
+use super::{Gap, Sink};
+use crate::engine::escape::{self, Token};
+
+/// No terminal is larger, so no movement needs to be.
+const FARTHEST: usize = 500;
+
+/// Reduces output to its last frame, without escape codes.
+pub struct Renderer<S> {
+    parser: vte::Parser,
+    pen: Pen<S>,
+}
+
+struct Pen<S> {
+    canvas: Canvas,
+    sink: S,
+    /// The terminal's width, which decides how many rows a program counts for a long line.
+    cols: usize,
+    /// The rows of the cursor's line that lie above the cursor, once a redraw needs to know.
+    rows_above: Option<usize>,
+    /// How many lines below the saved cursor this one is, and the saved column.
+    saved: Option<(isize, usize)>,
+    /// The program has saved the cursor and jumped away, to draw a status bar.
+    in_status_bar: bool,
+    /// What is drawn on the alternate screen vanishes with it.
+    in_alternate_screen: bool,
+}
+
+impl<S: Sink> Renderer<S> {
+    /// A renderer for output that was written to a terminal `cols` wide.
+    pub fn new(sink: S, cols: u16) -> Self {
+        let pen = Pen {
+            canvas: Canvas::default(),
+            sink,
+            cols: cols.max(1).into(),
+            rows_above: None,
+            saved: None,
+            in_status_bar: false,
+            in_alternate_screen: false,
+        };
+        Self { parser: vte::Parser::new(), pen }
+    }
+
+    /// Says that the output starts while a full-screen program is open.
+    pub fn start_in_alternate_screen(&mut self) {
+        self.pen.in_alternate_screen = true;
+    }
+
+    /// Renders bytes that end at a [`escape::Framer`]'s boundary.
+    pub fn feed(&mut self, bytes: &[u8]) {
+        for token in escape::tokens(bytes) {
+            match token {
+                Token::Sequence(sequence) if escape::is_style(sequence) => {}
+                Token::Sequence(sequence) => self.parser.advance(&mut self.pen, sequence),
+                Token::Text(text) => match std::str::from_utf8(text) {
+                    Ok(text) => self.pen.text(text),
+                    Err(_) => self.pen.text(&String::from_utf8_lossy(text)),
+                },
+            }
+        }
+    }
+
+    /// Notes that output is missing here.
+    pub fn gap(&mut self, gap: Gap) {
+        self.pen.canvas.commit_all(&mut self.pen.sink);
+        self.pen.sink.gap(gap);
+    }
+
+    /// Notes that what follows comes from another source, and starts on a line of its own.
+    pub fn separate(&mut self) {
+        let Pen { canvas, sink, .. } = &mut self.pen;
+        let unfinished = !canvas.pending().is_empty() && !canvas.pending().ends_with('\n');
+        canvas.commit_all(sink);
+        if unfinished {
+            sink.text("\n");
+        }
+        (self.pen.in_alternate_screen, self.pen.in_status_bar) = (false, false);
+    }
+
+    /// Hands over the lines above the cursor now, giving up the chance to redraw them.
+    pub fn commit_lines(&mut self) {
+        self.pen.canvas.commit_lines(&mut self.pen.sink);
+    }
+
+    /// The sink.
+    pub fn sink(&mut self) -> &mut S {
+        &mut self.pen.sink
+    }
+
+    /// Hands over the rest, and returns the sink.
+    pub fn finish(mut self) -> S {
+        self.pen.canvas.commit_all(&mut self.pen.sink);
+        self.pen.sink
+    }
+}
+
+impl<S: Sink> Pen<S> {
+    fn is_hidden(&self) -> bool {
+        self.in_alternate_screen || self.in_status_bar
+    }
+
+    fn text(&mut self, mut text: &str) {
+        while !text.is_empty() {
+            let length = text.bytes().position(|byte| byte < 0x20 || byte == 0x7f);
+            let (run, rest) = text.split_at(length.unwrap_or(text.len()));
+            if !run.is_empty() && !self.is_hidden() {
+                self.canvas.write(run, &mut self.sink);
+                self.rows_above = None;
+            }
+            let rest =
+                rest.strip_prefix('\r').filter(|rest| rest.starts_with('\n')).unwrap_or(rest);
+            let Some(control) = rest.bytes().next() else { return };
+            self.control(control);
+            text = &rest[1..];
+        }
+    }
+
+    fn control(&mut self, byte: u8) {
+        // A status bar is one line. Without this, a cursor never restored would hide the rest.
+        self.in_status_bar &= byte != b'\n';
+        match byte {
+            _ if self.is_hidden() => {}
+            b'\n' | 0x0b | 0x0c => self.new_line(),
+            b'\r' => self.canvas.set_column(0),
+            b'\t' => self.canvas.tab(&mut self.sink),
+            0x08 => self.canvas.backspace(),
+            _ => {}
+        }
+    }
+
+    fn new_line(&mut self) {
+        self.canvas.new_line(&mut self.sink);
+        self.rows_above = None;
+        self.moved(1);
+    }
+
+    fn moved(&mut self, lines: isize) {
+        if let Some((distance, _)) = &mut self.saved {
+            *distance += lines;
+        }
+    }
+
+    fn wrapped_rows(&self) -> usize {
+        self.canvas.line_width().saturating_sub(1) / self.cols
+    }
+
+    /// A program counts the rows of a wrapped line, so some steps stay within one line here.
+    fn up(&mut self, rows: usize) {
+        let column = self.canvas.column();
+        for _ in 0..rows {
+            match self.rows_above.unwrap_or_else(|| self.wrapped_rows()) {
+                0 if self.canvas.line_up() => {
+                    self.rows_above = Some(self.wrapped_rows());
+                    self.moved(-1);
+                }
+                0 => break,
+                above => self.rows_above = Some(above - 1),
+            }
+        }
+        self.canvas.set_column(column % self.cols);
+    }
+
+    fn down(&mut self, lines: usize) {
+        let column = self.canvas.column();
+        let moved = (0..lines).take_while(|_| self.canvas.line_down()).count();
+        self.moved(moved as isize);
+        self.canvas.set_column(column);
+        self.rows_above = None;
+    }
+
+    /// Where a row of the screen lies in the text is unknown, so a jump starts a new line.
+    fn jump(&mut self, column: usize) {
+        if self.saved.is_some_and(|(distance, _)| distance == 0) {
+            self.in_status_bar = true;
+            return;
+        }
+        self.down(FARTHEST);
+        if self.canvas.line_width() > 0 {
+            self.new_line();
+        }
+        self.canvas.set_column(column);
+    }
+
+    fn save(&mut self) {
+        self.saved = Some((0, self.canvas.column()));
+    }
+
+    fn restore(&mut self) {
+        self.in_status_bar = false;
+        let Some((distance, column)) = self.saved else { return };
+        let lines = distance.unsigned_abs().min(FARTHEST);
+        for _ in 0..lines {
+            let _ = if distance > 0 { self.canvas.line_up() } else { self.canvas.line_down() };
+        }
+        self.canvas.set_column(column);
+        self.saved = Some((0, column));
+    }
+
+    fn erase_in_line(&mut self, part: usize) {
+        self.rows_above = self.rows_above.or(Some(self.wrapped_rows()));
+        match part {
+            0 => self.canvas.erase_right(),
+            1 => self.canvas.blank(0..self.canvas.column() + 1),
+            _ => self.canvas.erase_line(),
+        }
+    }
+}
+
+impl<S: Sink> vte::Perform for Pen<S> {
+    fn csi_dispatch(&mut self, params: &vte::Params, prefix: &[u8], _: bool, action: char) {
+        let mut numbers = params.iter().map(|param| usize::from(param[0]));
+        if prefix == b"?" && matches!(action, 'h' | 'l') {
+            if numbers.any(|mode| matches!(mode, 47 | 1047 | 1049)) {
+                self.in_alternate_screen = action == 'h';
+            }
+            return;
+        }
+        let first = numbers.next().unwrap_or(0);
+        let count = first.clamp(1, FARTHEST);
+        match action {
+            _ if !prefix.is_empty() || self.in_alternate_screen => {}
+            'u' => self.restore(),
+            _ if self.in_status_bar => {}
+            'A' => self.up(count),
+            'B' => self.down(count),
+            'C' => self.canvas.set_column(
+                (self.canvas.column() + count).min(FARTHEST.max(self.canvas.line_width())),
+            ),
+            'D' => self.canvas.set_column(self.canvas.column().saturating_sub(first.max(1))),
+            'E' | 'F' => {
+                if action == 'E' {
+                    self.down(count)
+                } else {
+                    self.up(count)
+                }
+                self.canvas.set_column(0);
+            }
+            'G' | '`' => self.canvas.set_column(count - 1),
+            'H' | 'f' => self.jump(numbers.next().unwrap_or(1).clamp(1, FARTHEST) - 1),
+            'J' if first == 0 => self.canvas.erase_below(),
+            'K' => self.erase_in_line(first),
+            'P' => self.canvas.delete(count),
+            'X' => self.canvas.blank(self.canvas.column()..self.canvas.column() + count),
+            '@' => self.canvas.insert(count),
+            's' => self.save(),
+            _ => {}
+        }
+    }
+
+    fn esc_dispatch(&mut self, intermediates: &[u8], _: bool, action: u8) {
+        match action {
+            _ if !intermediates.is_empty() => {}
+            b'c' => (self.in_alternate_screen, self.in_status_bar) = (false, false),
+            _ if self.in_alternate_screen => {}
+            b'8' => self.restore(),
+            _ if self.in_status_bar => {}
+            b'7' => self.save(),
+            b'M' => self.up(1),
+            b'D' | b'E' => self.new_line(),
+            _ => {}
+        }
+    }
+}
+
+/// Gives `sink` the bytes without their escape codes and the CR that a terminal puts before LF.
+///
+/// `held_return` carries a CR that ended one chunk over to the next.
+pub fn exact(bytes: &[u8], held_return: &mut bool, sink: &mut impl Sink) {
+    for token in escape::tokens(bytes) {
+        if let Token::Text(text) = token {
+            let held = if *held_return { "\r" } else { "" };
+            let mut text = (held.to_owned() + &String::from_utf8_lossy(text)).replace("\r\n", "\n");
+            *held_return = text.ends_with('\r') && text.pop().is_some();
+            sink.text(&text);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::engine::escape::Framer;
+
+    fn render<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> String {
+        let (mut framer, mut renderer) = (Framer::default(), Renderer::new(String::new(), 10));
+        for chunk in chunks {
+            framer.push(chunk, |whole| renderer.feed(whole));
+        }
+        renderer.feed(&framer.take_rest());
+        renderer.finish()
+    }
+
+    #[test]
+    fn redraws_leave_their_last_frame() {
+        for (output, text) in [
+            ("10%\r100%\r\n", "100%\n"),
+            ("abcdef\rXY", "XYcdef"),
+            ("working\r\x1b[Kok", "ok"),
+            ("|\x08/\x08-", "-"),
+            ("界x\x08\x08\x08ab", "abx"),
+            ("界x\ra", "a x"),
+            ("a\tb\r\n", "a\tb\n"),
+            ("a\tb\rxy", "xy      b"),
+            ("a\x1b[5Gb", "a   b"),
+            ("abcd\x1b[3D\x1b[2P", "ad"),
+            ("a 1\r\nb 1\r\n\x1b[2A\x1b[2Ka 2\r\n\x1b[2Kb 2\r\n", "a 2\nb 2\n"),
+            ("a\r\nb\r\nc\r\n\x1b[2A\x1b[Jd", "a\nd"),
+            ("\x1b7one\x1b8two\x1b8six", "six"),
+        ] {
+            assert_eq!(render([output.as_bytes()]), text, "{output:?}");
+        }
+    }
+
+    #[test]
+    fn redrawing_a_wrapped_line_spares_the_line_above() {
+        let output = b"kept\r\n0123456789wrapped\r\n\x1b[A\x1b[2K\x1b[A\x1b[2Knew\r\n";
+        assert_eq!(render([&output[..]]), "kept\nnew\n");
+    }
+
+    #[test]
+    fn status_bars_and_full_screens_vanish() {
+        assert_eq!(render([&b"a\r\n\x1b7\x1b[40;0fProgress: 5%\x1b8b"[..]]), "a\nb");
+        assert_eq!(render([&b"a\r\n\x1b[?1049h\x1b[Hmenu\x1b[?1049lb"[..]]), "a\nb");
+    }
+
+    #[test]
+    fn clearing_the_screen_loses_nothing() {
+        assert_eq!(render([&b"before\x1b[H\x1b[2Jafter"[..]]), "before\nafter");
+    }
+
+    #[test]
+    fn a_long_line_is_whole() {
+        let line = "é".repeat(300_000);
+        assert_eq!(render(line.as_bytes().chunks(4095)), line);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(2), cases: 2000, ..Default::default()
+        })]
+
+        #[test]
+        fn chunk_boundaries_change_nothing(
+            parts in prop::collection::vec(prop::sample::select(vec![
+                &b"word"[..], b"a long stretch", "да".as_bytes(), "界".as_bytes(),
+                "e\u{301}".as_bytes(), b"\xff", b"\xe7\x95", b"\r", b"\n", b"\r\n", b"\t", b"\x08",
+                b"\x1b", b"\x1b[", b"\x1b[31m", b"\x1b[K", b"\x1b[1K", b"\x1b[2K", b"\x1b[2A",
+                b"\x1b[B", b"\x1b[3C", b"\x1b[D", b"\x1b[4G", b"\x1b[J", b"\x1b[2;2H", b"\x1b[2P",
+                b"\x1b[2@", b"\x1b[2X", b"\x1b7", b"\x1b8", b"\x1b]0;t", b"\x07", b"\x1b\\",
+            ]), 0..40),
+            size in 1..9usize,
+        ) {
+            let stream = parts.concat();
+            prop_assert_eq!(render(stream.chunks(size)), render([&stream[..]]));
+        }
+    }
+}

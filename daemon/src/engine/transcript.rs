@@ -1,0 +1,156 @@
+//! What lies where in a session's output log.
+//!
+//! The log holds everything that the terminal showed. Commands' and background jobs' output is
+//! for reading; prompts and echoes, in between, are only for the screen.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+/// Older stretches can no longer be read as unread output, though commands stay readable by id.
+const MOST_STRETCHES: usize = 4096;
+
+/// A command in the log.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    /// Its number.
+    pub id: u64,
+    /// Its output.
+    pub range: Range<u64>,
+    /// Its status, unless it runs still or ran when the daemon stopped.
+    pub status: Option<i32>,
+    /// The terminal's width when it started.
+    pub cols: u16,
+}
+
+/// Parts of the log, with what rendering them needs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Extract {
+    /// The parts, in order.
+    pub ranges: Vec<Range<u64>>,
+    /// The terminal's width.
+    pub cols: u16,
+    /// Whether a full-screen program is open where the first part starts.
+    pub in_alternate_screen: bool,
+}
+
+/// Where some output came from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// The running command.
+    Command,
+    /// A background job.
+    Background,
+    /// The shell's prompt and line editor.
+    Shell,
+}
+
+/// How far a client has read. A command's result skips over background output, which stays unread.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Position {
+    /// The offset in commands' output.
+    pub commands: u64,
+    /// The offset in background output.
+    pub background: u64,
+    /// Whether a full-screen program was open at `commands`.
+    pub in_alternate_screen: bool,
+}
+
+#[derive(Debug)]
+struct Stretch {
+    range: Range<u64>,
+    source: Source,
+    /// The command that printed it, or that ran last before it.
+    owner: u64,
+}
+
+/// The index of a log.
+#[derive(Debug)]
+pub struct Transcript {
+    end: u64,
+    entries: Vec<Entry>,
+    stretches: VecDeque<Stretch>,
+}
+
+impl Transcript {
+    /// The index of a log that is `end` long and holds `entries`.
+    pub fn new(entries: Vec<Entry>, end: u64) -> Self {
+        Self { end, entries, stretches: VecDeque::new() }
+    }
+
+    /// The log's length.
+    pub fn end(&self) -> u64 {
+        self.end
+    }
+
+    /// The commands, in the order that they started.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The command with this number.
+    pub fn entry(&self, id: u64) -> Option<&Entry> {
+        self.entries.iter().rfind(|entry| entry.id == id)
+    }
+
+    /// Starts a command.
+    pub fn begin(&mut self, id: u64, cols: u16) {
+        self.entries.push(Entry { id, range: self.end..self.end, status: None, cols });
+    }
+
+    /// Ends the latest command, and returns where its output ends.
+    pub fn finish(&mut self, status: i32) -> u64 {
+        let Some(entry) = self.entries.last_mut() else { return self.end };
+        entry.status = Some(status);
+        entry.range.end
+    }
+
+    /// Notes `length` more bytes in the log.
+    pub fn append(&mut self, length: usize, source: Source) {
+        let range = self.end..self.end + length as u64;
+        self.end = range.end;
+        let Some(entry) = self.entries.last_mut() else { return };
+        match source {
+            Source::Shell => return,
+            Source::Command => entry.range.end = range.end,
+            Source::Background => {}
+        }
+        match self.stretches.back_mut() {
+            Some(last)
+                if (last.range.end, last.source, last.owner) == (range.start, source, entry.id) =>
+            {
+                last.range.end = range.end;
+            }
+            _ => {
+                if self.stretches.len() == MOST_STRETCHES {
+                    self.stretches.pop_front();
+                }
+                self.stretches.push_back(Stretch { range, source, owner: entry.id });
+            }
+        }
+    }
+
+    /// The output past `position`, each part with the command that it belongs to.
+    pub fn unread(&self, position: Position) -> impl Iterator<Item = (u64, Range<u64>)> {
+        let earliest = position.commands.min(position.background);
+        let first = self.stretches.partition_point(|stretch| stretch.range.end <= earliest);
+        self.stretches.range(first..).filter_map(move |stretch| {
+            let read = match stretch.source {
+                Source::Background => position.background,
+                _ => position.commands,
+            };
+            let range = stretch.range.start.max(read)..stretch.range.end;
+            (!range.is_empty()).then_some((stretch.owner, range))
+        })
+    }
+
+    /// A command's output up to offset `end`, with what background jobs printed before the next
+    /// command. That keeps the output of `server &` within reach of paging and grep.
+    pub fn stored(&self, entry: &Entry, end: u64) -> Extract {
+        let first = self.stretches.partition_point(|stretch| stretch.range.start < entry.range.end);
+        let after = self.stretches.range(first..).take_while(|stretch| stretch.owner == entry.id);
+        let ranges = [&entry.range].into_iter().chain(after.map(|stretch| &stretch.range));
+        let ranges = ranges.map(|range| range.start..range.end.min(end));
+        let ranges = ranges.filter(|range| !range.is_empty()).collect();
+        Extract { ranges, cols: entry.cols, in_alternate_screen: false }
+    }
+}

@@ -1,0 +1,19 @@
+//! Tells a program that waits for input from one that is at work.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "linux")]
+mod sockets;
+
+#[cfg(target_os = "linux")]
+pub use linux::activity;
+
+/// Without `/proc`, only the terminal's settings are left to go by.
+#[cfg(not(target_os = "linux"))]
+pub fn activity(
+    _: rustix::process::Pid,
+    _: &std::os::fd::OwnedFd,
+    _: bool,
+) -> crate::engine::Activity {
+    crate::engine::Activity::Unknown
+}

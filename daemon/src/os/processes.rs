@@ -1,0 +1,129 @@
+//! Finds and ends the processes of a terminal.
+
+use std::time::Duration;
+
+use rustix::process::{self, Pid, Signal, WaitOptions};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
+
+/// How long processes get to end after SIGHUP, and after SIGKILL.
+const GRACE: Duration = Duration::from_millis(500);
+
+#[cfg(target_os = "linux")]
+mod system {
+    use super::Pid;
+
+    pub fn all() -> impl Iterator<Item = Pid> {
+        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
+        entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+    }
+
+    /// The process's name, unless it has ended.
+    pub fn name(pid: Pid) -> Option<String> {
+        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
+        let (start, rest) = stat.rsplit_once(") ")?;
+        (!rest.starts_with(['Z', 'X'])).then_some(start.split_once('(')?.1.into())
+    }
+}
+
+#[cfg(target_os = "macos")]
+mod system {
+    use super::Pid;
+
+    pub fn all() -> impl Iterator<Item = Pid> {
+        let mut pids = vec![0; 1 << 15];
+        // SAFETY: the size given is that of the buffer.
+        let count = unsafe {
+            libc::proc_listallpids(pids.as_mut_ptr().cast(), size_of_val(&pids[..]) as i32)
+        };
+        pids.truncate(count.max(0) as usize);
+        pids.into_iter().filter_map(Pid::from_raw)
+    }
+
+    /// The process's name, unless it has ended.
+    pub fn name(pid: Pid) -> Option<String> {
+        let mut path = [0u8; libc::PROC_PIDPATHINFO_MAXSIZE as usize];
+        // SAFETY: the size given is that of the buffer.
+        let length = unsafe {
+            libc::proc_pidpath(pid.as_raw_pid(), path.as_mut_ptr().cast(), path.len() as u32)
+        };
+        let path = String::from_utf8_lossy(path.get(..usize::try_from(length).ok()?)?);
+        path.rsplit('/').next().filter(|name| !name.is_empty()).map(String::from)
+    }
+}
+
+pub use system::name;
+
+// rustix assumes that these ids are never 0, but they are for kernel threads.
+fn group_of(pid: Pid) -> Option<Pid> {
+    // SAFETY: it takes and returns plain numbers.
+    Pid::from_raw(unsafe { libc::getpgid(pid.as_raw_pid()) }.max(0))
+}
+
+fn session_of(pid: Pid) -> Option<Pid> {
+    // SAFETY: it takes and returns plain numbers.
+    Pid::from_raw(unsafe { libc::getsid(pid.as_raw_pid()) }.max(0))
+}
+
+/// The processes in a process group.
+pub fn in_group(group: Pid) -> impl Iterator<Item = Pid> {
+    system::all().filter(move |&pid| group_of(pid) == Some(group))
+}
+
+/// The live processes of the terminals that `leaders` were started on.
+pub fn on_terminals(leaders: &[Pid]) -> Vec<Pid> {
+    let belongs = |&pid: &Pid| session_of(pid).is_some_and(|session| leaders.contains(&session));
+    system::all().filter(belongs).filter(|&pid| name(pid).is_some()).collect()
+}
+
+/// Whether a process has this id. For one that was reaped, that means the id has been reused.
+pub fn exists(pid: Pid) -> bool {
+    process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH)
+}
+
+/// Sends `signal` to each process, and wakes it so that it can act on it.
+pub fn send(signal: Signal, pids: impl IntoIterator<Item = Pid>) {
+    for pid in pids {
+        // One that is gone needs no signal, and one that refuses is found alive afterwards.
+        let _ = process::kill_process(pid, signal)
+            .and_then(|()| process::kill_process(pid, Signal::CONT));
+    }
+}
+
+/// A notice that names those of `pids` that are still alive.
+pub fn survivors_notice(pids: &[Pid]) -> Option<String> {
+    let named: Vec<_> =
+        pids.iter().filter_map(|&pid| Some(format!("{} (pid {pid})", name(pid)?))).collect();
+    (!named.is_empty())
+        .then(|| format!("These processes could not be ended: {}.", named.join(", ")))
+}
+
+/// Ends every process of the terminals that `leaders` were started on, and returns those that
+/// would not go. Processes that started a session of their own are left alone.
+pub async fn end_terminals(leaders: &[Pid]) -> Vec<Pid> {
+    let mut left = on_terminals(leaders);
+    for signal in [Signal::HUP, Signal::KILL] {
+        let deadline = Instant::now() + GRACE;
+        let mut pause = Duration::from_millis(1);
+        send(signal, left.iter().copied());
+        // Most of them are not the daemon's children, so their ends are not announced.
+        while !left.is_empty() && Instant::now() < deadline {
+            tokio::time::sleep(pause).await;
+            pause = (pause * 2).min(GRACE / 10);
+            left = on_terminals(leaders);
+            if signal == Signal::KILL {
+                send(signal, left.iter().copied());
+            }
+        }
+    }
+    left
+}
+
+/// Collects a child's status whenever it ends, so that it leaves no zombie.
+pub async fn reap(child: Pid) {
+    let Ok(mut ends) = signal(SignalKind::child()) else { return };
+    while matches!(process::waitpid(Some(child), WaitOptions::NOHANG), Ok(None)) {
+        ends.recv().await;
+    }
+}

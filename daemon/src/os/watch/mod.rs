@@ -1,0 +1,99 @@
+//! Finds the files that a command changed.
+//!
+//! A watch has a thread that keeps a [`Tree`] of the files under its root. On Linux, events say
+//! which paths to look at again, so the cost follows the changes. Elsewhere, and whenever events
+//! are lost, it looks at everything.
+
+#[cfg_attr(target_os = "linux", path = "events_linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "events_none.rs")]
+mod events;
+mod tree;
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::path::PathBuf;
+use std::sync::mpsc;
+
+use cleat_proto::FileChanges;
+use tokio::sync::oneshot;
+
+use self::tree::Tree;
+
+/// How many commands' changes are kept for callers who ask late.
+const REMEMBERED: usize = 16;
+
+/// What happened to a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has events"))]
+enum Touch {
+    /// Its times or permissions changed.
+    Attributes,
+    /// It was created, removed or renamed.
+    Name,
+    /// It was written to.
+    Contents,
+}
+
+/// The paths touched since the last look, or `None` if that is not known.
+type Touched = Option<HashMap<PathBuf, Touch>>;
+
+enum Job {
+    Baseline(oneshot::Sender<()>),
+    Collect(u64),
+    Fetch(u64, oneshot::Sender<FileChanges>),
+}
+
+/// A handle on a watch. Its jobs run in order, and dropping it ends the watch.
+#[derive(Debug)]
+pub struct Watch {
+    jobs: mpsc::Sender<Job>,
+}
+
+impl Watch {
+    /// Starts watching `root`. The watch may create a file at `marker`.
+    pub fn start(root: PathBuf, marker: PathBuf) -> io::Result<Self> {
+        let (jobs, queue) = mpsc::channel();
+        std::thread::Builder::new().name("watch".into()).spawn(move || {
+            let mut tree = Tree::new(root, events::Events::start(marker));
+            let mut collected = VecDeque::new();
+            for job in queue {
+                match job {
+                    Job::Baseline(done) => {
+                        tree.update();
+                        let _ = done.send(());
+                    }
+                    Job::Collect(command) => {
+                        collected.truncate(REMEMBERED);
+                        collected.push_front((command, tree.update()));
+                    }
+                    Job::Fetch(command, reply) => {
+                        if let Some((_, changes)) = collected.iter().find(|(id, _)| *id == command)
+                        {
+                            let _ = reply.send(changes.clone());
+                        }
+                    }
+                }
+            }
+        })?;
+        Ok(Self { jobs })
+    }
+
+    /// Forgets the changes so far, which no command made. The receiver fires when that is done.
+    pub fn baseline(&self) -> oneshot::Receiver<()> {
+        let (done, result) = oneshot::channel();
+        let _ = self.jobs.send(Job::Baseline(done));
+        result
+    }
+
+    /// Puts the changes so far down to `command`.
+    pub fn collect(&self, command: u64) {
+        let _ = self.jobs.send(Job::Collect(command));
+    }
+
+    /// The changes of `command`. The sender is dropped if there are none on record.
+    pub fn fetch(&self, command: u64) -> oneshot::Receiver<FileChanges> {
+        let (reply, result) = oneshot::channel();
+        let _ = self.jobs.send(Job::Fetch(command, reply));
+        result
+    }
+}

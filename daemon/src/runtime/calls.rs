@@ -1,0 +1,236 @@
+//! Carries out one call. Dropping its future cancels it.
+
+use std::rc::Rc;
+
+use cleat_proto::{
+    Action, Field, Identity, Refusal, Report, Request, SessionId, SessionName, Size, State, Target,
+    VERSION, check_input_length, field,
+};
+use futures_util::future::join_all;
+
+use super::connection::{Attachment, Outlet};
+use super::host::{self, Mailbox, Message};
+use super::registry::{Found, Slot};
+use super::{Daemon, stream};
+use crate::config::Config;
+use crate::engine::{Ask, Caller};
+use crate::os::launch::Recipe;
+
+/// A call, with what it needs.
+pub struct Call {
+    pub daemon: Rc<Daemon>,
+    pub client: Rc<Identity>,
+    pub outlet: Outlet,
+    pub attachment: Attachment,
+}
+
+/// The refusal for a bug.
+pub fn internal_fault() -> Refusal {
+    Refusal("cleatd hit an internal fault, which its log locates. Other sessions are unharmed; try again.".into())
+}
+
+fn refusal(error: impl std::fmt::Display) -> Refusal {
+    Refusal(format!("{error:#}"))
+}
+
+/// Closes every session.
+pub async fn close_all(daemon: &Daemon) {
+    let mailboxes: Vec<_> =
+        daemon.registry.borrow().all().map(|slot| slot.mailbox.clone()).collect();
+    join_all(mailboxes.iter().map(|mailbox| mailbox.request(Message::Close))).await;
+}
+
+impl Call {
+    pub async fn carry_out(self, request: Request) -> Result<Report, Refusal> {
+        match request {
+            Request::Welcome => self.welcome().await,
+            Request::Status => Ok(Report(vec![
+                Field::Pid(Some(std::process::id())),
+                Field::Version(VERSION.into()),
+                Field::Socket(self.daemon.paths.socket.to_string_lossy().into()),
+                Field::SessionCount(self.daemon.registry.borrow().all().count() as u64),
+            ])),
+            Request::Stop { force } => self.stop(force).await,
+            Request::List { all, .. } => {
+                let sessions =
+                    self.describe(|slot| all || slot.project == self.client.project).await;
+                Ok(Report(vec![Field::Version(VERSION.into()), Field::Sessions(sessions)]))
+            }
+            Request::Session(target, action) => self.act(&target, action).await,
+        }
+    }
+
+    fn caller(&self, mailbox: &Mailbox) -> Caller {
+        Caller {
+            call: mailbox.next_call(),
+            client: self.client.id,
+            role: self.client.role,
+            sequence: self.outlet.sequence,
+        }
+    }
+
+    async fn ask(&self, mailbox: &Mailbox, ask: Ask) -> Result<Report, Refusal> {
+        mailbox.ask(self.caller(mailbox), ask, None).await
+    }
+
+    async fn describe(&self, wanted: impl Fn(&Slot) -> bool) -> Vec<Report> {
+        let slots: Vec<_> =
+            self.daemon.registry.borrow().all().filter(|slot| wanted(slot)).cloned().collect();
+        let reports = join_all(slots.into_iter().map(async |slot| {
+            let details = self.ask(&slot.mailbox, Ask::Describe).await.ok()?;
+            let names = [
+                Field::Session(slot.name),
+                Field::Id(slot.id),
+                Field::Project(slot.project.to_string_lossy().into()),
+            ];
+            Some(Report(names.into_iter().chain(details.0).collect()))
+        }));
+        reports.await.into_iter().flatten().collect()
+    }
+
+    async fn welcome(&self) -> Result<Report, Refusal> {
+        let registry = &self.daemon.registry;
+        let mut sessions = self
+            .describe(|slot| {
+                slot.project == self.client.project
+                    && !registry.borrow().is_anothers(slot, &self.client)
+            })
+            .await;
+        let mut shell = None;
+        if let Found::Live(id) = registry.borrow().find(&self.client, &Target::Default)?
+            && let Some(default) =
+                sessions.iter_mut().find(|session| field!(session, Id) == Some(&id))
+        {
+            default.push(Field::YourDefault);
+            shell = field!(default, Shell).cloned();
+        }
+        // A fault in the config is left for the first call that needs a session.
+        let shell = shell.or_else(|| Some(self.settings().ok()?.1.shell.to_string()));
+        Ok(Report([Field::Sessions(sessions)].into_iter().chain(shell.map(Field::Shell)).collect()))
+    }
+
+    async fn stop(&self, force: bool) -> Result<Report, Refusal> {
+        let sessions = if force { vec![] } else { self.describe(|_| true).await };
+        let busy = sessions.iter().filter(|session| field!(session, State) != Some(&State::Idle));
+        let busy: Vec<_> = busy
+            .filter_map(|session| {
+                Some(format!("{} ({})", field!(session, Session)?, field!(session, Id)?))
+            })
+            .collect();
+        if !busy.is_empty() {
+            return Err(Refusal(format!(
+                "Commands are running in {}. Use --force to end them.",
+                busy.join(", ")
+            )));
+        }
+        self.daemon.stop.notify_one();
+        Ok(Report::default())
+    }
+
+    fn settings(&self) -> Result<(Config, Recipe), Refusal> {
+        let config = Config::load(&self.daemon.paths.config).map_err(refusal)?;
+        let recipe = Recipe::new(&self.client, config.shell.as_deref()).map_err(refusal)?;
+        Ok((config, recipe))
+    }
+
+    fn create(&self, name: SessionName) -> Result<SessionId, Refusal> {
+        let (config, recipe) = self.settings()?;
+        if self.daemon.registry.borrow().all().count() >= config.max_sessions.get() {
+            return Err(Refusal(format!(
+                "{} sessions are open, which is the limit. Close one, or raise max_sessions in {}.",
+                config.max_sessions,
+                self.daemon.paths.config.display()
+            )));
+        }
+        Ok(host::start(&self.daemon, &self.client, name, config, recipe))
+    }
+
+    /// The session for `action`, which is created if need be.
+    fn session(&self, target: &Target, action: &Action) -> Result<Slot, Refusal> {
+        let registry = &self.daemon.registry;
+        let creates = matches!(action, Action::Run(_) | Action::Stream { .. } | Action::Watch(_));
+        let found = registry.borrow().find(&self.client, target)?;
+        let id = match found {
+            Found::Live(id) => id,
+            Found::Missing(name) if creates || *target == Target::Default => self.create(name)?,
+            Found::Missing(name) => {
+                match self.only_session_named(&name).filter(|_| matches!(action, Action::Attach(_)))
+                {
+                    Some(id) => id,
+                    None => return Err(registry.borrow().unknown(&self.client, name)),
+                }
+            }
+        };
+        if self.client.inside == Some(id)
+            && matches!(action, Action::Stream { .. } | Action::Attach(_))
+        {
+            return Err(Refusal(format!(
+                "This runs inside session {id}, which would then wait for itself. Name another session."
+            )));
+        }
+        let (slot, predecessor) =
+            registry.borrow_mut().enter(&self.client, id).ok_or_else(internal_fault)?;
+        if let Some(predecessor) = predecessor {
+            slot.mailbox.send(Message::Inherit { heir: self.client.id, predecessor });
+        }
+        Ok(slot)
+    }
+
+    fn only_session_named(&self, name: &SessionName) -> Option<SessionId> {
+        let registry = self.daemon.registry.borrow();
+        let mut ids = registry.all().filter(|slot| slot.name == *name).map(|slot| slot.id);
+        ids.next().filter(|_| ids.next().is_none())
+    }
+
+    async fn act(&self, target: &Target, action: Action) -> Result<Report, Refusal> {
+        let Slot { name, mailbox, .. } = self.session(target, &action)?;
+        let ask = match action {
+            Action::Run(run) => Ask::Run(run),
+            Action::ReadNew { timeout, max_chars } => Ask::ReadNew(timeout, max_chars),
+            Action::ReadStored(page) => Ask::ReadStored(page),
+            Action::Wait(wait) => Ask::Wait(wait),
+            Action::SendKeys(keys) => {
+                check_input_length(&keys.text)
+                    .map_err(|invalid| Refusal(format!("`keys` {invalid}.")))?;
+                Ask::SendKeys(keys)
+            }
+            Action::ReadScreen => Ask::ReadScreen,
+            Action::Interrupt { force } => Ask::Interrupt(force),
+            Action::Resize(size) => {
+                mailbox.request(|done| Message::Resize(size, done)).await?;
+                return Ok(Report(vec![Field::Resized(size)]));
+            }
+            Action::Watch(path) => {
+                let (root, scanned) =
+                    mailbox.request(|reply| Message::Watch(path, reply)).await??;
+                if let Some(scanned) = scanned {
+                    scanned.await.map_err(|_| internal_fault())?;
+                }
+                return Ok(Report(vec![Field::WatchRoot(
+                    root.map(|root| root.to_string_lossy().into()),
+                )]));
+            }
+            Action::Close => {
+                let mut report = Report(vec![Field::Session(name), Field::Closed]);
+                report.add_notices(mailbox.request(Message::Close).await?);
+                return Ok(report);
+            }
+            Action::Attach(size) => return self.attach(&mailbox, size).await,
+            Action::Stream { command, recover_after, style } => {
+                let ask = Ask::Stream(command, recover_after);
+                return stream::follow(&mailbox, self.caller(&mailbox), ask, style, &self.outlet)
+                    .await;
+            }
+        };
+        self.ask(&mailbox, ask).await
+    }
+
+    async fn attach(&self, mailbox: &Mailbox, size: Option<Size>) -> Result<Report, Refusal> {
+        let call = mailbox.next_call();
+        let _cancel = mailbox.cancel_on_drop(call);
+        mailbox.send(Message::Attach(call, self.outlet.clone(), size));
+        let _ = self.attachment.set((mailbox.clone(), call));
+        mailbox.closed().await;
+        Ok(Report(vec![Field::Closed]))
+    }
+}

@@ -1,0 +1,184 @@
+//! One client's connection.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use cleat_proto::{Codec, Identity, Refusal, Report, ToClient, ToDaemon, handshake};
+use futures_util::{FutureExt, SinkExt, StreamExt};
+use tokio::net::UnixStream;
+use tokio::net::unix::OwnedWriteHalf;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::{AbortHandle, spawn_local};
+use tokio_util::codec::{FramedRead, FramedWrite};
+
+use super::host::{Mailbox, Message};
+use super::{Daemon, calls};
+use crate::engine::CallId;
+
+/// How long a new connection may stay silent.
+const GREETING_TIME: Duration = Duration::from_secs(10);
+
+/// How much streamed output may wait for one client.
+const MOST_UNSENT: u32 = 512 << 10;
+
+type Outgoing = (ToClient, Option<OwnedSemaphorePermit>);
+
+/// Where one call's messages go.
+#[derive(Debug, Clone)]
+pub struct Outlet {
+    /// The client's number for the call.
+    pub sequence: u64,
+    queue: mpsc::UnboundedSender<Outgoing>,
+    room: Arc<Semaphore>,
+}
+
+impl Outlet {
+    fn send(&self, message: ToClient, room: Option<OwnedSemaphorePermit>) {
+        // The client may have gone, and then its calls are being cancelled.
+        let _ = self.queue.send((message, room));
+    }
+
+    fn reply(&self, result: Result<Report, Refusal>) {
+        self.send(ToClient::Reply { sequence: self.sequence, result }, None);
+    }
+
+    /// Sends a notice ahead of the reply.
+    pub fn notice(&self, text: String) {
+        self.send(ToClient::Notice { sequence: self.sequence, text }, None);
+    }
+
+    fn share(bytes: &[u8]) -> u32 {
+        bytes.len().min(MOST_UNSENT as usize) as u32
+    }
+
+    /// Sends output once the client has room for it.
+    pub async fn output(&self, bytes: Vec<u8>) {
+        let room = self.room.clone().acquire_many_owned(Self::share(&bytes)).await.ok();
+        self.send(ToClient::Output { sequence: self.sequence, bytes }, room);
+    }
+
+    /// Sends output if the client has room for it now, and says whether it had.
+    pub fn try_output(&self, bytes: &[u8]) -> bool {
+        let Ok(room) = self.room.clone().try_acquire_many_owned(Self::share(bytes)) else {
+            return false;
+        };
+        self.send(ToClient::Output { sequence: self.sequence, bytes: bytes.into() }, Some(room));
+        true
+    }
+
+    /// Waits until the client has taken all the output sent so far.
+    pub async fn drained(&self) {
+        let _ = self.room.acquire_many(MOST_UNSENT).await;
+    }
+}
+
+/// The session and viewer that a call has attached, once it has.
+pub type Attachment = Rc<OnceCell<(Mailbox, CallId)>>;
+
+struct OpenCall {
+    task: AbortHandle,
+    attachment: Attachment,
+}
+
+/// Serves a connection until it closes. Its calls are then cancelled, and its commands go on.
+pub async fn serve(daemon: Rc<Daemon>, stream: UnixStream) {
+    if let Err(error) = converse(daemon, stream).await {
+        tracing::debug!("dropped a connection: {error:#}");
+    }
+}
+
+async fn converse(daemon: Rc<Daemon>, mut stream: UnixStream) -> anyhow::Result<()> {
+    let peer = stream.peer_cred()?.uid();
+    ensure!(peer == rustix::process::geteuid().as_raw(), "it comes from user {peer}");
+    tokio::time::timeout(GREETING_TIME, handshake::exchange(&mut stream)).await??;
+    let (reader, writer) = stream.into_split();
+    let mut messages = FramedRead::new(reader, Codec::<ToDaemon>::default());
+    let first = tokio::time::timeout(GREETING_TIME, messages.next()).await?;
+    let ToDaemon::Hello(client) = first.context("it closed")?? else { bail!("it sent no hello") };
+
+    let (queue, outgoing) = mpsc::unbounded_channel();
+    let writer = spawn_local(write(writer, outgoing));
+    let outlet =
+        Outlet { sequence: 0, queue, room: Arc::new(Semaphore::new(MOST_UNSENT as usize)) };
+    let connection = Connection {
+        daemon,
+        client: Rc::new(client),
+        calls: Rc::default(),
+        outlet,
+        writer: writer.abort_handle(),
+    };
+    connection.daemon.registry.borrow_mut().arrive(connection.client.id);
+    while let Some(message) = messages.next().await {
+        connection.handle(message?);
+    }
+    Ok(())
+}
+
+async fn write(writer: OwnedWriteHalf, mut outgoing: mpsc::UnboundedReceiver<Outgoing>) {
+    let mut frames = FramedWrite::new(writer, Codec::<ToDaemon>::default());
+    while let Some((message, _room)) = outgoing.recv().await {
+        if let Err(error) = frames.send(message).await {
+            return tracing::debug!(%error, "cannot write to a client");
+        }
+    }
+}
+
+struct Connection {
+    daemon: Rc<Daemon>,
+    client: Rc<Identity>,
+    calls: Rc<RefCell<HashMap<u64, OpenCall>>>,
+    outlet: Outlet,
+    writer: AbortHandle,
+}
+
+impl Connection {
+    fn handle(&self, message: ToDaemon) {
+        match message {
+            ToDaemon::Hello(_) => {}
+            ToDaemon::Call { sequence, request } => {
+                let attachment = Attachment::default();
+                let outlet = Outlet { sequence, ..self.outlet.clone() };
+                let call = calls::Call {
+                    daemon: self.daemon.clone(),
+                    client: self.client.clone(),
+                    outlet: outlet.clone(),
+                    attachment: attachment.clone(),
+                };
+                let open = self.calls.clone();
+                let task = spawn_local(async move {
+                    let result =
+                        std::panic::AssertUnwindSafe(call.carry_out(request)).catch_unwind().await;
+                    outlet.reply(result.unwrap_or_else(|_| Err(calls::internal_fault())));
+                    open.borrow_mut().remove(&sequence);
+                });
+                self.calls
+                    .borrow_mut()
+                    .insert(sequence, OpenCall { task: task.abort_handle(), attachment });
+            }
+            ToDaemon::Cancel { sequence } => {
+                if let Some(call) = self.calls.borrow_mut().remove(&sequence) {
+                    call.task.abort();
+                }
+            }
+            ToDaemon::Viewer { sequence, event } => {
+                if let Some(call) = self.calls.borrow().get(&sequence)
+                    && let Some((mailbox, viewer)) = call.attachment.get()
+                {
+                    mailbox.send(Message::Viewer(*viewer, event));
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.calls.take().values().for_each(|call| call.task.abort());
+        self.writer.abort();
+        self.daemon.registry.borrow_mut().depart(self.client.id);
+    }
+}

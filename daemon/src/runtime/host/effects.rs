@@ -1,0 +1,170 @@
+//! Carries out what the engine decides.
+
+use std::path::Path;
+use std::time::Instant;
+
+use cleat_proto::{Field, Refusal, Size};
+use cleat_shell_integration::offer;
+use tokio::task::spawn_local;
+
+use super::{Host, Message};
+use crate::engine::{Answer, CallId, Effect};
+use crate::os::processes;
+use crate::runtime::results::Draft;
+use crate::runtime::shell::LiveShell;
+
+impl Host {
+    pub(super) fn carry_out_effects(&mut self) {
+        // Looking at the terminal comes last, so that it sees all that was done to it.
+        let (mut probe, mut check_editor) = (false, false);
+        loop {
+            match self.session.poll_effect() {
+                Some(Effect::Probe) => probe = true,
+                Some(Effect::CheckEditor) => check_editor = true,
+                Some(effect) => self.carry_out(effect),
+                None if std::mem::take(&mut check_editor) => {
+                    if self.shell.as_ref().is_some_and(|shell| shell.pty.editor_is_open()) {
+                        self.session.on_editor_open(Instant::now());
+                    }
+                }
+                None if std::mem::take(&mut probe) => self.probe(),
+                None => return,
+            }
+        }
+    }
+
+    fn carry_out(&mut self, effect: Effect) {
+        match effect {
+            Effect::Launch(directory, size) => self.launch(&directory, size),
+            Effect::Abandon => self.abandon_shell(),
+            Effect::Show(bytes) => {
+                self.history.append(&bytes);
+                self.viewers.show(&bytes);
+            }
+            Effect::Began(began) => self.history.began(began),
+            Effect::Ended(ended) => {
+                self.history.ended(&ended);
+                self.watch.iter().for_each(|watch| watch.collect(ended.id));
+            }
+            Effect::Stream(call, range) => {
+                if let Some(progress) =
+                    self.calls.get(&call).and_then(|call| call.progress.as_ref())
+                {
+                    progress.range.send_replace(Some(range));
+                }
+            }
+            Effect::Tell(call, notice) => {
+                if let Some(progress) =
+                    self.calls.get(&call).and_then(|call| call.progress.as_ref())
+                {
+                    progress
+                        .outlet
+                        .notice(format!("{notice} Answer with: cleatctl attach {}", self.id));
+                }
+            }
+            Effect::Reply(call, result) => self.reply(call, result),
+            Effect::Offer(bytes) => self.offer(&bytes),
+            effect => {
+                let Some(shell) = &mut self.shell else { return };
+                match effect {
+                    Effect::Type(bytes) => shell.write(&bytes),
+                    Effect::DiscardInput => shell.discard_input(),
+                    Effect::RestoreSettings => shell.pty.restore_settings(),
+                    Effect::Resize(size) => shell.pty.resize(size),
+                    // It shrinks the file, which cannot fail for lack of room.
+                    Effect::Withdraw => drop(shell.channel.put(&offer(0, ""))),
+                    Effect::Release => shell.channel.release(),
+                    Effect::Signal(signal) => shell.signal(signal),
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn launch(&mut self, wanted: &Path, size: Size) {
+        let directory = wanted.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
+        if directory != wanted {
+            self.session.notify(format!(
+                "{} is gone, so the shell starts in {}.",
+                wanted.display(),
+                directory.display()
+            ));
+        }
+        match LiveShell::launch(
+            &self.recipe,
+            self.id,
+            directory,
+            size,
+            &self.daemon.run_folder,
+            &self.exports,
+        ) {
+            Ok((shell, secret)) => {
+                tracing::info!(pid = %shell.pty.leader(), shell = %self.recipe.shell, "started a shell");
+                self.shell = Some(shell);
+                self.session.on_launched(self.recipe.shell, &secret);
+            }
+            Err(error) => {
+                tracing::warn!("cannot start a shell: {error:#}");
+                self.session
+                    .on_launch_failed(&format!("Cannot start {}: {error:#}.", self.recipe.shell));
+            }
+        }
+    }
+
+    fn abandon_shell(&mut self) {
+        let Some(shell) = &mut self.shell else { return };
+        tracing::warn!("replacing a stuck shell");
+        let notice = shell.kill();
+        spawn_local(processes::reap(shell.pty.leader()));
+        notice.into_iter().for_each(|notice| self.session.notify(notice));
+        self.retire_shell();
+    }
+
+    fn offer(&mut self, bytes: &[u8]) {
+        self.receive_exports();
+        let Some(shell) = &mut self.shell else { return };
+        shell.channel.forget_releases();
+        if let Err(error) = shell.channel.put(bytes) {
+            // Part of a command must never run.
+            let _ = shell.channel.put(&offer(1, ""));
+            self.session.notify(format!(
+                "The command did not run, because it could not be handed to the shell: {error}."
+            ));
+        }
+        if let Some(watch) = &self.watch {
+            shell.pause_input();
+            let (baselined, mailbox) = (watch.baseline(), self.mailbox.clone());
+            spawn_local(async move {
+                let _ = baselined.await;
+                mailbox.send(Message::Baselined);
+            });
+        }
+    }
+
+    fn probe(&mut self) {
+        // A shell with many variables fills the pipes, and then looks as if it were at work.
+        self.receive_exports();
+        let mut facts = self.shell.as_mut().map(LiveShell::probe).unwrap_or_default();
+        // Whatever was printed before the probe must reach the engine before its result does.
+        facts.stale |= self.read_output() > 0;
+        self.session.on_probed(Instant::now(), &facts);
+    }
+
+    fn reply(&mut self, call: CallId, result: Result<Answer, Refusal>) {
+        let Some(call) = self.calls.remove(&call) else { return };
+        let draft = result.map(|mut answer| {
+            if call.describes {
+                let pid = self.shell.as_ref().map(|shell| shell.pty.leader().as_raw_pid() as u32);
+                answer.report.0.extend([Field::Pid(pid), Field::Shell(self.recipe.shell.to_string())]);
+            } else if let Some(cause) = self.history.take_failure() {
+                answer.report.add_notices([format!(
+                    "History cannot be written: {cause}. Commands go on, but their output may not be readable later."
+                )]);
+            }
+            let ended = answer.command.filter(|_| answer.reports_end);
+            let files = self.watch.as_ref().zip(ended).map(|(watch, command)| watch.fetch(command));
+            Draft::new(answer, &mut self.history, files)
+        });
+        let _ = call.reply.send(draft);
+    }
+}

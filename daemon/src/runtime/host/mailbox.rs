@@ -1,0 +1,119 @@
+//! How other tasks talk to a session's task.
+
+use std::cell::{Cell, RefCell};
+use std::ffi::OsString;
+use std::ops::Range;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use cleat_proto::{ClientId, Refusal, Report, Size, ViewerEvent};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use crate::engine::{Ask, CallId, Caller};
+use crate::runtime::connection::Outlet;
+use crate::runtime::results::Draft;
+use crate::store::Selection;
+
+/// Where a streaming call hears how its command is getting on.
+pub struct Progress {
+    /// The command's output so far, once it has started.
+    pub range: watch::Sender<Option<Range<u64>>>,
+    pub outlet: Outlet,
+}
+
+/// A watched root, and a receiver that fires once it has been scanned.
+pub type Watching = (Option<PathBuf>, Option<oneshot::Receiver<()>>);
+
+pub enum Message {
+    Call(Caller, Ask, oneshot::Sender<Result<Draft, Refusal>>, Option<Progress>),
+    /// A call or a viewer has gone.
+    Cancel(CallId),
+    Inherit {
+        heir: ClientId,
+        predecessor: ClientId,
+    },
+    Select(Range<u64>, oneshot::Sender<(Selection, Size)>),
+    Resize(Size, oneshot::Sender<()>),
+    Watch(Option<OsString>, oneshot::Sender<Result<Watching, Refusal>>),
+    /// The watch is ready for a command, so the shell can have its key.
+    Baselined,
+    Attach(CallId, Outlet, Option<Size>),
+    Viewer(CallId, ViewerEvent),
+    /// A viewer that fell behind has taken what it was sent.
+    CaughtUp(CallId),
+    /// Replies with a notice if any process would not end.
+    Close(oneshot::Sender<Option<String>>),
+}
+
+/// The address of a session's task.
+#[derive(Debug, Clone)]
+pub struct Mailbox {
+    messages: mpsc::UnboundedSender<Message>,
+    calls: Rc<Cell<u64>>,
+    /// Why the task has ended, for those who find it gone.
+    farewell: Rc<RefCell<String>>,
+}
+
+/// Tells the session when a call's future is dropped.
+pub struct CancelOnDrop<'a>(&'a Mailbox, Option<CallId>);
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(call) = self.1 {
+            self.0.send(Message::Cancel(call));
+        }
+    }
+}
+
+impl Mailbox {
+    pub fn new(farewell: String) -> (Self, mpsc::UnboundedReceiver<Message>) {
+        let (messages, inbox) = mpsc::unbounded_channel();
+        (Self { messages, calls: Rc::default(), farewell: Rc::new(farewell.into()) }, inbox)
+    }
+
+    pub fn set_farewell(&self, farewell: String) {
+        self.farewell.replace(farewell);
+    }
+
+    pub fn next_call(&self) -> CallId {
+        self.calls.update(|calls| calls + 1);
+        CallId(self.calls.get())
+    }
+
+    /// Sends a message that needs no answer.
+    pub fn send(&self, message: Message) {
+        let _ = self.messages.send(message);
+    }
+
+    /// Sends a message and waits for its answer.
+    pub async fn request<T>(
+        &self,
+        message: impl FnOnce(oneshot::Sender<T>) -> Message,
+    ) -> Result<T, Refusal> {
+        let (reply, answer) = oneshot::channel();
+        self.send(message(reply));
+        answer.await.map_err(|_| Refusal(self.farewell.borrow().clone()))
+    }
+
+    /// Makes a call to the engine, and completes its result.
+    pub async fn ask(
+        &self,
+        caller: Caller,
+        ask: Ask,
+        progress: Option<Progress>,
+    ) -> Result<Report, Refusal> {
+        let mut cancel = self.cancel_on_drop(caller.call);
+        let draft = self.request(|reply| Message::Call(caller, ask, reply, progress)).await;
+        cancel.1 = None;
+        draft??.complete().await
+    }
+
+    pub fn cancel_on_drop(&self, call: CallId) -> CancelOnDrop<'_> {
+        CancelOnDrop(self, Some(call))
+    }
+
+    /// Waits until the task has ended.
+    pub async fn closed(&self) {
+        self.messages.closed().await;
+    }
+}

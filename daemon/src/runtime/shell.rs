@@ -1,0 +1,116 @@
+//! A shell that is running: its terminal, its channel, and the signals that recover it.
+
+use std::io;
+use std::path::Path;
+
+use anyhow::Context;
+use cleat_proto::{SessionId, Size};
+use cleat_shell_integration::greeting;
+use rustix::process::{Pid, Signal as UnixSignal, kill_process};
+
+use crate::engine::{Facts, Signal};
+use crate::os::channel::Channel;
+use crate::os::launch::Recipe;
+use crate::os::processes;
+use crate::os::pty::Pty;
+
+pub struct LiveShell {
+    pub pty: Pty,
+    pub channel: Channel,
+    /// Input that is kept back for now.
+    paused: Option<Vec<u8>>,
+    /// The process groups that the recovery in progress has signalled.
+    signalled: Vec<Pid>,
+    /// The processes that it has sent SIGKILL.
+    killed: Vec<Pid>,
+}
+
+impl LiveShell {
+    /// Starts a shell with the `exports` of the one before it, and returns the secret in its marks.
+    pub fn launch(
+        recipe: &Recipe,
+        session: SessionId,
+        directory: &Path,
+        size: Size,
+        run_folder: &Path,
+        exports: &[u8],
+    ) -> anyhow::Result<(Self, String)> {
+        // Upper case survives `stty olcuc`.
+        let secret = format!("{:016X}", getrandom::u64().map_err(io::Error::other)?);
+        let stem = run_folder.join(session.0.to_string());
+        let channel =
+            Channel::create(stem, greeting(&secret, exports)).context("cannot create its pipes")?;
+        let pty = Pty::spawn(recipe.command(session, directory, run_folder, channel.stem()), size)?;
+        Ok((Self { pty, channel, paused: None, signalled: Vec::new(), killed: Vec::new() }, secret))
+    }
+
+    /// Waits until the shell has output. Without a shell that is never.
+    pub async fn ready(shell: &mut Option<Self>) -> io::Result<()> {
+        match shell {
+            Some(shell) => shell.pty.readable().await,
+            None => std::future::pending().await,
+        }
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) {
+        match &mut self.paused {
+            Some(paused) => paused.extend(bytes),
+            None => self.pty.write(bytes),
+        }
+    }
+
+    /// Keeps input back until [`LiveShell::resume_input`].
+    pub fn pause_input(&mut self) {
+        self.paused.get_or_insert_default();
+    }
+
+    pub fn resume_input(&mut self) {
+        self.pty.write(&self.paused.take().unwrap_or_default());
+    }
+
+    pub fn discard_input(&mut self) {
+        self.paused = None;
+        self.pty.discard_input();
+    }
+
+    pub fn probe(&mut self) -> Facts {
+        self.channel.send();
+        let mut facts = self.pty.probe();
+        facts.input_pending |= self.paused.is_some();
+        facts
+    }
+
+    /// The processes of the signalled groups. Command substitutions share the shell's group.
+    fn targets(&self) -> Vec<Pid> {
+        let members = self.signalled.iter().flat_map(|&group| processes::in_group(group));
+        members.filter(|&pid| pid != self.pty.leader()).collect()
+    }
+
+    pub fn signal(&mut self, signal: Signal) {
+        if signal == Signal::Sweep {
+            processes::send(UnixSignal::KILL, self.targets());
+            (self.signalled, self.killed) = Default::default();
+            return;
+        }
+        self.signalled
+            .extend(self.pty.foreground().filter(|group| !self.signalled.contains(group)));
+        let targets = self.targets();
+        // Without this the shell would go on to the next command on the line.
+        let _ = kill_process(self.pty.leader(), UnixSignal::INT);
+        if signal == Signal::Terminate {
+            processes::send(UnixSignal::TERM, targets);
+        } else {
+            processes::send(UnixSignal::KILL, targets.iter().copied());
+            self.killed = targets;
+        }
+    }
+
+    /// Kills the shell and what it runs in the foreground. Returns a notice if processes have
+    /// outlived an earlier SIGKILL.
+    pub fn kill(&mut self) -> Option<String> {
+        let notice = processes::survivors_notice(&self.killed);
+        self.signalled.extend(self.pty.foreground());
+        processes::send(UnixSignal::KILL, [self.pty.leader()].into_iter().chain(self.targets()));
+        notice
+    }
+}

@@ -1,0 +1,112 @@
+//! Streams a command's output to a client, from the log and at the client's own pace.
+
+use std::ops::{ControlFlow, Range};
+
+use cleat_proto::{Refusal, Report, Style};
+use tokio::sync::watch;
+
+use super::connection::Outlet;
+use super::host::{Mailbox, Message, Progress};
+use super::results::perform;
+use crate::engine::escape::Framer;
+use crate::engine::text::{Gap, Renderer};
+use crate::engine::{Ask, Caller};
+use crate::store::{Part, Selection};
+
+/// The most of the log that is read at once.
+const SLICE: u64 = 256 << 10;
+
+/// Makes the call `ask`, and sends its command's output to `outlet` before the result.
+pub async fn follow(
+    mailbox: &Mailbox,
+    caller: Caller,
+    ask: Ask,
+    style: Style,
+    outlet: &Outlet,
+) -> Result<Report, Refusal> {
+    let (range, ranges) = watch::channel(None);
+    let progress = Progress { range, outlet: outlet.clone() };
+    let (result, copied) = tokio::join!(
+        mailbox.ask(caller, ask, Some(progress)),
+        copy(mailbox, ranges, style, outlet)
+    );
+    result.and_then(|report| copied.map(|()| report))
+}
+
+async fn copy(
+    mailbox: &Mailbox,
+    mut ranges: watch::Receiver<Option<Range<u64>>>,
+    style: Style,
+    outlet: &Outlet,
+) -> Result<(), Refusal> {
+    let mut position = None;
+    let mut formatter: Option<Box<Formatter>> = None;
+    while ranges.changed().await.is_ok() {
+        let Some(range) = ranges.borrow_and_update().clone() else { continue };
+        if position.is_none() {
+            // Tells the client that its command has started.
+            outlet.output(Vec::new()).await;
+        }
+        let start = position.get_or_insert(range.start);
+        while *start < range.end {
+            let slice = *start..range.end.min(*start + SLICE);
+            *start = slice.end;
+            let (mut selection, size) =
+                mailbox.request(|reply| Message::Select(slice, reply)).await?;
+            let mut taken = formatter
+                .take()
+                .unwrap_or_else(|| Box::new(Formatter::new(style, size.cols.get())));
+            let (bytes, returned) =
+                perform(selection.blocks(), move || (taken.format(&mut selection), taken)).await?;
+            formatter = Some(returned);
+            outlet.output(bytes).await;
+        }
+    }
+    if let Some(formatter) = formatter {
+        outlet.output(formatter.finish()).await;
+    }
+    Ok(())
+}
+
+/// Turns slices of the log, which can end anywhere, into what the client asked for.
+struct Formatter {
+    framer: Framer,
+    /// Absent when the client wants the escape codes.
+    renderer: Option<Renderer<String>>,
+    missing: u64,
+}
+
+impl Formatter {
+    fn new(style: Style, cols: u16) -> Self {
+        let renderer = (style == Style::Plain).then(|| Renderer::new(String::new(), cols));
+        Self { framer: Framer::default(), renderer, missing: 0 }
+    }
+
+    fn format(&mut self, selection: &mut Selection) -> Vec<u8> {
+        let mut raw = Vec::new();
+        selection.read(|part| {
+            match part {
+                Part::Gap(gap) => self.missing += gap.bytes,
+                Part::Bytes([]) | Part::Break => {}
+                Part::Bytes(bytes) => {
+                    // One note stands for a gap that spans many slices.
+                    if let bytes @ 1.. = std::mem::take(&mut self.missing) {
+                        raw.extend(format!("\r\n{}\r\n", Gap { bytes, lines: 0 }.note()).bytes());
+                    }
+                    raw.extend_from_slice(bytes);
+                }
+            }
+            ControlFlow::Continue(())
+        });
+        let Some(renderer) = &mut self.renderer else { return raw };
+        self.framer.push(&raw, |whole| renderer.feed(whole));
+        renderer.commit_lines();
+        std::mem::take(renderer.sink()).into_bytes()
+    }
+
+    fn finish(mut self) -> Vec<u8> {
+        let Some(mut renderer) = self.renderer else { return Vec::new() };
+        renderer.feed(&self.framer.take_rest());
+        renderer.finish().into_bytes()
+    }
+}

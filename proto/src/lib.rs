@@ -1,0 +1,24 @@
+//! What `cleatd` and its clients agree on: where the socket is, how bytes are framed, and what
+//! the messages mean.
+//!
+//! A connection opens with the [`handshake`]. After it, each side sends frames ([`Codec`]):
+//! [`ToDaemon`] one way and [`ToClient`] the other.
+//!
+//! bincode writes no field names, so a released type never changes shape. Enums grow by
+//! appending variants and structs do not grow at all, which is why a result is a list of
+//! [`Field`]s. `tests/golden.rs` pins the bytes.
+
+mod codec;
+pub mod handshake;
+mod message;
+pub mod paths;
+mod report;
+mod values;
+
+pub use codec::{Codec, CodecError};
+pub use message::*;
+pub use report::*;
+pub use values::*;
+
+/// This release of cleat.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

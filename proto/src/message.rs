@@ -1,0 +1,234 @@
+//! The messages on a connection, and the requests that a client can make.
+
+use std::ffi::OsString;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CommandText, MaxChars, Report, SessionId, SessionName, Size, Target, Timeout};
+
+/// A random number that a client keeps for as long as it runs, across reconnections.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ClientId(pub u64);
+
+/// Who is behind a client.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// An agent, which holds a default shell and has read positions.
+    Agent,
+    /// A person or a script, through `cleatctl`.
+    Person,
+}
+
+/// What the daemon knows of a client, and what that client's new shells start with.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// Tells this client from others.
+    pub id: ClientId,
+    /// Who is behind it.
+    pub role: Role,
+    /// The absolute path of its project.
+    pub project: OsString,
+    /// Its working directory.
+    pub directory: OsString,
+    /// Its environment.
+    pub environment: Vec<(OsString, OsString)>,
+    /// Its file creation mask.
+    pub umask: u32,
+    /// The session that is its default, if it chose one.
+    pub pinned: Option<SessionName>,
+    /// The session that it runs in, if any.
+    pub inside: Option<SessionId>,
+}
+
+/// A message from a client.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ToDaemon {
+    /// The first message on a connection.
+    Hello(Identity),
+    /// Asks for something, and gets one [`ToClient::Reply`] unless it is cancelled.
+    Call {
+        /// Grows with each call of one client. A write is done once, however often it is sent.
+        sequence: u64,
+        /// What is asked.
+        request: Request,
+    },
+    /// Stops waiting for a call.
+    Cancel {
+        /// The call.
+        sequence: u64,
+    },
+    /// Something happened at an attached terminal.
+    Viewer {
+        /// The [`Action::Attach`] call.
+        sequence: u64,
+        /// What happened.
+        event: ViewerEvent,
+    },
+}
+
+/// Something that happened at an attached terminal.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ViewerEvent {
+    /// The person typed these bytes.
+    Typed(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// The window has a new size.
+    Resized(Size),
+}
+
+/// A message from the daemon.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ToClient {
+    /// Ends a call.
+    Reply {
+        /// The call.
+        sequence: u64,
+        /// Its result.
+        result: Result<Report, Refusal>,
+    },
+    /// Part of a streaming call's output.
+    Output {
+        /// The call.
+        sequence: u64,
+        /// The bytes to show.
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
+    /// Something that the person behind a streaming call should know now.
+    Notice {
+        /// The call.
+        sequence: u64,
+        /// One or two sentences.
+        text: String,
+    },
+}
+
+/// Why a call was not carried out, and what to do about it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{0}")]
+pub struct Refusal(pub String);
+
+/// What a client can ask for.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Request {
+    /// The shell that new sessions get, and the earlier sessions that this client could take up.
+    Welcome,
+    /// The daemon's pid, version, socket and session count.
+    Status,
+    /// Closes every session and ends the daemon.
+    Stop {
+        /// Also when commands are running.
+        force: bool,
+    },
+    /// Describes sessions.
+    List {
+        /// Those of every project.
+        all: bool,
+        /// How many past commands to give for each.
+        history: u32,
+    },
+    /// Does something with one session.
+    Session(Target, Action),
+}
+
+/// What a client can do with a session.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    /// Runs a command and waits for it.
+    Run(Run),
+    /// Gives the output that this client has not had yet.
+    ReadNew {
+        /// How long to wait for some.
+        timeout: Timeout,
+        /// The limit on the text.
+        max_chars: MaxChars,
+    },
+    /// Gives lines of a command's stored output.
+    ReadStored(Page),
+    /// Waits for the running command.
+    Wait(Wait),
+    /// Types at the terminal.
+    SendKeys(Keys),
+    /// Gives the screen.
+    ReadScreen,
+    /// Changes the terminal's size.
+    Resize(Size),
+    /// Reports the files that each command changes under a directory, or stops doing so.
+    Watch(Option<OsString>),
+    /// Climbs the recovery ladder.
+    Interrupt {
+        /// Also when Ctrl-C brings a working program to its own prompt.
+        force: bool,
+    },
+    /// Ends the session and its processes.
+    Close,
+    /// Streams the terminal until the call is cancelled or the session closes.
+    Attach(Option<Size>),
+    /// Runs a command and streams its output until it ends.
+    Stream {
+        /// The command.
+        command: CommandText,
+        /// When to climb the recovery ladder.
+        recover_after: Option<Timeout>,
+        /// How the output is sent.
+        style: Style,
+    },
+}
+
+/// How streamed output is sent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Style {
+    /// With its escape codes, for a terminal.
+    Terminal,
+    /// As text, for a pipe or a file.
+    Plain,
+}
+
+/// A command to run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    /// The command.
+    pub command: CommandText,
+    /// How to wait for it.
+    pub wait: Wait,
+    /// Whether the timeout starts the recovery ladder.
+    pub recover: bool,
+    /// Whether to give the output without any clean-up too.
+    pub exact: bool,
+}
+
+/// How to wait for a command.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wait {
+    /// The longest wait.
+    pub timeout: Timeout,
+    /// The limit on the text.
+    pub max_chars: MaxChars,
+}
+
+/// Which lines of stored output to give.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Page {
+    /// The command, or else the latest.
+    pub command_id: Option<u64>,
+    /// The first line, from 1. A negative number counts from the end.
+    pub from_line: Option<i64>,
+    /// The most lines to give.
+    pub lines: Option<u64>,
+    /// A regex that the lines must match.
+    pub grep: Option<String>,
+    /// The limit on the text.
+    pub max_chars: MaxChars,
+}
+
+/// Keys to type.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Keys {
+    /// The characters, sent as they are.
+    pub text: String,
+    /// Whether Enter follows.
+    pub enter: bool,
+    /// How long to wait for the program to take them.
+    pub timeout: Timeout,
+    /// Whether they are meant for a password prompt.
+    pub confirm_password_prompt: bool,
+}

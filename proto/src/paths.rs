@@ -1,0 +1,147 @@
+//! Where the state folder, the socket and the config file are.
+//!
+//! State is found from the home directory alone: MCP clients strip the XDG variables, and
+//! logging out removes the runtime directory.
+
+use std::fs::{self, DirBuilder};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::{env, io};
+
+use directories::{BaseDirs, ProjectDirs};
+
+/// Moves state, socket and config into one folder.
+pub const HOME_VARIABLE: &str = "CLEAT_HOME";
+
+/// Holds the id of the session that a process runs in.
+pub const INSIDE_VARIABLE: &str = "CLEAT_INSIDE";
+
+/// `sun_path` holds 104 bytes on macOS, the terminator included.
+const LONGEST_SOCKET_PATH: usize = 103;
+
+/// Why a folder cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum PathError {
+    /// Neither variable nor the user database gives a home.
+    #[error("cannot find your home directory: set HOME or {HOME_VARIABLE}")]
+    NoHome,
+    /// The folder cannot be made or examined.
+    #[error("cannot use {0}: {1}")]
+    Io(PathBuf, io::Error),
+    /// Someone else could reach or replace what is in the folder.
+    #[error("{0} is not private: {1}")]
+    NotPrivate(PathBuf, &'static str),
+}
+
+/// The places that one user's daemon uses on this host.
+#[derive(Debug, Clone)]
+pub struct Paths {
+    /// Holds everything that the daemon writes.
+    pub state: PathBuf,
+    /// The config file, which need not exist.
+    pub config: PathBuf,
+    /// The daemon's socket.
+    pub socket: PathBuf,
+    /// This host's name, as it appears in file names. A home may be shared between hosts.
+    pub host: String,
+}
+
+impl Paths {
+    /// Finds the places from this process's environment.
+    pub fn discover() -> Result<Self, PathError> {
+        if let Some(home) = env::var_os(HOME_VARIABLE).filter(|home| !home.is_empty()) {
+            let home =
+                std::path::absolute(&home).map_err(|error| PathError::Io(home.into(), error))?;
+            // Rebuilding drops a trailing slash, which would hide a symlink from the check.
+            let home: PathBuf = home.components().collect();
+            return Ok(Self::new(home.clone(), &home));
+        }
+        let base = BaseDirs::new().ok_or(PathError::NoHome)?;
+        let project = ProjectDirs::from("", "", "cleat").ok_or(PathError::NoHome)?;
+        Ok(Self::new(base.home_dir().join(".cleat"), project.config_dir()))
+    }
+
+    fn new(state: PathBuf, config_folder: &Path) -> Self {
+        let host = host_name();
+        let name = format!("{host}.sock");
+        let mut socket = state.join(&name);
+        if socket.as_os_str().len() > LONGEST_SOCKET_PATH {
+            let user = rustix::process::geteuid().as_raw();
+            socket = format!("/tmp/cleat-{user}-{:016x}/{name}", fingerprint(&state)).into();
+        }
+        Self { config: config_folder.join("config.toml"), state, socket, host }
+    }
+
+    /// The folder that holds the socket.
+    pub fn socket_folder(&self) -> &Path {
+        self.socket.parent().unwrap_or(&self.state)
+    }
+}
+
+/// The host's first label. The rest follows the network on a laptop.
+fn host_name() -> String {
+    let system = rustix::system::uname();
+    let name = system.nodename().to_string_lossy();
+    let label: String = name
+        .chars()
+        .take_while(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
+        .take(32)
+        .collect();
+    if label.is_empty() { "host".into() } else { label }
+}
+
+/// A hash of a path (FNV-1a) for use in file names. It is the same in every release.
+pub fn fingerprint(path: &Path) -> u64 {
+    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    path.as_os_str().as_bytes().iter().fold(0xcbf2_9ce4_8422_2325, step)
+}
+
+/// Creates `folder` if it is missing, and checks that only this user can enter it.
+pub fn make_private(folder: &Path) -> Result<(), PathError> {
+    let failed = |error| PathError::Io(folder.into(), error);
+    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed)?;
+    let metadata = fs::symlink_metadata(folder).map_err(failed)?;
+    let fault = if metadata.is_symlink() {
+        "it is a symbolic link; set CLEAT_HOME to the real folder"
+    } else if metadata.uid() != rustix::process::geteuid().as_raw() {
+        "it belongs to another user"
+    } else if metadata.mode() & 0o077 != 0 {
+        "other users have access to it; run chmod 700 on it"
+    } else {
+        return Ok(());
+    };
+    Err(PathError::NotPrivate(folder.into(), fault))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+
+    #[test]
+    fn a_long_state_path_moves_only_the_socket() {
+        let state = PathBuf::from(format!("/home/{}", "deep".repeat(40)));
+        let paths = Paths::new(state.clone(), &state);
+        assert!(paths.socket.starts_with("/tmp"));
+        assert!(paths.socket.as_os_str().len() <= LONGEST_SOCKET_PATH);
+        assert_eq!(paths.state, state);
+    }
+
+    #[test]
+    fn fingerprints_never_change() {
+        assert_eq!(fingerprint(Path::new("a")), 0xaf63_dc4c_8601_ec8c);
+    }
+
+    #[test]
+    fn open_and_linked_folders_are_refused() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (folder, link) = (scratch.path().join("state"), scratch.path().join("link"));
+        make_private(&folder).unwrap();
+        symlink(&folder, &link).unwrap();
+        assert!(make_private(&link).unwrap_err().to_string().contains("symbolic link"));
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o750)).unwrap();
+        assert!(make_private(&folder).unwrap_err().to_string().contains("chmod 700"));
+    }
+}

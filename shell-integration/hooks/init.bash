@@ -1,0 +1,317 @@
+# cleat's start-up file for bash. docs/shells.md describes the exchange with the daemon.
+#
+# The functions are defined before the user's files load, so their aliases and `set -a` do not
+# reach them. `builtin` gets past their functions. `2>/dev/null` keeps them out of `set -x`.
+#
+# State lives in one-element arrays, which bash never exports. `$name` is that element.
+# shellcheck shell=bash disable=SC2128,SC2178
+# Quoted dollars are expanded later, by a trap, a prompt or the typed line.
+# shellcheck disable=SC2016
+
+__cleat_channel=("$CLEAT_CHANNEL")
+__cleat_runner=("${BASH_SOURCE[0]%/*}/run.bash")
+__cleat_secret=("")
+__cleat_text=("")    # the agent's command
+__cleat_status=(0)   # the status of the latest command
+__cleat_open=("")    # set from the prompt until the end mark
+__cleat_typing=("")  # set from the prompt until the agent's key
+__cleat_options=("") # `$-` and pipefail, as they were before the agent's command
+__cleat_hooked=("")  # set while PROMPT_COMMAND calls the hooks
+__cleat_own_error_trap=("")
+__cleat_next_entry=("")
+__cleat_exports=("")
+__cleat_version=($((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1])))
+if [[ -n ${CLEAT_BASH_3-} ]]; then
+    __cleat_version=302
+fi
+__cleat_login=("${CLEAT_LOGIN-}")
+unset CLEAT_CHANNEL CLEAT_LOGIN
+
+{
+    IFS= read -r __cleat_secret
+    IFS= read -r -d '' __cleat_exports
+} <"$__cleat_channel.reply"
+
+__cleat_return() {
+    builtin return "$1"
+}
+
+# Sends mark $1 with fields $2 and free text $3. /dev/tty works after `exec >file`.
+__cleat_mark() {
+    builtin local text=${3-}
+    if [[ $text == *[%[:cntrl:]]* ]]; then
+        text=${text//\%/%25}
+        text=${text//$'\a'/%07}
+        text=${text//$'\n'/%0A}
+        text=${text//$'\e'/%1B}
+    fi
+    builtin printf '\033]133;%s;cleat=%s;%s%s\007' "$1" "$__cleat_secret" "$2" "$text" >|/dev/tty
+}
+
+__cleat_pagers_off() {
+    if [[ ${PAGER-}${GIT_PAGER-}${MANPAGER-} != catcatcat ]]; then
+        builtin export @PAGERS@ 2>/dev/null || builtin :
+    fi
+}
+
+# Takes the command from the daemon and sends the start mark. Returns the status before it.
+__cleat_begin() {
+    __cleat_options=$-
+    builtin set +x
+    if [[ :$SHELLOPTS: == *:pipefail:* ]]; then
+        __cleat_options+=' |'
+    fi
+    {
+        IFS= builtin read -r __cleat_status
+        IFS= builtin read -r -d '' __cleat_text
+    } <"$__cleat_channel.command"
+    __cleat_pagers_off
+
+    # `eval` flattens PIPESTATUS, so the end hook goes inside the text. That is only safe when
+    # the text is complete. A syntax error leaves the parser confused until the next `eval`.
+    if __cleat_parses; then
+        __cleat_text+=$'\n\n{ __cleat_end "$?" "${PIPESTATUS[@]}"; } 2>/dev/null'
+    else
+        builtin eval :
+    fi
+    if [[ $__cleat_options == *x* ]]; then
+        __cleat_text="{ \\builtin set -x; __cleat_return $__cleat_status && \\builtin :; } 2>/dev/null; $__cleat_text"
+    fi
+    # Lets the error trap see failures inside functions. It would do the same to the user's.
+    if [[ -z $__cleat_own_error_trap ]]; then
+        builtin set -E
+    fi
+    __cleat_open=yes
+    __cleat_mark C ''
+    builtin return "$__cleat_status"
+}
+
+# bash parses a whole line before it runs any of it, and the first thing that it runs returns.
+__cleat_parses() {
+    builtin eval "\\builtin return 0; { :"$'\n'"$__cleat_text"$'\n}'
+}
+
+# Sends the end mark for status $1 and pipeline statuses $2..., then waits until the daemon has
+# thrown away input that the command left unread.
+__cleat_end() {
+    if [[ -z $__cleat_open ]]; then
+        builtin return 0
+    fi
+    builtin set +ex
+    builtin local IFS=' ' jobs='' released option
+    __cleat_open=
+    __cleat_status=$1
+    __cleat_text=
+    if builtin kill -0 %%; then
+        jobs=jobs
+    fi
+    __cleat_mark D "$1;${*:2};$jobs;" "${PWD-}"
+    __cleat_report_exports
+    # shellcheck disable=SC2034
+    builtin read -r released <"$__cleat_channel.reply"
+
+    if [[ -n $__cleat_options ]]; then
+        if [[ $__cleat_options == *'|' ]]; then
+            builtin set -o pipefail
+        else
+            builtin set +o pipefail
+        fi
+        for option in u E x; do
+            if [[ $__cleat_options == *$option* ]]; then
+                builtin set "-$option"
+            else
+                builtin set "+$option"
+            fi
+        done
+        __cleat_options=
+    fi
+} 2>/dev/null
+
+__cleat_report_exports() {
+    {
+        builtin export -p
+        builtin printf '\0'
+    } >|"$__cleat_channel.exports"
+}
+
+# Ends the typed line, and gives the command's status to the user's prompt hooks.
+__cleat_finish() {
+    __cleat_end "$?"
+    __cleat_install
+    if [[ -z $__cleat_hooked ]]; then
+        __cleat_prompt
+    fi
+    builtin return "$__cleat_status"
+} 2>/dev/null
+
+# The error trap. Under `set -e` it succeeds, so that the trap returns from each function in
+# turn and then from run.bash, where bash would have exited.
+__cleat_must_unwind() {
+    if [[ $- != *e* || $BASH_SUBSHELL != 0 || ${BASHPID-$$} != "$$" ]]; then
+        builtin return 1
+    fi
+    if ((${#BASH_SOURCE[@]} == 1)); then
+        builtin set +e
+        builtin return 1
+    fi
+}
+
+# The first prompt hook. It ends a command that was typed, or that Ctrl-C cut short.
+__cleat_first() {
+    builtin local status=$?
+    __cleat_end "$status"
+    builtin return "$status"
+} 2>/dev/null
+
+# The last prompt hook.
+__cleat_prompt() {
+    builtin set +e
+    __cleat_install
+    __cleat_open=yes
+    __cleat_typing=$__cleat_hooked
+    __cleat_next_entry=${HISTCMD-}
+    __cleat_mark A '' "${PWD-}"
+} 2>/dev/null
+
+# Sends the start mark of a typed command, from PS0. History holds the only copy of the text.
+# If it did not grow, its last entry may be an older command, and the mark says so.
+__cleat_announce() {
+    builtin local entry freshness=old
+    entry=$(HISTTIMEFORMAT='' builtin history 1)
+    if [[ $entry =~ ^\ *([0-9]+).\ (.*) ]]; then
+        entry=${BASH_REMATCH[2]}
+        if [[ ${BASH_REMATCH[1]} == "$__cleat_next_entry" ]]; then
+            freshness=new
+        fi
+    fi
+    __cleat_mark T "$freshness;" "$entry"
+} 2>/dev/null
+
+# Succeeds if variable $1 can be assigned. Assigning a read-only one would abort the hook.
+__cleat_writable() {
+    builtin local "$1"
+}
+
+# Puts back whatever a start-up file or a command has overwritten.
+__cleat_install() {
+    builtin local first='__cleat_first && \builtin :'
+    if __cleat_writable PROMPT_COMMAND; then
+        __cleat_hooked=yes
+        if [[ ${PROMPT_COMMAND-} != "$first"* ]]; then
+            PROMPT_COMMAND=${PROMPT_COMMAND-}
+            PROMPT_COMMAND=$first$'\n'${PROMPT_COMMAND//"$first"/:}
+        fi
+        if ((__cleat_version >= 501)); then
+            # This element outlives `PROMPT_COMMAND=text`, which sets only the first.
+            PROMPT_COMMAND[999]=__cleat_prompt
+        elif [[ $PROMPT_COMMAND != *$'\n__cleat_prompt' ]]; then
+            PROMPT_COMMAND=${PROMPT_COMMAND//__cleat_prompt/:}$'\n__cleat_prompt'
+            # A nested shell has no such functions.
+            builtin export -n PROMPT_COMMAND
+        fi
+    else
+        __cleat_hooked=
+    fi
+    if ((__cleat_version >= 404)) && [[ ${PS0-} != *__cleat_announce* ]]; then
+        if builtin shopt -q promptvars && __cleat_writable PS0; then
+            PS0=${PS0-}'${__cleat_typing:+$(__cleat_announce)}'
+        fi
+    fi
+    if [[ ${HISTIGNORE-} != *__cleat_runner* ]] && __cleat_writable HISTIGNORE; then
+        HISTIGNORE=${HISTIGNORE:+$HISTIGNORE:}'*"$__cleat_runner"*'
+    fi
+    if [[ :$SHELLOPTS: != *:emacs:* && :$SHELLOPTS: != *:vi:* ]]; then
+        builtin set -o emacs
+    fi
+} 2>/dev/null
+
+__cleat_load() {
+    __cleat_typing=
+    READLINE_LINE='@LINE@'
+} 2>/dev/null
+
+__cleat_bind_key() {
+    builtin local map line='@MACRO@'
+    for map in emacs vi-insert vi-command; do
+        builtin bind -m "$map" '"\e[24;70~": accept-line'
+        if ((__cleat_version >= 400)); then
+            builtin bind -m "$map" -x '"\e[24;71~": __cleat_load'
+            builtin bind -m "$map" '"\e[24;8~": "\e[24;71~\e[24;70~"'
+        else
+            # bash 3 has no READLINE_LINE, so a macro clears the line and types the new one.
+            builtin bind -m "$map" '"\e[24;71~": kill-whole-line'
+            builtin bind -m "$map" '"\e[24;8~": "\e[24;71~'"$line"'\e[24;70~"'
+        fi
+    done
+    if ((__cleat_version < 400)); then
+        builtin bind -m vi-command '"\e[24;72~": vi-insertion-mode'
+        builtin bind -m vi-command '"\e[24;8~": "\e[24;72~\e[24;8~"'
+    fi
+} 2>/dev/null
+
+# Sets __cleat_text to the user's trap for condition $1. The command file is free until the
+# first prompt, and using it saves a fork.
+__cleat_read_trap() {
+    builtin trap -p "$1" >|"$__cleat_channel.command"
+    IFS= builtin read -r -d '' __cleat_text <"$__cleat_channel.command"
+    builtin eval "builtin set -- $__cleat_text"
+    __cleat_text=${3-}
+}
+
+# Makes way for the exported variables that the previous shell reported.
+__cleat_drop_exports() {
+    builtin local name
+    for name in $(builtin compgen -e); do
+        if [[ $name != PWD ]]; then
+            builtin unset "$name"
+        fi
+    done
+} 2>/dev/null
+
+__cleat_bind_key
+# If Ctrl-C stops the user's files, nothing below runs, and the prompt must still be marked.
+__cleat_install
+
+if [[ -n $__cleat_login ]]; then
+    for __cleat_file in /etc/profile ~/.bash_profile ~/.bash_login ~/.profile; do
+        if [[ -r $__cleat_file ]]; then
+            # shellcheck source=/dev/null
+            builtin . "$__cleat_file" || builtin :
+            [[ $__cleat_file == /etc/profile ]] || builtin break
+        fi
+    done
+    \builtin unset __cleat_file
+elif [[ -r ~/.bashrc ]]; then
+    # shellcheck source=/dev/null
+    builtin . ~/.bashrc || builtin :
+fi
+
+# bash parses this after the user's aliases exist. A backslash gets past them.
+# shellcheck disable=SC1001,SC2064
+{
+    \builtin set +e
+    if [[ -n $__cleat_exports ]]; then
+        __cleat_drop_exports
+        __cleat_text=$PWD
+        \builtin eval "$__cleat_exports"
+        PWD=$__cleat_text
+        __cleat_exports=
+    fi
+
+    __cleat_read_trap ERR
+    __cleat_own_error_trap=$__cleat_text
+    \builtin trap -- '{ __cleat_status=$?; __cleat_return "$__cleat_status" && \builtin :; } 2>/dev/null
+'"$__cleat_text"'
+{ __cleat_must_unwind && \builtin return "$__cleat_status"; } 2>/dev/null' ERR
+
+    __cleat_read_trap EXIT
+    \builtin trap -- '{ __cleat_status=$?; __cleat_report_exports; __cleat_return "$__cleat_status" && \builtin :; } 2>/dev/null
+'"$__cleat_text" EXIT
+
+    __cleat_install
+    __cleat_bind_key
+    __cleat_pagers_off
+    if [[ -z $__cleat_hooked ]]; then
+        __cleat_prompt
+    fi
+} 2>/dev/null

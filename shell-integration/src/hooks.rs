@@ -1,0 +1,38 @@
+//! The hook scripts, with the values that they share with the daemon filled in.
+
+use crate::Shell;
+
+/// The settings that turn pagers off. A pager would hold the terminal and hide the output.
+pub const PAGERS: [(&str, &str); 9] = [
+    ("PAGER", "cat"),
+    ("GIT_PAGER", "cat"),
+    ("MANPAGER", "cat"),
+    ("AWS_PAGER", "cat"),
+    ("BAT_PAGER", "cat"),
+    ("DELTA_PAGER", "cat"),
+    ("GH_PAGER", "cat"),
+    ("PSQL_PAGER", "cat"),
+    ("SYSTEMD_PAGER", "cat"),
+];
+
+pub(crate) const BASH_FILE: &str = "init.bash";
+pub(crate) const FISH_FILE: &str = "init.fish";
+
+/// The name and text of each file that belongs in the hooks folder.
+pub fn hook_files() -> [(&'static str, String); 4] {
+    [
+        (BASH_FILE, fill(include_str!("../hooks/init.bash"), Shell::Bash)),
+        ("run.bash", include_str!("../hooks/run.bash").into()),
+        (".zshenv", fill(include_str!("../hooks/init.zsh"), Shell::Zsh)),
+        (FISH_FILE, fill(include_str!("../hooks/init.fish"), Shell::Fish)),
+    ]
+}
+
+fn fill(script: &str, shell: Shell) -> String {
+    let pagers = PAGERS.map(|(name, value)| format!("{name}={value}")).join(" ");
+    let readline_macro = shell.run_line().replace('\\', r"\\").replace('"', r#"\""#);
+    script
+        .replace("@PAGERS@", &pagers)
+        .replace("@LINE@", shell.run_line())
+        .replace("@MACRO@", &readline_macro)
+}

@@ -1,0 +1,37 @@
+//! `cleatctl daemon`
+
+use cleat_proto::Request;
+
+use crate::client::{Client, Error};
+
+/// Start or stop the daemon
+#[derive(clap::Subcommand)]
+pub enum Daemon {
+    /// Start the daemon, unless it runs already. Other commands do this when they need it
+    Start,
+    /// Close every session and stop the daemon
+    Stop {
+        /// Also when commands are running
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+impl Daemon {
+    pub async fn run(self, client: &Client) -> Result<(), Error> {
+        match self {
+            Self::Start => client.call(Request::Status).await.map(drop),
+            Self::Stop { force } => {
+                match client.connect_only().await {
+                    Err(Error::NotRunning) => return Ok(()),
+                    connected => connected?,
+                }
+                match client.call(Request::Stop { force }).await {
+                    Ok(_) | Err(Error::Lost) => client.disconnected().await,
+                    Err(error) => return Err(error),
+                }
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! `cleatctl`: the command line. Each subcommand has a module, which also holds its help.
+
+mod attach;
+mod daemon;
+mod interrupt;
+mod kill;
+mod list;
+mod print;
+mod run;
+mod status;
+mod terminal;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use cleat_proto::Role;
+
+use crate::client::{self, Client};
+
+/// List, watch and control cleat's terminals.
+#[derive(Parser)]
+#[command(name = "cleatctl", version)]
+struct Arguments {
+    /// The project whose sessions to use [default: the git work tree, or else this directory]
+    #[arg(long, global = true, value_name = "DIR")]
+    project: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(run::Run),
+    List(list::List),
+    Attach(attach::Attach),
+    Interrupt(interrupt::Interrupt),
+    Kill(kill::Kill),
+    Status(status::Status),
+    #[command(subcommand)]
+    Daemon(daemon::Daemon),
+}
+
+/// Runs the subcommand that the arguments name.
+pub fn main() -> ExitCode {
+    let error = match crate::block_on(dispatch(Arguments::parse())) {
+        Ok(status) => return status,
+        Err(error) => error,
+    };
+    if error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        // The reader has had enough, as with `| head`.
+        return ExitCode::from(141);
+    }
+    print::note(&format!("{error:#}"));
+    ExitCode::from(if matches!(error.downcast_ref(), Some(client::Error::NotRunning)) {
+        3
+    } else {
+        1
+    })
+}
+
+async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let client = Client::new(Role::Person, arguments.project.as_deref(), None)?;
+    match arguments.command {
+        Command::Run(command) => return command.run(&client).await,
+        Command::Attach(command) => return command.run(&client).await,
+        Command::List(command) => command.run(&client).await?,
+        Command::Interrupt(command) => command.run(&client).await?,
+        Command::Kill(command) => command.run(&client).await?,
+        Command::Status(command) => command.run(&client).await?,
+        Command::Daemon(command) => command.run(&client).await?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,74 @@
+//! Prints for people and for scripts. Text from sessions never reaches a terminal as escape codes.
+
+use std::io::{self, Write};
+
+use cleat_proto::{Report, field};
+use unicode_width::UnicodeWidthStr;
+
+use crate::json;
+
+/// The choice between a person's format and a script's.
+#[derive(clap::Args)]
+pub struct Format {
+    /// Print JSON, with the field names of the MCP tools
+    #[arg(long)]
+    json: bool,
+}
+
+impl Format {
+    /// Prints `report` as JSON, or else the text that `describe` makes of it, and its notices.
+    pub fn print(
+        &self,
+        report: Report,
+        describe: impl FnOnce(&Report) -> String,
+    ) -> io::Result<()> {
+        if self.json {
+            return writeln!(io::stdout(), "{}", json::from_report(report));
+        }
+        write!(io::stdout(), "{}", describe(&report))?;
+        notices(&report);
+        Ok(())
+    }
+}
+
+/// `text` on one line, with its control characters spelled out.
+pub fn plain(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
+        .collect()
+}
+
+/// Prints a message on stderr.
+pub fn note(message: &str) {
+    let lines: Vec<_> = message.lines().map(plain).collect();
+    let _ = writeln!(io::stderr(), "cleatctl: {}", lines.join("\n"));
+}
+
+/// Prints a report's notices on stderr.
+pub fn notices(report: &Report) {
+    field!(report, Notices).into_iter().flatten().for_each(|notice| note(notice));
+}
+
+/// A field's value as text, or nothing.
+pub fn cell(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+/// Rows in aligned columns.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let rows: Vec<Vec<_>> =
+        rows.into_iter().map(|row| row.iter().map(|cell| plain(cell)).collect()).collect();
+    let columns = rows.iter().map(Vec::len).max().unwrap_or(0);
+    let width = |column| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell: &String| cell.width()).max()
+    };
+    let widths: Vec<_> = (0..columns).filter_map(width).collect();
+    let line = |row: &Vec<String>| {
+        let padded = row
+            .iter()
+            .zip(&widths)
+            .map(|(cell, width)| cell.clone() + &" ".repeat(width + 2 - cell.width()));
+        padded.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}

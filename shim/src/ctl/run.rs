@@ -1,0 +1,90 @@
+//! `cleatctl run`
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::anyhow;
+use cleat_proto::{Action, Request, Style, Target, Timeout, field};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::print;
+use crate::client::{Client, Event};
+
+/// The status of a command that ran out of time, as with `timeout`.
+const TIMED_OUT: u8 = 124;
+const INTERRUPTED: u8 = 130;
+
+/// Run a command in a persistent shell, and exit with its status
+#[derive(clap::Args)]
+pub struct Run {
+    /// The session, which is created if need be
+    #[arg(short, long, value_name = "NAME", default_value = "cli")]
+    session: Target,
+    /// Stop the command after this many seconds, and exit 124
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<Timeout>,
+    /// One argument is shell text. Several are a program and its arguments, taken as they are
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+/// Quotes a word for bash, zsh and fish alike. fish also reads backslashes inside single quotes.
+fn quote(word: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:,+".contains(c);
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into();
+    }
+    let escape = |c| if matches!(c, '\'' | '\\') { format!("'\\{c}'") } else { c.into() };
+    format!("'{}'", word.chars().map(escape).collect::<String>())
+}
+
+impl Run {
+    pub async fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
+        let text = match &self.command[..] {
+            [text] => text.clone(),
+            words => words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "),
+        };
+        let command = text.try_into().map_err(|invalid| anyhow!("the command {invalid}"))?;
+        let style = if io::stdout().is_terminal() { Style::Terminal } else { Style::Plain };
+        let action = Action::Stream { command, recover_after: self.timeout, style };
+
+        let mut ctrl_c = signal(SignalKind::interrupt())?;
+        let mut call = client.begin(Request::Session(self.session.clone(), action)).await?;
+        let interrupt = |force| {
+            client.begin(Request::Session(self.session.clone(), Action::Interrupt { force }))
+        };
+        let (mut started, mut interruption, mut unwritable) = (false, None, None);
+        let report = loop {
+            tokio::select! {
+                event = call.next() => match event? {
+                    Event::Reply(report) => break report,
+                    Event::Notice(notice) => print::note(&notice),
+                    Event::Output(bytes) => {
+                        started = true;
+                        let mut stdout = io::stdout();
+                        if unwritable.is_none() && let Err(error) = stdout.write_all(&bytes).and_then(|()| stdout.flush()) {
+                            // As in a pipeline, the command ends when its reader does.
+                            unwritable = Some(error);
+                            interruption = Some(interrupt(true).await?);
+                        }
+                    }
+                },
+                _ = ctrl_c.recv() => {
+                    if !started {
+                        // What runs in the session now is somebody else's.
+                        return Ok(INTERRUPTED.into());
+                    }
+                    interruption = Some(interrupt(interruption.is_some()).await?);
+                }
+            }
+        };
+        if let Some(error) = unwritable {
+            return Err(error.into());
+        }
+        print::notices(&report);
+        if self.timeout.is_some() && interruption.is_none() && field!(report, Recovered).is_some() {
+            return Ok(TIMED_OUT.into());
+        }
+        Ok((field!(report, ExitCode).copied().flatten().unwrap_or(1) as u8).into())
+    }
+}

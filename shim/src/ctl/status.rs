@@ -1,0 +1,27 @@
+//! `cleatctl status`
+
+use cleat_proto::{Request, field};
+
+use super::print::{Format, cell, table};
+use crate::client::Client;
+
+/// Describe the daemon. Exits 3 if none runs, and starts none
+#[derive(clap::Args)]
+pub struct Status {
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Status {
+    pub async fn run(self, client: &Client) -> anyhow::Result<()> {
+        client.connect_only().await?;
+        Ok(self.format.print(client.call(Request::Status).await?, |report| {
+            table([
+                vec!["pid".into(), cell(field!(report, Pid).and_then(Option::as_ref))],
+                vec!["version".into(), cell(field!(report, Version))],
+                vec!["socket".into(), cell(field!(report, Socket))],
+                vec!["sessions".into(), cell(field!(report, SessionCount))],
+            ])
+        })?)
+    }
+}

@@ -1,0 +1,20 @@
+//! The thin clients of `cleatd`. All session behaviour lives in the daemon, so they cannot drift
+//! apart.
+//!
+//! - [`client`] connects, starts the daemon if need be, and makes calls.
+//! - [`mcp`] is `cleat-mcp`, for agents.
+//! - [`ctl`] is `cleatctl`, for people and scripts.
+
+pub mod client;
+pub mod ctl;
+mod json;
+pub mod mcp;
+
+/// Runs `work` on this thread. A read of stdin cannot be cancelled, so nothing is waited for
+/// afterwards.
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    runtime.shutdown_background();
+    outcome
+}

@@ -1,0 +1,62 @@
+//! What a model is told before its first call.
+
+use cleat_proto::{Field, Report, field};
+
+/// Clients cut instructions at about 4,000 characters.
+const SESSIONS_ROOM: usize = 2000;
+
+const GUIDE: &str = "\
+run_command takes any script text. The directory, variables and background jobs last between calls, and outlive you.
+Every result has a state:
+- idle: ready for a command.
+- running: not finished, and not stopped by the timeout. Call wait_for, or interrupt to stop it.
+- awaiting-input, possibly-awaiting-input: answer with send_keys, or wait_for if it is still working.
+- password: ask the person to type it with `cleatctl attach`. Never guess.
+- tui: a full-screen program is open. Use send_keys and read_screen.
+A session runs one command at a time. Give a server, a watcher or a subagent its own by passing a new `session` name. \
+Subagents share your default shell unless they do.
+Cut output is stored: read_output pages and greps it, so do not run a command again to see more. Read `notices`.";
+
+/// The server's `instructions`.
+pub fn text(welcome: &Report) -> String {
+    let shell = field!(welcome, Shell).map_or("shell", String::as_str);
+    let opening = format!("cleat gives you real terminals, each with a persistent {shell}.");
+    [opening, GUIDE.into()]
+        .into_iter()
+        .chain(earlier_sessions(welcome))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+/// Names the sessions that were there before this server started, its own default first.
+pub fn earlier_sessions(welcome: &Report) -> Option<String> {
+    let mut sessions: Vec<_> = field!(welcome, Sessions)?.iter().collect();
+    sessions.sort_by_key(|session| !is_default(session));
+    let mut listed = Vec::new();
+    let mut room = SESSIONS_ROOM;
+    for line in sessions.iter().filter_map(|session| describe(session)) {
+        let Some(left) = room.checked_sub(line.len()) else { break };
+        room = left;
+        listed.push(line);
+    }
+    if listed.len() < sessions.len() {
+        listed.push(format!("{} more in list_sessions", sessions.len() - listed.len()));
+    }
+    (!listed.is_empty()).then(|| format!("Earlier sessions are still open: {}.", listed.join("; ")))
+}
+
+fn is_default(session: &Report) -> bool {
+    session.0.contains(&Field::YourDefault)
+}
+
+fn describe(session: &Report) -> Option<String> {
+    let role = if is_default(session) { " (resumed as your default)" } else { "" };
+    let command =
+        field!(session, Command).map_or(String::new(), |command| format!(": `{command}`"));
+    let directory = field!(session, Cwd)?.replace(char::is_control, " ");
+    Some(format!(
+        "{}{role} in {directory}, {}{command}",
+        field!(session, Session)?,
+        field!(session, State)?
+    ))
+}

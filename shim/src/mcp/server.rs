@@ -1,0 +1,106 @@
+//! The handler that rmcp calls.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use cleat_proto::{Report, Request};
+use futures_util::FutureExt;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    JsonObject, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+    ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+
+use super::instructions;
+use super::tools::{TOOLS, Tool};
+use crate::client::Client;
+use crate::json;
+
+/// How often a waiting call reports progress, which keeps clients from giving up on it.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+
+pub struct Server {
+    client: Client,
+    instructions: String,
+    /// What the first result says about earlier sessions. Not every client shows instructions.
+    first_notice: Mutex<Option<String>>,
+}
+
+impl Server {
+    pub async fn new(client: Client) -> Self {
+        // If the daemon cannot be reached, each call says why, which a failed start-up would not.
+        let welcome = client.call(Request::Welcome).await.unwrap_or_default();
+        let first_notice = instructions::earlier_sessions(&welcome).into();
+        Self { client, instructions: instructions::text(&welcome), first_notice }
+    }
+
+    async fn call(&self, tool: &Tool, arguments: JsonObject) -> Result<Report, String> {
+        let mut report =
+            self.client.call(tool.request(arguments)?).await.map_err(|error| error.to_string())?;
+        report.add_notices(self.first_notice.lock().unwrap_or_else(PoisonError::into_inner).take());
+        Ok(report)
+    }
+}
+
+/// Reports progress for ever, if the client asked for it.
+async fn report_progress(context: &RequestContext<RoleServer>) -> std::convert::Infallible {
+    if let Some(token) = context.meta.get_progress_token() {
+        for round in 1.. {
+            tokio::time::sleep(PROGRESS_INTERVAL).await;
+            let seconds = (PROGRESS_INTERVAL * round).as_secs_f64();
+            let progress = ProgressNotificationParam::new(token.clone(), seconds)
+                .with_message(format!("waited {seconds} s"));
+            let _ = context.peer.notify_progress(progress).await;
+        }
+    }
+    std::future::pending().await
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("cleat", cleat_proto::VERSION))
+            .with_instructions(&self.instructions)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(Tool::describe).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Some(tool) = TOOLS.iter().find(|tool| tool.name == request.name) else {
+            let names = TOOLS.iter().map(|tool| tool.name).collect::<Vec<_>>().join(", ");
+            return Err(ErrorData::invalid_params(
+                format!("There is no tool {}. The tools: {names}.", request.name),
+                None,
+            ));
+        };
+        // rmcp neither stops a cancelled handler nor replies for one that panics.
+        let call =
+            AssertUnwindSafe(self.call(tool, request.arguments.unwrap_or_default())).catch_unwind();
+        let outcome = tokio::select! {
+            biased;
+            () = context.ct.cancelled() => Err("The call was cancelled.".into()),
+            outcome = call => outcome.unwrap_or_else(|_| Err("cleat-mcp hit an internal fault.".into())),
+            never = report_progress(&context) => match never {},
+        };
+        Ok(match outcome {
+            Ok(report) => CallToolResult::success(vec![ContentBlock::text(
+                json::from_report(report).to_string(),
+            )]),
+            Err(reason) => CallToolResult::error(vec![ContentBlock::text(reason)]),
+        }
+        .into())
+    }
+}

@@ -1,0 +1,5 @@
+//! The daemon that holds the shells.
+
+fn main() -> std::process::ExitCode {
+    cleat_daemon::main()
+}
