@@ -4,7 +4,7 @@
 # reach them. `builtin` gets past their functions. `2>/dev/null` keeps them out of `set -x`.
 #
 # State lives in one-element arrays, which bash never exports. `$name` is that element.
-# shellcheck shell=bash disable=SC2128,SC2178
+# shellcheck shell=bash disable=SC2128,SC2178,SC2179
 # Quoted dollars are expanded later, by a trap, a prompt or the typed line.
 # shellcheck disable=SC2016
 
@@ -38,7 +38,7 @@ __cleat_return() {
 
 # Sends mark $1 with fields $2 and free text $3. /dev/tty works after `exec >file`.
 __cleat_mark() {
-    builtin local text=${3-}
+    builtin local text="${3-}"
     if [[ $text == *[%[:cntrl:]]* ]]; then
         text=${text//\%/%25}
         text=${text//$'\a'/%07}
@@ -103,7 +103,7 @@ __cleat_end() {
     __cleat_status=$1
     __cleat_text=
     if builtin kill -0 %%; then
-        jobs=jobs
+        jobs=yes
     fi
     __cleat_mark D "$1;${*:2};$jobs;" "${PWD-}"
     __cleat_report_exports
@@ -116,7 +116,7 @@ __cleat_end() {
         else
             builtin set +o pipefail
         fi
-        for option in u E x; do
+        for option in u E v x; do
             if [[ $__cleat_options == *$option* ]]; then
                 builtin set "-$option"
             else
@@ -127,16 +127,25 @@ __cleat_end() {
     fi
 } 2>/dev/null
 
+# The test keeps the variables from landing in a new file, once the daemon has removed the pipe.
 __cleat_report_exports() {
-    {
-        builtin export -p
-        builtin printf '\0'
-    } >|"$__cleat_channel.exports"
+    if [[ -p $__cleat_channel.exports ]]; then
+        {
+            builtin export -p
+            builtin printf '\0'
+        } >|"$__cleat_channel.exports"
+    fi
+}
+
+# The mark fails if the daemon has gone, and then nobody would read the pipe.
+__cleat_exiting() {
+    __cleat_mark X '' "${PWD-}" && __cleat_report_exports
 }
 
 # Ends the typed line, and gives the command's status to the user's prompt hooks.
 __cleat_finish() {
     __cleat_end "$?"
+    builtin eval : # in case of a syntax error, as in __cleat_begin
     __cleat_install
     if [[ -z $__cleat_hooked ]]; then
         __cleat_prompt
@@ -158,7 +167,7 @@ __cleat_must_unwind() {
 
 # The first prompt hook. It ends a command that was typed, or that Ctrl-C cut short.
 __cleat_first() {
-    builtin local status=$?
+    builtin local status="$?"
     __cleat_end "$status"
     builtin return "$status"
 } 2>/dev/null
@@ -249,13 +258,17 @@ __cleat_bind_key() {
     fi
 } 2>/dev/null
 
-# Sets __cleat_text to the user's trap for condition $1. The command file is free until the
-# first prompt, and using it saves a fork.
+# Sets __cleat_text to the action of the trap that has been printed to the command file. That
+# file is free until the first prompt, and using it saves a fork.
 __cleat_read_trap() {
-    builtin trap -p "$1" >|"$__cleat_channel.command"
+    builtin local -a words
     IFS= builtin read -r -d '' __cleat_text <"$__cleat_channel.command"
-    builtin eval "builtin set -- $__cleat_text"
-    __cleat_text=${3-}
+    builtin eval "words=($__cleat_text)"
+    __cleat_text=${words[2]-}
+    # In POSIX mode a dash stands for no trap.
+    if [[ $__cleat_text == - ]]; then
+        __cleat_text=
+    fi
 }
 
 # Makes way for the exported variables that the previous shell reported.
@@ -298,14 +311,17 @@ fi
         __cleat_exports=
     fi
 
-    __cleat_read_trap ERR
+    # A function would not see the error trap.
+    \builtin trap -p ERR >|"$__cleat_channel.command"
+    __cleat_read_trap
     __cleat_own_error_trap=$__cleat_text
     \builtin trap -- '{ __cleat_status=$?; __cleat_return "$__cleat_status" && \builtin :; } 2>/dev/null
 '"$__cleat_text"'
 { __cleat_must_unwind && \builtin return "$__cleat_status"; } 2>/dev/null' ERR
 
-    __cleat_read_trap EXIT
-    \builtin trap -- '{ __cleat_status=$?; __cleat_report_exports; __cleat_return "$__cleat_status" && \builtin :; } 2>/dev/null
+    \builtin trap -p EXIT >|"$__cleat_channel.command"
+    __cleat_read_trap
+    \builtin trap -- '{ __cleat_status=$?; __cleat_exiting || \builtin :; __cleat_return "$__cleat_status" && \builtin :; } 2>/dev/null
 '"$__cleat_text" EXIT
 
     __cleat_install

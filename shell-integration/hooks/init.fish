@@ -32,21 +32,34 @@ function __cleat_load
     # `eval` flattens $pipestatus, so the end hook goes inside the text. That is only safe when
     # the text is complete.
     if string match -q -- '*|*' "$__cleat_text"
-        commandline --replace -- "$__cleat_text"
-        if commandline --is-valid
+        builtin commandline --replace -- "$__cleat_text"
+        if builtin commandline --is-valid
             set __cleat_text "$__cleat_text"\n\n'__cleat_end $status $pipestatus'
         end
     end
-    commandline --replace -- '@LINE@'
-    commandline -f execute
+    builtin commandline --replace -- '@LINE@'
+    builtin commandline -f execute
 end
 
 # Sends the start mark. Returns the status before the command.
 function __cleat_begin
-    set -g __cleat_open yes
+    __cleat_open agent
     __cleat_pagers_off
     __cleat_mark C
     return $__cleat_status
+end
+
+function __cleat_open -a giver
+    set -g __cleat_open $giver
+    set -g __cleat_stopped (__cleat_count_stopped)
+end
+
+function __cleat_count_stopped
+    if builtin jobs --query
+        builtin jobs | string match -- '*'\t'stopped'\t'*' | builtin count
+    else
+        builtin echo 0
+    end
 end
 
 # Sends the end mark for a status and its pipeline's, then waits until the daemon has thrown
@@ -56,15 +69,30 @@ function __cleat_end -a result
         set -e __cleat_open
         set -g __cleat_status $result
         set -l jobs
-        jobs --query; and set jobs jobs
-        __cleat_mark D "$result;$argv[2..];$jobs;" $PWD
+        if builtin jobs --query
+            set jobs jobs
+            # fish leaves the status as it was when Ctrl-Z stops a command.
+            if test (__cleat_count_stopped) -gt $__cleat_stopped
+                set __cleat_status 148
+            end
+        end
+        __cleat_mark D "$__cleat_status;$argv[2..];$jobs;" $PWD
         __cleat_report_exports
         read -l released <$__cleat_channel.reply
     end
     return $__cleat_status
 end
 
-function __cleat_report_exports --on-event fish_exit
+# Without a terminal the daemon has gone, and then nobody would read the pipe.
+function __cleat_exiting --on-event fish_exit
+    test -t 0; or return
+    __cleat_mark X '' $PWD
+    __cleat_report_exports
+end
+
+function __cleat_report_exports
+    # Keeps the variables from landing in a new file, once the daemon has removed the pipe.
+    test -p $__cleat_channel.exports; or return 0
     for name in (set --global --export --names)
         builtin printf '%s ' set -gx $name (string escape -- $$name)
         builtin printf '\n'
@@ -75,28 +103,38 @@ end
 # Sends the start mark of a typed command.
 function __cleat_preexec --on-event fish_preexec
     if not string match -q -- '*__cleat_begin*' $argv[1]
-        set -g __cleat_open yes
+        __cleat_open person
         __cleat_mark T 'new;' $argv[1]
     end
 end
 
-# Ends a command that was typed, or that Ctrl-C cut short.
+# Ends the output of a command that was typed or cut short. Its end mark waits for the prompt,
+# because after `exit` there must be none.
 function __cleat_postexec --on-event fish_postexec
-    __cleat_end $status $pipestatus
+    set -g __cleat_result $status $pipestatus
+    if set -q __cleat_open
+        __cleat_mark E
+        # What cuts a line short without a signal is `exit`, which fish refuses while it has jobs.
+        if test $__cleat_open = agent -a $__cleat_result[1] -lt 128
+            while builtin jobs --query; and builtin disown 2>/dev/null
+            end
+        end
+    end
 end
 
 function __cleat_prompt --on-event fish_prompt
+    __cleat_end $__cleat_result
     for mode in default insert visual replace replace_one
-        bind -M $mode \e\[24\;8~ __cleat_load
-        bind -M $mode \e\[24\;9~ __cleat_clear
+        builtin bind -M $mode \e\[24\;8~ __cleat_load
+        builtin bind -M $mode \e\[24\;9~ __cleat_clear
     end
     __cleat_mark A '' $PWD
 end
 
 # Does what Ctrl-C does in other shells: empties the line and marks a fresh prompt.
 function __cleat_clear
-    commandline --replace ''
-    commandline -f cancel
+    builtin commandline --replace ''
+    builtin commandline -f cancel
     __cleat_mark A '' $PWD
 end
 

@@ -19,16 +19,22 @@ unset CLEAT_CHANNEL CLEAT_ZDOTDIR
     local secret exports
     IFS= read -r secret
     IFS= read -r -d '' exports
-    __cleat+=(secret "$secret" exports "$exports" open '' options '' status 0 text '' eol '')
+    __cleat+=(secret "$secret" exports "$exports" open '' status 0 failure '' text '')
 } <"$__cleat[channel].reply"
 
-# An array too. `always` sends the end mark after Ctrl-C or an error, ahead of the user's hooks.
+# What the typed line evaluates. `always` sends the end mark after Ctrl-C or an error, ahead of
+# the user's hooks. zsh undoes a function's change to xtrace, so that is set here.
 typeset -ga __cleat_run
-__cleat_run=('{ { __cleat_begin && \builtin : } 2>/dev/null; \builtin eval -- "${__cleat[text]}" } always { { __cleat_end $? } 2>/dev/null }')
+__cleat_run=(
+    '{ { __cleat[xtrace]=${options[xtrace]}; \builtin unsetopt xtrace; __cleat_begin && \builtin :; } 2>/dev/null;'
+    '\builtin eval -- "${__cleat[text]}"; } always {'
+    '{ __cleat_end $((TRY_BLOCK_ERROR > 0 && TRY_BLOCK_INTERRUPT < 1 ? 1 : $?));'
+    'options[xtrace]=${__cleat[xtrace]}; } 2>/dev/null; }'
+)
 
 # Sends mark $1 with fields $2 and free text $3. /dev/tty works after `exec >file`.
 __cleat_mark() {
-    builtin local text=${3-}
+    builtin local text="${3-}"
     if [[ $text == *[%[:cntrl:]]* ]]; then
         text=${${${${text//\%/%25}//$'\a'/%07}//$'\n'/%0A}//$'\e'/%1B}
     fi
@@ -43,26 +49,35 @@ __cleat_pagers_off() {
 
 # Takes the command from the daemon and sends the start mark. Returns the status before it.
 __cleat_begin() {
-    __cleat[options]="${options[unset]} ${options[pipefail]} ${options[errreturn]}"
+    builtin local option
+    for option in unset pipefail errreturn verbose; do
+        __cleat[$option]=${options[$option]}
+    done
     __cleat_take
     builtin return "${__cleat[status]}"
 }
 
 __cleat_take() {
     builtin emulate -L zsh
-    builtin setopt no_xtrace
-    builtin local offer=$(<$__cleat[channel].command) text
-    offer=${offer[1,${offer[(ib:1:)$'\0']}-1]}
-    __cleat[status]=${offer[1,${offer[(i)$'\n']}-1]}
-    text=${offer[${#__cleat[status]}+2,-1]}
+    builtin setopt no_xtrace extended_glob
+    builtin local previous text newline=$'\n'
+    builtin read -r previous <$__cleat[channel].command
+    text=$(<$__cleat[channel].command)
+    text=${text[$#previous + 2, -2]}
+    __cleat[status]=$previous
 
     # `eval` flattens $pipestatus, so the end hook goes inside the text. That is only safe when
     # the text is complete. Assigning to $functions parses without running.
-    if builtin eval 'functions[__cleat_parsed]="{ :
-$text
-}"'; then
+    builtin eval 'functions[__cleat_parsed]="{ :$newline$text$newline}"'
+    if ((${+functions[__cleat_parsed]})); then
         builtin unfunction __cleat_parsed
-        text+=$'\n\n{ __cleat_end $? "${pipestatus[@]}" } 2>/dev/null'
+        text+=$'\n\n{ __cleat_end $? "${pipestatus[@]}"; } 2>/dev/null'
+    elif [[ $text == *'|'[[:space:]]# ]]; then
+        # `eval` fails without a word when the text ends in a pipe.
+        text+=$'\n;'
+    fi
+    if [[ $__cleat[xtrace] == on ]]; then
+        text="{ \\builtin setopt xtrace; __cleat_return $previous && \\builtin :; } 2>/dev/null; $text"
     fi
     __cleat[text]=$text
     __cleat[open]=agent
@@ -77,13 +92,13 @@ __cleat_end() {
         builtin return 0
     fi
     builtin unsetopt errexit
-    __cleat_report "$@"
-    if [[ -n ${__cleat[options]} ]]; then
-        options[unset]=${${(s: :)__cleat[options]}[1]}
-        options[pipefail]=${${(s: :)__cleat[options]}[2]}
-        options[errreturn]=${${(s: :)__cleat[options]}[3]}
-        __cleat[options]=
+    if [[ ${__cleat[open]} == agent ]]; then
+        builtin local option
+        for option in unset pipefail errreturn verbose; do
+            options[$option]=${__cleat[$option]}
+        done
     fi
+    __cleat_report "$@"
 }
 
 __cleat_report() {
@@ -100,11 +115,19 @@ __cleat_report() {
 __cleat_report_exports() {
     builtin emulate -L zsh
     builtin setopt no_xtrace
-    ((ZSH_SUBSHELL == 0)) || builtin return 0
+    # Keeps the variables from landing in a new file, once the daemon has removed the pipe.
+    [[ -p $__cleat[channel].exports ]] || builtin return 0
     {
         builtin export -p
         builtin print -n '\0'
     } >|$__cleat[channel].exports
+}
+
+# The mark fails if the daemon has gone, and then nobody would read the pipe.
+__cleat_exiting() {
+    if ((ZSH_SUBSHELL == 0)); then
+        { __cleat_mark X '' "$PWD" && __cleat_report_exports } 2>/dev/null
+    fi
 }
 
 # Ends the typed line, and gives the command's status to the user's prompt hooks.
@@ -113,12 +136,14 @@ __cleat_finish() {
     builtin return "${__cleat[status]}"
 }
 
-# Part of the error trap. Under `set -e` it has zsh abandon the command instead of exiting.
+# Part of the error trap, for status $1. Under `set -e` it has zsh abandon the command instead of
+# exiting. ERR_RETURN leaves only the innermost function, and is for when SIGINT is trapped.
 __cleat_unwind() {
     if [[ -o errexit ]] && ((ZSH_SUBSHELL == 0)); then
         builtin unsetopt errexit
         builtin setopt errreturn
-        builtin return 0
+        __cleat[failure]=$1
+        builtin kill -INT $$
     fi
 }
 
@@ -152,14 +177,19 @@ __cleat_keep_out_of_history() {
 }
 
 __cleat_load() {
+    if [[ $CONTEXT != start ]]; then
+        # The line would continue somebody's unfinished command. The daemon presses the key again.
+        builtin zle .send-break
+        builtin return
+    fi
     BUFFER='@LINE@'
     builtin zle .accept-line
 }
 
 # Puts back whatever a start-up file or a command has overwritten.
 __cleat_install() {
-    # With CHECK_JOBS, `exit` would be refused while jobs run.
-    builtin setopt zle no_check_jobs
+    # As in bash, jobs neither hold `exit` up nor end with it.
+    builtin setopt zle no_check_jobs no_hup
     () {
         builtin emulate -L zsh
         builtin setopt no_xtrace
@@ -169,30 +199,55 @@ __cleat_install() {
         fi
         preexec_functions=(${preexec_functions:#__cleat_*} __cleat_preexec)
         zshaddhistory_functions=(__cleat_keep_out_of_history ${zshaddhistory_functions:#__cleat_*})
-        zshexit_functions=(__cleat_report_exports ${zshexit_functions:#__cleat_*})
+        zshexit_functions=(__cleat_exiting ${zshexit_functions:#__cleat_*})
         builtin zle -N __cleat_load
         builtin bindkey -M main '\e[24;8~' __cleat_load
         builtin bindkey -M vicmd '\e[24;8~' __cleat_load
     }
 }
 
-# Adds to the user's error trap, whichever of its two forms that has.
-__cleat_trap_errors() {
+# Sets $REPLY to trap text that runs the user's text $1, except for the hooks' own commands.
+__cleat_guard() {
+    REPLY='{ __cleat[error]=$?; } 2>/dev/null
+        if [[ "${funcstack[*]-} ${ZSH_DEBUG_CMD-}" != *__cleat* ]]; then
+            { __cleat_return ${__cleat[error]} && \builtin :; } 2>/dev/null
+            '$1'
+        fi'
+}
+
+__cleat_return() {
+    builtin return $1
+}
+
+# Wraps the user's error and debug traps, whichever of their two forms they have.
+__cleat_wrap_traps() {
     builtin emulate -L zsh
     builtin setopt no_xtrace no_local_traps
-    builtin local unwind='{ __cleat_unwind } 2>/dev/null' name action
-    for name in TRAPZERR TRAPERR; do
-        if ((${+functions[$name]})); then
-            functions[$name]="{ $functions[$name]"$'\n'"} always { $unwind }"
-            builtin return
-        fi
-    done
+    builtin local REPLY words at name unwind='{ __cleat_unwind ${__cleat[error]}; } 2>/dev/null'
     # The command file is free until the first prompt, and using it saves a fork.
     builtin trap >|$__cleat[channel].command
-    builtin local -a words=(${(z)"$(<$__cleat[channel].command)"})
-    builtin local at=${words[(I)(Z|)ERR]}
-    ((at == 0)) || action=${(Q)words[at-1]}
-    builtin trap "$action"$'\n'"$unwind" ZERR
+    words=(${(z)"$(<$__cleat[channel].command)"})
+
+    at=${words[(I)DEBUG]}
+    if ((${+functions[TRAPDEBUG]})); then
+        __cleat_guard "$functions[TRAPDEBUG]"
+        functions[TRAPDEBUG]=$REPLY
+    elif ((at > 1)); then
+        __cleat_guard "${(Q)words[at - 1]}"
+        builtin trap "$REPLY" DEBUG
+    fi
+
+    for name in TRAPZERR TRAPERR; do
+        if ((${+functions[$name]})); then
+            __cleat_guard "$functions[$name]"
+            functions[$name]="{ $REPLY; } always { $unwind; }"
+            builtin return 0
+        fi
+    done
+    at=${words[(I)(Z|)ERR]}
+    REPLY='{ __cleat[error]=$?; } 2>/dev/null'
+    ((at == 0)) || __cleat_guard "${(Q)words[at - 1]}"
+    builtin trap "$REPLY; $unwind" ZERR
 }
 
 # Replaces the exported variables with those that the previous shell reported.
@@ -214,7 +269,7 @@ __cleat_start() {
     {
         [[ -z ${__cleat[exports]} ]] || __cleat_restore_exports
         __cleat_pagers_off
-        __cleat_trap_errors
+        __cleat_wrap_traps
     } 2>/dev/null
     __cleat_prompt
 }

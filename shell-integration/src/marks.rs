@@ -37,6 +37,11 @@ pub enum Mark {
     OutputEnd,
     /// `D`: the command has ended. The shell now waits for a line on its reply pipe.
     End(End),
+    /// `X`: the shell is about to exit.
+    Exiting {
+        /// Its directory.
+        directory: PathBuf,
+    },
 }
 
 /// How a command ended.
@@ -150,6 +155,7 @@ fn parse(kind: u8, fields: &[u8]) -> Option<Mark> {
     let split = |count| fields.splitn(count, |&byte| byte == b';');
     Some(match kind {
         b'A' => Mark::Prompt { directory: path(fields) },
+        b'X' => Mark::Exiting { directory: path(fields) },
         b'C' => Mark::Start,
         b'E' => Mark::OutputEnd,
         b'T' => {

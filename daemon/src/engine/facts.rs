@@ -23,6 +23,9 @@ pub enum Activity {
 pub struct Facts {
     /// What the foreground processes are doing.
     pub activity: Activity,
+    /// If the wait for the terminal has a very short limit, that limit. It may be an event loop's
+    /// tick, or a last look for input before the program goes on.
+    pub pause: Option<Duration>,
     /// Whether the shell's own process group is the foreground.
     pub shell_in_front: bool,
     /// Whether the terminal driver collects whole lines.
@@ -65,12 +68,17 @@ impl Facts {
     /// Whether all input has been taken and the program waits again, `quiet` after the last
     /// input or output.
     pub fn settled(&self, quiet: Duration) -> bool {
-        let waits = match self.activity {
-            Activity::Working => false,
-            Activity::Reading => true,
-            Activity::Watching | Activity::Unknown => quiet >= QUIET,
-        };
-        waits && !self.input_pending && !self.stale
+        self.needs_quiet().is_some_and(|needed| quiet >= needed)
+    }
+
+    /// If the program seems to wait: how long it must have been quiet for that to be believed.
+    pub fn needs_quiet(&self) -> Option<Duration> {
+        match self.activity {
+            _ if self.input_pending || self.stale => None,
+            Activity::Working => None,
+            Activity::Reading if self.pause.is_none() => Some(Duration::ZERO),
+            _ => Some(self.pause.unwrap_or_default() + QUIET),
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::probe;
-use crate::engine::{Activity, Facts};
+use crate::engine::Facts;
 
 /// Input beyond this is dropped, when a program reads none of it.
 const MOST_UNWRITTEN: usize = 16 << 20;
@@ -179,18 +179,19 @@ impl Pty {
         let queued = polled && rustix::io::ioctl_fionread(&self.slave).is_ok_and(|count| count > 0);
 
         let (modes, foreground) = (self.local_modes(), self.foreground());
-        let canonical = modes.contains(LocalModes::ICANON);
-        let activity = foreground
-            .map_or(Activity::Working, |group| probe::activity(group, &self.slave, canonical));
-        Facts {
-            activity,
+        let mut facts = Facts {
             shell_in_front: foreground == Some(self.leader),
-            canonical,
+            canonical: modes.contains(LocalModes::ICANON),
             echo: modes.contains(LocalModes::ECHO),
             input_pending: queued || !self.unwritten.is_empty(),
-            // A program that changed the terminal meanwhile was seen in two different moments.
-            stale: (modes, foreground) != (self.local_modes(), self.foreground()),
+            ..Facts::default()
+        };
+        if let Some(group) = foreground {
+            probe::examine(group, &self.slave, &mut facts);
         }
+        // A program that changed the terminal meanwhile was seen in two different moments.
+        facts.stale = (modes, foreground) != (self.local_modes(), self.foreground());
+        facts
     }
 
     /// The leader's status as a shell would give it, if it has ended. That is said only once.

@@ -46,21 +46,24 @@ pub struct Typing {
     lines: u32,
     /// Whether anything came after the last of them.
     open: bool,
+    /// Whether an editor has been there to take a line. Until then, a prompt is no sign of one taken.
+    offered: bool,
 }
 
 impl Typing {
     pub fn note(&mut self, bytes: &[u8]) {
         for byte in bytes {
             *self = match byte {
-                b'\r' | b'\n' => Self { lines: self.lines.saturating_add(1), open: false },
-                0x03 => Self { lines: 1, open: false },
+                b'\r' | b'\n' => Self { lines: self.lines.saturating_add(1), open: false, ..*self },
+                0x03 => Self { lines: 1, open: false, ..*self },
                 _ => Self { open: true, ..*self },
             };
         }
     }
 
     pub fn note_prompt(&mut self) {
-        self.lines = self.lines.saturating_sub(1);
+        self.lines = self.lines.saturating_sub(self.offered.into());
+        self.offered = true;
     }
 
     pub fn is_clean(&self) -> bool {

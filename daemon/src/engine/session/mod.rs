@@ -66,6 +66,8 @@ struct Command {
     /// The start of its text.
     brief: String,
     started: Instant,
+    /// Where it started.
+    directory: PathBuf,
     /// Whether input that it leaves unread is a person's type-ahead, which the shell should get.
     keeps_input: bool,
     /// Whether its output is over, though its end mark is still to come.

@@ -159,6 +159,7 @@ impl Session {
         self.show_held();
         match mark {
             Mark::Prompt { directory } => self.on_prompt(directory),
+            Mark::Exiting { directory } => self.move_to(directory),
             Mark::Start => self.on_start(),
             Mark::Typed { text, certain } if self.running.is_none() => {
                 let last_line = text.lines().last().unwrap_or_default();
@@ -174,7 +175,12 @@ impl Session {
             }
             Mark::Typed { .. } => {}
             Mark::OutputEnd => {
-                self.running.iter_mut().for_each(|command| command.output_ended = true)
+                if let Some(command) = &mut self.running {
+                    command.output_ended = true;
+                    // fish 4 has just printed an end mark of its own.
+                    command.forged_marks =
+                        command.forged_marks.saturating_sub((self.shell == Shell::Fish).into());
+                }
             }
             Mark::End(end) => {
                 self.on_end(end);
@@ -187,8 +193,8 @@ impl Session {
         if self.running.is_some() {
             // Ctrl-C stopped the end hook before it printed its mark.
             self.on_end(End { status: 130, has_jobs: self.has_jobs, directory, ..End::default() });
-        } else if directory.is_absolute() {
-            self.directory = directory;
+        } else {
+            self.move_to(directory);
         }
         self.phase = Phase::Prompt { editor_open: false, drawn: false };
         self.typing.note_prompt();
@@ -211,14 +217,8 @@ impl Session {
             self.effects.push_back(Effect::RestoreSettings);
         }
 
-        let moved = directory.is_absolute() && directory != self.directory;
-        if moved {
-            self.directory = directory;
-        }
-        let status = if killed && status == 0 { 137 } else { status };
-        if let Some(outcome) = self.finish_command(status, recovered).filter(|_| moved) {
-            self.outcomes[outcome].directory = Some(self.directory.clone());
-        }
+        self.move_to(directory);
+        self.finish_command(if killed && status == 0 { 137 } else { status }, recovered);
         if killed {
             self.reset_modes();
         }
@@ -226,6 +226,13 @@ impl Session {
         self.has_jobs = has_jobs;
         if self.phase != Phase::Starting {
             self.phase = Phase::Hooks;
+        }
+    }
+
+    fn move_to(&mut self, directory: PathBuf) {
+        // A command can unset or overwrite PWD.
+        if directory.is_absolute() {
+            self.directory = directory;
         }
     }
 
@@ -249,6 +256,7 @@ impl Session {
             id,
             brief,
             started: self.now,
+            directory: self.directory.clone(),
             keeps_input: false,
             output_ended: false,
             forged_marks: 0,
@@ -256,13 +264,13 @@ impl Session {
         })
     }
 
-    /// Ends the running command, if there is one, and returns the index of its outcome.
-    pub(super) fn finish_command(
-        &mut self,
-        status: i32,
-        recovered: Option<Recovery>,
-    ) -> Option<usize> {
-        let Command { id, brief, started, forged_marks, .. } = self.running.take()?;
+    /// Ends the running command, if there is one.
+    pub(super) fn finish_command(&mut self, status: i32, recovered: Option<Recovery>) {
+        let Some(Command { id, brief, started, directory, forged_marks, .. }) = self.running.take()
+        else {
+            return;
+        };
+        let directory = (directory != self.directory).then(|| self.directory.clone());
         let output_end = self.transcript.finish(status);
         self.effects.push_back(Effect::Ended(Ended {
             id,
@@ -279,10 +287,9 @@ impl Session {
             id,
             brief,
             duration,
-            directory: None,
+            directory,
             forged_marks,
             recovered,
         });
-        Some(self.outcomes.len() - 1)
     }
 }

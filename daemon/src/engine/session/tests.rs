@@ -1,1 +1,361 @@
-//! t
+//! The waits and the ladder, against a made-up shell and a made-up clock.
+
+use cleat_proto::{Field, Keys, MaxChars, Report, Run, Timeout, Wait, field};
+use cleat_shell_integration::RUN_KEY;
+
+use super::*;
+use crate::engine::{Activity, Ask, Caller, Signal, Text};
+
+/// Stands in for the runtime, and records when each effect came.
+struct Bench {
+    session: Session,
+    start: Instant,
+    now: Instant,
+    facts: Facts,
+    effects: Vec<(Duration, Effect)>,
+    probes: usize,
+    calls: u64,
+}
+
+const AT_PROMPT: Facts = Facts {
+    activity: Activity::Reading,
+    pause: None,
+    shell_in_front: true,
+    canonical: false,
+    echo: false,
+    input_pending: false,
+    stale: false,
+};
+const WORKING: Facts = Facts {
+    activity: Activity::Working,
+    shell_in_front: false,
+    canonical: true,
+    echo: true,
+    ..AT_PROMPT
+};
+const READING: Facts = Facts { activity: Activity::Reading, ..WORKING };
+
+fn seconds(count: f64) -> Duration {
+    Duration::from_secs_f64(count)
+}
+
+fn wait(timeout: f64) -> Wait {
+    Wait { timeout: Timeout::from_seconds(timeout).unwrap(), max_chars: MaxChars::default() }
+}
+
+fn run(timeout: f64, recover: bool) -> Ask {
+    Ask::Run(Run {
+        command: "job".to_owned().try_into().unwrap(),
+        wait: wait(timeout),
+        recover,
+        exact: false,
+    })
+}
+
+fn keys(text: &str) -> Ask {
+    Ask::SendKeys(Keys {
+        text: text.into(),
+        enter: false,
+        timeout: wait(2.0).timeout,
+        confirm_password_prompt: false,
+    })
+}
+
+impl Bench {
+    /// A session whose shell is at its prompt.
+    fn new() -> Self {
+        let now = Instant::now();
+        let session = Session::new(now, "/".into(), vec![], 0);
+        let mut bench = Self {
+            session,
+            start: now,
+            now,
+            facts: AT_PROMPT,
+            effects: vec![],
+            probes: 0,
+            calls: 0,
+        };
+        bench.drain();
+        bench.prompt();
+        bench.pass(1.0);
+        (bench.start, bench.probes) = (bench.now, 0);
+        bench.effects.clear();
+        bench
+    }
+
+    /// A session in which call 1 has started a command.
+    fn running(ask: Ask) -> Self {
+        let mut bench = Self::new();
+        bench.call(ask);
+        bench.start_command();
+        bench
+    }
+
+    fn drain(&mut self) {
+        while let Some(effect) = self.session.poll_effect() {
+            match effect {
+                Effect::Probe => {
+                    self.probes += 1;
+                    self.session.on_probed(self.now, &self.facts.clone());
+                }
+                Effect::CheckEditor if self.facts.at_editor() => {
+                    self.session.on_editor_open(self.now)
+                }
+                Effect::Launch(..) => self.session.on_launched(Shell::Bash, "S"),
+                effect => self.effects.push((self.now - self.start, effect)),
+            }
+        }
+    }
+
+    fn pass(&mut self, time: f64) {
+        let end = self.now + seconds(time);
+        while let Some(deadline) = self.session.deadline().filter(|deadline| *deadline <= end) {
+            self.now = self.now.max(deadline);
+            self.session.on_deadline(self.now);
+            self.drain();
+        }
+        self.now = end;
+    }
+
+    fn call_as(&mut self, sequence: u64, ask: Ask) {
+        self.calls += 1;
+        let caller =
+            Caller { call: CallId(self.calls), client: ClientId(1), role: Role::Agent, sequence };
+        self.session.on_call(self.now, caller, ask);
+        self.drain();
+    }
+
+    fn call(&mut self, ask: Ask) {
+        self.call_as(self.calls + 1, ask);
+    }
+
+    fn output(&mut self, text: &str) {
+        self.session.on_output(self.now, text.as_bytes());
+        self.drain();
+    }
+
+    fn start_command(&mut self) {
+        self.facts = WORKING;
+        self.output("\x1b]133;C;cleat=S;\x07");
+    }
+
+    fn prompt(&mut self) {
+        self.facts = AT_PROMPT;
+        self.output("\x1b]133;A;cleat=S;/\x07$ ");
+    }
+
+    fn end(&mut self, status: i32) {
+        self.output(&format!("\x1b]133;D;cleat=S;{status};;;/\x07"));
+    }
+
+    /// When `effect` came, in seconds.
+    fn times(&self, effect: &Effect) -> Vec<f64> {
+        self.effects
+            .iter()
+            .filter(|(_, seen)| seen == effect)
+            .map(|(time, _)| time.as_secs_f64())
+            .collect()
+    }
+
+    fn reply(&self, call: u64) -> Option<(f64, &Result<crate::engine::Answer, Refusal>)> {
+        self.effects.iter().find_map(|(time, effect)| match effect {
+            Effect::Reply(id, result) if id.0 == call => Some((time.as_secs_f64(), result)),
+            _ => None,
+        })
+    }
+
+    #[track_caller]
+    fn report(&self, call: u64) -> (f64, &Report) {
+        let (time, result) = self.reply(call).expect("a reply");
+        (time, &result.as_ref().unwrap().report)
+    }
+}
+
+#[test]
+fn a_plain_command_needs_no_probe_and_no_timer() {
+    let mut bench = Bench::running(run(30.0, false));
+    bench.output("hi\r\n");
+    bench.end(0);
+    let answer = bench.reply(1).unwrap().1.as_ref().unwrap();
+    assert_eq!(
+        answer.report.0,
+        [Field::ExitCode(Some(0)), Field::Completed(true), Field::State(State::Idle)]
+    );
+    assert!(matches!(&answer.text, Some(Text::Captured(excerpt)) if excerpt.text == "hi"));
+    assert_eq!(bench.probes, 0);
+}
+
+#[test]
+fn a_session_that_nobody_waits_on_sets_no_timer() {
+    assert_eq!(Bench::new().session.deadline(), None);
+    let mut bench = Bench::running(run(1.0, false));
+    bench.pass(2.0);
+    assert_eq!(bench.session.deadline(), None);
+}
+
+#[test]
+fn silence_is_waited_out_until_the_timeout() {
+    let mut bench = Bench::running(run(30.0, false));
+    bench.output(">>> ");
+    bench.pass(60.0);
+    let (time, report) = bench.report(1);
+    assert_eq!((time, field!(report, State)), (30.0, Some(&State::Running)));
+    assert!(bench.times(&Effect::Type(b"\x03".into())).is_empty());
+}
+
+#[test]
+fn only_a_sure_need_for_input_ends_the_wait() {
+    let unsure = [
+        Facts { stale: true, ..READING },
+        Facts { input_pending: true, ..READING },
+        Facts { activity: Activity::Watching, ..READING },
+    ];
+    let mut bench = Bench::running(run(30.0, false));
+    for facts in unsure.into_iter().chain([READING]) {
+        bench.facts = facts;
+        bench.pass(1.0);
+    }
+    let (time, report) = bench.report(1);
+    assert!((3.0..=3.1).contains(&time), "{time}");
+    assert_eq!(field!(report, State), Some(&State::AwaitingInput));
+}
+
+#[test]
+fn without_the_kernels_help_the_settings_decide() {
+    let state =
+        |canonical, echo| Facts { activity: Activity::Unknown, canonical, echo, ..WORKING }.state();
+    assert_eq!(
+        [state(true, true), state(true, false), state(false, false)],
+        [State::Running, State::Password, State::PossiblyAwaitingInput]
+    );
+}
+
+#[test]
+fn keys_are_not_done_during_a_last_short_look_for_input() {
+    let mut bench = Bench::running(run(0.001, false));
+    bench.pass(1.0);
+    bench.facts = Facts { pause: Some(seconds(0.1)), ..READING };
+    bench.call(keys("q"));
+    bench.pass(0.1);
+    bench.end(0);
+    assert_eq!(field!(bench.report(2).1, Completed), Some(&true));
+}
+
+#[test]
+fn unread_output_is_given_after_a_pause_or_a_long_burst() {
+    let mut bench = Bench::running(run(0.001, false));
+    bench.pass(1.0);
+    let read = || Ask::ReadNew(wait(2.0).timeout, MaxChars::default());
+    bench.call(read());
+    bench.pass(1.0);
+    bench.output("one\r\n");
+    bench.pass(1.0);
+    assert_eq!(bench.report(2).0, 2.05);
+
+    bench.call(read());
+    for _ in 0..100 {
+        bench.output("more\r\n");
+        bench.pass(0.01);
+    }
+    assert_eq!(bench.report(3).0, 3.5);
+}
+
+#[test]
+fn the_ladder_keeps_its_times_and_ends_at_the_new_shells_mark() {
+    let mut bench = Bench::running(run(10.0, true));
+    bench.pass(15.0);
+    let rungs = [
+        Effect::Type(b"\x03".into()),
+        Effect::Signal(Signal::Terminate),
+        Effect::Signal(Signal::Kill),
+        Effect::Abandon,
+    ];
+    assert_eq!(rungs.map(|rung| bench.times(&rung)), [[10.0], [12.0], [13.0], [14.0]]);
+    assert!(bench.reply(1).is_none());
+    bench.prompt();
+    let report = bench.report(1).1;
+    assert_eq!(
+        (field!(report, Recovered), field!(report, ExitCode)),
+        (Some(&Recovery::Respawn), Some(&Some(137)))
+    );
+}
+
+#[test]
+fn a_mark_stops_the_climb() {
+    for (after, rung) in [(1.5, Recovery::Interrupt), (3.5, Recovery::Kill), (4.5, Recovery::Kill)]
+    {
+        let mut bench = Bench::running(run(1.0, true));
+        bench.pass(after);
+        bench.end(0);
+        bench.prompt();
+        bench.pass(10.0);
+        let report = bench.report(1).1;
+        assert_eq!(field!(report, Recovered), Some(&rung));
+        assert_eq!(field!(report, ExitCode) == Some(&Some(0)), rung == Recovery::Interrupt);
+        assert!(bench.times(&Effect::Abandon).is_empty());
+    }
+}
+
+#[test]
+fn the_recovery_timeout_counts_from_the_commands_start() {
+    let mut bench = Bench::running(run(30.0, false));
+    bench.call(run(5.0, true));
+    bench.pass(4.0);
+    bench.end(0);
+    bench.prompt();
+    bench.start_command();
+    bench.session.on_cancel(bench.now, CallId(2));
+    bench.pass(6.0);
+    assert_eq!(bench.times(&Effect::Type(b"\x03".into())), [9.0]);
+}
+
+#[test]
+fn a_gentle_interrupt_spares_only_a_program_that_it_brought_to_a_prompt() {
+    for (before, force, is_spared) in
+        [(WORKING, false, true), (WORKING, true, false), (READING, false, false)]
+    {
+        let mut bench = Bench::running(run(0.001, false));
+        bench.facts = before;
+        bench.pass(1.0);
+        bench.call(Ask::Interrupt(force));
+        bench.facts = READING;
+        bench.pass(2.5);
+        assert_eq!(bench.times(&Effect::Signal(Signal::Terminate)).is_empty(), is_spared);
+        assert_eq!(bench.reply(2).is_some(), is_spared);
+    }
+}
+
+#[test]
+fn a_retried_write_is_not_done_again() {
+    let mut bench = Bench::running(run(30.0, false));
+    bench.session.on_cancel(bench.now, CallId(1));
+    bench.end(3);
+    bench.prompt();
+    bench.call_as(1, run(30.0, false));
+    assert_eq!(bench.times(&Effect::Type(RUN_KEY.into())).len(), 1);
+    assert_eq!(field!(bench.report(2).1, ExitCode), Some(&Some(3)));
+}
+
+#[test]
+fn a_swallowed_key_is_withdrawn_and_pressed_again_at_a_fresh_prompt() {
+    let mut bench = Bench::new();
+    bench.call(run(30.0, false));
+    bench.pass(0.6);
+    assert_eq!(
+        [Effect::Withdraw, Effect::Type(b"\x03".into())].map(|effect| bench.times(&effect).len()),
+        [1, 1]
+    );
+    bench.prompt();
+    assert_eq!(bench.times(&Effect::Type(RUN_KEY.into())), [0.0, 0.6]);
+}
+
+#[test]
+fn a_line_typed_ahead_of_the_prompt_is_not_taken_for_finished() {
+    let mut bench = Bench::running(run(30.0, false));
+    bench.end(0);
+    bench.session.on_typed(bench.now, b"rm precious \\\r".into());
+    bench.prompt();
+    bench.call(run(30.0, false));
+    bench.pass(0.1);
+    assert_eq!([RUN_KEY, b"\x03"].map(|key| bench.times(&Effect::Type(key.into())).len()), [1, 1]);
+}

@@ -145,7 +145,7 @@ impl Session {
             return false;
         };
         let hidden = facts.is_some_and(Facts::hides_input) && state != State::Idle;
-        if is_keys && !self.takes_keys(state, self.turns[index].deadline) {
+        if is_keys && !self.takes_keys(facts, self.turns[index].deadline) {
             return false;
         }
         let Some(Turn { caller, deadline, write }) = self.turns.remove(index) else { return false };
@@ -175,11 +175,12 @@ impl Session {
         true
     }
 
-    /// Keys wait for a shell that is still starting, unless it asks for them or time is up.
-    fn takes_keys(&mut self, state: State, deadline: Option<Instant>) -> bool {
+    /// Keys wait for a prompt that is on its way, unless something asks for them or time is up.
+    fn takes_keys(&mut self, facts: Option<&Facts>, deadline: Option<Instant>) -> bool {
         self.ensure_shell();
-        self.phase != Phase::Starting
-            || !matches!(state, State::Running | State::Idle)
+        matches!(self.phase, Phase::Busy | Phase::Prompt { editor_open: true, .. })
+            || !self.typing.is_clean()
+            || facts.is_some_and(|facts| facts.settled(self.pace.quiet(self.now)))
             || deadline.is_some_and(|deadline| deadline <= self.now)
     }
 

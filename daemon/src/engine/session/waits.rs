@@ -12,7 +12,7 @@ use crate::engine::{Caller, Effect, Facts};
 const PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_BURST: Duration = Duration::from_millis(500);
 
-/// A full-screen program that never comes to rest gets this long to draw.
+/// A program that never comes to rest gets this long to draw.
 const DRAWING_TIME: Duration = Duration::from_millis(500);
 
 /// How many chunks of output after `send_keys` are each followed by a probe at once.
@@ -40,7 +40,7 @@ pub enum Goal {
     /// Some output, or the end of `command`.
     Output { max_chars: MaxChars, first_seen: Option<Instant>, command: Option<u64> },
     /// The program's taking of some keys. A command from `first_command` on may end instead.
-    Keys { first_command: u64, eager_probes: u8 },
+    Keys { first_command: u64, sent: Instant, eager_probes: u8 },
     /// The end of a recovery.
     Recovery { command: Option<u64> },
     /// Only the present state.
@@ -110,7 +110,7 @@ impl Session {
 
     pub(super) fn keys_goal(&self) -> Goal {
         let first_command = self.current().map_or(self.next_id, |(id, _)| id);
-        Goal::Keys { first_command, eager_probes: EAGER_PROBES }
+        Goal::Keys { first_command, sent: self.now, eager_probes: EAGER_PROBES }
     }
 
     /// Gives the running command's output to the call that started it.
@@ -212,9 +212,7 @@ impl Session {
         let timed_out = self.wakes_at(waiter).is_some_and(|at| at <= now);
         let settled = facts.is_some_and(|facts| facts.settled(self.pace.quiet(now)));
         let state = self.state(facts).filter(|_| self.ladder.is_none());
-        let is_blocked = facts.is_some_and(|facts| !facts.stale && !facts.input_pending)
-            && state
-                .is_some_and(|state| wants_attention(state) && (state != State::Tui || settled));
+        let is_blocked = settled && state.is_some_and(wants_attention);
         let waits_out_recovery = waiter.goal.recovers() && !self.can_take_back(&waiter.goal);
 
         timed_out
@@ -245,7 +243,9 @@ impl Session {
                 }
                 Goal::Output { command: Some(id), .. } => self.is_over(*id),
                 Goal::Output { .. } => self.has_unreported_end(&waiter.caller),
-                Goal::Keys { first_command, .. } => {
+                Goal::Keys { first_command, sent, .. } => {
+                    let animates =
+                        now >= *sent + DRAWING_TIME && facts.and_then(Facts::needs_quiet).is_some();
                     let ended =
                         self.outcomes.back().is_some_and(|outcome| outcome.id >= *first_command);
                     let nothing_follows = self.current().is_none()
@@ -254,7 +254,7 @@ impl Session {
                         _ if ended && nothing_follows => true,
                         Phase::Prompt { drawn, .. } if state == Some(State::Idle) => drawn,
                         Phase::Prompt { .. } if self.pending.is_some() => false,
-                        phase => settled || phase == Phase::Absent,
+                        phase => settled || animates || phase == Phase::Absent,
                     }
                 }
                 Goal::Recovery { .. } => self.ladder.is_none(),

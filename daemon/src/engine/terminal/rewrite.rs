@@ -60,7 +60,8 @@ impl Terminal {
             if bottom > row {
                 output += &format!("\x1b[{}A", bottom - row);
             }
-            output += &format!("\x1b[{}G\x1b[J", col + 1);
+            let indent = (line.len() - line.trim_start().len()) as u16;
+            output += &format!("\x1b[{}G\x1b[J", col.saturating_sub(indent) + 1);
         }
         let command = command.trim_end();
         let shown = &command[..command.floor_char_boundary(MOST_SHOWN)];

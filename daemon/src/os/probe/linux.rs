@@ -11,7 +11,7 @@ use std::time::Duration;
 use rustix::process::Pid;
 
 use super::sockets;
-use crate::engine::Activity;
+use crate::engine::{Activity, Facts};
 use crate::os::processes;
 
 /// The most descriptors looked at for one call.
@@ -19,6 +19,9 @@ const MOST_DESCRIPTORS: usize = 1024;
 
 /// A wait that ends sooner than this is a glance at the terminal between pieces of work.
 const GLANCE: Duration = Duration::from_secs(1);
+
+/// A wait that ends sooner than this is a pause.
+const PAUSE: Duration = Duration::from_millis(250);
 
 /// What a blocked thread waits for.
 enum Wait {
@@ -32,8 +35,17 @@ struct Thread {
     folder: PathBuf,
 }
 
-/// What the processes of `group` are doing with `terminal`.
-pub fn activity(group: Pid, terminal: &OwnedFd, canonical: bool) -> Activity {
+/// Fills in what the processes of `group` are doing with `terminal`.
+pub fn examine(group: Pid, terminal: &OwnedFd, facts: &mut Facts) {
+    facts.activity = activity(group, terminal, facts.canonical, &mut facts.pause);
+}
+
+fn activity(
+    group: Pid,
+    terminal: &OwnedFd,
+    canonical: bool,
+    pause: &mut Option<Duration>,
+) -> Activity {
     let Ok(device) = rustix::fs::fstat(terminal).map(|stat| stat.st_rdev) else {
         return Activity::Unknown;
     };
@@ -66,6 +78,7 @@ pub fn activity(group: Pid, terminal: &OwnedFd, canonical: bool) -> Activity {
             {
                 reads |= is_read || only_this || !canonical;
                 watches = true;
+                *pause = timeout.filter(|timeout| *timeout <= PAUSE);
             } else if file.file_type().is_socket() {
                 sockets.push((thread.pid, descriptor, file.ino()));
             }
@@ -114,15 +127,15 @@ impl Thread {
             | libc::SYS_accept4 => {
                 return Some(Wait::Read(first as i32));
             }
-            libc::SYS_ppoll => (self.poll_set(first, second)?, self.seconds(third)),
-            libc::SYS_pselect6 => (self.select_set(first, second)?, self.seconds(fifth)),
+            libc::SYS_ppoll => (self.poll_set(first, second)?, self.time(third, 1)),
+            libc::SYS_pselect6 => (self.select_set(first, second)?, self.time(fifth, 1)),
             libc::SYS_epoll_pwait => (self.epoll_set(first)?, milliseconds(fourth)),
-            libc::SYS_epoll_pwait2 => (self.epoll_set(first)?, self.seconds(fourth)),
+            libc::SYS_epoll_pwait2 => (self.epoll_set(first)?, self.time(fourth, 1)),
             // Newer architectures have only the calls above.
             #[cfg(any(target_arch = "x86_64", target_arch = "x86", target_arch = "arm"))]
             libc::SYS_poll => (self.poll_set(first, second)?, milliseconds(third)),
             #[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
-            libc::SYS_select => (self.select_set(first, second)?, self.seconds(fifth)),
+            libc::SYS_select => (self.select_set(first, second)?, self.time(fifth, 1000)),
             #[cfg(any(target_arch = "x86_64", target_arch = "x86", target_arch = "arm"))]
             libc::SYS_epoll_wait => (self.epoll_set(first)?, milliseconds(fourth)),
             // A poll that was stopped and continued goes on under this number, with its arguments.
@@ -140,11 +153,14 @@ impl Thread {
         Some(bytes)
     }
 
-    /// The whole seconds of the `timespec` or `timeval` at `address`, unless that is null.
-    fn seconds(&self, address: u64) -> Option<Duration> {
-        let bytes =
-            self.memory(Some(address).filter(|&address| address != 0)?, size_of::<usize>())?;
-        Some(Duration::from_secs(usize::from_ne_bytes(bytes.try_into().ok()?) as u64))
+    /// The `timespec` or `timeval` at `address`, unless that is null. Its second field counts
+    /// units of `nanoseconds`.
+    fn time(&self, address: u64, nanoseconds: u64) -> Option<Duration> {
+        const WORD: usize = size_of::<usize>();
+        let bytes = self.memory(Some(address).filter(|&address| address != 0)?, 2 * WORD)?;
+        let word = |index: usize| usize::from_ne_bytes(bytes.as_chunks::<WORD>().0[index]) as u64;
+        let fraction = Duration::from_nanos(word(1).saturating_mul(nanoseconds));
+        Some(Duration::from_secs(word(0)).saturating_add(fraction))
     }
 
     /// The descriptors that an array of `pollfd` asks to read.

@@ -6,14 +6,14 @@ mod linux;
 mod sockets;
 
 #[cfg(target_os = "linux")]
-pub use linux::activity;
+pub use linux::examine;
 
 /// Without `/proc`, only the terminal's settings are left to go by.
 #[cfg(not(target_os = "linux"))]
-pub fn activity(
+pub fn examine(
     _: rustix::process::Pid,
     _: &std::os::fd::OwnedFd,
-    _: bool,
-) -> crate::engine::Activity {
-    crate::engine::Activity::Unknown
+    facts: &mut crate::engine::Facts,
+) {
+    facts.activity = crate::engine::Activity::Unknown;
 }

@@ -286,7 +286,9 @@ impl Host {
         self.history.flush();
         // An id that has been reused names somebody else's processes.
         self.former_shells.retain(|&leader| !processes::exists(leader));
-        let leader = self.shell.take().map(|shell| shell.pty.leader());
+        // The terminal hangs up now, and the channel stays until nothing can write to it.
+        let (leader, _channel) =
+            self.shell.take().map(|shell| (shell.pty.leader(), shell.channel)).unzip();
         self.former_shells.extend(leader);
         let survivors = processes::end_terminals(&self.former_shells).await;
         leader.map(|leader| tokio::task::spawn_local(processes::reap(leader)));

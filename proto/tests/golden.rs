@@ -1,0 +1,176 @@
+//! Pins the wire bytes. A line of `protocol-1.hex` never changes once it is released: a new
+//! variant gets a new protocol version, and a file of its own.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
+
+use std::fmt::Debug;
+
+use bytes::BytesMut;
+use cleat_proto::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio_util::codec::{Decoder, Encoder};
+
+fn size() -> Size {
+    Size { cols: Cells::nearest(300), rows: Cells::nearest(24) }
+}
+
+fn to_daemon() -> Vec<ToDaemon> {
+    let name = || "web".parse::<SessionName>().unwrap();
+    let command = || CommandText::try_from("echo é".to_owned()).unwrap();
+    let (timeout, max_chars) = (Timeout::from_seconds(1.5).unwrap(), MaxChars::default());
+    let wait = || Wait { timeout, max_chars };
+    let identity = |role| Identity {
+        id: ClientId(u64::MAX),
+        role,
+        project: "/p".into(),
+        directory: "/p/d".into(),
+        environment: vec![("A".into(), "1".into())],
+        umask: 0o22,
+        pinned: Some(name()),
+        inside: Some(SessionId(3)),
+    };
+    let actions = [
+        Action::Run(Run { command: command(), wait: wait(), recover: true, exact: false }),
+        Action::ReadNew { timeout, max_chars },
+        Action::ReadStored(Page {
+            command_id: Some(4),
+            from_line: Some(-5),
+            lines: Some(6),
+            grep: Some("x".into()),
+            max_chars,
+        }),
+        Action::Wait(wait()),
+        Action::SendKeys(Keys {
+            text: "q".into(),
+            enter: true,
+            timeout,
+            confirm_password_prompt: false,
+        }),
+        Action::ReadScreen,
+        Action::Resize(size()),
+        Action::Watch(Some("src".into())),
+        Action::Interrupt { force: true },
+        Action::Close,
+        Action::Attach(Some(size())),
+        Action::Stream { command: command(), recover_after: Some(timeout), style: Style::Terminal },
+        Action::Stream { command: command(), recover_after: None, style: Style::Plain },
+    ];
+    let requests = [
+        Request::Welcome,
+        Request::Status,
+        Request::Stop { force: true },
+        Request::List { all: true, history: 9 },
+        Request::Session(Target::Name(name()), Action::Close),
+        Request::Session(Target::Id(SessionId(7)), Action::Close),
+    ];
+    let requests =
+        requests.into_iter().chain(actions.map(|action| Request::Session(Target::Default, action)));
+    let others = [
+        ToDaemon::Hello(identity(Role::Agent)),
+        ToDaemon::Hello(identity(Role::Person)),
+        ToDaemon::Cancel { sequence: 2 },
+        ToDaemon::Viewer { sequence: 2, event: ViewerEvent::Typed(vec![0xff, 3]) },
+        ToDaemon::Viewer { sequence: 2, event: ViewerEvent::Resized(size()) },
+    ];
+    others
+        .into_iter()
+        .chain(requests.map(|request| ToDaemon::Call { sequence: 300, request }))
+        .collect()
+}
+
+fn to_client() -> Vec<ToClient> {
+    let text = || "t".to_owned();
+    let texts = [
+        Field::Stdout,
+        Field::Output,
+        Field::StdoutExact,
+        Field::Cwd,
+        Field::Screen,
+        Field::Project,
+        Field::Command,
+        Field::Version,
+        Field::Socket,
+        Field::Shell,
+    ];
+    let counts = [Field::DurationMs, Field::CommandId, Field::SpoofedMarks, Field::SessionCount];
+    let states = [
+        State::Idle,
+        State::Running,
+        State::AwaitingInput,
+        State::PossiblyAwaitingInput,
+        State::Password,
+        State::Tui,
+    ];
+    let changes = FileChanges {
+        created: vec!["c".into()],
+        modified: vec!["m".into()],
+        deleted: vec!["d".into()],
+        truncated: true,
+    };
+    let reports = [
+        texts.map(|field| field(text())).to_vec(),
+        counts.map(|field| field(1000)).to_vec(),
+        states.map(Field::State).to_vec(),
+        [Recovery::Interrupt, Recovery::Kill, Recovery::Respawn].map(Field::Recovered).to_vec(),
+        vec![
+            Field::ExitCode(Some(-1)),
+            Field::Completed(true),
+            Field::Truncated { total_lines: 1, total_bytes: 2 },
+        ],
+        vec![Field::Cursor(1, 2), Field::Size(size()), Field::Resized(size())],
+        vec![
+            Field::FilesChanged(changes),
+            Field::WatchRoot(Some(text())),
+            Field::Notices(vec![text()]),
+        ],
+        vec![
+            Field::Session("web".parse().unwrap()),
+            Field::Id(SessionId(7)),
+            Field::Pid(Some(9)),
+            Field::Closed,
+        ],
+        vec![Field::Sessions(vec![Report(vec![Field::YourDefault])])],
+    ];
+    let others = [
+        ToClient::Reply { sequence: 1, result: Err(Refusal(text())) },
+        ToClient::Output { sequence: 1, bytes: vec![0xff] },
+        ToClient::Notice { sequence: 1, text: text() },
+    ];
+    others
+        .into_iter()
+        .chain(reports.map(|fields| ToClient::Reply { sequence: 1, result: Ok(Report(fields)) }))
+        .collect()
+}
+
+/// A line of hex for each message, after checking that its bytes decode to it again.
+fn hex<M: Serialize + DeserializeOwned + PartialEq + Debug>(messages: Vec<M>) -> String {
+    let line = |message: M| {
+        let (mut codec, mut bytes) = (Codec::<M>::default(), BytesMut::new());
+        codec.encode(&message, &mut bytes).unwrap();
+        let line = format!("{bytes:x}\n");
+        assert_eq!(codec.decode(&mut bytes).unwrap(), Some(message));
+        line
+    };
+    messages.into_iter().map(line).collect()
+}
+
+#[test]
+fn the_handshake_never_changes() {
+    assert_eq!(&handshake::greeting(1), b"cleat\0\0\x01");
+}
+
+#[test]
+fn protocol_1_never_changes() {
+    let actual = hex(to_daemon()) + "\n" + &hex(to_client());
+    assert!(actual == include_str!("protocol-1.hex"), "the bytes are now:\n{actual}.");
+}
+
+#[test]
+fn hostile_frames_are_errors() {
+    let huge_frame = &b"\xff\xff\xff\xff"[..];
+    let huge_vector = b"\0\0\0\x0c\x03\x01\x00\xfd\xff\xff\xff\xff\xff\xff\xff\x7f";
+    let bad_name = b"\0\0\0\x08\x01\x01\x04\x01\x02..\x09";
+    for frame in [huge_frame, huge_vector, bad_name] {
+        assert!(Codec::<ToDaemon>::default().decode(&mut frame.into()).is_err(), "{frame:?}");
+    }
+}

@@ -1,0 +1,55 @@
+//! A scratch user with a daemon of their own, an MCP client, and a terminal to attach from.
+
+mod agent;
+mod user;
+mod viewer;
+
+use std::fmt::Display;
+use std::time::{Duration, Instant};
+
+pub use agent::Agent;
+use serde_json::Value;
+pub use user::{ALL, FISH, POSIX, Shell, User, each};
+pub use viewer::Viewer;
+
+/// Only a failing test waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// Waits until `condition` holds.
+#[track_caller]
+pub fn eventually(what: impl Display, mut condition: impl FnMut() -> bool) {
+    let deadline = Instant::now() + PATIENCE;
+    while !condition() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Whether a process runs. A zombie does not.
+pub fn is_alive(pid: impl Display) -> bool {
+    let listed = std::process::Command::new("ps")
+        .args(["-o", "stat=", "-p", &pid.to_string()])
+        .output()
+        .unwrap();
+    !matches!(listed.stdout.trim_ascii(), [] | [b'Z', ..])
+}
+
+/// Asserts that `result` has the fields of `expected`, whatever else it has.
+#[track_caller]
+pub fn assert_has(result: &Value, expected: Value) {
+    for (name, value) in expected.as_object().unwrap() {
+        assert_eq!(&result[name], value, "`{name}` in {result}");
+    }
+}
+
+/// Asserts that `text`, or the text in a JSON value, holds `part`.
+#[track_caller]
+pub fn assert_mentions(text: impl Display, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "{part:?} is not in {text}");
+}
+
+/// Shell text that waits until the test creates `file` in the project.
+pub fn until_exists(file: &str) -> String {
+    format!("sh -c 'until test -e {file}; do sleep 0.01; done'")
+}

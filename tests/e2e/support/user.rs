@@ -1,0 +1,176 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Agent, eventually};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Shell {
+    Bash,
+    /// bash, made to take the path for macOS's bash 3.2.
+    Bash3,
+    Zsh,
+    Fish,
+    /// The fish that `CLEAT_FISH4` names.
+    Fish4,
+}
+
+pub const POSIX: &[Shell] = &[Shell::Bash, Shell::Bash3, Shell::Zsh];
+pub const FISH: &[Shell] = &[Shell::Fish, Shell::Fish4];
+pub const ALL: &[Shell] = &[Shell::Bash, Shell::Bash3, Shell::Zsh, Shell::Fish, Shell::Fish4];
+
+const SYSTEM_PATH: &str = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin";
+
+impl Shell {
+    fn program(self) -> Option<PathBuf> {
+        let name = match self {
+            Self::Bash | Self::Bash3 => "bash",
+            Self::Zsh => "zsh",
+            Self::Fish => "fish",
+            Self::Fish4 => return std::env::var_os("CLEAT_FISH4").map(PathBuf::from),
+        };
+        std::env::split_paths(SYSTEM_PATH)
+            .map(|folder| folder.join(name))
+            .find(|path| path.exists())
+    }
+}
+
+/// Runs `test` as a new user of each shell. Outside CI, one that is not installed is skipped.
+pub fn each(shells: &[Shell], test: impl Fn(User)) {
+    for &shell in shells {
+        // A failing test's output then ends with the shell that failed.
+        println!("with {shell:?}");
+        if shell.program().is_some() {
+            test(User::of(shell));
+        } else {
+            assert!(std::env::var_os("CI").is_none(), "{shell:?} is not installed");
+        }
+    }
+}
+
+/// A home, a project and a state folder. Dropping it stops the daemon.
+pub struct User {
+    pub shell: Shell,
+    pub home: PathBuf,
+    pub project: PathBuf,
+    pub state: PathBuf,
+    pub environment: BTreeMap<String, String>,
+    _scratch: TempDir,
+}
+
+impl User {
+    /// A user of bash.
+    pub fn new() -> Self {
+        Self::of(Shell::Bash)
+    }
+
+    fn of(shell: Shell) -> Self {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        let [home, project, state] = ["home", "project", "state"].map(|name| root.join(name));
+        fs::create_dir(&project).unwrap();
+        for folder in [".local/share", ".cache"] {
+            // Without these, fish parses every man page in the background.
+            fs::create_dir_all(home.join(folder).join("fish/generated_completions")).unwrap();
+        }
+        let text = |path: &Path| path.to_str().unwrap().to_owned();
+        let programs = Path::new(env!("CARGO_BIN_EXE_cleatctl")).parent().unwrap();
+        let mut environment = BTreeMap::from([
+            ("HOME".into(), text(&home)),
+            ("CLEAT_HOME".into(), text(&state)),
+            ("SHELL".into(), text(&shell.program().unwrap())),
+            ("PATH".into(), format!("{}:{SYSTEM_PATH}", text(programs))),
+        ]);
+        if shell == Shell::Bash3 {
+            environment.insert("CLEAT_BASH_3".into(), "1".into());
+        }
+        let user = Self { shell, home, project, state, environment, _scratch: scratch };
+        // On macOS bash is a login shell.
+        fs::write(user.home.join(".bash_profile"), ". ~/.bashrc").unwrap();
+        user.rc("");
+        user
+    }
+
+    pub fn is_fish(&self) -> bool {
+        FISH.contains(&self.shell)
+    }
+
+    /// Writes the shell's start-up file.
+    pub fn rc(&self, text: &str) {
+        let path = self.home.join(match self.shell {
+            Shell::Bash | Shell::Bash3 => ".bashrc",
+            Shell::Zsh => ".zshrc",
+            Shell::Fish | Shell::Fish4 => ".config/fish/config.fish",
+        });
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, format!("{text}\n")).unwrap();
+    }
+
+    pub fn config(&self, text: &str) {
+        use std::os::unix::fs::DirBuilderExt;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.state).unwrap();
+        fs::write(self.state.join("config.toml"), text).unwrap();
+    }
+
+    /// Writes a file in the project.
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let path = self.project.join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.project.join(name).exists()
+    }
+
+    /// A program, to be run as this user in the project.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().envs(&self.environment).current_dir(&self.project).stdin(Stdio::null());
+        command
+    }
+
+    pub fn agent(&self) -> Agent {
+        Agent::start(&mut self.command("cleat-mcp"))
+    }
+
+    pub fn ctl(&self, arguments: &[&str]) -> Output {
+        self.command("cleatctl").args(arguments).output().unwrap()
+    }
+
+    /// What a `cleatctl` command that must succeed prints.
+    #[track_caller]
+    pub fn ctl_text(&self, arguments: &[&str]) -> String {
+        let output = self.ctl(arguments);
+        assert!(output.status.success(), "{arguments:?}: {output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[track_caller]
+    pub fn ctl_json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.ctl_text(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    /// Waits for the first session's state, without using up anything that an agent would read.
+    #[track_caller]
+    pub fn await_state(&self, state: &str) {
+        eventually(state, || self.ctl_json(&["list"])["sessions"][0]["state"] == state);
+    }
+
+    /// Whether any file in the state folder holds `text`.
+    pub fn state_holds(&self, text: &str) -> bool {
+        let mut search = Command::new("find");
+        search.arg(&self.state).args(["-type", "f", "-exec", "grep", "-lF", text, "{}", "+"]);
+        !search.output().unwrap().stdout.is_empty()
+    }
+}
+
+impl Drop for User {
+    fn drop(&mut self) {
+        self.ctl(&["daemon", "stop", "--force"]);
+    }
+}

@@ -1,0 +1,71 @@
+use std::io::{Read, Write};
+use std::sync::{Arc, Mutex};
+
+use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
+
+use super::{User, eventually};
+
+/// A person's terminal with `cleatctl` in it.
+pub struct Viewer {
+    pub process: Box<dyn Child + Send + Sync>,
+    pub terminal: Box<dyn MasterPty + Send>,
+    keyboard: Box<dyn Write + Send>,
+    seen: Arc<Mutex<Vec<u8>>>,
+}
+
+impl Viewer {
+    pub fn start(user: &User, arguments: &[&str], (cols, rows): (u16, u16)) -> Self {
+        let pair = portable_pty::native_pty_system()
+            .openpty(PtySize { rows, cols, ..PtySize::default() })
+            .unwrap();
+        let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_cleatctl"));
+        command.args(arguments);
+        command.cwd(&user.project);
+        command.env_clear();
+        user.environment.iter().for_each(|(name, value)| command.env(name, value));
+        let process = pair.slave.spawn_command(command).unwrap();
+
+        let seen = Arc::new(Mutex::new(Vec::new()));
+        let (mut reader, shared) = (pair.master.try_clone_reader().unwrap(), seen.clone());
+        std::thread::spawn(move || {
+            let mut buffer = [0; 8192];
+            while let Ok(length @ 1..) = reader.read(&mut buffer) {
+                shared.lock().unwrap().extend(&buffer[..length]);
+            }
+        });
+        Self { process, keyboard: pair.master.take_writer().unwrap(), terminal: pair.master, seen }
+    }
+
+    /// Attaches to the session `main`, and waits until the terminal is in raw mode.
+    pub fn attach(user: &User) -> Self {
+        let viewer = Self::start(user, &["attach", "main"], (120, 40));
+        viewer.expect("\x1b[H");
+        viewer
+    }
+
+    pub fn press(&mut self, keys: &str) {
+        self.keyboard.write_all(keys.as_bytes()).unwrap();
+    }
+
+    pub fn seen(&self) -> String {
+        String::from_utf8_lossy(&self.seen.lock().unwrap()).into()
+    }
+
+    #[track_caller]
+    pub fn expect(&self, text: &str) {
+        eventually(format_args!("the terminal shows {text:?}"), || self.seen().contains(text));
+    }
+
+    /// Waits for `cleatctl` to exit, and returns its status.
+    #[track_caller]
+    pub fn status(&mut self) -> u32 {
+        eventually("cleatctl exits", || self.process.try_wait().unwrap().is_some());
+        self.process.wait().unwrap().exit_code()
+    }
+
+    #[track_caller]
+    pub fn detach(mut self) {
+        self.press("\x1c");
+        assert_eq!(self.status(), 0);
+    }
+}
