@@ -213,7 +213,8 @@ impl Session {
             self.effects.push_back(Effect::DiscardInput);
             self.typing = Typing::default();
         }
-        if killed {
+        // fish has set the terminal up for its prompt by now, and mends the settings itself.
+        if killed && self.shell != Shell::Fish {
             self.effects.push_back(Effect::RestoreSettings);
         }
 
