@@ -17,6 +17,8 @@ pub struct Config {
     pub max_command_output_mib: NonZeroU32,
     /// How many sessions may be open.
     pub max_sessions: NonZeroUsize,
+    /// More programs that may lead to a nested shell.
+    pub launchers: Vec<String>,
     /// What goes into the daemon's log.
     pub log_level: LogLevel,
 }
@@ -37,6 +39,7 @@ impl Default for Config {
             shell: None,
             max_command_output_mib: const { NonZeroU32::new(64).unwrap() },
             max_sessions: const { NonZeroUsize::new(256).unwrap() },
+            launchers: Vec::new(),
             log_level: LogLevel::Info,
         }
     }

@@ -1,6 +1,8 @@
 //! The messages on a connection, and the requests that a client can make.
 
 use std::ffi::OsString;
+use std::fmt;
+use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +19,12 @@ pub enum Role {
     Agent,
     /// A person or a script, through `cleatctl`.
     Person,
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Agent { "agent" } else { "person" })
+    }
 }
 
 /// What the daemon knows of a client, and what that client's new shells start with.
@@ -172,6 +180,17 @@ pub enum Action {
         /// How the output is sent.
         style: Style,
     },
+    /// Gives this many of the latest commands. The session may be closed.
+    History(u32),
+    /// Streams a command's stored output. The session may be closed.
+    Log {
+        /// The command, or else the latest.
+        command_id: Option<u64>,
+        /// Whether to go on until the command ends.
+        follow: bool,
+        /// How the output is sent.
+        style: Style,
+    },
 }
 
 /// How streamed output is sent.
@@ -203,6 +222,12 @@ pub struct Wait {
     pub timeout: Timeout,
     /// The limit on the text.
     pub max_chars: MaxChars,
+    /// A regex whose match in the output ends the wait.
+    pub pattern: Option<String>,
+    /// A TCP port whose opening ends the wait.
+    pub port: Option<NonZeroU16>,
+    /// Whether to wait on when the command wants input. A pattern or a port implies it.
+    pub until_exit: bool,
 }
 
 /// Which lines of stored output to give.

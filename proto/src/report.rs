@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{SessionId, SessionName, Size};
+use crate::{Role, SessionId, SessionName, Size};
 
 /// What a session is doing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,6 +140,20 @@ pub enum Field {
     Shell(String),
     /// This is the session that the client gets when it names none.
     YourDefault,
+    /// The statuses of a last pipeline that hid a failure.
+    Pipestatus(Vec<i32>),
+    /// The TCP ports that the session's processes listen on.
+    Ports(Vec<u16>),
+    /// The command that opened the nested shell.
+    Inside(String),
+    /// Whether the pattern or the port was seen.
+    Matched(bool),
+    /// A report for each past command, the oldest first.
+    History(Vec<Report>),
+    /// Who gave a command.
+    By(Role),
+    /// When a command started, in milliseconds since 1970.
+    StartedMs(u64),
 }
 
 /// The result of a call.

@@ -18,7 +18,13 @@ fn to_daemon() -> Vec<ToDaemon> {
     let name = || "web".parse::<SessionName>().unwrap();
     let command = || CommandText::try_from("echo é".to_owned()).unwrap();
     let (timeout, max_chars) = (Timeout::from_seconds(1.5).unwrap(), MaxChars::default());
-    let wait = || Wait { timeout, max_chars };
+    let wait = || Wait {
+        timeout,
+        max_chars,
+        pattern: Some("p".into()),
+        port: 8080.try_into().ok(),
+        until_exit: true,
+    };
     let identity = |role| Identity {
         id: ClientId(u64::MAX),
         role,
@@ -51,6 +57,8 @@ fn to_daemon() -> Vec<ToDaemon> {
         Action::Watch(Some("src".into())),
         Action::Interrupt { force: true },
         Action::Close,
+        Action::History(5),
+        Action::Log { command_id: Some(4), follow: true, style: Style::Plain },
         Action::Attach(Some(size())),
         Action::Stream { command: command(), recover_after: Some(timeout), style: Style::Terminal },
         Action::Stream { command: command(), recover_after: None, style: Style::Plain },
@@ -117,6 +125,16 @@ fn to_client() -> Vec<ToClient> {
             Field::Completed(true),
             Field::Truncated { total_lines: 1, total_bytes: 2 },
         ],
+        vec![
+            Field::Pipestatus(vec![3, 0]),
+            Field::Ports(vec![8080]),
+            Field::Inside(text()),
+            Field::Matched(true),
+        ],
+        vec![Field::History(vec![Report(vec![
+            Field::By(Role::Person),
+            Field::StartedMs(1 << 40),
+        ])])],
         vec![Field::Cursor(1, 2), Field::Size(size()), Field::Resized(size())],
         vec![
             Field::FilesChanged(changes),

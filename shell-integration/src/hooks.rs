@@ -28,11 +28,15 @@ pub fn hook_files() -> [(&'static str, String); 4] {
     ]
 }
 
+/// [`PAGERS`] as arguments for `export`.
+pub(crate) fn pager_settings() -> String {
+    PAGERS.map(|(name, value)| format!("{name}={value}")).join(" ")
+}
+
 fn fill(script: &str, shell: Shell) -> String {
-    let pagers = PAGERS.map(|(name, value)| format!("{name}={value}")).join(" ");
     let readline_macro = shell.run_line().replace('\\', r"\\").replace('"', r#"\""#);
     script
-        .replace("@PAGERS@", &pagers)
+        .replace("@PAGERS@", &pager_settings())
         .replace("@LINE@", shell.run_line())
         .replace("@MACRO@", &readline_macro)
 }

@@ -6,8 +6,10 @@
 
 mod hooks;
 mod marks;
+mod nested;
 mod shell;
 
 pub use hooks::{PAGERS, hook_files};
 pub use marks::{End, Mark, Piece, Scanner};
+pub use nested::{Dialect, probe};
 pub use shell::{Launch, RUN_KEY, Shell, greeting, offer};

@@ -37,6 +37,8 @@ pub enum Mark {
     OutputEnd,
     /// `D`: the command has ended. The shell now waits for a line on its reply pipe.
     End(End),
+    /// `P`: a nested shell has taken a line, and gives this answer.
+    Answer(String),
     /// `X`: the shell is about to exit.
     Exiting {
         /// Its directory.
@@ -156,6 +158,7 @@ fn parse(kind: u8, fields: &[u8]) -> Option<Mark> {
     Some(match kind {
         b'A' => Mark::Prompt { directory: path(fields) },
         b'X' => Mark::Exiting { directory: path(fields) },
+        b'P' => Mark::Answer(String::from_utf8_lossy(fields).into()),
         b'C' => Mark::Start,
         b'E' => Mark::OutputEnd,
         b'T' => {

@@ -49,6 +49,15 @@ pub fn from_report(report: Report) -> Value {
             Field::Socket(path) => put("socket", path.into()),
             Field::Shell(shell) => put("shell", shell.into()),
             Field::YourDefault => {}
+            Field::Pipestatus(statuses) => put("pipestatus", statuses.into()),
+            Field::Ports(ports) => put("ports", ports.into()),
+            Field::Inside(opener) => put("inside", opener.into()),
+            Field::Matched(matched) => put("matched", matched.into()),
+            Field::History(commands) => {
+                put("history", commands.into_iter().map(from_report).collect())
+            }
+            Field::By(role) => put("by", role.to_string().into()),
+            Field::StartedMs(time) => put("started_ms", time.into()),
         }
     }
     object.into()

@@ -4,11 +4,16 @@
 mod commands;
 mod ctl;
 mod daemon;
+mod history;
+mod input;
 mod interactive;
 mod mcp;
+mod nested;
 mod output;
 mod recovery;
+mod scripts;
 mod sessions;
 mod startup_files;
 mod support;
+mod waits;
 mod watch;

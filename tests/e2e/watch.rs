@@ -46,3 +46,57 @@ fn only_a_directory_can_be_watched() {
         );
     }
 }
+
+#[test]
+fn a_repositorys_ignore_rules_apply_and_renames_are_followed() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.out("git init -q . && echo out/ > .gitignore && mkdir out src build && touch src/a saved out/old");
+    agent.call("watch_files", json!({"path": "."}));
+    for (command, expected) in [
+        (
+            "echo 2 > tmp; mv tmp saved; touch out/x build/kept; git add -A",
+            [&["build/kept"][..], &["saved"], &[]],
+        ),
+        ("mv src lib", [&["lib/a"], &[], &["src/a"]]),
+        ("echo 1 > lib/a; chmod +x saved", [&[], &["lib/a"], &[]]),
+        ("rm -r lib; mkdir lib; touch lib/b", [&["lib/b"], &[], &["lib/a"]]),
+        ("touch lib/c; sleep 0.02", [&["lib/c"], &[], &[]]),
+        ("echo lib/ > .gitignore", [&[], &[".gitignore"], &[]]),
+        ("echo 1 > out/x; touch lib/d", [&[], &["out/x"], &[]]),
+    ] {
+        assert_eq!(agent.run(command)["files_changed"], changes(&user, expected), "{command}");
+    }
+}
+
+#[test]
+fn outside_a_repository_dependency_folders_are_skipped() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.call("watch_files", json!({"path": "."}));
+    let result = agent.run("mkdir -p a/node_modules target; touch a/node_modules/x target/y a/.z");
+    assert_eq!(result["files_changed"], changes(&user, [&["a/.z"], &[], &[]]));
+}
+
+#[test]
+fn whichever_call_reports_the_end_carries_the_changes() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.call("watch_files", json!({"path": "."}));
+    agent.leave_running("touch one; echo ready; sleep 90");
+    assert_eq!(
+        agent.call("interrupt", json!({}))["files_changed"],
+        changes(&user, [&["one"], &[], &[]])
+    );
+    agent.leave_running("echo ready; read x; touch two");
+    assert_eq!(agent.enter("")["files_changed"], changes(&user, [&["two"], &[], &[]]));
+}
+
+#[test]
+fn a_storm_of_changes_is_cut_and_says_so() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.call("watch_files", json!({"path": "."}));
+    assert_eq!(agent.run("seq 20000 | xargs touch")["files_changed"]["truncated"], true);
+    assert_eq!(agent.run("rm 19999")["files_changed"], changes(&user, [&[], &[], &["19999"]]));
+}

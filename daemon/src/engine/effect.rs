@@ -34,6 +34,8 @@ pub enum Ask {
     Run(Run),
     /// Run a command, report its output with [`Effect::Stream`], and reply when it ends.
     Stream(CommandText, Option<Timeout>),
+    /// Report a command's output with [`Effect::Stream`], so far or until it ends.
+    Log(Option<u64>, bool),
     /// Give the caller's unread output.
     ReadNew(Timeout, MaxChars),
     /// Give stored output.
@@ -67,6 +69,8 @@ pub enum Effect {
     Resize(Size),
     /// Put these bytes in the shell's command file.
     Offer(Vec<u8>),
+    /// If files are watched, hold input back until the changes so far have been set aside.
+    Baseline,
     /// Empty the command file, so that the command cannot run twice.
     Withdraw,
     /// Let the shell go on from its end mark.
@@ -75,8 +79,14 @@ pub enum Effect {
     CheckEditor,
     /// Ask the kernel what the terminal's processes are doing, and call `on_probed`.
     Probe,
-    /// Send a signal.
-    Signal(Signal),
+    /// Send a signal, sparing the session's shell and this nested one.
+    Signal(Signal, Option<u32>),
+    /// Look for a call's pattern in more output, then call `on_searched`.
+    Search(Search),
+    /// Call `on_matched` once a call's port is open.
+    AwaitPort(CallId),
+    /// A command that this client left running has ended, as the text says.
+    Announce(ClientId, String),
     /// Append these bytes to the output log, and show them to viewers.
     Show(Vec<u8>),
     /// A command's output starts here in the log.
@@ -100,6 +110,17 @@ pub enum Signal {
     Kill,
     /// SIGKILL what is left of the processes that were signalled before.
     Sweep,
+}
+
+/// More output to search.
+#[derive(Debug, PartialEq)]
+pub struct Search {
+    /// The call whose pattern it is.
+    pub call: CallId,
+    /// What follows the output that has been searched.
+    pub extract: Extract,
+    /// Where in the command's text a match may start.
+    pub from: u64,
 }
 
 /// The start of a command.

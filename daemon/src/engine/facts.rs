@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 use cleat_proto::State;
 
+use super::launchers::{Launcher, Prompt};
+
 /// What the terminal's foreground processes are doing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Activity {
@@ -16,6 +18,9 @@ pub enum Activity {
     Watching,
     /// The kernel will not say: a setuid program, or a system without `/proc`.
     Unknown,
+    /// A relay such as ssh has the terminal, and the screen ends in this kind of prompt.
+    /// The engine works this out; no probe says it.
+    Relayed(Option<Prompt>),
 }
 
 /// The result of a probe.
@@ -26,6 +31,10 @@ pub struct Facts {
     /// If the wait for the terminal has a very short limit, that limit. It may be an event loop's
     /// tick, or a last look for input before the program goes on.
     pub pause: Option<Duration>,
+    /// The foreground process group.
+    pub foreground: Option<u32>,
+    /// Whether a foreground process may lead to a nested shell.
+    pub launcher: Option<Launcher>,
     /// Whether the shell's own process group is the foreground.
     pub shell_in_front: bool,
     /// Whether the terminal driver collects whole lines.
@@ -45,7 +54,7 @@ impl Facts {
     /// Whether the terminal is set up for reading a password. A line editor turns echo off too,
     /// but reads single keys.
     pub fn hides_input(&self) -> bool {
-        self.canonical && !self.echo
+        self.canonical && !self.echo || self.activity == Activity::Relayed(Some(Prompt::Password))
     }
 
     /// Whether the shell itself has the terminal, set up for single keys.
@@ -56,13 +65,21 @@ impl Facts {
     /// The state of a command that is not full-screen.
     pub fn state(&self) -> State {
         match self.activity {
-            Activity::Working => State::Running,
+            Activity::Working | Activity::Relayed(None) => State::Running,
             _ if self.hides_input() => State::Password,
             _ if self.input_pending => State::Running,
             Activity::Reading => State::AwaitingInput,
             Activity::Unknown if self.canonical => State::Running,
-            Activity::Watching | Activity::Unknown => State::PossiblyAwaitingInput,
+            Activity::Watching | Activity::Unknown | Activity::Relayed(_) => {
+                State::PossiblyAwaitingInput
+            }
         }
+    }
+
+    /// Whether a command that is not full-screen should end a wait.
+    pub fn wants_input(&self) -> bool {
+        matches!(self.state(), State::AwaitingInput | State::Password)
+            || matches!(self.activity, Activity::Relayed(Some(_)))
     }
 
     /// Whether all input has been taken and the program waits again, `quiet` after the last
@@ -88,6 +105,7 @@ impl Facts {
 pub struct Pace {
     last_probe: Instant,
     last_activity: Instant,
+    awaits_output: bool,
 }
 
 impl Pace {
@@ -96,7 +114,7 @@ impl Pace {
 
     /// A pace for a terminal that has just been active.
     pub fn new(now: Instant) -> Self {
-        Self { last_probe: now, last_activity: now }
+        Self { last_probe: now, last_activity: now, awaits_output: false }
     }
 
     /// Notes input or output.
@@ -106,6 +124,16 @@ impl Pace {
             self.last_probe = now;
         }
         self.last_activity = now;
+    }
+
+    /// Notes whether input or output came last.
+    pub fn set_awaits_output(&mut self, awaits_output: bool) {
+        self.awaits_output = awaits_output;
+    }
+
+    /// Whether nothing has been printed since the last input.
+    pub fn awaits_output(&self) -> bool {
+        self.awaits_output
     }
 
     /// Notes a probe.

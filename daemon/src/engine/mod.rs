@@ -6,6 +6,7 @@
 mod effect;
 pub mod escape;
 mod facts;
+mod launchers;
 mod readers;
 mod session;
 mod terminal;
@@ -14,5 +15,6 @@ mod transcript;
 
 pub use effect::*;
 pub use facts::{Activity, Facts};
+pub use launchers::{Launcher, Launchers};
 pub use session::Session;
 pub use transcript::{Entry, Extract};

@@ -19,6 +19,10 @@ pub struct Reader {
     pub watching: Option<u64>,
     /// The latest command whose end it has heard of.
     pub reported: u64,
+    /// Whether it has had the news of that end with another session's result.
+    pub heard_elsewhere: bool,
+    /// The command in which its pattern last matched, and where in the text the match ended.
+    pub last_match: (u64, u64),
     /// Notices for it alone.
     pub news: Vec<String>,
     /// How many of the session's notices it has had.
@@ -77,6 +81,21 @@ impl Readers {
             && let Some(reader) = self.remove(predecessor)
         {
             self.readers.push((heir, Reader { writes: VecDeque::new(), ..reader }));
+        }
+    }
+
+    /// The clients that last saw command `id` running.
+    pub fn watchers(&mut self, id: u64) -> impl Iterator<Item = (ClientId, &mut Reader)> {
+        self.readers
+            .iter_mut()
+            .filter(move |(_, reader)| reader.watching == Some(id))
+            .map(|(client, reader)| (*client, reader))
+    }
+
+    /// Notes that `client` has had the news of a command's end elsewhere.
+    pub fn note_heard(&mut self, client: ClientId) {
+        for (_, reader) in self.readers.iter_mut().filter(|(known, _)| *known == client) {
+            reader.heard_elsewhere = reader.watching.is_some();
         }
     }
 

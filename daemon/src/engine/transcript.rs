@@ -22,6 +22,21 @@ pub struct Entry {
     pub cols: u16,
 }
 
+impl Entry {
+    /// The one of `entries` with `id`, or else the latest, or the reason that there is none.
+    pub fn find(entries: &[Self], id: Option<u64>) -> Result<&Self, String> {
+        let latest = entries.last().ok_or("No command has run in this session yet.")?;
+        let Some(id) = id else { return Ok(latest) };
+        let entry = entries.iter().rfind(|entry| entry.id == id);
+        entry.ok_or_else(|| {
+            format!(
+                "command_id {id} is unknown in this session, whose latest command is {}.",
+                latest.id
+            )
+        })
+    }
+}
+
 /// Parts of the log, with what rendering them needs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Extract {
@@ -90,6 +105,11 @@ impl Transcript {
     /// The command with this number.
     pub fn entry(&self, id: u64) -> Option<&Entry> {
         self.entries.iter().rfind(|entry| entry.id == id)
+    }
+
+    /// The command that a client means: the one with `id`, or else the latest.
+    pub fn find(&self, id: Option<u64>) -> Result<&Entry, String> {
+        Entry::find(&self.entries, id)
     }
 
     /// Starts a command.

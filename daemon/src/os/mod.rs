@@ -3,6 +3,7 @@
 
 pub mod channel;
 pub mod launch;
+pub mod ports;
 mod probe;
 pub mod processes;
 pub mod pty;

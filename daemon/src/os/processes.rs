@@ -18,6 +18,12 @@ mod system {
         entries.filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
     }
 
+    /// The process's command line.
+    pub fn arguments(pid: Pid) -> Vec<String> {
+        let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+        String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
+    }
+
     /// The process's name, unless it has ended.
     pub fn name(pid: Pid) -> Option<String> {
         let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
@@ -41,6 +47,11 @@ mod system {
         pids.into_iter().filter_map(Pid::from_raw)
     }
 
+    /// The process's command line, of which only the program is looked up here.
+    pub fn arguments(pid: Pid) -> Vec<String> {
+        name(pid).into_iter().collect()
+    }
+
     /// The process's name, unless it has ended.
     pub fn name(pid: Pid) -> Option<String> {
         let mut path = [0u8; libc::PROC_PIDPATHINFO_MAXSIZE as usize];
@@ -53,7 +64,7 @@ mod system {
     }
 }
 
-pub use system::name;
+pub use system::{arguments, name};
 
 // rustix assumes that these ids are never 0, but they are for kernel threads.
 fn group_of(pid: Pid) -> Option<Pid> {

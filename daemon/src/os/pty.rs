@@ -17,8 +17,8 @@ use rustix::termios::{
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::probe;
-use crate::engine::Facts;
+use super::{probe, processes};
+use crate::engine::{Activity, Facts, Launcher, Launchers};
 
 /// Input beyond this is dropped, when a program reads none of it.
 const MOST_UNWRITTEN: usize = 16 << 20;
@@ -170,7 +170,7 @@ impl Pty {
     }
 
     /// Asks the kernel what the foreground processes are doing.
-    pub fn probe(&self) -> Facts {
+    pub fn probe(&self, launchers: &Launchers) -> Facts {
         // This comes first: polling also has Linux deliver input that is on its way, which wakes
         // its reader.
         let mut slave = [PollFd::new(&self.slave, PollFlags::IN)];
@@ -187,7 +187,18 @@ impl Pty {
             ..Facts::default()
         };
         if let Some(group) = foreground {
-            probe::examine(group, &self.slave, &mut facts);
+            let members: Vec<_> = processes::in_group(group).collect();
+            facts.foreground = Some(group.as_raw_pid() as u32);
+            probe::examine(&members, &self.slave, &mut facts);
+            if facts.activity != Activity::Working {
+                // An interactive shell leads a group of its own. A relay can be anywhere in one.
+                let classify = |&pid: &Pid| {
+                    launchers
+                        .classify(&processes::arguments(pid))
+                        .filter(|kind| *kind == Launcher::Relay || pid == group)
+                };
+                facts.launcher = members.iter().find_map(classify);
+            }
         }
         // A program that changed the terminal meanwhile was seen in two different moments.
         facts.stale = (modes, foreground) != (self.local_modes(), self.foreground());

@@ -3,15 +3,16 @@
 use std::rc::Rc;
 
 use cleat_proto::{
-    Action, Field, Identity, Refusal, Report, Request, SessionId, SessionName, Size, State, Target,
-    VERSION, check_input_length, field,
+    Action, Field, Identity, Refusal, Report, Request, Run, SessionId, SessionName, Size, State,
+    Target, VERSION, check_input_length, field,
 };
 use futures_util::future::join_all;
 
+use super::conditions::{Conditions, OldListeners};
 use super::connection::{Attachment, Outlet};
-use super::host::{self, Mailbox, Message};
+use super::host::{self, Extras, Mailbox, Message};
 use super::registry::{Found, Slot};
-use super::{Daemon, stream};
+use super::{Daemon, past, stream};
 use crate::config::Config;
 use crate::engine::{Ask, Caller};
 use crate::os::launch::Recipe;
@@ -51,13 +52,31 @@ impl Call {
                 Field::SessionCount(self.daemon.registry.borrow().all().count() as u64),
             ])),
             Request::Stop { force } => self.stop(force).await,
-            Request::List { all, .. } => {
+            Request::List { all, history } => {
                 let sessions =
-                    self.describe(|slot| all || slot.project == self.client.project).await;
-                Ok(Report(vec![Field::Version(VERSION.into()), Field::Sessions(sessions)]))
+                    self.describe(history, |slot| all || slot.project == self.client.project).await;
+                Ok(self.with_news(
+                    Report(vec![Field::Version(VERSION.into()), Field::Sessions(sessions)]),
+                    None,
+                ))
             }
-            Request::Session(target, action) => self.act(&target, action).await,
+            Request::Session(target, action) => {
+                let found = self.daemon.registry.borrow().find(&self.client, &target)?;
+                if let (Found::Missing(name), Action::History(_) | Action::Log { .. }) =
+                    (found, &action)
+                    && let Some(result) = self.recall(&name, &action).await
+                {
+                    return result;
+                }
+                let slot = self.session(&target, &action)?;
+                Ok(self.with_news(self.act(&slot, action).await?, Some(slot.id)))
+            }
         }
+    }
+
+    fn with_news(&self, mut report: Report, current: Option<SessionId>) -> Report {
+        report.add_notices(self.daemon.registry.borrow_mut().take_news(&self.client, current));
+        report
     }
 
     fn caller(&self, mailbox: &Mailbox) -> Caller {
@@ -70,14 +89,41 @@ impl Call {
     }
 
     async fn ask(&self, mailbox: &Mailbox, ask: Ask) -> Result<Report, Refusal> {
-        mailbox.ask(self.caller(mailbox), ask, None).await
+        mailbox.ask(self.caller(mailbox), ask, Extras::default()).await
     }
 
-    async fn describe(&self, wanted: impl Fn(&Slot) -> bool) -> Vec<Report> {
+    async fn run(&self, mailbox: &Mailbox, run: Run) -> Result<Report, Refusal> {
+        let (mut conditions, port, old) =
+            (Conditions::of(&run.wait)?, run.wait.port, OldListeners::default());
+        if port.is_some() {
+            old.clone().count(false).await;
+            conditions.old_listeners = Some(old.clone());
+        }
+        let mut report = mailbox
+            .ask(self.caller(mailbox), Ask::Run(run), Extras { conditions, progress: None })
+            .await?;
+        // A command that starts a service can end between two looks at the port.
+        if let (Some(port), Some(matched)) =
+            (port, report.0.iter_mut().find(|field| **field == Field::Matched(false)))
+        {
+            *matched = Field::Matched(old.has_new(port.get(), None).await);
+        }
+        Ok(report)
+    }
+
+    async fn history(&self, mailbox: &Mailbox, count: u32) -> Result<Field, Refusal> {
+        let commands = mailbox.request(|reply| Message::History(count, reply)).await?;
+        Ok(past::field(commands.await.map_err(|_| internal_fault())?))
+    }
+
+    async fn describe(&self, history: u32, wanted: impl Fn(&Slot) -> bool) -> Vec<Report> {
         let slots: Vec<_> =
             self.daemon.registry.borrow().all().filter(|slot| wanted(slot)).cloned().collect();
         let reports = join_all(slots.into_iter().map(async |slot| {
-            let details = self.ask(&slot.mailbox, Ask::Describe).await.ok()?;
+            let mut details = self.ask(&slot.mailbox, Ask::Describe).await.ok()?;
+            if history > 0 {
+                details.push(self.history(&slot.mailbox, history).await.ok()?);
+            }
             let names = [
                 Field::Session(slot.name),
                 Field::Id(slot.id),
@@ -91,7 +137,7 @@ impl Call {
     async fn welcome(&self) -> Result<Report, Refusal> {
         let registry = &self.daemon.registry;
         let mut sessions = self
-            .describe(|slot| {
+            .describe(0, |slot| {
                 slot.project == self.client.project
                     && !registry.borrow().is_anothers(slot, &self.client)
             })
@@ -110,7 +156,7 @@ impl Call {
     }
 
     async fn stop(&self, force: bool) -> Result<Report, Refusal> {
-        let sessions = if force { vec![] } else { self.describe(|_| true).await };
+        let sessions = if force { vec![] } else { self.describe(0, |_| true).await };
         let busy = sessions.iter().filter(|session| field!(session, State) != Some(&State::Idle));
         let busy: Vec<_> = busy
             .filter_map(|session| {
@@ -182,13 +228,27 @@ impl Call {
         ids.next().filter(|_| ids.next().is_none())
     }
 
-    async fn act(&self, target: &Target, action: Action) -> Result<Report, Refusal> {
-        let Slot { name, mailbox, .. } = self.session(target, &action)?;
+    async fn act(&self, slot: &Slot, action: Action) -> Result<Report, Refusal> {
+        let Slot { name, mailbox, .. } = slot;
         let ask = match action {
-            Action::Run(run) => Ask::Run(run),
+            Action::Run(run) => return self.run(mailbox, run).await,
             Action::ReadNew { timeout, max_chars } => Ask::ReadNew(timeout, max_chars),
             Action::ReadStored(page) => Ask::ReadStored(page),
-            Action::Wait(wait) => Ask::Wait(wait),
+            Action::Wait(wait) => {
+                let extras = Extras { conditions: Conditions::of(&wait)?, progress: None };
+                return mailbox.ask(self.caller(mailbox), Ask::Wait(wait), extras).await;
+            }
+            Action::History(count) => return Ok(Report(vec![self.history(mailbox, count).await?])),
+            Action::Log { command_id, follow, style } => {
+                return stream::follow(
+                    mailbox,
+                    self.caller(mailbox),
+                    Ask::Log(command_id, follow),
+                    style,
+                    &self.outlet,
+                )
+                .await;
+            }
             Action::SendKeys(keys) => {
                 check_input_length(&keys.text)
                     .map_err(|invalid| Refusal(format!("`keys` {invalid}.")))?;
@@ -211,18 +271,18 @@ impl Call {
                 )]));
             }
             Action::Close => {
-                let mut report = Report(vec![Field::Session(name), Field::Closed]);
+                let mut report = Report(vec![Field::Session(name.clone()), Field::Closed]);
                 report.add_notices(mailbox.request(Message::Close).await?);
                 return Ok(report);
             }
-            Action::Attach(size) => return self.attach(&mailbox, size).await,
+            Action::Attach(size) => return self.attach(mailbox, size).await,
             Action::Stream { command, recover_after, style } => {
                 let ask = Ask::Stream(command, recover_after);
-                return stream::follow(&mailbox, self.caller(&mailbox), ask, style, &self.outlet)
+                return stream::follow(mailbox, self.caller(mailbox), ask, style, &self.outlet)
                     .await;
             }
         };
-        self.ask(&mailbox, ask).await
+        self.ask(mailbox, ask).await
     }
 
     async fn attach(&self, mailbox: &Mailbox, size: Option<Size>) -> Result<Report, Refusal> {

@@ -3,11 +3,13 @@
 //! - `connection` reads a client's messages, and gives each call a task.
 //! - `calls` carries a call out, finding its session in the `registry`.
 //! - `host` is the task that owns a session. `shell` is its terminal and `viewers` its audience.
-//! - `results` and `stream` turn ranges of a log into text, away from the host.
+//! - `results`, `stream`, `conditions` and `past` do what takes time, away from the host.
 
 mod calls;
+mod conditions;
 mod connection;
 mod host;
+mod past;
 mod registry;
 mod results;
 mod shell;

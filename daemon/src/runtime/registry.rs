@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use cleat_proto::{ClientId, Identity, Refusal, Role, SessionId, SessionName, Target};
 
-use super::host::Mailbox;
+use super::host::{Mailbox, Message};
 
 /// A live session.
 #[derive(Debug, Clone)]
@@ -35,6 +35,8 @@ pub struct Registry {
     slots: BTreeMap<SessionId, Slot>,
     /// How many connections each client has.
     connections: HashMap<ClientId, u32>,
+    /// For each client, the sessions in which a command that it left running has ended, and how.
+    news: HashMap<ClientId, BTreeMap<SessionId, String>>,
     last_id: u64,
     uses: u64,
 }
@@ -57,7 +59,34 @@ impl Registry {
     pub fn depart(&mut self, client: ClientId) {
         if let Some(count @ 2..) = self.connections.remove(&client) {
             self.connections.insert(client, count - 1);
+        } else {
+            self.news.remove(&client);
         }
+    }
+
+    /// Keeps `news` of a session for the client's next result, from whichever session.
+    pub fn announce(&mut self, client: ClientId, session: SessionId, news: String) {
+        if self.connections.contains_key(&client) {
+            self.news.entry(client).or_default().insert(session, news);
+        }
+    }
+
+    /// The client's news from sessions other than `current`, which gives its own.
+    pub fn take_news(&mut self, client: &Identity, current: Option<SessionId>) -> Vec<String> {
+        let news = self
+            .news
+            .remove(&client.id)
+            .into_iter()
+            .flatten()
+            .filter(|(id, _)| Some(*id) != current);
+        let deliver = |(id, news): (SessionId, String)| {
+            let slot = self.slots.get(&id)?;
+            slot.mailbox.send(Message::Heard(client.id));
+            let name =
+                if slot.project == client.project { slot.name.to_string() } else { id.to_string() };
+            Some(format!("In session {name}: {news}"))
+        };
+        news.filter_map(deliver).collect()
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Slot> {

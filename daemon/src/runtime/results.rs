@@ -4,11 +4,13 @@ use std::ops::ControlFlow;
 
 use cleat_proto::{Field, FileChanges, MaxChars, Page, Refusal, Report, field};
 use regex::Regex;
+use rustix::process::Pid;
 use tokio::sync::oneshot;
 
 use super::calls::internal_fault;
 use crate::engine::text::{self, Digest, Excerpt, LineCount, Numbering, Pager, Renderer, Sink};
 use crate::engine::{Answer, Extract, Text};
+use crate::os::ports;
 use crate::store::{History, Part, Selection};
 
 /// Parts of a log, and how to render them.
@@ -84,6 +86,8 @@ pub struct Draft {
     body: Option<Body>,
     exact: Option<(Selection, MaxChars)>,
     files: Option<oneshot::Receiver<FileChanges>>,
+    /// The shell whose terminal's ports are to be given.
+    leader: Option<Pid>,
 }
 
 impl Draft {
@@ -91,6 +95,7 @@ impl Draft {
         answer: Answer,
         history: &mut History,
         files: Option<oneshot::Receiver<FileChanges>>,
+        leader: Option<Pid>,
     ) -> Self {
         let body = answer.text.map(|text| match text {
             Text::Captured(excerpt) => Body::Captured(excerpt),
@@ -102,11 +107,11 @@ impl Draft {
         });
         let exact =
             answer.exact.map(|(extract, max_chars)| (history.select(&extract.ranges), max_chars));
-        Self { report: answer.report, command: answer.command, body, exact, files }
+        Self { report: answer.report, command: answer.command, body, exact, files, leader }
     }
 
     pub async fn complete(self) -> Result<Report, Refusal> {
-        let Self { mut report, mut command, body, exact, files } = self;
+        let Self { mut report, mut command, body, exact, files, leader } = self;
         let id = command.unwrap_or_default();
         let mut cut_from = None;
         if let Some(body) = body {
@@ -143,6 +148,10 @@ impl Draft {
         }
         if let Some(files) = files {
             report.0.extend(files.await.map(Field::FilesChanged));
+        }
+        if let Some(leader) = leader {
+            let ports = perform(true, move || ports::of_terminal(leader)).await?;
+            report.0.extend((!ports.is_empty()).then_some(Field::Ports(ports)));
         }
         Ok(report)
     }

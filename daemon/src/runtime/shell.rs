@@ -8,7 +8,7 @@ use cleat_proto::{SessionId, Size};
 use cleat_shell_integration::greeting;
 use rustix::process::{Pid, Signal as UnixSignal, kill_process};
 
-use crate::engine::{Facts, Signal};
+use crate::engine::{Facts, Launchers, Signal};
 use crate::os::channel::Channel;
 use crate::os::launch::Recipe;
 use crate::os::processes;
@@ -73,9 +73,9 @@ impl LiveShell {
         self.pty.discard_input();
     }
 
-    pub fn probe(&mut self) -> Facts {
+    pub fn probe(&mut self, launchers: &Launchers) -> Facts {
         self.channel.send();
-        let mut facts = self.pty.probe();
+        let mut facts = self.pty.probe(launchers);
         facts.input_pending |= self.paused.is_some();
         facts
     }
@@ -86,7 +86,8 @@ impl LiveShell {
         members.filter(|&pid| pid != self.pty.leader()).collect()
     }
 
-    pub fn signal(&mut self, signal: Signal) {
+    /// Signals the foreground processes of the shell, or of the `nested` shell inside it.
+    pub fn signal(&mut self, signal: Signal, nested: Option<Pid>) {
         if signal == Signal::Sweep {
             processes::send(UnixSignal::KILL, self.targets());
             (self.signalled, self.killed) = Default::default();
@@ -96,7 +97,7 @@ impl LiveShell {
             .extend(self.pty.foreground().filter(|group| !self.signalled.contains(group)));
         let targets = self.targets();
         // Without this the shell would go on to the next command on the line.
-        let _ = kill_process(self.pty.leader(), UnixSignal::INT);
+        let _ = kill_process(nested.unwrap_or(self.pty.leader()), UnixSignal::INT);
         if signal == Signal::Terminate {
             processes::send(UnixSignal::TERM, targets);
         } else {

@@ -6,7 +6,7 @@ use cleat_proto::{Refusal, Report, Style};
 use tokio::sync::watch;
 
 use super::connection::Outlet;
-use super::host::{Mailbox, Message, Progress};
+use super::host::{Extras, Mailbox, Message, Progress};
 use super::results::perform;
 use crate::engine::escape::Framer;
 use crate::engine::text::{Gap, Renderer};
@@ -25,16 +25,18 @@ pub async fn follow(
     outlet: &Outlet,
 ) -> Result<Report, Refusal> {
     let (range, ranges) = watch::channel(None);
-    let progress = Progress { range, outlet: outlet.clone() };
-    let (result, copied) = tokio::join!(
-        mailbox.ask(caller, ask, Some(progress)),
-        copy(mailbox, ranges, style, outlet)
-    );
+    let extras =
+        Extras { progress: Some(Progress { range, outlet: outlet.clone() }), ..Extras::default() };
+    let select = async |range| mailbox.request(|reply| Message::Select(range, reply)).await;
+    let (result, copied) =
+        tokio::join!(mailbox.ask(caller, ask, extras), copy(select, ranges, style, outlet));
     result.and_then(|report| copied.map(|()| report))
 }
 
-async fn copy(
-    mailbox: &Mailbox,
+/// Sends the output in the latest of `ranges` as it grows. `select` gives part of it, and the
+/// terminal's width.
+pub async fn copy(
+    select: impl AsyncFn(Range<u64>) -> Result<(Selection, u16), Refusal>,
     mut ranges: watch::Receiver<Option<Range<u64>>>,
     style: Style,
     outlet: &Outlet,
@@ -51,11 +53,9 @@ async fn copy(
         while *start < range.end {
             let slice = *start..range.end.min(*start + SLICE);
             *start = slice.end;
-            let (mut selection, size) =
-                mailbox.request(|reply| Message::Select(slice, reply)).await?;
-            let mut taken = formatter
-                .take()
-                .unwrap_or_else(|| Box::new(Formatter::new(style, size.cols.get())));
+            let (mut selection, cols) = select(slice).await?;
+            let mut taken =
+                formatter.take().unwrap_or_else(|| Box::new(Formatter::new(style, cols)));
             let (bytes, returned) =
                 perform(selection.blocks(), move || (taken.format(&mut selection), taken)).await?;
             formatter = Some(returned);

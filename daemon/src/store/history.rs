@@ -1,5 +1,6 @@
 //! One session's history, as its task sees it.
 
+use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
@@ -9,9 +10,10 @@ use std::time::SystemTime;
 
 use cleat_proto::paths::{Paths, fingerprint};
 use cleat_proto::{Role, SessionName};
+use tokio::sync::oneshot;
 
 use super::disk::{Batch, Disk, Files};
-use super::journal::{self, Author, Record};
+use super::journal::{self, Author, PastCommand, Record};
 use super::section::{Layout, Section, Tally};
 use super::selection::{Piece, Selection};
 use crate::engine::text::Gap;
@@ -96,7 +98,7 @@ impl History {
 
         let (closed, entries): (Vec<Section>, _) = past.into_iter().unzip();
         let start = closed.last().map_or(0, |section| section.start + section.length);
-        let mut history = Self {
+        let history = Self {
             disk,
             files,
             cap,
@@ -107,10 +109,30 @@ impl History {
             recent: Vec::new(),
             batch: Batch { range: start..start, ..Batch::default() },
         };
-        let (project, session) = (project.to_string_lossy().into(), name.to_string());
-        Record::Opened { format: journal::FORMAT, project, session }
-            .write(&mut history.batch.records);
         Ok((history, entries))
+    }
+
+    /// Records that a session has been opened under the name.
+    pub fn opened(&mut self, project: &Path, name: &SessionName) {
+        let (project, session) = (project.to_string_lossy().into(), name.to_string());
+        Record::Opened { format: journal::FORMAT, project, session }.write(&mut self.batch.records);
+    }
+
+    /// The latest `count` commands, the oldest first.
+    pub fn latest(&mut self, count: u32) -> oneshot::Receiver<Vec<PastCommand>> {
+        self.flush();
+        let path = self.files.journal();
+        self.disk.then(move || {
+            let mut latest = VecDeque::new();
+            // The journal was readable when the session opened. What can still be read is given.
+            let _ = journal::read(&path, |began, ended| {
+                latest.push_back(PastCommand::new(began, ended));
+                if latest.len() > count as usize {
+                    latest.pop_front();
+                }
+            });
+            latest.into()
+        })
     }
 
     fn section(start: u64, offset: u64, cap: u64) -> Section {

@@ -6,9 +6,11 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
+use cleat_proto::Role;
 use serde::{Deserialize, Serialize};
 
 use super::section::{Cut, Layout};
+use crate::engine::text::first_chars;
 
 /// The format that this release writes.
 pub const FORMAT: u32 = 1;
@@ -59,6 +61,37 @@ pub struct Ended {
     pub length: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut: Option<Cut>,
+}
+
+/// A command as a listing shows it.
+#[derive(Debug)]
+pub struct PastCommand {
+    pub id: u64,
+    /// Its text, or the start of a long one.
+    pub command: String,
+    pub cwd: String,
+    pub by: Role,
+    pub started_ms: u64,
+    /// Its status, and when it ended.
+    pub end: Option<(i32, u64)>,
+}
+
+impl PastCommand {
+    const LONGEST_TEXT: usize = 1000;
+
+    pub fn new(Began { id, command, cwd, by, time_ms, .. }: Began, ended: Option<Ended>) -> Self {
+        let start = first_chars(&command, Self::LONGEST_TEXT);
+        let command = if start.len() < command.len() { format!("{start}…") } else { command };
+        let by = if by == Author::Agent { Role::Agent } else { Role::Person };
+        Self {
+            id,
+            command,
+            cwd,
+            by,
+            started_ms: time_ms,
+            end: ended.map(|ended| (ended.status, ended.time_ms)),
+        }
+    }
 }
 
 impl Record {

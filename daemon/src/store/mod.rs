@@ -12,4 +12,5 @@ mod selection;
 
 pub use disk::Disk;
 pub use history::History;
+pub use journal::PastCommand;
 pub use selection::{Part, Selection};

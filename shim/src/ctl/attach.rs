@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::{bail, ensure};
-use cleat_proto::{Action, Request, Target, ViewerEvent, field};
+use cleat_proto::{Action, Request, Target, ViewerEvent};
 use futures_util::future::select_all;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -22,22 +22,10 @@ pub struct Attach {
     name: Option<Target>,
 }
 
-async fn only_session(client: &Client) -> anyhow::Result<Target> {
-    let report = client.call(Request::List { all: false, history: 0 }).await?;
-    match field!(report, Sessions).map_or(&[][..], Vec::as_slice) {
-        [] => bail!("this project has no sessions; `cleatctl list --all` shows every project's"),
-        [session] if let Some(id) = field!(session, Id) => Ok(Target::Id(*id)),
-        _ => bail!("name one of this project's sessions:\n{}", list::describe(&report, false)),
-    }
-}
-
 impl Attach {
     pub async fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
         ensure!(io::stdin().is_terminal() && io::stdout().is_terminal(), "attach needs a terminal");
-        let target = match self.name {
-            Some(target) => target,
-            None => only_session(client).await?,
-        };
+        let target = list::named_or_only(self.name, client).await?;
         let mut resizes = signal(SignalKind::window_change())?;
         let endings = [
             SignalKind::hangup(),
@@ -53,14 +41,14 @@ impl Attach {
         let Event::Output(screen) = call.next().await? else { bail!("the session was closed") };
         let terminal = RawTerminal::enter()?;
         // Moves what is on the screen into the scrollback, where the redraw cannot erase it.
-        terminal.write("\n".repeat(size.map_or(0, |size| size.rows.get().into())).as_bytes())?;
-        terminal.write(&screen)?;
+        print::bytes("\n".repeat(size.map_or(0, |size| size.rows.get().into())).as_bytes())?;
+        print::bytes(&screen)?;
 
         let mut keys = terminal.keys();
         let (farewell, status) = loop {
             tokio::select! {
                 event = call.next() => match event? {
-                    Event::Output(bytes) => terminal.write(&bytes)?,
+                    Event::Output(bytes) => print::bytes(&bytes)?,
                     Event::Notice(_) => {}
                     Event::Reply(_) => break ("the session was closed", 0),
                 },

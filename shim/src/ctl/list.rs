@@ -1,6 +1,7 @@
 //! `cleatctl list`
 
-use cleat_proto::{Report, Request, field};
+use anyhow::bail;
+use cleat_proto::{Report, Request, Target, field};
 
 use super::print::{Format, cell, table};
 use crate::client::Client;
@@ -22,8 +23,20 @@ impl List {
     }
 }
 
-/// The table of sessions.
-pub fn describe(report: &Report, with_projects: bool) -> String {
+/// The session that was named, or else this project's only one.
+pub async fn named_or_only(name: Option<Target>, client: &Client) -> anyhow::Result<Target> {
+    if let Some(target) = name {
+        return Ok(target);
+    }
+    let report = client.call(Request::List { all: false, history: 0 }).await?;
+    match field!(report, Sessions).map_or(&[][..], Vec::as_slice) {
+        [] => bail!("this project has no sessions; `cleatctl list --all` shows every project's"),
+        [session] if let Some(id) = field!(session, Id) => Ok(Target::Id(*id)),
+        _ => bail!("name one of this project's sessions:\n{}", describe(&report, false)),
+    }
+}
+
+fn describe(report: &Report, with_projects: bool) -> String {
     let Some(sessions) = field!(report, Sessions).filter(|sessions| !sessions.is_empty()) else {
         return if with_projects {
             "No sessions.\n"

@@ -2,13 +2,16 @@
 
 mod attach;
 mod daemon;
+mod history;
 mod interrupt;
 mod kill;
 mod list;
+mod log;
 mod print;
 mod run;
 mod status;
 mod terminal;
+mod wait;
 
 use std::io;
 use std::path::PathBuf;
@@ -18,6 +21,9 @@ use clap::{Parser, Subcommand};
 use cleat_proto::Role;
 
 use crate::client::{self, Client};
+
+/// The exit status when time runs out, as with `timeout`.
+const TIMED_OUT: u8 = 124;
 
 /// List, watch and control cleat's terminals.
 #[derive(Parser)]
@@ -35,6 +41,9 @@ enum Command {
     Run(run::Run),
     List(list::List),
     Attach(attach::Attach),
+    History(history::History),
+    Log(log::Log),
+    Wait(wait::Wait),
     Interrupt(interrupt::Interrupt),
     Kill(kill::Kill),
     Status(status::Status),
@@ -68,6 +77,9 @@ async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
     match arguments.command {
         Command::Run(command) => return command.run(&client).await,
         Command::Attach(command) => return command.run(&client).await,
+        Command::Wait(command) => return command.run(&client).await,
+        Command::History(command) => command.run(&client).await?,
+        Command::Log(command) => command.run(&client).await?,
         Command::List(command) => command.run(&client).await?,
         Command::Interrupt(command) => command.run(&client).await?,
         Command::Kill(command) => command.run(&client).await?,

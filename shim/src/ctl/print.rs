@@ -1,8 +1,8 @@
 //! Prints for people and for scripts. Text from sessions never reaches a terminal as escape codes.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
-use cleat_proto::{Report, field};
+use cleat_proto::{Report, Style, field};
 use unicode_width::UnicodeWidthStr;
 
 use crate::json;
@@ -16,6 +16,10 @@ pub struct Format {
 }
 
 impl Format {
+    pub fn is_json(&self) -> bool {
+        self.json
+    }
+
     /// Prints `report` as JSON, or else the text that `describe` makes of it, and its notices.
     pub fn print(
         &self,
@@ -29,6 +33,17 @@ impl Format {
         notices(&report);
         Ok(())
     }
+}
+
+/// How a command's output should be streamed to stdout.
+pub fn style() -> Style {
+    if io::stdout().is_terminal() { Style::Terminal } else { Style::Plain }
+}
+
+/// Writes to stdout at once.
+pub fn bytes(bytes: &[u8]) -> io::Result<()> {
+    let mut stdout = io::stdout();
+    stdout.write_all(bytes).and_then(|()| stdout.flush())
 }
 
 /// `text` on one line, with its control characters spelled out.

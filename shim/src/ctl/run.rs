@@ -1,17 +1,14 @@
 //! `cleatctl run`
 
-use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::anyhow;
-use cleat_proto::{Action, Request, Style, Target, Timeout, field};
+use cleat_proto::{Action, Request, Target, Timeout, field};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::print;
+use super::{TIMED_OUT, print};
 use crate::client::{Client, Event};
 
-/// The status of a command that ran out of time, as with `timeout`.
-const TIMED_OUT: u8 = 124;
 const INTERRUPTED: u8 = 130;
 
 /// Run a command in a persistent shell, and exit with its status
@@ -45,7 +42,7 @@ impl Run {
             words => words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "),
         };
         let command = text.try_into().map_err(|invalid| anyhow!("the command {invalid}"))?;
-        let style = if io::stdout().is_terminal() { Style::Terminal } else { Style::Plain };
+        let style = print::style();
         let action = Action::Stream { command, recover_after: self.timeout, style };
 
         let mut ctrl_c = signal(SignalKind::interrupt())?;
@@ -61,8 +58,7 @@ impl Run {
                     Event::Notice(notice) => print::note(&notice),
                     Event::Output(bytes) => {
                         started = true;
-                        let mut stdout = io::stdout();
-                        if unwritable.is_none() && let Err(error) = stdout.write_all(&bytes).and_then(|()| stdout.flush()) {
+                                                if unwritable.is_none() && let Err(error) = print::bytes(&bytes) {
                             // As in a pipeline, the command ends when its reader does.
                             unwritable = Some(error);
                             interruption = Some(interrupt(true).await?);

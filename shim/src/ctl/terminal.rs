@@ -1,6 +1,6 @@
 //! The person's own terminal, while it shows a session.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 
 use cleat_proto::{Cells, Size};
 use rustix::termios::{self, OptionalActions, Termios};
@@ -26,11 +26,6 @@ impl RawTerminal {
         Ok(Self { saved })
     }
 
-    pub fn write(&self, bytes: &[u8]) -> io::Result<()> {
-        let mut stdout = io::stdout();
-        stdout.write_all(bytes).and_then(|()| stdout.flush())
-    }
-
     /// What is typed from now on. It ends when the terminal does.
     pub fn keys(&self) -> mpsc::Receiver<Vec<u8>> {
         let (sender, keys) = mpsc::channel(16);
@@ -47,7 +42,7 @@ impl RawTerminal {
 impl Drop for RawTerminal {
     fn drop(&mut self) {
         // Either can only fail if the terminal is gone.
-        let _ = self.write(RESTORE.as_bytes());
+        let _ = super::print::bytes(RESTORE.as_bytes());
         let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.saved);
     }
 }

@@ -14,7 +14,8 @@ Every result has a state:
 - password: ask the person to type it with `cleatctl attach`. Never guess.
 - tui: a full-screen program is open. Use send_keys and read_screen.
 A session runs one command at a time. Give a server, a watcher or a subagent its own by passing a new `session` name. \
-Subagents share your default shell unless they do.
+Subagents share your default shell unless they do. Wait for a server with `pattern` or `port`; never poll or sleep.
+After `ssh host`, `docker exec -it` or `sudo -s` shows a prompt, run_command runs there, marked `inside`, until you run `exit`.
 Cut output is stored: read_output pages and greps it, so do not run a command again to see more. Read `notices`.";
 
 /// The server's `instructions`.
@@ -53,9 +54,11 @@ fn describe(session: &Report) -> Option<String> {
     let role = if is_default(session) { " (resumed as your default)" } else { "" };
     let command =
         field!(session, Command).map_or(String::new(), |command| format!(": `{command}`"));
+    let inside =
+        field!(session, Inside).map_or(String::new(), |opener| format!(" inside `{opener}`"));
     let directory = field!(session, Cwd)?.replace(char::is_control, " ");
     Some(format!(
-        "{}{role} in {directory}, {}{command}",
+        "{}{role}{inside} in {directory}, {}{command}",
         field!(session, Session)?,
         field!(session, State)?
     ))

@@ -3,6 +3,8 @@
 //! Schemas are written out, since some clients reject what generators emit. The whole list must
 //! stay within 10 KiB.
 
+use std::num::NonZeroU16;
+
 use cleat_proto::{
     Action, Keys, MaxChars, Page, Request, Run, Size, Target, Timeout, Wait, check_input_length,
 };
@@ -46,12 +48,18 @@ pub struct Tool {
 }
 
 const ON_TIMEOUT: [&str; 2] = ["keep", "recover"];
+const UNTIL_WORDS: [&str; 2] = ["attention", "exit"];
 
 const SESSION: Parameter = Parameter("session", Kind::Text, "");
 const LONG_TIMEOUT: Parameter =
     Parameter("timeout", Kind::Number, "Seconds to wait (30, at most 3600)");
 const SHORT_TIMEOUT: Parameter = Parameter("timeout", Kind::Number, "Seconds to wait (2)");
 const MAX_CHARS: Parameter = Parameter("max_chars", Kind::Integer, "Output limit (20000)");
+const PATTERN: Parameter =
+    Parameter("pattern", Kind::Text, "Return once the output matches this regex");
+const PORT: Parameter = Parameter("port", Kind::Integer, "Return once this TCP port is listening");
+const UNTIL: Parameter =
+    Parameter("until", Kind::Choice(UNTIL_WORDS), "exit: wait on even if it wants input");
 
 pub const TOOLS: [Tool; 10] = [
     Tool {
@@ -74,6 +82,9 @@ pub const TOOLS: [Tool; 10] = [
             ),
             Parameter("exact", Kind::Flag, "Add stdout_exact, with white space and CRs kept"),
             MAX_CHARS,
+            PATTERN,
+            PORT,
+            UNTIL,
         ],
         required: &["command"],
         read: |arguments, target| {
@@ -129,7 +140,7 @@ pub const TOOLS: [Tool; 10] = [
         name: "wait_for",
         description: "Wait until the running command ends or wants input, and get its new output. Use this instead of polling or sleep.",
         reach: Reach::Reads,
-        parameters: &[SESSION, LONG_TIMEOUT, MAX_CHARS],
+        parameters: &[SESSION, LONG_TIMEOUT, MAX_CHARS, PATTERN, PORT, UNTIL],
         required: &[],
         read: |arguments, target| Ok(Request::Session(target, Action::Wait(wait(arguments)?))),
     },
@@ -224,9 +235,18 @@ pub const TOOLS: [Tool; 10] = [
         name: "list_sessions",
         description: "List this project's sessions with their state, directory and command.",
         reach: Reach::Reads,
-        parameters: &[Parameter("all", Kind::Flag, "Every project's"), SESSION],
+        parameters: &[
+            Parameter("all", Kind::Flag, "Every project's"),
+            Parameter("history", Kind::Integer, "Add each one's last N commands"),
+            SESSION,
+        ],
         required: &[],
-        read: |arguments, _| Ok(Request::List { all: arguments.flag("all")?, history: 0 }),
+        read: |arguments, _| {
+            let history = arguments
+                .count("history", 0)?
+                .map_or(0, |count| count.try_into().unwrap_or(u32::MAX));
+            Ok(Request::List { all: arguments.flag("all")?, history })
+        },
     },
     Tool {
         name: "close_session",
@@ -247,7 +267,15 @@ fn max_chars(arguments: &mut Arguments) -> Result<MaxChars, String> {
 }
 
 fn wait(arguments: &mut Arguments) -> Result<Wait, String> {
-    Ok(Wait { timeout: timeout(arguments, 30.0)?, max_chars: max_chars(arguments)? })
+    let in_range =
+        |port| u16::try_from(port).ok().and_then(NonZeroU16::new).ok_or("must be from 1 to 65535");
+    Ok(Wait {
+        timeout: timeout(arguments, 30.0)?,
+        max_chars: max_chars(arguments)?,
+        pattern: arguments.text("pattern")?,
+        port: arguments.integer("port")?.map(|port| about("port", in_range(port))).transpose()?,
+        until_exit: arguments.is("until", UNTIL_WORDS)?,
+    })
 }
 
 impl Tool {

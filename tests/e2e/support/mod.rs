@@ -1,6 +1,7 @@
 //! A scratch user with a daemon of their own, an MCP client, and a terminal to attach from.
 
 mod agent;
+mod sshd;
 mod user;
 mod viewer;
 
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 pub use agent::Agent;
 use serde_json::Value;
+pub use sshd::Sshd;
 pub use user::{ALL, FISH, POSIX, Shell, User, each};
 pub use viewer::Viewer;
 
@@ -52,4 +54,9 @@ pub fn assert_mentions(text: impl Display, part: &str) {
 /// Shell text that waits until the test creates `file` in the project.
 pub fn until_exists(file: &str) -> String {
     format!("sh -c 'until test -e {file}; do sleep 0.01; done'")
+}
+
+/// A loopback port that nothing listens on.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 use cleat_proto::Role;
 use cleat_shell_integration::{RUN_KEY, offer};
 
+use super::nested::ANSWER_TIME;
 use super::{Phase, Session};
+use crate::engine::terminal::as_typed;
 use crate::engine::text::brief;
-use crate::engine::{Effect, Facts};
+use crate::engine::{Caller, Effect, Facts};
 
 /// A key counts as swallowed when the shell waits for input again and this much time has passed.
 /// Editors also wait briefly in the middle of handling a key.
@@ -30,6 +32,8 @@ pub struct Pending {
     recover_after: Option<Duration>,
     stage: Stage,
     failures: u8,
+    /// Whether it is meant for the shell that the running command has opened.
+    pub enters: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,6 +70,10 @@ impl Typing {
         self.offered = true;
     }
 
+    pub fn has_lines(&self) -> bool {
+        self.lines > 0
+    }
+
     pub fn is_clean(&self) -> bool {
         self.lines == 0 && !self.open
     }
@@ -84,10 +92,11 @@ impl Session {
     pub(super) fn accept(
         &mut self,
         text: String,
-        by: Role,
+        caller: &Caller,
         recover_after: Option<Duration>,
     ) -> u64 {
-        let (id, brief) = (self.take_id(), brief(&text));
+        self.nesting.note_write(Some(caller), &text);
+        let (id, brief, by) = (self.take_id(), brief(&text), caller.role);
         self.pending = Some(Pending {
             id,
             brief,
@@ -96,49 +105,61 @@ impl Session {
             recover_after,
             stage: Stage::Waiting,
             failures: 0,
+            enters: self.running.is_some(),
         });
         self.ensure_shell();
         id
     }
 
     pub(super) fn dispatch(&mut self, facts: Option<&Facts>) {
-        let Some(pending) = &mut self.pending else { return };
-        if pending.failures >= REFUSE_AFTER {
+        if self.nesting.delivery.is_some() {
+            if self.delivery_deadline().is_some_and(|deadline| deadline <= self.now) {
+                self.give_up_delivery();
+            }
+            return;
+        }
+        let Some(&Pending { stage, failures, .. }) = self.pending.as_ref() else { return };
+        if failures >= REFUSE_AFTER {
             return self.refuse_all("The shell does not run cleat's commands, so nothing ran. Check its start-up files.");
         }
+        let (now, is_nested) = (self.now, self.nesting.is_nested());
+        let settled = facts.filter(|facts| facts.settled(self.pace.quiet(now)));
         let editor_open = match self.phase {
             Phase::Absent => return self.ensure_shell(),
-            Phase::Prompt { editor_open, .. } => editor_open,
-            _ => return,
-        };
-        let now = self.now;
-        let waits =
-            facts.is_some_and(|facts| facts.at_editor() && facts.settled(self.pace.quiet(now)));
-        match pending.stage {
-            Stage::Waiting if self.typing.is_clean() => {
-                if !editor_open {
-                    // Until then the terminal would echo the key.
-                    return self.effects.push_back(Effect::CheckEditor);
+            Phase::Prompt { editor_open, .. } => {
+                editor_open || is_nested && self.shows_shell_prompt()
+            }
+            _ => {
+                if let Some(facts) = settled.filter(|_| self.is_entering(settled)) {
+                    self.knock(facts);
                 }
-                pending.stage = Stage::RunKeySent(now);
-                self.effects.push_back(Effect::Offer(offer(self.last_status, &pending.text)));
-                self.press(RUN_KEY);
+                return;
+            }
+        };
+        let waits = settled.is_some_and(|facts| self.at_editor(facts));
+        match stage {
+            Stage::Waiting if self.typing.is_clean() && editor_open => self.hand_over(),
+            // Until the editor opens, the terminal would echo the key.
+            Stage::Waiting if self.typing.is_clean() => {
+                self.effects.extend((!is_nested).then_some(Effect::CheckEditor))
             }
             Stage::Waiting if waits => {
-                pending.stage = Stage::ClearKeySent(now);
+                self.set_stage(Stage::ClearKeySent(now));
                 self.typing = Typing::default();
-                self.press(self.shell.clear_key());
+                self.press(self.nesting.clear_key().unwrap_or(self.shell.clear_key()));
             }
+            Stage::ClearKeySent(at) if is_nested && now >= at + ANSWER_TIME => {
+                self.typing.note(b"\r");
+                self.refuse_unanswered();
+            }
+            Stage::ClearKeySent(_) if is_nested => {}
             Stage::ClearKeySent(at) | Stage::RunKeySent(at)
                 if waits && now >= at + KEY_PATIENCE =>
             {
-                // A shell that ignores Ctrl-C gets the run key all the same, after two tries.
-                let clear_again =
-                    matches!(pending.stage, Stage::RunKeySent(_)) || pending.failures == 0;
-                let replace = pending.failures + 1 == REPLACE_AFTER;
                 self.retract();
-                self.typing.open |= clear_again;
-                if replace {
+                // A shell that ignores Ctrl-C gets the run key all the same, after two tries.
+                self.typing.open |= matches!(stage, Stage::RunKeySent(_)) || failures == 0;
+                if failures + 1 == REPLACE_AFTER {
                     self.respawn();
                 }
             }
@@ -146,8 +167,31 @@ impl Session {
         }
     }
 
+    fn set_stage(&mut self, stage: Stage) {
+        self.pending.iter_mut().for_each(|pending| pending.stage = stage);
+    }
+
+    fn hand_over(&mut self) {
+        self.set_stage(Stage::RunKeySent(self.now));
+        let Some(pending) = &self.pending else { return };
+        match self.nesting.lines_for(&pending.text, self.last_status) {
+            Some(lines) => {
+                self.effects.push_back(Effect::Baseline);
+                self.deliver(lines, false);
+            }
+            None => {
+                self.effects.extend([
+                    Effect::Offer(offer(self.last_status, &pending.text)),
+                    Effect::Baseline,
+                ]);
+                self.press(RUN_KEY);
+            }
+        }
+    }
+
     pub(super) fn press(&mut self, key: &[u8]) {
         self.stir(self.now);
+        self.pace.set_awaits_output(true);
         self.effects.push_back(Effect::Type(key.into()));
     }
 
@@ -187,7 +231,11 @@ impl Session {
         else {
             return;
         };
-        let rewrite = self.terminal.rewrite(self.shell.run_line(), &text);
+        let rewrite = match self.nesting.delivery.take() {
+            // The editor turned bracketed paste off out of sight.
+            Some(_) => [&b"\x1b[?2004l"[..], as_typed(&text).as_bytes()].concat(),
+            None => self.terminal.rewrite(self.shell.run_line(), &text),
+        };
         self.inject(&rewrite);
         let recover_at = recover_after.map(|after| self.now + after);
         self.begin_command(id, text, by).recover_at = recover_at;

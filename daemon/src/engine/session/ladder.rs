@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use cleat_proto::{Recovery, State};
+use cleat_proto::Recovery;
 use cleat_shell_integration::{RUN_KEY, offer};
 
 use super::output::LOST_WITH_THE_SHELL;
@@ -32,20 +32,32 @@ impl Rung {
 }
 
 /// A recovery in progress.
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 pub struct Ladder {
     rung: Rung,
     until: Instant,
-    /// Whether to stop if Ctrl-C brings the program to a prompt of its own.
-    gentle: bool,
+    force: bool,
+    /// Whether the program was at work before Ctrl-C.
+    was_working: bool,
+    /// Whether nested shells are to be ended too.
+    ends_nests: bool,
+}
+
+impl Ladder {
+    pub fn is_forced(&self) -> bool {
+        self.force
+    }
 }
 
 impl Session {
     /// Starts a recovery, or makes the one in progress go all the way.
     pub(super) fn start_ladder(&mut self, force: bool) {
-        let ladder =
-            self.ladder.get_or_insert(Ladder { rung: Rung::Ground, until: self.now, gentle: true });
-        ladder.gentle &= !force;
+        let ends_nests =
+            force && self.current().is_none() && self.typing.is_clean() && self.nesting.is_nested();
+        let rung = if ends_nests { Rung::Interrupt } else { Rung::Ground };
+        self.ladder
+            .get_or_insert(Ladder { rung, until: self.now, force, was_working: false, ends_nests })
+            .force |= force;
         if let Some(command) = &mut self.running {
             command.recover_at = command.recover_at.filter(|_| !force);
         }
@@ -66,60 +78,96 @@ impl Session {
         {
             self.start_ladder(true);
         }
-        let Some(&Ladder { rung, until, gentle }) = self.ladder.as_ref() else { return false };
+        let Some(mut ladder) = self.ladder else { return false };
         let Some(facts) = facts else {
-            if until <= self.now {
+            if ladder.until <= self.now {
                 self.probe();
             }
             return false;
         };
-        let wants_input = matches!(facts.state(), State::AwaitingInput | State::Password);
-        if rung == Rung::Interrupt && gentle && wants_input && !facts.stale && !facts.shell_in_front
+        if ladder.rung == Rung::Interrupt
+            && !ladder.force
+            && facts.settled(self.pace.quiet(self.now))
         {
-            self.ladder = None;
+            let came_to_prompt = ladder.was_working && facts.wants_input() && !facts.shell_in_front;
+            // A nested shell's own prompt may come just ahead of its mark.
+            let is_due = !self.nesting.is_nested() || !self.shows_shell_prompt();
+            if came_to_prompt && is_due || self.is_at_door(facts) {
+                self.ladder = None;
+                return false;
+            }
+        }
+        if ladder.until > self.now {
             return false;
         }
-        if until > self.now {
-            return false;
-        }
+        self.ladder = self.step(&mut ladder, facts).map(|rung| Ladder {
+            rung,
+            until: self.now + rung.patience(),
+            ..ladder
+        });
+        true
+    }
 
-        let next = match rung {
+    /// Does what comes after the ladder's rung, and returns the new rung unless the climb is over.
+    fn step(&mut self, ladder: &mut Ladder, facts: &Facts) -> Option<Rung> {
+        let in_nest = self.inside().is_some() && !ladder.ends_nests;
+        // A command in a nested shell can be signalled if the kernel sees it apart from that shell.
+        let spared = self.nesting.process().filter(|_| in_nest);
+        let at_door = self.running.as_ref().is_some_and(|command| command.opened_shell);
+        let can_signal =
+            !in_nest || !at_door && spared.is_some_and(|shell| Some(shell) != facts.foreground);
+        Some(match ladder.rung {
             Rung::Ground => {
+                ladder.was_working = !facts.wants_input();
+                self.abort_delivery();
                 // A full input queue would keep Ctrl-C out.
                 self.effects.push_back(Effect::DiscardInput);
                 self.press(b"\x03");
                 Rung::Interrupt
             }
-            Rung::Interrupt if facts.at_editor() && wants_input => {
+            Rung::Interrupt
+                if facts.at_editor() && facts.wants_input() && self.inside().is_none() =>
+            {
                 // The shell may be at its prompt without its hooks. An empty command restores them.
                 self.effects.push_back(Effect::Offer(offer(130, "")));
                 self.press(RUN_KEY);
                 Rung::Terminate
             }
-            Rung::Interrupt => {
-                self.effects.push_back(Effect::Signal(Signal::Terminate));
+            Rung::Interrupt if can_signal => {
+                self.effects.push_back(Effect::Signal(Signal::Terminate, spared));
                 Rung::Terminate
             }
-            Rung::Terminate => {
-                self.effects.push_back(Effect::Signal(Signal::Kill));
+            Rung::Terminate if can_signal => {
+                self.effects.push_back(Effect::Signal(Signal::Kill, spared));
                 Rung::Kill
             }
-            Rung::Kill => {
-                self.respawn();
-                Rung::Respawn
+            Rung::Interrupt if !at_door && spared.is_none() => {
+                // Ctrl-\ is the only other signal that passes through a relay.
+                self.press(b"\x1c");
+                Rung::Kill
             }
             Rung::Respawn => {
                 self.notify(
                     "The new shell has not reached its prompt yet. read_screen shows why.".into(),
                 );
-                self.ladder = None;
-                return false;
+                return None;
             }
-        };
-        // A program that wanted input before Ctrl-C has not been brought anywhere by it.
-        let gentle = gentle && !(rung == Rung::Ground && wants_input);
-        self.ladder = Some(Ladder { rung: next, until: self.now + next.patience(), gentle });
-        true
+            _ if !in_nest => {
+                self.respawn();
+                Rung::Respawn
+            }
+            _ if ladder.force => {
+                (ladder.ends_nests, ladder.rung) = (true, Rung::Interrupt);
+                return self.step(ladder, facts);
+            }
+            _ => {
+                let place = self.inside().unwrap_or_default();
+                self.notify(format!(
+                    "The command goes on. interrupt with force stops it by ending `{place}`."
+                ));
+                return None;
+            }
+        })
     }
 
     /// The command has ended. Returns the rung that did it, if any did.
@@ -129,7 +177,7 @@ impl Session {
             Rung::Interrupt => Some(Recovery::Interrupt),
             Rung::Terminate | Rung::Kill => {
                 // The shell waits only for its own children, and theirs may have ignored SIGTERM.
-                self.effects.push_back(Effect::Signal(Signal::Sweep));
+                self.effects.push_back(Effect::Signal(Signal::Sweep, None));
                 Some(Recovery::Kill)
             }
             Rung::Respawn => Some(Recovery::Respawn),
@@ -138,6 +186,7 @@ impl Session {
 
     /// Replaces a shell that is stuck.
     pub(super) fn respawn(&mut self) {
+        self.leave_nests(0);
         self.notify(format!(
             "The shell was stuck, and a new one has taken its place in {}. {LOST_WITH_THE_SHELL}",
             self.directory.display()

@@ -7,12 +7,16 @@
 //! - `turns`: which call may write next
 //! - `waits`: when a call returns
 //! - `reports`: what it returns
+//! - `search`: waiting for a pattern or a port
 //! - `ladder`: recovery
+//! - `nested`: shells inside the shell
 
 mod dispatch;
 mod ladder;
+mod nested;
 mod output;
 mod reports;
+mod search;
 #[cfg(test)]
 mod tests;
 mod turns;
@@ -27,10 +31,12 @@ use cleat_shell_integration::{Scanner, Shell};
 
 use self::dispatch::{Pending, Typing};
 use self::ladder::Ladder;
+use self::nested::Nesting;
 use self::turns::Turn;
 use self::waits::Waiter;
 use super::escape::Framer;
 use super::facts::{Facts, Pace};
+use super::launchers::Launchers;
 use super::readers::Readers;
 use super::terminal::Terminal;
 use super::transcript::{Entry, Transcript};
@@ -68,12 +74,18 @@ struct Command {
     started: Instant,
     /// Where it started.
     directory: PathBuf,
+    inside: Option<String>,
     /// Whether input that it leaves unread is a person's type-ahead, which the shell should get.
     keeps_input: bool,
     /// Whether its output is over, though its end mark is still to come.
     output_ended: bool,
     forged_marks: u64,
     recover_at: Option<Instant>,
+    /// Whether its text says that it may open a shell, and whether it has been seen to.
+    ends_in_launcher: bool,
+    opened_shell: bool,
+    /// The statuses in its last pipeline, once it has ended.
+    pipeline: Vec<i32>,
 }
 
 /// How a recent command ended.
@@ -86,6 +98,10 @@ struct Outcome {
     directory: Option<PathBuf>,
     forged_marks: u64,
     recovered: Option<Recovery>,
+    /// The statuses in its last pipeline, if that hid a failure.
+    pipeline: Option<Vec<i32>>,
+    /// The command that opened the nested shell in which it ran.
+    inside: Option<String>,
 }
 
 /// A shell's terminal, and the calls that are waiting on it.
@@ -97,7 +113,8 @@ pub struct Session {
     last_status: i32,
     next_id: u64,
 
-    scanner: Option<Scanner>,
+    /// One for the shell, and one for each nested shell.
+    scanners: Vec<Scanner>,
     framer: Framer,
     terminal: Terminal,
     transcript: Transcript,
@@ -109,6 +126,7 @@ pub struct Session {
     running: Option<Command>,
     outcomes: VecDeque<Outcome>,
     ladder: Option<Ladder>,
+    nesting: Nesting,
 
     turns: VecDeque<Turn>,
     waiters: Vec<Waiter>,
@@ -125,7 +143,13 @@ pub struct Session {
 
 impl Session {
     /// A session in `directory`, whose log is `log_end` long and holds `past` commands.
-    pub fn new(now: Instant, directory: PathBuf, past: Vec<Entry>, log_end: u64) -> Self {
+    pub fn new(
+        now: Instant,
+        directory: PathBuf,
+        past: Vec<Entry>,
+        log_end: u64,
+        launchers: Launchers,
+    ) -> Self {
         let mut session = Self {
             shell: Shell::Bash,
             phase: Phase::Absent,
@@ -133,7 +157,7 @@ impl Session {
             has_jobs: false,
             last_status: 0,
             next_id: past.iter().map(|entry| entry.id).max().unwrap_or(0) + 1,
-            scanner: None,
+            scanners: Vec::new(),
             framer: Framer::default(),
             terminal: Terminal::new(Size::default()),
             transcript: Transcript::new(past, log_end),
@@ -143,6 +167,7 @@ impl Session {
             running: None,
             outcomes: VecDeque::new(),
             ladder: None,
+            nesting: Nesting::new(launchers),
             turns: VecDeque::new(),
             waiters: Vec::new(),
             readers: Readers::default(),
@@ -166,7 +191,12 @@ impl Session {
         let turns = self.turns.iter().filter_map(Turn::deadline);
         let waiters = self.waiters.iter().filter_map(|waiter| self.wakes_at(waiter));
         let probe = self.wants_probes().then(|| self.pace.next());
-        turns.chain(waiters).chain(self.ladder_deadline()).chain(probe).min()
+        turns
+            .chain(waiters)
+            .chain(self.ladder_deadline())
+            .chain(self.delivery_deadline())
+            .chain(probe)
+            .min()
     }
 
     /// The deadline has passed.
@@ -181,19 +211,25 @@ impl Session {
     pub fn on_probed(&mut self, now: Instant, facts: &Facts) {
         self.probing = false;
         self.pace.probed(now);
+        let facts = self.see_through(facts);
+        let (at_editor, quiet) = (self.at_editor(&facts), self.pace.quiet(now));
+        // A nested shell marks its prompt ahead of the user's hooks, so only the screen can tell.
+        let is_plausible = !self.nesting.is_nested() || self.shows_shell_prompt();
         if let Phase::Prompt { editor_open, drawn } = &mut self.phase
-            && facts.at_editor()
+            && at_editor
         {
-            *editor_open |= !facts.stale;
-            *drawn |= facts.settled(self.pace.quiet(now));
+            *editor_open |= !facts.stale && (is_plausible || facts.settled(quiet));
+            *drawn |= is_plausible && facts.settled(quiet);
         }
-        self.advance(now, Some(facts));
+        self.note_door(&facts);
+        self.advance(now, Some(&facts));
     }
 
     /// A person typed at an attached terminal.
     pub fn on_typed(&mut self, now: Instant, bytes: Vec<u8>) {
         self.now = now;
         self.ensure_shell();
+        self.nesting.note_write(None, "");
         self.type_keys(bytes, Role::Person);
         self.advance(now, None);
     }
@@ -232,9 +268,9 @@ impl Session {
         self.terminal.redraw()
     }
 
-    /// The shell's directory.
+    /// The directory of the session's own shell.
     pub fn directory(&self) -> &Path {
-        &self.directory
+        self.nesting.outermost_directory().unwrap_or(&self.directory)
     }
 
     /// Adds a notice for every client.
@@ -245,6 +281,11 @@ impl Session {
     /// Has `heir` carry on reading where `predecessor` stopped.
     pub fn inherit(&mut self, heir: ClientId, predecessor: ClientId) {
         self.readers.inherit(heir, predecessor);
+    }
+
+    /// `client` has been given an [`Effect::Announce`] with another session's result.
+    pub fn note_heard(&mut self, client: ClientId) {
+        self.readers.note_heard(client);
     }
 
     /// Starts a shell if there is none.
@@ -284,7 +325,8 @@ impl Session {
         let attended = !self.waiters.is_empty() || !self.turns.is_empty() || self.ladder.is_some();
         match self.phase {
             Phase::Absent => false,
-            Phase::Prompt { .. } if self.pending.is_some() => true,
+            _ if self.nesting.delivery.is_some() => self.ladder.is_some(),
+            Phase::Prompt { .. } | Phase::Busy if self.pending.is_some() => true,
             Phase::Prompt { drawn: true, .. } => false,
             Phase::Starting | Phase::Busy => attended,
             Phase::Hooks | Phase::Prompt { .. } => {
@@ -307,8 +349,8 @@ impl Session {
         if let Some(command) = &mut self.running {
             command.keeps_input &= typist == Role::Person;
         }
-        self.stir(self.now);
-        self.effects.push_back(Effect::Type(bytes));
+        self.nesting.probe_failed = false;
+        self.press(&bytes);
     }
 
     /// The command that is running, or about to.
@@ -317,18 +359,31 @@ impl Session {
         running.or(self.pending.as_ref().map(|pending| (pending.id, pending.brief.as_str())))
     }
 
+    /// Whether the innermost shell's line editor has the terminal, and not some program.
+    fn at_editor(&mut self, facts: &Facts) -> bool {
+        if self.nesting.is_nested() {
+            !self.typing.has_lines() || self.shows_shell_prompt()
+        } else {
+            facts.at_editor()
+        }
+    }
+
     /// What the session is doing, or `None` if only a probe can tell.
-    fn state(&self, facts: Option<&Facts>) -> Option<State> {
-        match self.phase {
+    fn state(&mut self, facts: Option<&Facts>) -> Option<State> {
+        if self.nesting.delivery.is_some() {
+            return Some(State::Running);
+        }
+        let is_free = match self.phase {
             Phase::Absent => return Some(State::Idle),
-            Phase::Hooks if self.pending.is_none() => return Some(State::Idle),
-            // bash 3.2 does not mark the start of a typed command.
-            Phase::Prompt { drawn, .. }
-                if drawn || self.typing.is_clean() || facts?.at_editor() =>
-            {
-                return Some(if self.pending.is_some() { State::Running } else { State::Idle });
+            Phase::Hooks => self.pending.is_none(),
+            // bash 3.2 and nested shells do not mark the start of a typed command.
+            Phase::Prompt { drawn, .. } => {
+                drawn || self.typing.is_clean() || self.at_editor(facts?)
             }
-            _ => {}
+            Phase::Starting | Phase::Busy => false,
+        };
+        if is_free {
+            return Some(if self.pending.is_some() { State::Running } else { State::Idle });
         }
         Some(match facts?.state() {
             State::Password => State::Password,
@@ -350,12 +405,16 @@ impl Session {
         self.effects.push_back(Effect::Reply(call, Err(Refusal(reason.into()))));
     }
 
+    fn refuse_turns(&mut self, reason: &str) {
+        for turn in std::mem::take(&mut self.turns) {
+            self.refuse(turn.caller.call, reason);
+        }
+    }
+
     fn refuse_all(&mut self, reason: &str) {
-        let turns = self.turns.drain(..).map(|turn| turn.caller.call);
-        let calls: Vec<_> =
-            turns.chain(self.waiters.drain(..).map(|waiter| waiter.caller.call)).collect();
-        for call in calls {
-            self.refuse(call, reason);
+        self.refuse_turns(reason);
+        for waiter in std::mem::take(&mut self.waiters) {
+            self.refuse(waiter.caller.call, reason);
         }
         self.drop_pending();
         self.ladder = None;

@@ -7,7 +7,10 @@ use cleat_proto::{Recovery, Role};
 use cleat_shell_integration::{End, Mark, Piece, Scanner, Shell};
 
 use super::dispatch::Typing;
+use super::reports::end_notice;
+use super::turns::INTERRUPTED_EARLY;
 use super::{Command, Outcome, Phase, Session};
+use crate::engine::escape::Framer;
 use crate::engine::terminal::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
 use crate::engine::text::brief;
 use crate::engine::transcript::Source;
@@ -25,7 +28,8 @@ impl Session {
     /// [`Effect::Launch`] started a `shell` whose marks carry `secret`.
     pub fn on_launched(&mut self, shell: Shell, secret: &str) {
         self.shell = shell;
-        self.scanner = Some(Scanner::new(secret));
+        self.scanners = vec![Scanner::new(secret)];
+        self.nesting.seed = secret.into();
     }
 
     /// [`Effect::Launch`] failed.
@@ -38,19 +42,32 @@ impl Session {
     pub fn on_output(&mut self, now: Instant, chunk: &[u8]) {
         self.now = now;
         self.pace.stir(now);
-        let Some(mut scanner) = self.scanner.take() else { return };
-        let mut framer = std::mem::take(&mut self.framer);
-        scanner.scan(chunk, |piece| match piece {
-            Piece::Bytes(bytes) => framer.push(bytes, |whole| self.take_in(whole)),
-            Piece::Mark(mark) => {
-                self.take_in(&framer.take_rest());
-                self.on_mark(mark);
-            }
-            Piece::Forgery => self.running.iter_mut().for_each(|command| command.forged_marks += 1),
-        });
-        (self.scanner, self.framer) = (Some(scanner), framer);
+        self.pace.set_awaits_output(false);
+        let (mut scanners, mut framer) =
+            (std::mem::take(&mut self.scanners), std::mem::take(&mut self.framer));
+        self.scan(&mut scanners, 0, chunk, &mut framer);
+        scanners.truncate(self.nesting.depth() + 1);
+        (self.scanners, self.framer) = (scanners, framer);
         self.advance(now, None);
         self.probe_after_keys();
+    }
+
+    /// Takes out the marks of the shell at `depth`, then those of the shells inside it.
+    fn scan(&mut self, scanners: &mut [Scanner], depth: usize, bytes: &[u8], framer: &mut Framer) {
+        let Some((scanner, inner)) = scanners.split_first_mut() else {
+            return framer.push(bytes, |whole| self.take_in(whole));
+        };
+        scanner.scan(bytes, |piece| match piece {
+            Piece::Bytes(bytes) => self.scan(inner, depth + 1, bytes, framer),
+            Piece::Mark(mark) if depth <= self.nesting.depth() => {
+                self.take_in(&framer.take_rest());
+                self.on_mark(mark, depth);
+            }
+            Piece::Forgery if inner.is_empty() => {
+                self.running.iter_mut().for_each(|command| command.forged_marks += 1)
+            }
+            Piece::Mark(_) | Piece::Forgery => {}
+        });
     }
 
     /// The shell's process has ended, and all its output has been passed on.
@@ -64,6 +81,7 @@ impl Session {
                  Check its start-up files. The screen shows:\n{screen}"
             ));
         }
+        self.leave_nests(0);
         self.notify(format!(
             "The shell exited with status {status}. The next command gets a new one in {}. {LOST_WITH_THE_SHELL}",
             self.directory.display()
@@ -83,20 +101,32 @@ impl Session {
         if self.terminal.cursor().0 > 0 {
             self.inject(b"\r\n");
         }
-        (self.phase, self.scanner, self.has_jobs) = (Phase::Absent, None, false);
+        (self.phase, self.has_jobs) = (Phase::Absent, false);
+        self.scanners.clear();
         self.typing = Typing::default();
     }
 
     fn take_in(&mut self, bytes: &[u8]) {
         let mut answers = Vec::new();
-        let mut shown = self.terminal.feed(bytes, &mut answers);
+        let mut shown = match &mut self.nesting.delivery {
+            Some(delivery) => {
+                delivery.backstage.feed(bytes, &mut answers);
+                Vec::new()
+            }
+            None => self.terminal.feed(bytes, &mut answers),
+        };
         if !answers.is_empty() {
             self.effects.push_back(Effect::Type(answers));
         }
         match (&self.running, self.phase) {
+            _ if shown.is_empty() => {}
             (Some(command), _) if !command.output_ended => self.show(shown, Source::Command),
             _ if self.key_is_sent() && self.held.len() < MOST_HELD => self.held.extend(shown),
             (_, Phase::Prompt { drawn: true, .. }) if self.has_jobs || self.typing.is_clean() => {
+                if self.nesting.is_nested() {
+                    // The shell may have been swapped for something else, and must mark a new prompt.
+                    self.typing.note(b" ");
+                }
                 self.show(shown, Source::Background);
             }
             // While the shell draws, its output cannot be told from a job's. Most prompts end in
@@ -155,9 +185,18 @@ impl Session {
         }
     }
 
-    fn on_mark(&mut self, mark: Mark) {
+    fn on_mark(&mut self, mark: Mark, depth: usize) {
         self.show_held();
+        if depth < self.nesting.depth()
+            || matches!(mark, Mark::End(_)) && self.nesting.delivery.is_none()
+        {
+            self.leave_nests(depth);
+        }
+        let is_backstage = self.nesting.delivery.is_some();
         match mark {
+            Mark::Answer(answer) => self.on_answer(&answer),
+            Mark::Prompt { directory } if is_backstage => self.on_backstage_prompt(directory),
+            Mark::End(_) if is_backstage => {}
             Mark::Prompt { directory } => self.on_prompt(directory),
             Mark::Exiting { directory } => self.move_to(directory),
             Mark::Start => self.on_start(),
@@ -184,7 +223,7 @@ impl Session {
             }
             Mark::End(end) => {
                 self.on_end(end);
-                self.effects.push_back(Effect::Release);
+                self.effects.extend((depth == 0).then_some(Effect::Release));
             }
         }
     }
@@ -200,25 +239,33 @@ impl Session {
         self.typing.note_prompt();
         self.note_fresh_prompt();
         if self.ladder.take().is_some() && self.key_is_sent() {
-            self.abandon_pending();
+            self.abandon_pending(INTERRUPTED_EARLY);
         }
     }
 
-    fn on_end(&mut self, End { status, has_jobs, directory, .. }: End) {
+    fn on_end(&mut self, End { status, pipeline, has_jobs, directory }: End) {
         let recovered = if self.running.is_some() { self.end_ladder() } else { None };
         let killed = recovered == Some(Recovery::Kill);
-        if self.running.as_ref().is_some_and(|command| !command.keeps_input) || recovered.is_some()
+        // A nested shell does not wait at its end mark, and may not even be on this terminal.
+        let is_own = !self.nesting.is_nested();
+        if is_own
+            && (self.running.as_ref().is_some_and(|command| !command.keeps_input)
+                || recovered.is_some())
         {
             // Unread keys and answers to queries would otherwise run as the next command.
             self.effects.push_back(Effect::DiscardInput);
             self.typing = Typing::default();
         }
         // fish has set the terminal up for its prompt by now, and mends the settings itself.
-        if killed && self.shell != Shell::Fish {
+        if killed && is_own && self.shell != Shell::Fish {
             self.effects.push_back(Effect::RestoreSettings);
         }
 
         self.move_to(directory);
+        if let Some(command) = &mut self.running {
+            command.pipeline = pipeline;
+            self.nesting.leaver = None;
+        }
         self.finish_command(if killed && status == 0 { 137 } else { status }, recovered);
         if killed {
             self.reset_modes();
@@ -244,6 +291,9 @@ impl Session {
 
     pub(super) fn begin_command(&mut self, id: u64, text: String, by: Role) -> &mut Command {
         let (brief, cols) = (brief(&text), self.terminal.size().cols.get());
+        let (ends_in_launcher, inside) =
+            (self.nesting.launchers.ends(&text), self.nesting.opener().map(String::from));
+        self.nesting.starter = self.nesting.last_writer;
         self.transcript.begin(id, cols);
         self.effects.push_back(Effect::Began(Began {
             id,
@@ -262,12 +312,17 @@ impl Session {
             output_ended: false,
             forged_marks: 0,
             recover_at: None,
+            ends_in_launcher,
+            opened_shell: false,
+            pipeline: Vec::new(),
+            inside,
         })
     }
 
     /// Ends the running command, if there is one.
     pub(super) fn finish_command(&mut self, status: i32, recovered: Option<Recovery>) {
-        let Some(Command { id, brief, started, directory, forged_marks, .. }) = self.running.take()
+        let Some(Command { id, brief, started, directory, forged_marks, pipeline, inside, .. }) =
+            self.running.take()
         else {
             return;
         };
@@ -284,6 +339,19 @@ impl Session {
             self.outcomes.pop_front();
         }
         let duration = self.now - started;
+        // 141 is death by SIGPIPE, which is how `yes | head` is meant to end.
+        let hid_failure = status == 0
+            && pipeline.last() == Some(&0)
+            && pipeline.iter().any(|stage| !matches!(stage, 0 | 141));
+        let pipeline = hid_failure.then_some(pipeline);
+        for (client, _) in self.readers.watchers(id) {
+            if self.waiters.iter().all(|waiter| waiter.caller.client != client) {
+                self.effects.push_back(Effect::Announce(
+                    client,
+                    end_notice(&format!("`{brief}`"), id, status),
+                ));
+            }
+        }
         self.outcomes.push_back(Outcome {
             id,
             brief,
@@ -291,6 +359,8 @@ impl Session {
             directory,
             forged_marks,
             recovered,
+            pipeline,
+            inside,
         });
     }
 }

@@ -11,6 +11,13 @@ use crate::engine::text::{Excerpt, Numbering, first_chars};
 use crate::engine::transcript::Position;
 use crate::engine::{Answer, Caller, Effect, Extract, Text};
 
+/// The notice that the command called `name` has ended.
+pub fn end_notice(name: &str, id: u64, status: i32) -> String {
+    format!(
+        "{name} has ended with status {status}; read_output with command_id {id} gives its output."
+    )
+}
+
 impl Session {
     /// A client's view of the session. A new client starts at the latest command.
     pub(super) fn reader(&mut self, caller: &Caller) -> &mut Reader {
@@ -21,12 +28,13 @@ impl Session {
 
     /// Notes a write, and the command that it started.
     pub(super) fn note_write(&mut self, caller: &Caller, command: Option<u64>) {
-        if let Some(news) = command.and_then(|_| self.take_unreported(caller, None)) {
+        if let Some(news) = command.and_then(|_| self.take_news(caller, None)) {
             self.reader(caller).news.push(news);
         }
         let reader = self.reader(caller);
         reader.note_write(caller.sequence, command);
         reader.watching = command.or(reader.watching);
+        reader.heard_elsewhere = false;
     }
 
     fn outcome(&self, id: u64) -> Option<&Outcome> {
@@ -48,14 +56,24 @@ impl Session {
         self.reader(caller).watching = None;
         let name =
             self.outcome(id).map_or("A command".into(), |outcome| format!("`{}`", outcome.brief));
-        Some(format!(
-            "{name} has ended with status {status}; read_output with command_id {id} gives its output."
-        ))
+        Some(end_notice(&name, id, status))
+    }
+
+    /// As [`Session::take_unreported`], but not if the caller has had the news elsewhere.
+    fn take_news(&mut self, caller: &Caller, except: Option<u64>) -> Option<String> {
+        let news = self.take_unreported(caller, except);
+        news.filter(|_| !std::mem::take(&mut self.reader(caller).heard_elsewhere))
     }
 
     pub(super) fn reply(&mut self, caller: Caller, goal: Goal, state: State) {
         let latest =
             self.current().map(|(id, _)| id).or(self.outcomes.back().map(|outcome| outcome.id));
+        let matched = match &goal {
+            Goal::Command { sought, .. } => {
+                sought.as_ref().map(|sought| Field::Matched(sought.matched))
+            }
+            _ => None,
+        };
         let mut result = match goal {
             Goal::Look(Look::Describe) => return self.describe(caller, state),
             Goal::Look(Look::Stored(page)) => self.stored(&caller, page, state),
@@ -88,7 +106,8 @@ impl Session {
             }
         };
         if let Ok(answer) = &mut result {
-            let unreported = self.take_unreported(&caller, answer.command);
+            answer.report.0.extend(matched);
+            let unreported = self.take_news(&caller, answer.command);
             let current = self.current().map(|(id, _)| id);
             let reader = self.reader(&caller);
             reader.watching = current.or(reader.watching.filter(|id| Some(*id) != answer.command));
@@ -110,6 +129,7 @@ impl Session {
             .0
             .extend([Field::State(state), Field::Cwd(self.directory.to_string_lossy().into())]);
         answer.report.0.extend(self.current().map(|(_, brief)| Field::Command(brief.into())));
+        answer.report.0.extend(self.nesting.opener().map(|opener| Field::Inside(opener.into())));
         self.effects.push_back(Effect::Reply(caller.call, Ok(answer)));
     }
 
@@ -135,6 +155,11 @@ impl Session {
         fields.extend([Field::ExitCode(status), Field::Completed(completed), Field::State(state)]);
         fields.extend(unfinished.map(Field::CommandId));
         answer.command = command;
+        let inside = match command.and_then(|id| self.outcome(id)) {
+            Some(outcome) => outcome.inside.as_deref(),
+            None => self.nesting.opener().filter(|_| unfinished.is_some() || command.is_none()),
+        };
+        fields.extend(inside.map(|opener| Field::Inside(opener.into())));
 
         let reported = self.reader(caller).reported;
         if let Some(outcome) = command.filter(|id| *id != reported).and_then(|id| self.outcome(id))
@@ -145,6 +170,7 @@ impl Session {
             if outcome.duration >= Duration::from_secs(1) {
                 fields.push(Field::DurationMs(outcome.duration.as_millis() as u64));
             }
+            fields.extend(outcome.pipeline.clone().map(Field::Pipestatus));
             fields.extend(outcome.recovered.map(Field::Recovered));
             fields.extend(
                 (outcome.forged_marks > 0).then_some(Field::SpoofedMarks(outcome.forged_marks)),
@@ -172,7 +198,7 @@ impl Session {
             let cause = if self.phase == Phase::Starting {
                 "is still starting"
             } else {
-                "has not reached its prompt"
+                "has not taken the command yet"
             };
             let step =
                 if state == State::Running { "call wait_for" } else { "answer it with send_keys" };
@@ -223,18 +249,7 @@ impl Session {
     }
 
     fn stored(&mut self, caller: &Caller, page: Page, state: State) -> Result<Answer, Refusal> {
-        let entries = self.transcript.entries();
-        let entry = match (page.command_id, entries.last()) {
-            (_, None) => Err("No command has run in this session yet.".into()),
-            (None, Some(latest)) => Ok(latest),
-            (Some(id), Some(latest)) => self.transcript.entry(id).ok_or_else(|| {
-                format!(
-                    "command_id {id} is unknown in this session, whose latest command is {}.",
-                    latest.id
-                )
-            }),
-        };
-        let entry = entry.map_err(Refusal)?;
+        let entry = self.transcript.find(page.command_id).map_err(Refusal)?;
         let (id, extract) = (entry.id, self.transcript.stored(entry, u64::MAX));
         let answer = Answer { text: Some(Text::Stored(extract, page)), ..Answer::default() };
         let watched = self.reader(caller).watching == Some(id);

@@ -20,6 +20,8 @@ struct Bench {
 const AT_PROMPT: Facts = Facts {
     activity: Activity::Reading,
     pause: None,
+    foreground: None,
+    launcher: None,
     shell_in_front: true,
     canonical: false,
     echo: false,
@@ -40,7 +42,13 @@ fn seconds(count: f64) -> Duration {
 }
 
 fn wait(timeout: f64) -> Wait {
-    Wait { timeout: Timeout::from_seconds(timeout).unwrap(), max_chars: MaxChars::default() }
+    Wait {
+        timeout: Timeout::from_seconds(timeout).unwrap(),
+        max_chars: MaxChars::default(),
+        pattern: None,
+        port: None,
+        until_exit: false,
+    }
 }
 
 fn run(timeout: f64, recover: bool) -> Ask {
@@ -65,7 +73,7 @@ impl Bench {
     /// A session whose shell is at its prompt.
     fn new() -> Self {
         let now = Instant::now();
-        let session = Session::new(now, "/".into(), vec![], 0);
+        let session = Session::new(now, "/".into(), vec![], 0, Launchers::default());
         let mut bench = Self {
             session,
             start: now,
@@ -266,8 +274,8 @@ fn the_ladder_keeps_its_times_and_ends_at_the_new_shells_mark() {
     bench.pass(15.0);
     let rungs = [
         Effect::Type(b"\x03".into()),
-        Effect::Signal(Signal::Terminate),
-        Effect::Signal(Signal::Kill),
+        Effect::Signal(Signal::Terminate, None),
+        Effect::Signal(Signal::Kill, None),
         Effect::Abandon,
     ];
     assert_eq!(rungs.map(|rung| bench.times(&rung)), [[10.0], [12.0], [13.0], [14.0]]);
@@ -320,7 +328,7 @@ fn a_gentle_interrupt_spares_only_a_program_that_it_brought_to_a_prompt() {
         bench.call(Ask::Interrupt(force));
         bench.facts = READING;
         bench.pass(2.5);
-        assert_eq!(bench.times(&Effect::Signal(Signal::Terminate)).is_empty(), is_spared);
+        assert_eq!(bench.times(&Effect::Signal(Signal::Terminate, None)).is_empty(), is_spared);
         assert_eq!(bench.reply(2).is_some(), is_spared);
     }
 }

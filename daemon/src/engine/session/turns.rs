@@ -2,11 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use cleat_proto::{CommandText, Keys, MaxChars, Run, State, Timeout};
+use cleat_proto::{CommandText, Keys, Run, State, Timeout};
 
 use super::waits::{Goal, Look};
 use super::{Phase, Session};
 use crate::engine::{Ask, Caller, Facts};
+
+pub const INTERRUPTED_EARLY: &str =
+    "The command was interrupted before it started, so it never ran.";
 
 /// A call that waits for its turn to write.
 #[derive(Debug)]
@@ -56,9 +59,16 @@ impl Session {
                 self.add_waiter(caller, after(timeout), goal);
             }
             Ask::Wait(wait) => {
-                let goal = Goal::command(self.current().map(|(id, _)| id), wait.max_chars);
+                let goal = self.wait_goal(&wait);
                 self.add_waiter(caller, after(wait.timeout), goal);
             }
+            Ask::Log(id, follow) => match self.transcript.find(id) {
+                Ok(entry) => {
+                    let goal = Goal::Stream { id: entry.id, is_own: false, sent: None, told: true };
+                    self.add_waiter(caller, (!follow).then_some(now), goal);
+                }
+                Err(reason) => self.refuse(caller.call, reason),
+            },
             Ask::ReadStored(page) => {
                 self.add_waiter(caller, Some(now), Goal::Look(Look::Stored(page)))
             }
@@ -78,8 +88,13 @@ impl Session {
         if let Some(command) = self.reader(&caller).earlier_write(caller.sequence) {
             // A retry of a write that was done waits for its result.
             let goal = match write {
-                Write::Run(run) => Goal::command(command, run.wait.max_chars),
-                Write::Stream(..) => Goal::command(command, MaxChars::default()),
+                Write::Run(run) => Goal::command(command, &run.wait),
+                Write::Stream(..) => Goal::Stream {
+                    id: command.unwrap_or_default(),
+                    is_own: false,
+                    sent: None,
+                    told: false,
+                },
                 Write::Keys(_) => self.keys_goal(),
             };
             return self.add_waiter(caller, deadline, goal);
@@ -92,12 +107,17 @@ impl Session {
             self.phase == Phase::Starting || self.pending.is_some() && self.phase == Phase::Hooks;
         // Once its key is sent a command may have started, and then only a mark can tell.
         if !self.key_is_sent() {
-            self.abandon_pending();
+            self.abandon_pending(INTERRUPTED_EARLY);
         }
         let command = self.current().map(|(id, _)| id);
         let typed_ahead =
             matches!(self.phase, Phase::Prompt { drawn: false, .. }) && !self.typing.is_clean();
-        if command.is_some() || stuck_before_prompt || typed_ahead {
+        self.nesting.acknowledge_loss(&caller);
+        if command.is_some()
+            || stuck_before_prompt
+            || typed_ahead
+            || force && self.nesting.is_nested()
+        {
             self.start_ladder(force);
         }
         self.add_waiter(caller, None, Goal::Recovery { command });
@@ -144,25 +164,35 @@ impl Session {
         else {
             return false;
         };
+        let at_door = !is_keys
+            && self.pending.is_none()
+            && self.running.is_some()
+            && facts.is_some_and(|facts| self.is_at_door(facts));
+        let is_late = self.turns[index].deadline.is_some_and(|deadline| deadline <= self.now);
+        let door_is_open = self.running.as_ref().is_some_and(|command| command.opened_shell);
+        if at_door && !door_is_open && !is_late {
+            // The prompt has only just appeared, and must stand for a moment.
+            return false;
+        }
         let hidden = facts.is_some_and(Facts::hides_input) && state != State::Idle;
         if is_keys && !self.takes_keys(facts, self.turns[index].deadline) {
             return false;
         }
         let Some(Turn { caller, deadline, write }) = self.turns.remove(index) else { return false };
         let done = match write {
+            _ if let Some(reason) = self.misdirection(&caller) => Err(reason),
             Write::Keys(keys) => self.send_keys(&caller, keys, state, hidden),
-            _ if state != State::Idle => Err(self.busy_message(state)),
+            _ if state != State::Idle && !(at_door && door_is_open) => {
+                Err(self.busy_message(state))
+            }
             Write::Run(Run { command, wait, recover, exact }) => {
-                let id = self.accept(
-                    command.into(),
-                    caller.role,
-                    recover.then(|| wait.timeout.duration()),
-                );
-                Ok((Some(id), Goal::run(id, wait.max_chars, exact, recover, self.size())))
+                let id =
+                    self.accept(command.into(), &caller, recover.then(|| wait.timeout.duration()));
+                Ok((Some(id), Goal::run(id, &wait, exact, recover, self.size())))
             }
             Write::Stream(command, timeout) => {
-                let id = self.accept(command.into(), caller.role, timeout.map(Timeout::duration));
-                Ok((Some(id), Goal::Stream { id, sent: None, told: false }))
+                let id = self.accept(command.into(), &caller, timeout.map(Timeout::duration));
+                Ok((Some(id), Goal::Stream { id, is_own: true, sent: None, told: false }))
             }
         };
         match done {
@@ -204,6 +234,7 @@ impl Session {
                 or set confirm_password_prompt if they gave it to you for this. Ctrl-C (\\u0003) cancels it."
                 .into());
         }
+        self.nesting.note_write(Some(caller), &keys.text);
         let mut bytes = keys.text.into_bytes();
         bytes.extend(keys.enter.then_some(b'\r'));
         if !bytes.is_empty() {
@@ -217,6 +248,8 @@ impl Session {
             Some((id, brief)) => format!("`{brief}` (command_id {id})"),
             None => "a command that was typed".into(),
         };
+        let holder = holder
+            + &self.nesting.opener().map_or(String::new(), |opener| format!(" inside `{opener}`"));
         let first = match state {
             State::Idle | State::Running => "Call wait_for to wait for it",
             _ => "Use send_keys to answer or quit it",

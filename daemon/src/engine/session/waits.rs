@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use cleat_proto::{MaxChars, Page, Size, State};
+use cleat_proto::{MaxChars, Page, Size, State, Wait};
 
+use super::search::Sought;
 use super::{Phase, Session};
 use crate::engine::text::{Digest, Renderer};
 use crate::engine::{Caller, Effect, Facts};
@@ -34,9 +35,12 @@ pub enum Goal {
         /// Set if this call started the command.
         own: Option<Box<Own>>,
         full_screen_since: Option<Instant>,
+        /// Whether a need for input ends the wait.
+        is_attentive: bool,
+        sought: Option<Sought>,
     },
     /// A command's end, with its output reported as it grows.
-    Stream { id: u64, sent: Option<u64>, told: bool },
+    Stream { id: u64, is_own: bool, sent: Option<u64>, told: bool },
     /// Some output, or the end of `command`.
     Output { max_chars: MaxChars, first_seen: Option<Instant>, command: Option<u64> },
     /// The program's taking of some keys. A command from `first_command` on may end instead.
@@ -63,14 +67,26 @@ pub enum Look {
 }
 
 impl Goal {
-    pub fn command(id: Option<u64>, max_chars: MaxChars) -> Self {
-        Self::Command { id, max_chars, own: None, full_screen_since: None }
+    pub fn command(id: Option<u64>, wait: &Wait) -> Self {
+        let sought = Sought::of(wait);
+        let is_attentive = sought.is_none() && !wait.until_exit;
+        Self::Command {
+            id,
+            max_chars: wait.max_chars,
+            own: None,
+            full_screen_since: None,
+            is_attentive,
+            sought,
+        }
     }
 
-    pub fn run(id: u64, max_chars: MaxChars, exact: bool, recover: bool, size: Size) -> Self {
-        let capture = Renderer::new(Digest::new(max_chars.get()), size.cols.get());
-        let own = Some(Box::new(Own { capture, exact, recover }));
-        Self::Command { id: Some(id), max_chars, own, full_screen_since: None }
+    pub fn run(id: u64, wait: &Wait, exact: bool, recover: bool, size: Size) -> Self {
+        let mut goal = Self::command(Some(id), wait);
+        if let Self::Command { own, .. } = &mut goal {
+            let capture = Renderer::new(Digest::new(wait.max_chars.get()), size.cols.get());
+            *own = Some(Box::new(Own { capture, exact, recover }));
+        }
+        goal
     }
 
     /// Whether every other write waits for this call.
@@ -80,32 +96,46 @@ impl Goal {
 
     /// Whether a command that comes now should queue, and not be refused.
     pub fn attends_command(&self) -> bool {
-        matches!(self, Self::Command { .. } | Self::Stream { .. })
+        match self {
+            Self::Command { sought, .. } => {
+                !sought.as_ref().is_some_and(|sought| sought.outlasts_command)
+            }
+            Self::Stream { is_own, .. } => *is_own,
+            _ => false,
+        }
     }
 
     /// The command that this call started.
     fn started(&self) -> Option<u64> {
         match self {
             Self::Command { id, own: Some(_), .. } => *id,
-            Self::Stream { id, .. } => Some(*id),
+            Self::Stream { id, is_own: true, .. } => Some(*id),
             _ => None,
         }
     }
 
     /// Whether the timeout starts a recovery, which the call then waits out.
     fn recovers(&self) -> bool {
-        matches!(self, Self::Stream { .. })
+        matches!(self, Self::Stream { is_own: true, .. })
             || matches!(self, Self::Command { own: Some(own), .. } if own.recover)
     }
-}
-
-fn wants_attention(state: State) -> bool {
-    matches!(state, State::AwaitingInput | State::Password | State::Tui)
 }
 
 impl Session {
     pub(super) fn add_waiter(&mut self, caller: Caller, deadline: Option<Instant>, goal: Goal) {
         self.waiters.push(Waiter { caller, deadline, goal });
+    }
+
+    /// What `wait_for` waits for. At the prompt, that can be a server that the last command left.
+    pub(super) fn wait_goal(&self, wait: &Wait) -> Goal {
+        let current = self.current().map(|(id, _)| id);
+        let latest = self.transcript.entries().last().map(|entry| entry.id);
+        let mut goal = Goal::command(current, wait);
+        if let Goal::Command { id: id @ None, sought: Some(sought), .. } = &mut goal {
+            *id = latest;
+            sought.outlasts_command = wait.port.is_some() || self.has_jobs;
+        }
+        goal
     }
 
     pub(super) fn keys_goal(&self) -> Goal {
@@ -136,17 +166,14 @@ impl Session {
         }
     }
 
-    /// Drops the pending command for an interrupt, and refuses the call that waits for it.
-    pub(super) fn abandon_pending(&mut self) {
+    /// Drops the pending command, and refuses the call that waits for it.
+    pub(super) fn abandon_pending(&mut self, reason: &str) {
         let Some(id) = self.pending.as_ref().map(|pending| pending.id) else { return };
         self.drop_pending();
         let waiters: Vec<_> =
             self.waiters.extract_if(.., |waiter| waiter.goal.started() == Some(id)).collect();
         for waiter in waiters {
-            self.refuse(
-                waiter.caller.call,
-                "The command was interrupted before it started, so it never ran.",
-            );
+            self.refuse(waiter.caller.call, reason);
         }
     }
 
@@ -205,34 +232,54 @@ impl Session {
 
     fn is_met(&mut self, waiter: &mut Waiter, facts: Option<&Facts>) -> bool {
         let now = self.now;
-        if let Goal::Output { first_seen: first_seen @ None, .. } = &mut waiter.goal {
-            let position = self.reader(&waiter.caller).position;
-            *first_seen = self.transcript.unread(position).next().map(|_| now);
+        match &mut waiter.goal {
+            Goal::Output { first_seen: first_seen @ None, .. } => {
+                let position = self.reader(&waiter.caller).position;
+                *first_seen = self.transcript.unread(position).next().map(|_| now);
+            }
+            Goal::Command { id: Some(id), sought: Some(sought), .. } => {
+                self.seek(&waiter.caller, *id, sought)
+            }
+            Goal::Stream { id, sent, .. } => {
+                if let Some(entry) = self.transcript.entry(*id)
+                    && sent.replace(entry.range.end) != Some(entry.range.end)
+                {
+                    self.effects.push_back(Effect::Stream(waiter.caller.call, entry.range.clone()));
+                }
+            }
+            _ => {}
         }
         let timed_out = self.wakes_at(waiter).is_some_and(|at| at <= now);
         let settled = facts.is_some_and(|facts| facts.settled(self.pace.quiet(now)));
         let state = self.state(facts).filter(|_| self.ladder.is_none());
-        let is_blocked = settled && state.is_some_and(wants_attention);
+        let is_blocked = settled
+            && match state {
+                Some(State::Tui) => true,
+                Some(State::Idle | State::Running) | None => false,
+                Some(_) => facts.is_some_and(Facts::wants_input),
+            }
+            && !self.is_entering(facts);
         let waits_out_recovery = waiter.goal.recovers() && !self.can_take_back(&waiter.goal);
 
         timed_out
             || match &mut waiter.goal {
-                Goal::Command { id: None, .. } => state == Some(State::Idle) || is_blocked,
-                Goal::Command { id: Some(id), full_screen_since, .. } => {
+                Goal::Command { id: None, is_attentive, .. } => {
+                    state == Some(State::Idle) || *is_attentive && is_blocked
+                }
+                Goal::Command { id: Some(id), sought: Some(sought), .. } => {
+                    sought.matched && self.ladder.is_none()
+                        || self.is_over(*id) && !sought.is_searching() && !sought.outlasts_command
+                }
+                Goal::Command { id: Some(id), full_screen_since, is_attentive, .. } => {
                     let full_screen = self.terminal.in_alternate_screen();
                     *full_screen_since = full_screen.then(|| full_screen_since.unwrap_or(now));
                     let has_drawn =
                         full_screen_since.is_some_and(|since| now >= since + DRAWING_TIME);
-                    self.is_over(*id) || !waits_out_recovery && (is_blocked || has_drawn)
+                    self.is_over(*id)
+                        || *is_attentive && !waits_out_recovery && (is_blocked || has_drawn)
                 }
-                Goal::Stream { id, sent, told } => {
+                Goal::Stream { id, told, .. } => {
                     let call = waiter.caller.call;
-                    if let Some(entry) =
-                        self.transcript.entries().iter().rev().take(2).find(|entry| entry.id == *id)
-                        && sent.replace(entry.range.end) != Some(entry.range.end)
-                    {
-                        self.effects.push_back(Effect::Stream(call, entry.range.clone()));
-                    }
                     if is_blocked && !std::mem::replace(told, true) {
                         self.effects.push_back(Effect::Tell(
                             call,

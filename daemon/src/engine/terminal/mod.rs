@@ -13,6 +13,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use cleat_proto::Size;
 
 use self::backlog::Backlog;
+pub use self::rewrite::as_typed;
 use super::escape::{self, ESC, Token};
 
 /// Undoes the modes that a killed program leaves on: cursor keys, keypad, mouse, focus reports,
@@ -167,6 +168,20 @@ impl Terminal {
     fn rows(&mut self) -> impl Iterator<Item = String> {
         let cols = self.size.cols.get();
         self.screen().rows(0, cols)
+    }
+
+    /// The cursor's line up to the cursor, with the row above if it wrapped from there.
+    pub fn line_before_cursor(&mut self) -> String {
+        let (col, row) = self.cursor();
+        let screen = self.screen();
+        let first = row.checked_sub(1).filter(|&above| screen.row_wrapped(above)).unwrap_or(row);
+        let line = screen.contents_between(first, 0, row, col);
+        // An editor may step over the prompt's last space and never write it.
+        let stepped_over = col
+            .checked_sub(1)
+            .and_then(|col| screen.cell(row, col))
+            .is_some_and(|cell| !cell.has_contents());
+        if stepped_over { line + " " } else { line }
     }
 
     /// The rows, each trimmed on the right, without the empty ones at the bottom.

@@ -17,6 +17,24 @@ struct Glyph {
     col: u16,
 }
 
+/// What a terminal shows when `command` is typed and entered.
+pub fn as_typed(command: &str) -> String {
+    let mut output = String::new();
+    let command = command.trim_end();
+    let shown = &command[..command.floor_char_boundary(MOST_SHOWN)];
+    for c in shown.chars() {
+        match c {
+            '\n' => output += "\r\n",
+            '\t' => output.push(c),
+            '\0'..'\x20' | '\x7f' => output.extend(['^', char::from(c as u8 ^ 0x40)]),
+            _ if c.is_control() => output.push(char::REPLACEMENT_CHARACTER),
+            _ => output.push(c),
+        }
+    }
+    output += if shown.len() < command.len() { "…\r\n" } else { "\r\n" };
+    output
+}
+
 impl Terminal {
     /// The cells that `line` starts and ends in, if it is just above the cursor. White space is
     /// ignored, since editors add some where a line wraps.
@@ -63,18 +81,7 @@ impl Terminal {
             let indent = (line.len() - line.trim_start().len()) as u16;
             output += &format!("\x1b[{}G\x1b[J", col.saturating_sub(indent) + 1);
         }
-        let command = command.trim_end();
-        let shown = &command[..command.floor_char_boundary(MOST_SHOWN)];
-        for c in shown.chars() {
-            match c {
-                '\n' => output += "\r\n",
-                '\t' => output.push(c),
-                '\0'..'\x20' | '\x7f' => output.extend(['^', char::from(c as u8 ^ 0x40)]),
-                _ if c.is_control() => output.push(char::REPLACEMENT_CHARACTER),
-                _ => output.push(c),
-            }
-        }
-        output += if shown.len() < command.len() { "…\r\n" } else { "\r\n" };
+        output += &as_typed(command);
         output.extend(below.into_iter().map(|row| row + "\r\n"));
         output.into_bytes()
     }

@@ -7,10 +7,12 @@
 mod canvas;
 mod digest;
 mod errors;
+mod matcher;
 mod pager;
 mod render;
 
 pub use digest::{Digest, Excerpt, Numbering};
+pub use matcher::Matcher;
 pub use pager::{LineCount, Pager};
 pub use render::{Renderer, exact};
 

@@ -89,6 +89,11 @@ impl<S: Sink> Renderer<S> {
         &mut self.pen.sink
     }
 
+    /// The sink, and the text that it has not been given yet.
+    pub fn sink_and_pending(&mut self) -> (&mut S, &str) {
+        (&mut self.pen.sink, self.pen.canvas.pending())
+    }
+
     /// Hands over the rest, and returns the sink.
     pub fn finish(mut self) -> S {
         self.pen.canvas.commit_all(&mut self.pen.sink);

@@ -36,12 +36,12 @@ struct Thread {
 }
 
 /// Fills in what the processes of `group` are doing with `terminal`.
-pub fn examine(group: Pid, terminal: &OwnedFd, facts: &mut Facts) {
+pub fn examine(group: &[Pid], terminal: &OwnedFd, facts: &mut Facts) {
     facts.activity = activity(group, terminal, facts.canonical, &mut facts.pause);
 }
 
 fn activity(
-    group: Pid,
+    group: &[Pid],
     terminal: &OwnedFd,
     canonical: bool,
     pause: &mut Option<Duration>,
@@ -51,7 +51,7 @@ fn activity(
     };
     let (mut reads, mut watches, mut hidden) = (false, false, false);
     let mut sockets = Vec::new();
-    for thread in processes::in_group(group).flat_map(threads) {
+    for thread in group.iter().copied().flat_map(threads) {
         let (descriptors, is_read, timeout) = match thread.wait() {
             Ok(None) => return Activity::Working,
             Ok(Some(Wait::Read(descriptor))) => (vec![descriptor], true, None),

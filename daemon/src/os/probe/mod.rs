@@ -3,7 +3,7 @@
 #[cfg(target_os = "linux")]
 mod linux;
 #[cfg(target_os = "linux")]
-mod sockets;
+pub mod sockets;
 
 #[cfg(target_os = "linux")]
 pub use linux::examine;
@@ -11,7 +11,7 @@ pub use linux::examine;
 /// Without `/proc`, only the terminal's settings are left to go by.
 #[cfg(not(target_os = "linux"))]
 pub fn examine(
-    _: rustix::process::Pid,
+    _: &[rustix::process::Pid],
     _: &std::os::fd::OwnedFd,
     facts: &mut crate::engine::Facts,
 ) {

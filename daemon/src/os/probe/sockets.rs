@@ -6,6 +6,8 @@ use std::net::TcpListener;
 
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
+use crate::os::ports::Listener;
+
 /// A socket: its process, its descriptor there, and its inode.
 pub type Socket = (Pid, i32, u64);
 
@@ -44,7 +46,7 @@ fn ask(pid: Pid, descriptor: i32) -> io::Result<Option<u16>> {
 }
 
 /// The port and inode of every listening TCP socket on this host.
-fn listeners() -> Vec<(u16, u64)> {
+pub fn listeners() -> Vec<Listener> {
     let parse = |line: &str| {
         let fields: Vec<_> = line.split_whitespace().collect();
         let port = u16::from_str_radix(fields.get(1)?.rsplit_once(':')?.1, 16).ok()?;

@@ -3,13 +3,15 @@
 use std::path::Path;
 use std::time::Instant;
 
-use cleat_proto::{Field, Refusal, Size};
+use cleat_proto::{Field, Refusal, Size, field};
 use cleat_shell_integration::offer;
+use rustix::process::Pid;
 use tokio::task::spawn_local;
 
 use super::{Host, Message};
 use crate::engine::{Answer, CallId, Effect};
 use crate::os::processes;
+use crate::runtime::conditions::OldListeners;
 use crate::runtime::results::Draft;
 use crate::runtime::shell::LiveShell;
 
@@ -41,21 +43,54 @@ impl Host {
                 self.history.append(&bytes);
                 self.viewers.show(&bytes);
             }
-            Effect::Began(began) => self.history.began(began),
+            Effect::Began(began) => {
+                self.history.began(began);
+                self.old_listeners = OldListeners::default();
+                self.census_at = Some(Instant::now() + OldListeners::DELAY);
+            }
+            Effect::Search(search) => {
+                if let Some(call) = self.calls.get(&search.call) {
+                    call.extras.conditions.search(search, &mut self.history, &self.mailbox);
+                }
+            }
+            Effect::AwaitPort(call) => {
+                let leader = self.leader();
+                let Some(conditions) =
+                    self.calls.get_mut(&call).map(|call| &mut call.extras.conditions)
+                else {
+                    return;
+                };
+                if let Some(exact) = conditions.old_listeners.take() {
+                    self.old_listeners = exact;
+                }
+                conditions.await_port(
+                    self.old_listeners.clone(),
+                    leader,
+                    &self.mailbox,
+                    Message::PortOpen(call),
+                );
+            }
+            Effect::Announce(client, news) => {
+                self.daemon.registry.borrow_mut().announce(client, self.id, news)
+            }
+            Effect::Baseline => self.baseline(),
             Effect::Ended(ended) => {
                 self.history.ended(&ended);
+                if self.census_at.take().is_some() {
+                    self.old_listeners.close();
+                }
                 self.watch.iter().for_each(|watch| watch.collect(ended.id));
             }
             Effect::Stream(call, range) => {
                 if let Some(progress) =
-                    self.calls.get(&call).and_then(|call| call.progress.as_ref())
+                    self.calls.get(&call).and_then(|call| call.extras.progress.as_ref())
                 {
                     progress.range.send_replace(Some(range));
                 }
             }
             Effect::Tell(call, notice) => {
                 if let Some(progress) =
-                    self.calls.get(&call).and_then(|call| call.progress.as_ref())
+                    self.calls.get(&call).and_then(|call| call.extras.progress.as_ref())
                 {
                     progress
                         .outlet
@@ -74,7 +109,9 @@ impl Host {
                     // It shrinks the file, which cannot fail for lack of room.
                     Effect::Withdraw => drop(shell.channel.put(&offer(0, ""))),
                     Effect::Release => shell.channel.release(),
-                    Effect::Signal(signal) => shell.signal(signal),
+                    Effect::Signal(signal, nested) => {
+                        shell.signal(signal, nested.and_then(|pid| Pid::from_raw(pid as i32)))
+                    }
                     _ => {}
                 }
             }
@@ -131,7 +168,10 @@ impl Host {
                 "The command did not run, because it could not be handed to the shell: {error}."
             ));
         }
-        if let Some(watch) = &self.watch {
+    }
+
+    fn baseline(&mut self) {
+        if let Some((watch, shell)) = self.watch.as_ref().zip(self.shell.as_mut()) {
             shell.pause_input();
             let (baselined, mailbox) = (watch.baseline(), self.mailbox.clone());
             spawn_local(async move {
@@ -144,17 +184,22 @@ impl Host {
     fn probe(&mut self) {
         // A shell with many variables fills the pipes, and then looks as if it were at work.
         self.receive_exports();
-        let mut facts = self.shell.as_mut().map(LiveShell::probe).unwrap_or_default();
+        let mut facts =
+            self.shell.as_mut().map(|shell| shell.probe(&self.launchers)).unwrap_or_default();
         // Whatever was printed before the probe must reach the engine before its result does.
         facts.stale |= self.read_output() > 0;
         self.session.on_probed(Instant::now(), &facts);
+    }
+
+    fn leader(&self) -> Option<Pid> {
+        self.shell.as_ref().map(|shell| shell.pty.leader())
     }
 
     fn reply(&mut self, call: CallId, result: Result<Answer, Refusal>) {
         let Some(call) = self.calls.remove(&call) else { return };
         let draft = result.map(|mut answer| {
             if call.describes {
-                let pid = self.shell.as_ref().map(|shell| shell.pty.leader().as_raw_pid() as u32);
+                let pid = self.leader().map(|leader| leader.as_raw_pid() as u32);
                 answer.report.0.extend([Field::Pid(pid), Field::Shell(self.recipe.shell.to_string())]);
             } else if let Some(cause) = self.history.take_failure() {
                 answer.report.add_notices([format!(
@@ -163,7 +208,9 @@ impl Host {
             }
             let ended = answer.command.filter(|_| answer.reports_end);
             let files = self.watch.as_ref().zip(ended).map(|(watch, command)| watch.fetch(command));
-            Draft::new(answer, &mut self.history, files)
+            let is_unfinished = field!(answer.report, Completed) == Some(&false) || field!(answer.report, Command).is_some();
+            let listener = self.leader().filter(|_| is_unfinished);
+            Draft::new(answer, &mut self.history, files, listener)
         });
         let _ = call.reply.send(draft);
     }

@@ -10,9 +10,10 @@ use cleat_proto::{ClientId, Refusal, Report, Size, ViewerEvent};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::engine::{Ask, CallId, Caller};
+use crate::runtime::conditions::Conditions;
 use crate::runtime::connection::Outlet;
 use crate::runtime::results::Draft;
-use crate::store::Selection;
+use crate::store::{PastCommand, Selection};
 
 /// Where a streaming call hears how its command is getting on.
 pub struct Progress {
@@ -21,18 +22,31 @@ pub struct Progress {
     pub outlet: Outlet,
 }
 
+/// What the runtime keeps beside a call to the engine.
+#[derive(Default)]
+pub struct Extras {
+    pub progress: Option<Progress>,
+    pub conditions: Conditions,
+}
+
 /// A watched root, and a receiver that fires once it has been scanned.
 pub type Watching = (Option<PathBuf>, Option<oneshot::Receiver<()>>);
 
 pub enum Message {
-    Call(Caller, Ask, oneshot::Sender<Result<Draft, Refusal>>, Option<Progress>),
+    Call(Caller, Ask, oneshot::Sender<Result<Draft, Refusal>>, Box<Extras>),
+    /// A round of a call's search is done.
+    Searched(CallId, Option<u64>),
+    PortOpen(CallId),
+    /// A client has been told of a command's end with another session's result.
+    Heard(ClientId),
+    History(u32, oneshot::Sender<oneshot::Receiver<Vec<PastCommand>>>),
     /// A call or a viewer has gone.
     Cancel(CallId),
     Inherit {
         heir: ClientId,
         predecessor: ClientId,
     },
-    Select(Range<u64>, oneshot::Sender<(Selection, Size)>),
+    Select(Range<u64>, oneshot::Sender<(Selection, u16)>),
     Resize(Size, oneshot::Sender<()>),
     Watch(Option<OsString>, oneshot::Sender<Result<Watching, Refusal>>),
     /// The watch is ready for a command, so the shell can have its key.
@@ -96,14 +110,9 @@ impl Mailbox {
     }
 
     /// Makes a call to the engine, and completes its result.
-    pub async fn ask(
-        &self,
-        caller: Caller,
-        ask: Ask,
-        progress: Option<Progress>,
-    ) -> Result<Report, Refusal> {
+    pub async fn ask(&self, caller: Caller, ask: Ask, extras: Extras) -> Result<Report, Refusal> {
         let mut cancel = self.cancel_on_drop(caller.call);
-        let draft = self.request(|reply| Message::Call(caller, ask, reply, progress)).await;
+        let draft = self.request(|reply| Message::Call(caller, ask, reply, Box::new(extras))).await;
         cancel.1 = None;
         draft??.complete().await
     }

@@ -18,13 +18,14 @@ use tokio::sync::{mpsc, oneshot};
 use tracing::Instrument;
 
 use self::mailbox::Watching;
-pub use self::mailbox::{Mailbox, Message, Progress};
+pub use self::mailbox::{Extras, Mailbox, Message, Progress};
+use super::conditions::OldListeners;
 use super::results::Draft;
 use super::shell::LiveShell;
 use super::viewers::Viewers;
 use super::{Daemon, calls};
 use crate::config::Config;
-use crate::engine::{Ask, CallId, Session};
+use crate::engine::{Ask, CallId, Launchers, Session};
 use crate::os::launch::Recipe;
 use crate::os::processes;
 use crate::os::watch::Watch;
@@ -43,7 +44,7 @@ thread_local! {
 
 struct OpenCall {
     reply: oneshot::Sender<Result<Draft, Refusal>>,
-    progress: Option<Progress>,
+    extras: Extras,
     describes: bool,
 }
 
@@ -62,6 +63,9 @@ struct Host {
     exports: Vec<u8>,
     calls: HashMap<CallId, OpenCall>,
     viewers: Viewers,
+    launchers: Launchers,
+    old_listeners: OldListeners,
+    census_at: Option<Instant>,
     watch: Option<Watch>,
     watches_started: u64,
 }
@@ -91,7 +95,7 @@ pub fn start(
     let task = async move {
         let registration = Registration(daemon.clone(), id);
         let cap = u64::from(config.max_command_output_mib.get()) << 20;
-        let (history, past) =
+        let (mut history, past) =
             match History::open(daemon.disk.clone(), &daemon.paths, &project, &name, cap).await {
                 Ok(opened) => opened,
                 Err(error) => {
@@ -99,8 +103,19 @@ pub fn start(
                         .set_farewell(format!("Cannot read this session's history in {error}."));
                 }
             };
+        history.opened(&project, &name);
+        let launchers = Launchers::new(&config.launchers);
         let mut host = Host {
-            session: Session::new(Instant::now(), directory, past, history.end()),
+            session: Session::new(
+                Instant::now(),
+                directory,
+                past,
+                history.end(),
+                launchers.clone(),
+            ),
+            launchers,
+            old_listeners: OldListeners::default(),
+            census_at: None,
             viewers: Viewers::new(mailbox.clone()),
             daemon,
             id,
@@ -143,7 +158,13 @@ impl Host {
             if self.flush_at.is_none() && self.history.is_dirty() {
                 self.flush_at = Some(Instant::now() + FLUSH_DELAY);
             }
-            let deadline = self.session.deadline().into_iter().chain(self.flush_at).min();
+            let deadline = self
+                .session
+                .deadline()
+                .into_iter()
+                .chain(self.flush_at)
+                .chain(self.census_at)
+                .min();
             if let Some(deadline) = deadline {
                 timer.as_mut().reset(deadline.into());
             }
@@ -191,6 +212,9 @@ impl Host {
         if self.flush_at.take_if(|at| *at <= now).is_some() {
             self.history.flush();
         }
+        if self.census_at.take_if(|at| *at <= now).is_some() {
+            tokio::task::spawn_local(self.old_listeners.clone().count(true));
+        }
         self.session.on_deadline(now);
     }
 
@@ -220,9 +244,9 @@ impl Host {
     fn handle(&mut self, message: Message) -> Option<oneshot::Sender<Option<String>>> {
         let now = Instant::now();
         match message {
-            Message::Call(caller, ask, reply, progress) => {
+            Message::Call(caller, ask, reply, extras) => {
                 let describes = matches!(ask, Ask::Describe);
-                self.calls.insert(caller.call, OpenCall { reply, progress, describes });
+                self.calls.insert(caller.call, OpenCall { reply, extras: *extras, describes });
                 self.session.on_call(now, caller, ask);
             }
             Message::Cancel(call) => {
@@ -230,9 +254,13 @@ impl Host {
                 self.viewers.remove(call, &mut self.session);
                 self.session.on_cancel(now, call);
             }
+            Message::Searched(call, found) => self.session.on_searched(now, call, found),
+            Message::PortOpen(call) => self.session.on_matched(now, call),
+            Message::Heard(client) => self.session.note_heard(client),
+            Message::History(count, reply) => drop(reply.send(self.history.latest(count))),
             Message::Inherit { heir, predecessor } => self.session.inherit(heir, predecessor),
             Message::Select(range, reply) => {
-                drop(reply.send((self.history.select(&[range]), self.session.size())))
+                drop(reply.send((self.history.select(&[range]), self.session.size().cols.get())))
             }
             Message::Resize(size, done) => {
                 self.viewers.set_own_size(size, &mut self.session);

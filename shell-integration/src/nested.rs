@@ -1,0 +1,119 @@
+//! What is typed into a nested shell, which may be on another machine and has no files of ours.
+//!
+//! Text gets there as short lines of plain ASCII, which survive any terminal and line editor.
+//! Each line adds a piece to a variable and prints a mark, and the last one runs the whole.
+
+use crate::hooks::pager_settings;
+
+/// The most escaped text in one line. Terminals and small shells cut lines at 1,024 bytes.
+const PIECE: usize = 600;
+
+/// The syntax that a nested shell speaks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    /// bash, zsh, dash, ksh and busybox.
+    Posix,
+    /// fish.
+    Fish,
+}
+
+/// Ctrl-U drops stray input, and many shells keep a line that starts with a space out of history.
+fn line(text: &str) -> Vec<u8> {
+    format!("\x15 {text}\r").into_bytes()
+}
+
+/// A line that does nothing but print [`Mark::Answer`](crate::Mark::Answer) in a shell, and is a
+/// syntax error in most other things.
+pub fn probe(secret: &str) -> Vec<u8> {
+    line(&format!(r#"printf '\033]133;P;cleat={secret};%s\007' "$0""#))
+}
+
+impl Dialect {
+    /// The dialect of the shell that gave `answer` to the [`probe`], if it is one that is known.
+    pub fn of(answer: &str) -> Option<Self> {
+        match answer {
+            // fish has no `$0`.
+            "" => Some(Self::Fish),
+            name if name.ends_with("csh") => None,
+            _ => Some(Self::Posix),
+        }
+    }
+
+    /// The lines that give the shell its hooks. It marks a prompt after the last.
+    pub fn hooks(self, secret: &str) -> Vec<Vec<u8>> {
+        let (script, run) = match self {
+            Self::Posix => {
+                (include_str!("../hooks/nested.sh"), r#"eval "$(printf "$__cleat_text")""#)
+            }
+            Self::Fish => {
+                (include_str!("../hooks/nested.fish"), r#"printf "$__cleat_text" | source"#)
+            }
+        };
+        let code = script.lines().filter_map(|line| line.split(" # ").next()).map(str::trim);
+        let code: Vec<_> = code.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
+        let code =
+            code.join("\n").replace("@SECRET@", secret).replace("@PAGERS@", &pager_settings());
+        self.lines(&pieces(&code), run, secret)
+    }
+
+    /// The lines that run `text`, with `status` as the status before it.
+    pub fn command(self, text: &str, status: i32, secret: &str) -> Vec<Vec<u8>> {
+        let pieces = pieces(text);
+        let length: usize = pieces.iter().map(String::len).sum();
+        self.lines(
+            &pieces,
+            &format!(r#"__cleat_begin {secret} {status} {length} && eval "$__cleat_run""#),
+            secret,
+        )
+    }
+
+    /// Each line but the last is answered with [`Mark::Answer`](crate::Mark::Answer).
+    fn lines(self, pieces: &[String], run: &str, secret: &str) -> Vec<Vec<u8>> {
+        let acknowledge = format!(r"printf '\033]133;P;cleat={secret};\007'");
+        let set = if self == Self::Fish { "set -g __cleat_text " } else { "__cleat_text=" };
+        let lines = pieces.iter().enumerate().map(|(index, piece)| {
+            let earlier = if index == 0 { "" } else { r#""$__cleat_text""# };
+            line(&format!(
+                "{set}{earlier}'{piece}'; {}",
+                if index + 1 == pieces.len() { run } else { &acknowledge }
+            ))
+        });
+        lines.collect()
+    }
+}
+
+/// `text` as a `printf` format, in at least one piece.
+fn pieces(text: &str) -> Vec<String> {
+    let (mut pieces, mut piece) = (Vec::new(), String::new());
+    for (index, byte) in text.bytes().enumerate() {
+        if piece.len() >= PIECE {
+            pieces.push(std::mem::take(&mut piece));
+        }
+        // A leading dash would be an option.
+        if (b' '..=b'~').contains(&byte) && !br"'\%!".contains(&byte) && (index, byte) != (0, b'-')
+        {
+            piece.push(byte.into());
+        } else {
+            piece += &format!("\\{byte:03o}");
+        }
+    }
+    pieces.push(piece);
+    pieces
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_are_short_and_plain_whatever_the_text() {
+        let lines = Dialect::Posix.command(&"é'\t!\n~.".repeat(500), 0, "SECRET");
+        for line in lines.iter().chain(&Dialect::Fish.hooks("SECRET")) {
+            let body = &line[1..line.len() - 1];
+            assert!(
+                line.len() < 1000
+                    && body.iter().all(|byte| (b' '..=b'~').contains(byte) && *byte != b'!')
+            );
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! `cleatctl history`
+
+use std::time::{Duration, SystemTime};
+
+use cleat_proto::{Action, Report, Target, field};
+
+use super::list;
+use super::print::{Format, cell, table};
+use crate::client::Client;
+
+/// List a session's past commands, also after it has closed
+#[derive(clap::Args)]
+pub struct History {
+    /// A session's name, or its id from `list` [default: this project's only session]
+    name: Option<Target>,
+    /// How many of the latest commands to list
+    #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 50)]
+    last: u32,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl History {
+    pub async fn run(self, client: &Client) -> anyhow::Result<()> {
+        let report = client
+            .act(list::named_or_only(self.name, client).await?, Action::History(self.last))
+            .await?;
+        Ok(self.format.print(report, describe)?)
+    }
+}
+
+/// A time in its largest whole unit.
+fn span(time: Duration) -> String {
+    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| time.as_millis() >= *size).unwrap_or((1, "ms"));
+    format!("{}{unit}", time.as_millis() / size)
+}
+
+fn describe(report: &Report) -> String {
+    let age = |started: &u64| {
+        (SystemTime::UNIX_EPOCH + Duration::from_millis(*started)).elapsed().unwrap_or_default()
+    };
+    let header =
+        ["ID", "AGE", "TOOK", "STATUS", "BY", "DIRECTORY", "COMMAND"].map(String::from).to_vec();
+    let rows = field!(report, History).into_iter().flatten().map(|command| {
+        vec![
+            cell(field!(command, CommandId)),
+            cell(field!(command, StartedMs).map(age).map(span)),
+            cell(field!(command, DurationMs).copied().map(Duration::from_millis).map(span)),
+            cell(field!(command, ExitCode).and_then(Option::as_ref)),
+            cell(field!(command, By)),
+            cell(field!(command, Cwd)),
+            cell(field!(command, Command)),
+        ]
+    });
+    table([header].into_iter().chain(rows))
+}

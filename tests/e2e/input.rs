@@ -1,0 +1,58 @@
+//! Telling input from work, which on Linux the kernel decides.
+#![cfg(target_os = "linux")]
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn input_is_told_from_work() {
+    let user = User::new();
+    let agent = user.agent();
+    let python = |code: &str| {
+        format!(
+            "python3 -c 'import select, socket, threading, time, tty\nprint(\"ready\")\n{code}'"
+        )
+    };
+    let shell = |text: &str| format!("echo ready; {text}");
+    let server = "server = socket.create_server((\"127.0.0.1\", 0))";
+    for (command, state) in [
+        (shell("cat | sort"), "awaiting-input"),
+        (shell("read -t 60 x"), "awaiting-input"),
+        (shell("sh -c 'sh -c \"head -1 < /dev/tty\"; true'"), "awaiting-input"),
+        (shell("x=$(cat)"), "awaiting-input"),
+        (python("threading.Thread(target=input).start(); time.sleep(90)"), "awaiting-input"),
+        (
+            python("tty.setcbreak(0); p = select.poll(); p.register(0, select.POLLIN); p.poll()"),
+            "awaiting-input",
+        ),
+        (
+            python("tty.setcbreak(0); p = select.epoll(); p.register(0, select.EPOLLIN); p.poll()"),
+            "awaiting-input",
+        ),
+        (python("import getpass; getpass.getpass()"), "password"),
+        (
+            python(&format!("{server}; tty.setcbreak(0); select.select([0, server], [], [])")),
+            "possibly-awaiting-input",
+        ),
+        (
+            python(&format!(
+                "{server}; threading.Thread(target=server.accept, daemon=True).start(); input()"
+            )),
+            "possibly-awaiting-input",
+        ),
+        (python("while True: select.select([0], [], [], 0.5)"), "possibly-awaiting-input"),
+        (
+            python("threading.Thread(target=input, daemon=True).start()\nwhile True: pass"),
+            "running",
+        ),
+        (shell("printf 'Password: '; sleep 90 | cat"), "running"),
+        (shell("stty -echo; sleep 90"), "running"),
+    ] {
+        println!("{command}");
+        agent.run_with(&command, json!({"pattern": "ready"}));
+        user.await_state(state);
+        assert_eq!(agent.call("wait_for", json!({"timeout": 0.2}))["state"], state);
+        agent.call("close_session", json!({}));
+    }
+}

@@ -1,0 +1,248 @@
+//! Commands inside other shells, on this machine and over ssh.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[track_caller]
+fn open(agent: &Agent, opener: &str) {
+    let result = agent.run(opener);
+    assert_eq!(result["completed"], false, "{result}");
+    assert_mentions(&result["notices"], "opened a shell");
+}
+
+/// Everything that must hold in a POSIX shell that `opener` opens.
+fn holds_inside(agent: &Agent, opener: &str) {
+    println!("{opener}");
+    agent.out("cd");
+    open(agent, opener);
+    assert_has(
+        &agent.run("inner=yes; cd /usr"),
+        json!({"stdout": "", "exit_code": 0, "state": "idle", "inside": opener, "cwd": "/usr"}),
+    );
+    let long = "é'\\%!\t".repeat(400);
+    assert_has(
+        &agent.run(&format!("cat <<'E'\n{long}.\nE\n(exit 5)")),
+        json!({"stdout": format!("{long}."), "exit_code": 5}),
+    );
+    assert_eq!(agent.out("echo $? $inner; printf tail"), "5 yes\ntail");
+    assert_ne!(agent.run("echo 'open")["exit_code"], 0);
+
+    let stopped =
+        agent.run_with("sleep 90; echo late", json!({"timeout": 1, "on_timeout": "recover"}));
+    assert_has(&stopped, json!({"recovered": "interrupt", "exit_code": 130}));
+    agent.call("send_keys", json!({"keys": "echo half"}));
+    assert_eq!(agent.out("echo $inner"), "yes");
+    assert!(!agent.screen().contains("cleat_"), "{}", agent.screen());
+
+    assert_eq!(agent.run("exit 9")["exit_code"], 9);
+    assert_has(&agent.run("echo outer$inner"), json!({"stdout": "outer", "inside": null}));
+}
+
+#[test]
+fn local_shells_give_real_statuses() {
+    each(&[Shell::Bash, Shell::Zsh, Shell::Fish4], |user| {
+        let agent = user.agent();
+        for opener in ["bash --norc", "dash", "zsh -f"] {
+            holds_inside(&agent, opener);
+        }
+    });
+}
+
+#[test]
+fn remote_shells_give_real_statuses_and_keep_nothing() {
+    let user = User::new();
+    let (sshd, agent) = (Sshd::start(&user), user.agent());
+    for remote in ["far", "-t far dash", "-t far zsh"] {
+        holds_inside(&agent, &format!("{} {remote}", sshd.ssh));
+    }
+    assert!(
+        !std::fs::read_to_string(sshd.home.join(".bash_history"))
+            .unwrap_or_default()
+            .contains("cleat_")
+    );
+}
+
+#[test]
+fn a_nested_fish_works() {
+    each(FISH, |user| {
+        let agent = user.agent();
+        open(&agent, "exec $SHELL".replace("$SHELL", &user.environment["SHELL"]).as_str());
+        assert_has(&agent.run("set kept 'é\\'s'; false"), json!({"stdout": "", "exit_code": 1}));
+        assert_eq!(
+            agent.run_with("sleep 90", json!({"timeout": 1, "on_timeout": "recover"}))["recovered"],
+            "interrupt"
+        );
+        assert_eq!(agent.out("echo $kept"), "é's");
+    });
+}
+
+#[test]
+fn a_shell_replaced_by_exec_goes_on_working() {
+    each(POSIX, |user| {
+        let agent = user.agent();
+        open(&agent, "exec zsh");
+        assert_eq!(agent.run("(exit 4)")["exit_code"], 4);
+        assert_eq!(agent.run("exit 5")["exit_code"], 5);
+        assert_eq!(agent.out("echo again"), "again");
+    });
+    let user = User::new();
+    user.rc("exec zsh");
+    assert_eq!(
+        user.agent().run("echo ${ZSH_VERSION:+zsh}"),
+        json!({"stdout": "zsh", "exit_code": 0, "completed": true, "state": "idle"})
+    );
+}
+
+#[test]
+fn shells_nest_to_any_depth_and_set_e_spares_them() {
+    let user = User::new();
+    let (sshd, agent) = (Sshd::start(&user), user.agent());
+    open(&agent, &format!("{} far", sshd.ssh));
+    agent.out("level=far");
+    open(&agent, "zsh -f");
+    for level in ["", "far"] {
+        assert_has(&agent.run("set -e; (exit 3); echo no"), json!({"stdout": "", "exit_code": 3}));
+        assert_eq!(agent.out("false; echo $level"), level);
+        assert_eq!(agent.run("exit 7")["exit_code"], 7);
+    }
+    assert_has(&agent.run("true"), json!({"exit_code": 0, "inside": null}));
+}
+
+#[test]
+fn a_lost_shell_stops_every_write_until_it_is_acknowledged() {
+    let user = User::new();
+    let (sshd, agent) = (Sshd::start(&user), user.agent());
+    let refused = || {
+        assert_mentions(
+            agent.refusal("run_command", json!({"command": "touch wrong"})),
+            "interrupt",
+        );
+        assert_mentions(
+            agent.refusal("send_keys", json!({"keys": "touch wrong", "enter": true})),
+            "has ended",
+        );
+        agent.call("interrupt", json!({}));
+        assert_eq!(agent.out("ls"), "");
+    };
+
+    open(&agent, &format!("{} far", sshd.ssh));
+    let dying = agent.begin(
+        "run_command",
+        json!({"command": format!("touch begun; {}; kill -9 $$", until_exists("go"))}),
+    );
+    eventually("the command starts", || sshd.home.join("begun").exists());
+    let queued = agent.begin("run_command", json!({"command": "touch wrong"}));
+    agent.screen();
+    std::fs::write(sshd.home.join("go"), "").unwrap();
+    assert_eq!(agent.finish(dying).unwrap()["exit_code"], 255);
+    assert_mentions(agent.finish(queued).unwrap_err(), "has ended");
+    refused();
+
+    // One that ends before anything has run in it.
+    open(&agent, "sh -c 'echo $$ > ~/pid; exec bash --norc'");
+    assert!(user.command("sh").args(["-c", "kill -9 $(cat ~/pid)"]).status().unwrap().success());
+    user.await_state("idle");
+    refused();
+
+    open(&agent, "dash");
+    agent.run("false || exit 1");
+    refused();
+}
+
+#[test]
+fn an_agent_that_inherits_a_nested_shell_is_warned_once() {
+    let user = User::new();
+    let first = user.agent();
+    open(&first, "dash");
+    first.out("inner=yes");
+    drop(first);
+    let second = user.agent();
+    assert_mentions(&second.hello["instructions"], "inside `dash`");
+    assert_mentions(
+        second.refusal("run_command", json!({"command": "touch early"})),
+        "inside `dash`",
+    );
+    assert_eq!(second.out("ls; echo $inner"), "yes");
+}
+
+#[test]
+fn a_command_is_never_typed_into_a_remote_program() {
+    let user = User::new();
+    let (sshd, agent) = (Sshd::start(&user), user.agent());
+    std::fs::write(
+        sshd.home.join("impostor"),
+        "while printf '$ '; read line; do echo \"$line\" >> ~/heard; done",
+    )
+    .unwrap();
+    for (program, state) in [
+        ("python3 -q", "possibly-awaiting-input"),
+        ("vim -u NONE", "tui"),
+        ("'printf Password:; stty -echo; read x'", "password"),
+        ("'sh ~/impostor'", "possibly-awaiting-input"),
+    ] {
+        assert_has(
+            &agent.run(&format!("{} -t far {program}", sshd.ssh)),
+            json!({"completed": false, "state": state}),
+        );
+        assert_mentions(
+            agent.refusal("run_command", json!({"command": "touch mistake"})),
+            "Nothing ran",
+        );
+        assert!(!agent.screen().contains("mistake"));
+        assert_eq!(agent.call("interrupt", json!({"force": true}))["completed"], true);
+        agent.call("interrupt", json!({}));
+    }
+    assert!(!std::fs::read_to_string(sshd.home.join("heard")).unwrap().contains("mistake"));
+}
+
+#[test]
+fn a_remote_repl_is_driven_inside_a_nested_shell() {
+    let user = User::new();
+    let (sshd, agent) = (Sshd::start(&user), user.agent());
+    let opener = format!("{} far", sshd.ssh);
+    open(&agent, &opener);
+    assert_has(
+        &agent.run("python3 -q"),
+        json!({"state": "possibly-awaiting-input", "inside": opener}),
+    );
+    assert_mentions(agent.refusal("run_command", json!({"command": "ls"})), "python3");
+    assert_mentions(&agent.enter("6*7")["screen"], "42");
+    assert_has(&agent.enter("exit(3)"), json!({"completed": true, "exit_code": 3}));
+    assert_eq!(agent.out("echo back"), "back");
+}
+
+#[test]
+fn only_force_ends_a_nested_shell() {
+    let user = User::new();
+    let (sshd, agent) = (Sshd::start(&user), user.agent());
+    let stubborn = "sh -c 'trap \"\" INT QUIT TERM; echo ready; sleep 20'";
+    open(&agent, "bash --norc");
+    assert_eq!(agent.call("interrupt", json!({}))["completed"], false);
+    agent.leave_running(stubborn);
+    assert_has(
+        &agent.call("interrupt", json!({})),
+        json!({"recovered": "kill", "inside": "bash --norc"}),
+    );
+    agent.run("exit");
+
+    open(&agent, &format!("{} far", sshd.ssh));
+    agent.leave_running(stubborn);
+    assert_eq!(agent.call("interrupt", json!({}))["completed"], false);
+    assert_has(
+        &agent.call("interrupt", json!({"force": true})),
+        json!({"completed": true, "recovered": "kill"}),
+    );
+    assert_has(&agent.run("true"), json!({"exit_code": 0, "inside": null}));
+}
+
+#[test]
+fn a_batch_ssh_is_at_work() {
+    let user = User::new();
+    let (sshd, agent) = (Sshd::start(&user), user.agent());
+    for flags in ["", "-t"] {
+        agent.leave_running(&format!("{} {flags} far 'echo ready; sleep 20'", sshd.ssh));
+        assert_eq!(agent.call("wait_for", json!({"timeout": 0.6}))["state"], "running");
+        agent.call("interrupt", json!({}));
+    }
+}

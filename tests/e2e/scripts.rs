@@ -1,0 +1,86 @@
+//! The scripts that agents write cost no state.
+
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn set_e_ends_only_its_command() {
+    each(POSIX, |user| {
+        let agent = user.agent();
+        agent.out("plain=kept");
+        user.write("strict", "set -e\n(exit 6)\necho no");
+        for (script, stdout, status) in [
+            ("set -euo pipefail\necho before\n(exit 9) | cat\necho no", "before", 9),
+            (
+                "set -e; inner() { (exit 4); echo no; }; outer() { inner; echo no; }; outer; echo no",
+                "",
+                4,
+            ),
+            ("set -e; for n in 1 2; do echo $n; (exit 3); done", "1", 3),
+            ("set -e; (false; echo no); echo no", "", 1),
+            ("set -e; false || echo on; if false; then :; fi; ! true; echo end", "on\nend", 0),
+            (". ./strict; echo no", "", 6),
+        ] {
+            assert_has(
+                &agent.run(script),
+                json!({"stdout": stdout, "exit_code": status, "notices": null}),
+            );
+            assert_eq!(
+                agent.out("false; echo $plain$undefined; false | true"),
+                "kept",
+                "after {script}"
+            );
+        }
+        assert_mentions(agent.out("set -x; echo traced"), "echo traced");
+        assert_eq!(agent.out("echo quiet"), "quiet");
+    });
+}
+
+#[test]
+fn exported_variables_come_back_after_exit_and_stay_off_the_disk() {
+    each(ALL, |mut user| {
+        user.rc("export FROM_RC=old");
+        user.environment.insert("DROPPED".into(), "1".into());
+        let agent = user.agent();
+        user.write("value", "it's \"$odd\"\n\\ secret-4711");
+        let (set, unset) = if user.is_fish() {
+            ("(string collect < value)", "set -e")
+        } else {
+            ("\"$(cat value)\"", "unset")
+        };
+        agent.out(&format!("export ODD={set} FROM_RC=new; {unset} DROPPED"));
+        assert_mentions(&agent.run("export LAST=1; exit 2")["notices"], "functions");
+        assert_eq!(
+            agent.out("printf %s \"$ODD\" | cmp - value; echo $FROM_RC $LAST \"$DROPPED\""),
+            "new 1"
+        );
+        user.ctl_text(&["daemon", "stop"]);
+        assert!(!user.state_holds("secret-4711"));
+    });
+}
+
+#[test]
+fn exported_variables_come_back_after_a_respawn_however_many() {
+    each(&[Shell::Bash, Shell::Zsh], |user| {
+        let agent = user.agent();
+        agent.out("export ONE=$(printf %060000d 1) TWO=$(printf %060000d 2)");
+        agent.leave_running("trap '' INT; echo ready; while :; do :; done");
+        agent.call("interrupt", json!({}));
+        assert_eq!(agent.out("echo ${#ONE} ${#TWO}"), "60000 60000");
+    });
+}
+
+#[test]
+fn a_failure_that_a_pipeline_hides_is_reported() {
+    each(ALL, |user| {
+        let agent = user.agent();
+        assert_has(
+            &agent.run("sh -c 'exit 3' | cat | tail -1 # note"),
+            json!({"exit_code": 0, "pipestatus": [3, 0, 0]}),
+        );
+        for command in ["yes | head -1", "true | false", "false | true; true", "true"] {
+            assert_has(&agent.run(command), json!({"pipestatus": null}));
+        }
+    });
+}
