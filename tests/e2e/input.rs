@@ -7,7 +7,41 @@ use crate::support::*;
 
 #[test]
 fn input_is_told_from_work() {
-    let user = User::new();
+    tell_input_from_work(&User::new());
+}
+
+#[test]
+fn input_is_told_from_work_without_privileges() {
+    tell_input_from_work(&User::ordinary());
+}
+
+#[test]
+fn the_settings_decide_for_a_program_that_cannot_be_examined() {
+    let user = User::ordinary();
+    // The kernel hides a process whose program is setuid, and one whose program is unreadable.
+    let mut copy = std::process::Command::new("install");
+    assert!(
+        copy.args(["-m", "4111", "/bin/cat"])
+            .arg(user.project.join("cat"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    let agent = user.agent();
+    for (settings, state) in
+        [("-echo", "password"), ("raw", "possibly-awaiting-input"), ("sane", "running")]
+    {
+        agent.run_with(
+            &format!("stty {settings}; echo ready | ./cat - /dev/tty"),
+            json!({"pattern": "ready"}),
+        );
+        user.await_state(state);
+        assert_eq!(agent.call("wait_for", json!({"timeout": 0.2}))["state"], state);
+        agent.call("close_session", json!({}));
+    }
+}
+
+fn tell_input_from_work(user: &User) {
     let agent = user.agent();
     let python = |code: &str| {
         format!(

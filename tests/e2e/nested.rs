@@ -36,7 +36,7 @@ fn holds_inside(agent: &Agent, opener: &str) {
     assert!(!agent.screen().contains("cleat_"), "{}", agent.screen());
 
     assert_eq!(agent.run("exit 9")["exit_code"], 9);
-    assert_has(&agent.run("echo outer$inner"), json!({"stdout": "outer", "inside": null}));
+    assert_has(&agent.run("echo \"outer$inner\""), json!({"stdout": "outer", "inside": null}));
 }
 
 #[test]

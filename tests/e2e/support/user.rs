@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
@@ -24,6 +25,12 @@ pub const FISH: &[Shell] = &[Shell::Fish, Shell::Fish4];
 pub const ALL: &[Shell] = &[Shell::Bash, Shell::Bash3, Shell::Zsh, Shell::Fish, Shell::Fish4];
 
 const SYSTEM_PATH: &str = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin";
+
+const NOBODY: u32 = 65534;
+
+pub fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}
 
 impl Shell {
     fn program(self) -> Option<PathBuf> {
@@ -59,6 +66,8 @@ pub struct User {
     pub project: PathBuf,
     pub state: PathBuf,
     pub environment: BTreeMap<String, String>,
+    /// The unix user, if it is not the one who runs the tests.
+    uid: Option<u32>,
     _scratch: TempDir,
 }
 
@@ -66,6 +75,45 @@ impl User {
     /// A user of bash.
     pub fn new() -> Self {
         Self::of(Shell::Bash)
+    }
+
+    /// A user of bash without privileges. If root runs the tests, that is another unix user.
+    pub fn ordinary() -> Self {
+        let mut user = Self::new();
+        if is_root() {
+            user.use_own_programs();
+            let mut chown = Command::new("chown");
+            assert!(
+                chown
+                    .args(["-R", &NOBODY.to_string()])
+                    .arg(user.root())
+                    .status()
+                    .unwrap()
+                    .success()
+            );
+            user.uid = Some(NOBODY);
+        }
+        user
+    }
+
+    /// Gives the user copies of cleat's programs, and returns their folder.
+    pub fn use_own_programs(&mut self) -> PathBuf {
+        let folder = self.root().join("bin");
+        fs::create_dir(&folder).unwrap();
+        // A copy made by this process could still be open for writing in another test's child.
+        let programs = [
+            env!("CARGO_BIN_EXE_cleatd"),
+            env!("CARGO_BIN_EXE_cleatctl"),
+            env!("CARGO_BIN_EXE_cleat-mcp"),
+        ];
+        assert!(Command::new("cp").args(programs).arg(&folder).status().unwrap().success());
+        self.environment.insert("PATH".into(), format!("{}:{SYSTEM_PATH}", folder.display()));
+        folder
+    }
+
+    /// The folder that holds everything of this user's.
+    pub fn root(&self) -> &Path {
+        self.home.parent().unwrap()
     }
 
     fn of(shell: Shell) -> Self {
@@ -88,7 +136,7 @@ impl User {
         if shell == Shell::Bash3 {
             environment.insert("CLEAT_BASH_3".into(), "1".into());
         }
-        let user = Self { shell, home, project, state, environment, _scratch: scratch };
+        let user = Self { shell, home, project, state, environment, uid: None, _scratch: scratch };
         // On macOS bash is a login shell.
         fs::write(user.home.join(".bash_profile"), ". ~/.bashrc").unwrap();
         user.rc("");
@@ -131,6 +179,9 @@ impl User {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.environment).current_dir(&self.project).stdin(Stdio::null());
+        if let Some(uid) = self.uid {
+            command.uid(uid).gid(uid);
+        }
         command
     }
 

@@ -214,7 +214,8 @@ impl Session {
         let facts = self.see_through(facts);
         let (at_editor, quiet) = (self.at_editor(&facts), self.pace.quiet(now));
         // A nested shell marks its prompt ahead of the user's hooks, so only the screen can tell.
-        let is_plausible = !self.nesting.is_nested() || self.shows_shell_prompt();
+        let is_plausible =
+            !self.nesting.is_nested() || !self.typing.is_clean() || self.shows_shell_prompt();
         if let Phase::Prompt { editor_open, drawn } = &mut self.phase
             && at_editor
         {

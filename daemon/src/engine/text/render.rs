@@ -322,6 +322,22 @@ mod tests {
     }
 
     #[test]
+    fn real_progress_displays_leave_their_last_frame() {
+        for (recording, lines, last_frame) in [
+            (&include_bytes!("../../../recordings/cargo-progress.bin")[..], 3, "Finished `dev`"),
+            (include_bytes!("../../../recordings/curl-progress.bin"), 3, "100 1953k  100 1953k"),
+            (include_bytes!("../../../recordings/git-progress.bin"), 6, "100% (6/6), done."),
+            (include_bytes!("../../../recordings/npm-progress.bin"), 1, "added 2 packages"),
+            (include_bytes!("../../../recordings/pip-progress.bin"), 5, "16.9/16.9 MB"),
+        ] {
+            let mut renderer = Renderer::new(String::new(), 120);
+            renderer.feed(recording);
+            let text = renderer.finish();
+            assert!(text.trim().lines().count() == lines && text.contains(last_frame), "{text}");
+        }
+    }
+
+    #[test]
     fn redrawing_a_wrapped_line_spares_the_line_above() {
         let output = b"kept\r\n0123456789wrapped\r\n\x1b[A\x1b[2K\x1b[A\x1b[2Knew\r\n";
         assert_eq!(render([&output[..]]), "kept\nnew\n");
