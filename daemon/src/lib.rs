@@ -5,7 +5,6 @@
 //! - `store` keeps history on disk.
 //! - `runtime` joins them with tokio.
 
-mod config;
 mod engine;
 mod logging;
 mod os;
@@ -16,9 +15,8 @@ use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
+use cleat_proto::config::Config;
 use cleat_proto::paths::Paths;
-
-use crate::config::Config;
 
 /// The daemon that holds cleat's shells. Clients start it when they need it.
 #[derive(Parser)]

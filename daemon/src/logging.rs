@@ -2,10 +2,9 @@
 
 use std::fs::File;
 
+use cleat_proto::config::LogLevel;
 use cleat_proto::paths::Paths;
 use tracing::Level;
-
-use crate::config::LogLevel;
 
 /// Sends `tracing` events and panics to the log file. The daemon also runs without one.
 pub fn start(paths: &Paths, level: LogLevel) {

@@ -1,4 +1,4 @@
-//! What `cleatd` and its clients agree on: where the socket is, how bytes are framed, and what
+//! What `cleatd` and its clients agree on: where the socket is, what the config file says, how bytes are framed, and what
 //! the messages mean.
 //!
 //! A connection opens with the [`handshake`]. After it, each side sends frames ([`Codec`]):
@@ -9,13 +9,17 @@
 //! [`Field`]s. `tests/golden.rs` pins the bytes.
 
 mod codec;
+pub mod config;
+mod detach;
 pub mod handshake;
 mod message;
 pub mod paths;
 mod report;
+pub mod text;
 mod values;
 
 pub use codec::{Codec, CodecError};
+pub use detach::DetachKey;
 pub use message::*;
 pub use report::*;
 pub use values::*;

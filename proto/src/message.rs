@@ -157,7 +157,12 @@ pub enum Action {
     /// Types at the terminal.
     SendKeys(Keys),
     /// Gives the screen.
-    ReadScreen,
+    ReadScreen {
+        /// In which form.
+        format: ScreenFormat,
+        /// How many earlier rows to give above it.
+        scrollback: u32,
+    },
     /// Changes the terminal's size.
     Resize(Size),
     /// Reports the files that each command changes under a directory, or stops doing so.
@@ -170,7 +175,7 @@ pub enum Action {
     /// Ends the session and its processes.
     Close,
     /// Streams the terminal until the call is cancelled or the session closes.
-    Attach(Option<Size>),
+    Attach(Attach),
     /// Runs a command and streams its output until it ends.
     Stream {
         /// The command.
@@ -191,6 +196,62 @@ pub enum Action {
         /// How the output is sent.
         style: Style,
     },
+    /// Creates the session, and waits until its program has drawn or asks for input.
+    Start(Start, Timeout),
+    /// Ends the session's processes, starts it as it first was, and waits likewise.
+    Restart(Timeout),
+    /// Gives the session's entry in [`Request::List`].
+    Describe,
+}
+
+/// The forms that a screen can be given in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ScreenFormat {
+    /// Text.
+    Plain,
+    /// Text with the escape codes for its colours.
+    Ansi,
+    /// Text, and a picture.
+    Png,
+}
+
+/// What a new session runs. The default is the shell that a new name gets.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Start {
+    /// A program and its arguments, or nothing for a shell.
+    pub command: Vec<OsString>,
+    /// The directory, relative to the client's.
+    pub directory: Option<OsString>,
+    /// Variables to add to the client's.
+    pub environment: Vec<(OsString, OsString)>,
+    /// The shell, in place of the configured one.
+    pub shell: Option<OsString>,
+    /// Whether the shell leaves the user's start-up files unread.
+    pub skip_rc: bool,
+    /// The terminal's size.
+    pub size: Size,
+}
+
+/// A terminal that is to show a session.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attach {
+    /// Its size, if it has one.
+    pub size: Option<Size>,
+    /// What the person at it may do.
+    pub access: Access,
+    /// Its file system and inode, which tell it from the session's own terminal.
+    pub device: (u64, u64),
+}
+
+/// What an attached person may do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    /// Type, as the agent may too.
+    Shared,
+    /// Only watch.
+    ReadOnly,
+    /// Type, while the agent may not.
+    Exclusive,
 }
 
 /// How streamed output is sent.
@@ -250,8 +311,16 @@ pub struct Page {
 pub struct Keys {
     /// The characters, sent as they are.
     pub text: String,
+    /// Whether they are sent as a paste.
+    pub paste: bool,
+    /// The names of keys to press afterwards.
+    pub press: Vec<String>,
     /// Whether Enter follows.
     pub enter: bool,
+    /// A regex whose match on the screen ends the wait.
+    pub pattern: Option<String>,
+    /// Whether the result has the unread output in place of the screen.
+    pub wants_output: bool,
     /// How long to wait for the program to take them.
     pub timeout: Timeout,
     /// Whether they are meant for a password prompt.

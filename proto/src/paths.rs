@@ -4,12 +4,15 @@
 //! logging out removes the runtime directory.
 
 use std::fs::{self, DirBuilder};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use directories::{BaseDirs, ProjectDirs};
+
+use crate::text::quote;
 
 /// Moves state, socket and config into one folder.
 pub const HOME_VARIABLE: &str = "CLEAT_HOME";
@@ -73,6 +76,14 @@ impl Paths {
         Self { config: config_folder.join("config.toml"), state, socket, host }
     }
 
+    /// The `cleatctl` command with these arguments, as a person must type it to reach this daemon.
+    pub fn command_line(&self, arguments: &[&str]) -> String {
+        let is_moved = self.config.parent() == Some(&self.state);
+        let setting =
+            is_moved.then(|| format!("{HOME_VARIABLE}={} ", quote([self.state.to_string_lossy()])));
+        format!("{}cleatctl {}", setting.unwrap_or_default(), quote(arguments))
+    }
+
     /// The folder that holds the socket.
     pub fn socket_folder(&self) -> &Path {
         self.socket.parent().unwrap_or(&self.state)
@@ -95,6 +106,12 @@ fn host_name() -> String {
 pub fn fingerprint(path: &Path) -> u64 {
     let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
     path.as_os_str().as_bytes().iter().fold(0xcbf2_9ce4_8422_2325, step)
+}
+
+/// An open file's file system and inode, which no other file has.
+pub fn identify(file: impl AsFd) -> Option<(u64, u64)> {
+    let metadata = fs::File::from(file.as_fd().try_clone_to_owned().ok()?).metadata().ok()?;
+    Some((metadata.dev(), metadata.ino()))
 }
 
 /// Creates `folder` if it is missing, and checks that only this user can enter it.

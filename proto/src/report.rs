@@ -21,6 +21,8 @@ pub enum State {
     Password,
     /// A full-screen program is open.
     Tui,
+    /// The program that the session was started with has ended.
+    Exited,
 }
 
 impl fmt::Display for State {
@@ -32,6 +34,7 @@ impl fmt::Display for State {
             Self::PossiblyAwaitingInput => "possibly-awaiting-input",
             Self::Password => "password",
             Self::Tui => "tui",
+            Self::Exited => "exited",
         })
     }
 }
@@ -154,6 +157,14 @@ pub enum Field {
     By(Role),
     /// When a command started, in milliseconds since 1970.
     StartedMs(u64),
+    /// The screen's text in reverse video.
+    Highlighted(Vec<String>),
+    /// A picture of the screen.
+    Png(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// The kind of window that a session was shown in.
+    OpenedIn(String),
+    /// How long the running command has run, or else how long ago the last one ended.
+    AgeMs(u64),
 }
 
 /// The result of a call.

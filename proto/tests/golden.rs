@@ -35,6 +35,7 @@ fn to_daemon() -> Vec<ToDaemon> {
         pinned: Some(name()),
         inside: Some(SessionId(3)),
     };
+    let attach = |access| Action::Attach(Attach { size: Some(size()), access, device: (1, 2) });
     let actions = [
         Action::Run(Run { command: command(), wait: wait(), recover: true, exact: false }),
         Action::ReadNew { timeout, max_chars },
@@ -48,18 +49,39 @@ fn to_daemon() -> Vec<ToDaemon> {
         Action::Wait(wait()),
         Action::SendKeys(Keys {
             text: "q".into(),
+            paste: true,
+            press: vec!["F1".into()],
             enter: true,
+            pattern: Some("p".into()),
+            wants_output: false,
             timeout,
             confirm_password_prompt: false,
         }),
-        Action::ReadScreen,
+        Action::ReadScreen { format: ScreenFormat::Plain, scrollback: 0 },
+        Action::ReadScreen { format: ScreenFormat::Ansi, scrollback: 1 },
+        Action::ReadScreen { format: ScreenFormat::Png, scrollback: 2 },
+        Action::Start(
+            Start {
+                command: vec!["c".into()],
+                directory: Some("d".into()),
+                environment: vec![("A".into(), "1".into())],
+                shell: Some("s".into()),
+                skip_rc: true,
+                size: size(),
+            },
+            timeout,
+        ),
+        Action::Restart(timeout),
+        Action::Describe,
         Action::Resize(size()),
         Action::Watch(Some("src".into())),
         Action::Interrupt { force: true },
         Action::Close,
         Action::History(5),
         Action::Log { command_id: Some(4), follow: true, style: Style::Plain },
-        Action::Attach(Some(size())),
+        attach(Access::Shared),
+        attach(Access::ReadOnly),
+        attach(Access::Exclusive),
         Action::Stream { command: command(), recover_after: Some(timeout), style: Style::Terminal },
         Action::Stream { command: command(), recover_after: None, style: Style::Plain },
     ];
@@ -108,6 +130,7 @@ fn to_client() -> Vec<ToClient> {
         State::PossiblyAwaitingInput,
         State::Password,
         State::Tui,
+        State::Exited,
     ];
     let changes = FileChanges {
         created: vec!["c".into()],
@@ -135,6 +158,12 @@ fn to_client() -> Vec<ToClient> {
             Field::By(Role::Person),
             Field::StartedMs(1 << 40),
         ])])],
+        vec![
+            Field::Highlighted(vec![text()]),
+            Field::Png(vec![0x89]),
+            Field::OpenedIn(text()),
+            Field::AgeMs(5),
+        ],
         vec![Field::Cursor(1, 2), Field::Size(size()), Field::Resized(size())],
         vec![
             Field::FilesChanged(changes),

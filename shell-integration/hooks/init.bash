@@ -17,15 +17,20 @@ __cleat_open=("")    # set from the prompt until the end mark
 __cleat_typing=("")  # set from the prompt until the agent's key
 __cleat_options=("") # `$-` and pipefail, as they were before the agent's command
 __cleat_hooked=("")  # set while PROMPT_COMMAND calls the hooks
-__cleat_own_error_trap=("")
+__cleat_aside=("")   # the person's half-typed line
+__cleat_point=(0)    # where the cursor was in it
+__cleat_directory=("$PWD")
+__cleat_trap_depth=(0) # how deep in functions the user's error trap runs
+__cleat_unwinding=("") # set while `set -e` ends the command
+__cleat_traps=("")     # set while a function stands in for `trap`
 __cleat_next_entry=("")
 __cleat_exports=("")
 __cleat_version=($((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1])))
 if [[ -n ${CLEAT_BASH_3-} ]]; then
     __cleat_version=302
 fi
-__cleat_login=("${CLEAT_LOGIN-}")
-unset CLEAT_CHANNEL CLEAT_LOGIN
+__cleat_startup=("${CLEAT_STARTUP-}")
+unset CLEAT_CHANNEL CLEAT_STARTUP
 
 {
     IFS= read -r __cleat_secret
@@ -49,7 +54,8 @@ __cleat_mark() {
 }
 
 __cleat_pagers_off() {
-    if [[ ${PAGER-}${GIT_PAGER-}${MANPAGER-} != catcatcat ]]; then
+    # shellcheck disable=SC2050
+    if [[ "@PAGERS_NOW@" != @PAGERS_OFF@ ]]; then
         builtin export @PAGERS@ 2>/dev/null || builtin :
     fi
 }
@@ -77,10 +83,15 @@ __cleat_begin() {
     if [[ $__cleat_options == *x* ]]; then
         __cleat_text="{ \\builtin set -x; __cleat_return $__cleat_status && \\builtin :; } 2>/dev/null; $__cleat_text"
     fi
-    # Lets the error trap see failures inside functions. It would do the same to the user's.
-    if [[ -z $__cleat_own_error_trap ]]; then
-        builtin set -E
+    # The command's own traps must not take the place of ours. A function cannot set the other two.
+    if [[ $__cleat_text == *trap* && $__cleat_text != *RETURN* && $__cleat_text != *DEBUG* ]] &&
+        ! builtin declare -F trap >/dev/null && [[ :$SHELLOPTS: != *:posix:* ]]; then
+        __cleat_traps=yes
+        builtin eval 'function trap { { __cleat_trap "$@"; } 3>&2 2>/dev/null; }'
     fi
+    # Lets the error trap see failures inside functions.
+    builtin set -E
+    __cleat_unwinding=
     __cleat_open=yes
     __cleat_mark C ''
     builtin return "$__cleat_status"
@@ -110,6 +121,10 @@ __cleat_end() {
     # shellcheck disable=SC2034
     builtin read -r released <"$__cleat_channel.reply"
 
+    if [[ -n $__cleat_traps ]]; then
+        builtin unset -f trap
+        __cleat_traps=
+    fi
     if [[ -n $__cleat_options ]]; then
         if [[ $__cleat_options == *'|' ]]; then
             builtin set -o pipefail
@@ -163,6 +178,67 @@ __cleat_must_unwind() {
         builtin set +e
         builtin return 1
     fi
+    __cleat_unwinding=yes
+}
+
+# Succeeds if the user's error trap would run here, had `set -E` not been turned on for ours.
+__cleat_trap_applies() {
+    builtin local errtrace='set +-[a-zA-Z]*E|errtrace'
+    if [[ -n $__cleat_unwinding && -n $__cleat_options ]]; then
+        builtin return 1
+    elif [[ -z $__cleat_options || $__cleat_options == *E* || $__cleat_text =~ $errtrace ]]; then
+        builtin return 0
+    fi
+    __cleat_depth
+    (($? <= __cleat_trap_depth && BASH_SUBSHELL == 0))
+}
+
+# Returns how many of the user's functions are running.
+__cleat_depth() {
+    builtin local name depth=0
+    for name in "${FUNCNAME[@]}"; do
+        if [[ $name != source && $name != trap && $name != __cleat_* ]]; then
+            depth=$((depth + 1))
+        fi
+    done
+    builtin return "$depth"
+}
+
+# Sets the trap for $1, ERR or EXIT, so that it also runs the user's text $2.
+__cleat_wrap_trap() {
+    builtin local save='{ __cleat_status=$?; } 2>/dev/null'
+    builtin local own='{ __cleat_return "$__cleat_status" && \builtin :; } 2>/dev/null'$'\n'"$2"$'\n'
+    if [[ $1 == EXIT ]]; then
+        builtin trap -- "$save; { __cleat_exiting || \\builtin :; } 2>/dev/null; $own" EXIT
+        builtin return
+    fi
+    own="if { __cleat_trap_applies; } 2>/dev/null; then $own fi"
+    [[ -n $2 ]] || own=
+    __cleat_trap_depth=0
+    __cleat_depth || __cleat_trap_depth=$?
+    builtin trap -- "$save; $own"'
+{ __cleat_must_unwind && \builtin return "$__cleat_status"; } 2>/dev/null' ERR
+}
+
+# Stands in for `trap` during one command. Descriptor 3 is the real stderr.
+__cleat_trap() {
+    # shellcheck disable=SC2064
+    builtin trap "$@" 2>&3 || builtin return
+    builtin local action signal
+    [[ ${1-} != -- ]] || builtin shift
+    if [[ $BASH_SUBSHELL != 0 || ${1--p} == -[lpP]* ]]; then
+        builtin return 0
+    fi
+    action=$1
+    if [[ $# == 1 || $1 == - ]]; then
+        action=
+    fi
+    for signal in "${@:$# > 1 ? 2 : 1}"; do
+        case $signal in
+        ERR | err) __cleat_wrap_trap ERR "$action" ;;
+        EXIT | exit | 0) __cleat_wrap_trap EXIT "$action" ;;
+        esac
+    done
 }
 
 # The first prompt hook. It ends a command that was typed, or that Ctrl-C cut short.
@@ -239,10 +315,30 @@ __cleat_load() {
     READLINE_LINE='@LINE@'
 } 2>/dev/null
 
+# bash 3 cannot reach the line, and says so.
+__cleat_set_aside() {
+    if ((__cleat_version < 400)); then
+        __cleat_mark P ''
+        builtin return
+    fi
+    __cleat_point=$((${#__cleat_aside} + READLINE_POINT))
+    __cleat_aside+=$READLINE_LINE
+    READLINE_LINE=
+    __cleat_mark P kept
+} 2>/dev/null
+
+__cleat_give_back() {
+    READLINE_LINE=$__cleat_aside$READLINE_LINE
+    READLINE_POINT=$__cleat_point
+    __cleat_aside=
+} 2>/dev/null
+
 __cleat_bind_key() {
     builtin local map line='@MACRO@'
     for map in emacs vi-insert vi-command; do
         builtin bind -m "$map" '"\e[24;70~": accept-line'
+        builtin bind -m "$map" -x '"\e[24;7~": __cleat_set_aside'
+        builtin bind -m "$map" -x '"\e[24;6~": __cleat_give_back'
         if ((__cleat_version >= 400)); then
             builtin bind -m "$map" -x '"\e[24;71~": __cleat_load'
             builtin bind -m "$map" '"\e[24;8~": "\e[24;71~\e[24;70~"'
@@ -285,7 +381,7 @@ __cleat_bind_key
 # If Ctrl-C stops the user's files, nothing below runs, and the prompt must still be marked.
 __cleat_install
 
-if [[ -n $__cleat_login ]]; then
+if [[ $__cleat_startup == login ]]; then
     for __cleat_file in /etc/profile ~/.bash_profile ~/.bash_login ~/.profile; do
         if [[ -r $__cleat_file ]]; then
             # shellcheck source=/dev/null
@@ -294,7 +390,7 @@ if [[ -n $__cleat_login ]]; then
         fi
     done
     \builtin unset __cleat_file
-elif [[ -r ~/.bashrc ]]; then
+elif [[ $__cleat_startup != bare && -r ~/.bashrc ]]; then
     # shellcheck source=/dev/null
     builtin . ~/.bashrc || builtin :
 fi
@@ -303,6 +399,8 @@ fi
 # shellcheck disable=SC1001,SC2064
 {
     \builtin set +e
+    # A start-up file may have changed directory.
+    [[ $PWD == "$__cleat_directory" ]] || \builtin cd -- "$__cleat_directory" || \builtin :
     if [[ -n $__cleat_exports ]]; then
         __cleat_drop_exports
         __cleat_text=$PWD
@@ -314,15 +412,10 @@ fi
     # A function would not see the error trap.
     \builtin trap -p ERR >|"$__cleat_channel.command"
     __cleat_read_trap
-    __cleat_own_error_trap=$__cleat_text
-    \builtin trap -- '{ __cleat_status=$?; __cleat_return "$__cleat_status" && \builtin :; } 2>/dev/null
-'"$__cleat_text"'
-{ __cleat_must_unwind && \builtin return "$__cleat_status"; } 2>/dev/null' ERR
-
+    __cleat_wrap_trap ERR "$__cleat_text"
     \builtin trap -p EXIT >|"$__cleat_channel.command"
     __cleat_read_trap
-    \builtin trap -- '{ __cleat_status=$?; __cleat_exiting || \builtin :; __cleat_return "$__cleat_status" && \builtin :; } 2>/dev/null
-'"$__cleat_text" EXIT
+    __cleat_wrap_trap EXIT "$__cleat_text"
 
     __cleat_install
     __cleat_bind_key

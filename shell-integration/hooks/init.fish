@@ -2,7 +2,10 @@
 # exchange with the daemon. An alias is a function in fish, and `builtin` gets past it.
 
 set -g __cleat_channel $CLEAT_CHANNEL
+# A start-up file may have changed directory.
+test "$PWD" = "$CLEAT_DIRECTORY"; or builtin cd $CLEAT_DIRECTORY
 set -e CLEAT_CHANNEL
+set -e CLEAT_DIRECTORY
 begin
     read -g __cleat_secret
     read -gz __cleat_exports
@@ -15,7 +18,7 @@ function __cleat_mark -a kind fields text
 end
 
 function __cleat_pagers_off
-    if test "$PAGER$GIT_PAGER$MANPAGER" != catcatcat
+    if test "@PAGERS_NOW@" != @PAGERS_OFF@
         for setting in @PAGERS@
             set -gx (string split = $setting)
         end
@@ -127,6 +130,8 @@ function __cleat_prompt --on-event fish_prompt
     for mode in default insert visual replace replace_one
         builtin bind -M $mode \e\[24\;8~ __cleat_load
         builtin bind -M $mode \e\[24\;9~ __cleat_clear
+        builtin bind -M $mode \e\[24\;7~ __cleat_set_aside
+        builtin bind -M $mode \e\[24\;6~ __cleat_give_back
     end
     __cleat_mark A '' $PWD
 end
@@ -136,6 +141,20 @@ function __cleat_clear
     builtin commandline --replace ''
     builtin commandline -f cancel
     __cleat_mark A '' $PWD
+end
+
+function __cleat_set_aside
+    set -g __cleat_point (math (string length -- "$__cleat_aside") + (builtin commandline --cursor))
+    set -g __cleat_aside "$__cleat_aside"(builtin commandline | string collect --allow-empty)
+    builtin commandline --replace ''
+    __cleat_mark P kept
+end
+
+function __cleat_give_back
+    builtin commandline --cursor 0
+    builtin commandline --insert -- "$__cleat_aside"
+    builtin commandline --cursor $__cleat_point
+    set -e __cleat_aside
 end
 
 if test -n "$__cleat_exports"

@@ -13,13 +13,17 @@ fi
 
 typeset -gA __cleat
 __cleat[channel]=$CLEAT_CHANNEL
-unset CLEAT_CHANNEL CLEAT_ZDOTDIR
+__cleat[directory]=$PWD
+if [[ ${CLEAT_STARTUP-} == bare ]]; then
+    unsetopt rcs
+fi
+unset CLEAT_CHANNEL CLEAT_ZDOTDIR CLEAT_STARTUP
 
 () {
     local secret exports
     IFS= read -r secret
     IFS= read -r -d '' exports
-    __cleat+=(secret "$secret" exports "$exports" open '' status 0 failure '' text '')
+    __cleat+=(secret "$secret" exports "$exports" open '' status 0 failure '' text '' aside '')
 } <"$__cleat[channel].reply"
 
 # What the typed line evaluates. `always` sends the end mark after Ctrl-C or an error, ahead of
@@ -42,7 +46,7 @@ __cleat_mark() {
 }
 
 __cleat_pagers_off() {
-    if [[ ${PAGER-}${GIT_PAGER-}${MANPAGER-} != catcatcat ]]; then
+    if [[ "@PAGERS_NOW@" != @PAGERS_OFF@ ]]; then
         builtin export @PAGERS@
     fi
 }
@@ -79,6 +83,10 @@ __cleat_take() {
     if [[ $__cleat[xtrace] == on ]]; then
         text="{ \\builtin setopt xtrace; __cleat_return $previous && \\builtin :; } 2>/dev/null; $text"
     fi
+    # The command's own error trap must not take the place of ours.
+    if [[ $text == *trap*ERR* && $text != *DEBUG* ]] && ((!${+functions[trap]})); then
+        functions[trap]='__cleat_trap "$@"'
+    fi
     __cleat[text]=$text
     __cleat[open]=agent
     __cleat_pagers_off
@@ -105,6 +113,7 @@ __cleat_report() {
     builtin emulate -L zsh
     builtin setopt no_xtrace
     builtin local released
+    [[ $functions[trap] != *__cleat_trap* ]] || builtin unfunction trap
     __cleat+=(open '' text '' status ${__cleat[failure]:-$1} failure '')
     __cleat_mark D "$__cleat[status];${(j: :)@[2,-1]};${jobstates:+jobs};" $PWD
     __cleat_report_exports
@@ -151,7 +160,7 @@ __cleat_unwind() {
 __cleat_preexec() {
     builtin emulate -L zsh
     builtin setopt no_xtrace
-    [[ $1 != *__cleat_run* ]] || builtin return 0
+    [[ $3 != *__cleat_run* ]] || builtin return 0
     __cleat[open]=typed
     # zsh pads an unfinished last line before any hook runs. This mark ends the output first.
     if [[ $PROMPT_EOL_MARK != *'133;E'* ]]; then
@@ -173,7 +182,10 @@ __cleat_prompt() {
 }
 
 __cleat_keep_out_of_history() {
-    [[ $1 != *__cleat_run* ]]
+    [[ $1 == *__cleat_run* ]] || builtin return 0
+    # A line that is only refused lingers for the Up key. This one goes to a list that zsh drops.
+    builtin fc -p
+    builtin return 1
 }
 
 __cleat_load() {
@@ -184,6 +196,19 @@ __cleat_load() {
     fi
     BUFFER='@LINE@'
     builtin zle .accept-line
+}
+
+__cleat_set_aside() {
+    __cleat[point]=$((${#__cleat[aside]} + ${#PREBUFFER} + CURSOR))
+    __cleat[aside]+=$PREBUFFER$BUFFER
+    BUFFER=
+    __cleat_mark P kept
+}
+
+__cleat_give_back() {
+    BUFFER=${__cleat[aside]}$BUFFER
+    CURSOR=${__cleat[point]}
+    __cleat[aside]=
 }
 
 # Puts back whatever a start-up file or a command has overwritten.
@@ -200,9 +225,13 @@ __cleat_install() {
         preexec_functions=(${preexec_functions:#__cleat_*} __cleat_preexec)
         zshaddhistory_functions=(__cleat_keep_out_of_history ${zshaddhistory_functions:#__cleat_*})
         zshexit_functions=(__cleat_exiting ${zshexit_functions:#__cleat_*})
-        builtin zle -N __cleat_load
-        builtin bindkey -M main '\e[24;8~' __cleat_load
-        builtin bindkey -M vicmd '\e[24;8~' __cleat_load
+        builtin local number widget
+        for number widget in 8 __cleat_load 7 __cleat_set_aside 6 __cleat_give_back; do
+            builtin zle -N $widget
+            builtin bindkey -M main "\e[24;$number~" $widget
+            builtin bindkey -M vicmd "\e[24;$number~" $widget
+        done
+    
     }
 }
 
@@ -217,6 +246,25 @@ __cleat_guard() {
 
 __cleat_return() {
     builtin return $1
+}
+
+# Stands in for `trap` during one command. POSIX_TRAPS keeps an EXIT trap from running on return.
+__cleat_trap() {
+    builtin emulate -L zsh
+    builtin setopt no_xtrace no_local_traps posix_traps
+    builtin trap "$@" || builtin return
+    [[ $1 != -- ]] || builtin shift
+    if ((ZSH_SUBSHELL == 0 && ${@[(I)(Z|)ERR]})); then
+        [[ $1 != (-|ERR|ZERR) ]] || builtin set -- ''
+        __cleat_trap_errors "$1"
+    fi
+}
+
+# Sets the error trap, which runs the user's text $1 first.
+__cleat_trap_errors() {
+    builtin local REPLY='{ __cleat[error]=$?; } 2>/dev/null'
+    [[ -z $1 ]] || __cleat_guard "$1"
+    builtin trap "$REPLY"'; { __cleat_unwind ${__cleat[error]}; } 2>/dev/null' ZERR
 }
 
 # Wraps the user's error and debug traps, whichever of their two forms they have.
@@ -245,9 +293,8 @@ __cleat_wrap_traps() {
         fi
     done
     at=${words[(I)(Z|)ERR]}
-    REPLY='{ __cleat[error]=$?; } 2>/dev/null'
-    ((at == 0)) || __cleat_guard "${(Q)words[at - 1]}"
-    builtin trap "$REPLY; $unwind" ZERR
+    __cleat_trap_errors "${${at:#0}:+${(Q)words[at - 1]}}"
+
 }
 
 # Replaces the exported variables with those that the previous shell reported.
@@ -267,6 +314,8 @@ __cleat_restore_exports() {
 
 __cleat_start() {
     {
+        # A start-up file may have changed directory.
+        [[ $PWD == "${__cleat[directory]}" ]] || builtin cd -- "${__cleat[directory]}" >/dev/null
         [[ -z ${__cleat[exports]} ]] || __cleat_restore_exports
         __cleat_pagers_off
         __cleat_wrap_traps
@@ -277,6 +326,6 @@ __cleat_start() {
 # This runs just before the first prompt, and unlike a hook no start-up file overwrites it.
 sched +0 __cleat_start
 
-if [[ -r ${ZDOTDIR-$HOME}/.zshenv ]]; then
+if [[ -o rcs && -r ${ZDOTDIR-$HOME}/.zshenv ]]; then
     source "${ZDOTDIR-$HOME}/.zshenv"
 fi

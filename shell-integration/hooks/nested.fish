@@ -22,7 +22,7 @@ end
 set -g __cleat_run '__cleat_return $__cleat_status; eval "$__cleat_text"; __cleat_end $status'
 
 function __cleat_end
-    __cleat_mark D "$argv[1];;;$PWD"
+    __cleat_mark D "$argv[1];;"(jobs --query; and echo yes; or echo)";$PWD"
     return $argv[1]
 end
 

@@ -29,7 +29,9 @@ __cleat_begin() {
 
 __cleat_end() {
     set +ex
-    __cleat_mark D "${__cleat_failure:-$1};;;$PWD"
+    __cleat_jobs=
+    if kill -0 %%; then __cleat_jobs=yes; fi
+    __cleat_mark D "${__cleat_failure:-$1};;$__cleat_jobs;$PWD"
     case $__cleat_options in '' | *u*) ;; *) set +u ;; esac
     case $__cleat_options in '' | *'|') ;; *) (set +o pipefail) && set +o pipefail ;; esac
     __cleat_options=
@@ -66,7 +68,7 @@ if [ -n "${ZSH_VERSION-}" ]; then
     # zsh pads an unfinished line before any hook runs.
     unsetopt prompt_sp
     HISTORY_IGNORE="(*cleat[_=]*${HISTORY_IGNORE:+|$HISTORY_IGNORE})"
-    setopt hist_ignore_space
+    setopt hist_ignore_space no_check_jobs
     typeset -f TRAPZERR >/dev/null || trap '{ __cleat_unwind $?; } 2>/dev/null' ZERR
 elif [ -n "${BASH_VERSION-}" ]; then
     __cleat_install() {
@@ -89,7 +91,7 @@ ${PROMPT_COMMAND-}"
 else
     __cleat_install() {
         case ${PS1-} in *__cleat_secret*) ;; *)
-            PS1=$(printf '\033]133;D;cleat=${__cleat_secret-};$?;;;$PWD\007\033]133;A;cleat=${__cleat_secret-};$PWD\007')${PS1-}
+            PS1=$(printf '\033]133;D;cleat=${__cleat_secret-};$?;;${__cleat_jobs-};$PWD\007\033]133;A;cleat=${__cleat_secret-};$PWD\007')${PS1-}
             ;;
         esac
     }

@@ -35,8 +35,13 @@ pub(crate) fn pager_settings() -> String {
 
 fn fill(script: &str, shell: Shell) -> String {
     let readline_macro = shell.run_line().replace('\\', r"\\").replace('"', r#"\""#);
+    let value =
+        |(name, _)| if shell == Shell::Fish { format!("${name}") } else { format!("${{{name}-}}") };
+    let pagers_now = PAGERS.map(value).concat();
     script
         .replace("@PAGERS@", &pager_settings())
+        .replace("@PAGERS_NOW@", &pagers_now)
+        .replace("@PAGERS_OFF@", &PAGERS.map(|(_, value)| value).concat())
         .replace("@LINE@", shell.run_line())
         .replace("@MACRO@", &readline_macro)
 }

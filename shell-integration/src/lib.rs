@@ -12,4 +12,4 @@ mod shell;
 pub use hooks::{PAGERS, hook_files};
 pub use marks::{End, Mark, Piece, Scanner};
 pub use nested::{Dialect, probe};
-pub use shell::{Launch, RUN_KEY, Shell, greeting, offer};
+pub use shell::{ASIDE_KEY, BACK_KEY, Launch, RUN_KEY, Shell, Startup, greeting, offer};

@@ -37,7 +37,7 @@ pub enum Mark {
     OutputEnd,
     /// `D`: the command has ended. The shell now waits for a line on its reply pipe.
     End(End),
-    /// `P`: a nested shell has taken a line, and gives this answer.
+    /// `P`: the shell has taken a key, or a nested one a line, and gives this answer.
     Answer(String),
     /// `X`: the shell is about to exit.
     Exiting {

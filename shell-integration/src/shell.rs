@@ -9,6 +9,13 @@ use crate::hooks::{BASH_FILE, FISH_FILE};
 /// The key that has a shell run the command on [`offer`]. No keyboard sends it by accident.
 pub const RUN_KEY: &[u8] = b"\x1b[24;8~";
 
+/// The key that has a shell set its half-typed line aside. It answers with a mark that says `kept`
+/// if it did.
+pub const ASIDE_KEY: &[u8] = b"\x1b[24;7~";
+
+/// The key that has it put that line back.
+pub const BACK_KEY: &[u8] = b"\x1b[24;6~";
+
 /// A shell that cleat has hooks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shell {
@@ -18,6 +25,17 @@ pub enum Shell {
     Zsh,
     /// fish 3.4 or later.
     Fish,
+}
+
+/// Which of the user's start-up files a shell reads.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Startup {
+    /// Those of an interactive shell.
+    Interactive,
+    /// Those of a login shell.
+    Login,
+    /// None.
+    Bare,
 }
 
 /// What to add to a shell's command line and environment so that it loads the hooks.
@@ -43,13 +61,14 @@ impl Shell {
 
     /// How to start the shell with the hooks in folder `hooks`.
     ///
-    /// `channel` is the path that the names of the shell's channel files start with, and
-    /// `zdotdir` is the user's own `ZDOTDIR`.
+    /// `channel` is the path that the names of the shell's channel files start with,
+    /// `directory` is where it starts, and `zdotdir` is the user's own `ZDOTDIR`.
     pub fn launch(
         self,
         hooks: &Path,
         channel: &Path,
-        login: bool,
+        directory: &Path,
+        startup: Startup,
         zdotdir: Option<&OsStr>,
     ) -> Launch {
         let Launch { mut arguments, mut environment } = Launch::default();
@@ -62,15 +81,18 @@ impl Shell {
             }
             Self::Fish => {
                 environment.push(("CLEAT_HOOK", hooks.join(FISH_FILE).into()));
+                environment.push(("CLEAT_DIRECTORY", directory.into()));
                 arguments
                     .extend(["-C".into(), "builtin source $CLEAT_HOOK; set -e CLEAT_HOOK".into()]);
             }
         }
-        match (login, self) {
-            (false, _) => {}
+        match (startup, self) {
+            (Startup::Interactive, _) => {}
             // A login bash ignores --rcfile, so the hook reads the login files itself.
-            (true, Self::Bash) => environment.push(("CLEAT_LOGIN", "1".into())),
-            (true, _) => arguments.push("-l".into()),
+            (Startup::Login, Self::Bash) => environment.push(("CLEAT_STARTUP", "login".into())),
+            (Startup::Login, _) => arguments.push("-l".into()),
+            (Startup::Bare, Self::Fish) => arguments.push("--no-config".into()),
+            (Startup::Bare, _) => environment.push(("CLEAT_STARTUP", "bare".into())),
         }
         arguments.push("-i".into());
         Launch { arguments, environment }

@@ -48,7 +48,10 @@ pub fn from_report(report: Report) -> Value {
             Field::SessionCount(count) => put("sessions", count.into()),
             Field::Socket(path) => put("socket", path.into()),
             Field::Shell(shell) => put("shell", shell.into()),
-            Field::YourDefault => {}
+            Field::YourDefault | Field::Png(_) | Field::AgeMs(_) => {}
+            Field::Highlighted(runs) => put("highlighted", runs.into()),
+            Field::OpenedIn(window) => put("opened_in", window.into()),
+
             Field::Pipestatus(statuses) => put("pipestatus", statuses.into()),
             Field::Ports(ports) => put("ports", ports.into()),
             Field::Inside(opener) => put("inside", opener.into()),

@@ -9,6 +9,7 @@ pub mod client;
 pub mod ctl;
 mod json;
 pub mod mcp;
+mod window;
 
 /// Runs `work` on this thread. A read of stdin cannot be cancelled, so nothing is waited for
 /// afterwards.

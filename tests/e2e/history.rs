@@ -156,3 +156,22 @@ fn an_endless_line_takes_bounded_memory_and_disk() {
     assert!(peak_kib.unwrap() < 64 << 10, "{peak_kib:?}");
     assert!(fs::metadata(folder(&user).join("output")).unwrap().len() < 5 << 20);
 }
+
+#[test]
+fn a_command_that_bash_keeps_out_of_its_history_is_not_taken_for_the_one_before() {
+    let user = User::new();
+    user.rc("HISTCONTROL=ignoreboth");
+    user.agent().out("true");
+    let mut viewer = Viewer::attach(&user);
+    for (count, line) in [(2, "echo one\r"), (3, "echo one\r"), (4, " echo other\r")] {
+        viewer.press(line);
+        eventually("it has run", || {
+            user.ctl_json(&["history"])["history"][count - 1]["exit_code"] == 0
+        });
+    }
+    let history = user.ctl_json(&["history"])["history"].take();
+    assert_eq!(
+        [&history[2]["command"], &history[3]["command"]],
+        ["echo one", "(kept out of the shell's history)"]
+    );
+}

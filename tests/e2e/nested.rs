@@ -240,9 +240,73 @@ fn only_force_ends_a_nested_shell() {
 fn a_batch_ssh_is_at_work() {
     let user = User::new();
     let (sshd, agent) = (Sshd::start(&user), user.agent());
-    for flags in ["", "-t"] {
-        agent.leave_running(&format!("{} {flags} far 'echo ready; sleep 20'", sshd.ssh));
+    for (flags, text) in [("", "ready for password:"), ("-t", "ready")] {
+        agent.leave_running(&format!("{} {flags} far 'printf \"{text} \"; sleep 20'", sshd.ssh));
         assert_eq!(agent.call("wait_for", json!({"timeout": 0.6}))["state"], "running");
         agent.call("interrupt", json!({}));
     }
+}
+
+#[test]
+fn a_loss_is_noticed_however_the_shell_was_opened_or_left() {
+    let user = User::new();
+    let agent = user.agent();
+    let opener = "sh -c 'echo $$ > ~/pid; exec bash --norc'";
+    let kill = || {
+        assert!(user.command("sh").args(["-c", "kill -9 $(cat ~/pid)"]).status().unwrap().success())
+    };
+    let refused = || {
+        assert_mentions(
+            agent.refusal("run_command", json!({"command": "touch wrong"})),
+            "has ended",
+        );
+        agent.call("interrupt", json!({}));
+    };
+
+    // An `exit` that is never reached, and a person's `interrupt`, which is not the agent's.
+    open(&agent, opener);
+    agent.run("kill -9 $$; exit 0");
+    user.ctl_text(&["interrupt", "main"]);
+    refused();
+
+    // Another shell takes the place of one that was never entered.
+    open(&agent, &format!("{opener}; PS1='second$ ' dash"));
+    kill();
+    eventually("the second prompt", || agent.screen().ends_with("second$"));
+    refused();
+    assert!(!user.has("wrong"));
+}
+
+#[test]
+fn the_callers_own_exit_is_no_loss_in_any_form() {
+    let user = User::new();
+    let agent = user.agent();
+    for (inner, exit) in
+        [("true", "cd / && exit"), ("true", "true; exit 3 # done"), ("exec $SHELL --norc", "exit")]
+    {
+        open(&agent, "bash --norc");
+        agent.run(inner);
+        agent.out("true");
+        agent.run(exit);
+        assert_has(&agent.run("true"), json!({"exit_code": 0, "inside": null}));
+    }
+    open(&agent, "bash --norc");
+    agent.out("true");
+    agent.enter("dash");
+    assert_has(&agent.run("true"), json!({"exit_code": 0, "inside": "dash"}));
+    agent.call("send_keys", json!({"keys": "exit"}));
+    agent.call("send_keys", json!({"enter": true}));
+    assert_has(&agent.run("true"), json!({"exit_code": 0, "inside": "bash --norc"}));
+}
+
+#[test]
+fn a_pattern_waits_for_a_remote_background_job() {
+    let user = User::new();
+    let (sshd, agent) = (Sshd::start(&user), user.agent());
+    open(&agent, &format!("{} far", sshd.ssh));
+    agent.out(&format!("({}; echo is-$((1+1))) &", until_exists("go")));
+    let waiting = agent.begin("wait_for", json!({"pattern": "is-2"}));
+    agent.screen();
+    std::fs::write(sshd.home.join("go"), "").unwrap();
+    assert_eq!(agent.finish(waiting).unwrap()["matched"], true);
 }

@@ -21,6 +21,9 @@ fn set_e_ends_only_its_command() {
             ("set -e; (false; echo no); echo no", "", 1),
             ("set -e; false || echo on; if false; then :; fi; ! true; echo end", "on\nend", 0),
             (". ./strict; echo no", "", 6),
+            ("set -e; trap 'test $? != 5 || echo failed' ERR; (exit 5); echo no", "failed", 5),
+            ("trap - ERR; set -e; f() { false; echo no; }; f; echo no", "", 1),
+            ("# nothing", "", 0),
         ] {
             assert_has(
                 &agent.run(script),
@@ -50,7 +53,10 @@ fn exported_variables_come_back_after_exit_and_stay_off_the_disk() {
             ("\"$(cat value)\"", "unset")
         };
         agent.out(&format!("export ODD={set} FROM_RC=new; {unset} DROPPED"));
-        assert_mentions(&agent.run("export LAST=1; exit 2")["notices"], "functions");
+        assert_mentions(
+            &agent.run("trap 'echo bye' EXIT; export LAST=1; exit 2")["notices"],
+            "functions",
+        );
         assert_eq!(
             agent.out("printf %s \"$ODD\" | cmp - value; echo $FROM_RC $LAST \"$DROPPED\""),
             "new 1"

@@ -171,3 +171,14 @@ fn the_history_file_gets_only_what_was_typed() {
         assert_eq!(fs::read_to_string(user.home.join("history")).unwrap(), "old\ntrue typed\n");
     });
 }
+
+#[test]
+fn the_start_up_files_decide_neither_the_directory_nor_a_pager() {
+    each(ALL, |user| {
+        user.rc("cd /; export GH_PAGER=less");
+        let agent = user.agent();
+        assert_eq!(agent.out("echo $GH_PAGER $PWD"), format!("cat {}", user.project.display()));
+        agent.run("cd /usr; exit");
+        assert_eq!(agent.out("pwd"), "/usr");
+    });
+}

@@ -100,3 +100,18 @@ fn a_storm_of_changes_is_cut_and_says_so() {
     assert_eq!(agent.run("seq 20000 | xargs touch")["files_changed"]["truncated"], true);
     assert_eq!(agent.run("rm 19999")["files_changed"], changes(&user, [&[], &[], &["19999"]]));
 }
+
+#[test]
+fn the_changes_of_a_command_that_ended_unseen_come_with_the_news() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.call("watch_files", json!({"path": "."}));
+    agent.leave_running(&format!("touch early brief; echo ready; {}", until_exists("../go")));
+    user.write("../go", "");
+    user.await_state("idle");
+    let created = ["early", "next"].map(|name| user.project.join(name));
+    assert_eq!(
+        agent.run("touch next; rm brief")["files_changed"],
+        json!({"created": created, "modified": [], "deleted": []})
+    );
+}

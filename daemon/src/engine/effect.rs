@@ -4,11 +4,12 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use cleat_proto::{
-    ClientId, CommandText, Keys, MaxChars, Page, Refusal, Report, Role, Run, Size, Timeout, Wait,
+    ClientId, CommandText, MaxChars, Page, Refusal, Report, Role, Run, ScreenFormat, Size, Timeout,
+    Wait,
 };
 
-use super::Extract;
-use super::text::Excerpt;
+use super::text::{Bookmark, Excerpt};
+use super::{Extract, Keystrokes, Picture};
 
 /// Tells one call to a session from the others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -43,9 +44,11 @@ pub enum Ask {
     /// Wait for the running command.
     Wait(Wait),
     /// Type keys.
-    SendKeys(Keys),
-    /// Give the screen.
-    ReadScreen,
+    SendKeys(Keystrokes),
+    /// Give the screen, after this many earlier rows.
+    ReadScreen(ScreenFormat, u32),
+    /// Give the screen once the shell or program has drawn it, or asks for input.
+    Started(Timeout),
     /// Climb the recovery ladder, by force or not.
     Interrupt(bool),
     /// Give the state, directory and command. It uses up nothing that is unread.
@@ -120,7 +123,7 @@ pub struct Search {
     /// What follows the output that has been searched.
     pub extract: Extract,
     /// Where in the command's text a match may start.
-    pub from: u64,
+    pub from: Bookmark,
 }
 
 /// The start of a command.
@@ -162,8 +165,10 @@ pub struct Answer {
     pub text: Option<Text>,
     /// What to give as `stdout_exact`.
     pub exact: Option<(Extract, MaxChars)>,
-    /// Whether this is the first that the caller hears of the command's end.
-    pub reports_end: bool,
+    /// The screen, to be drawn.
+    pub picture: Option<Picture>,
+    /// The commands whose end the caller hears of for the first time.
+    pub ended: Vec<u64>,
 }
 
 /// The output in a result.

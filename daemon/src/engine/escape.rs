@@ -85,6 +85,58 @@ pub fn is_style(sequence: &[u8]) -> bool {
     matches!(sequence, [ESC, b'[', b'0'..=b';' | b'm', ..]) && sequence.ends_with(b"m")
 }
 
+/// The character that `c` stands for in DEC's line drawing set.
+pub fn line_drawing(c: char) -> char {
+    let index = u32::from(c).checked_sub('_'.into());
+    index
+        .and_then(|index| " ◆▒␉␌␍␊°±␤␋┘┐┌└┼⎺⎻─⎼⎽├┤┴┬│≤≥π≠£·".chars().nth(index as usize))
+        .unwrap_or(c)
+}
+
+/// The parts of a control sequence.
+#[derive(Debug)]
+pub struct Csi<'a> {
+    /// One of `<=>?` before the numbers.
+    pub prefix: Option<u8>,
+    numbers: &'a [u8],
+    /// Punctuation after the numbers.
+    pub intermediate: Option<u8>,
+    /// The final byte.
+    pub action: u8,
+}
+
+impl<'a> Csi<'a> {
+    /// Takes a whole sequence apart, if it is a control sequence.
+    pub fn parse(sequence: &'a [u8]) -> Option<Self> {
+        let (&action, mut numbers) = sequence.strip_prefix(b"\x1b[")?.split_last()?;
+        let prefix = numbers.first().copied().filter(|byte| (b'<'..=b'?').contains(byte));
+        numbers = &numbers[prefix.iter().count()..];
+        let intermediate = numbers.last().copied().filter(|byte| *byte < b'0');
+        numbers = &numbers[..numbers.len() - intermediate.iter().count()];
+        Some(Self { prefix, numbers, intermediate, action })
+    }
+
+    /// The numbers. One that is left out is 0.
+    pub fn numbers(&self) -> impl Iterator<Item = u16> {
+        self.numbers.split(|&byte| byte == b';').map(|digits| {
+            let digits = digits.iter().take_while(|byte| byte.is_ascii_digit());
+            digits.fold(0u16, |number, digit| {
+                number.saturating_mul(10).saturating_add((digit - b'0').into())
+            })
+        })
+    }
+
+    /// The number at `index`.
+    pub fn number(&self, index: usize) -> u16 {
+        self.numbers().nth(index).unwrap_or(0)
+    }
+
+    /// The number at `index` as a count, where 0 means 1.
+    pub fn count(&self, index: usize) -> u16 {
+        self.number(index).max(1)
+    }
+}
+
 /// Regroups chunks so that none ends inside an escape sequence or a character.
 #[derive(Debug, Default)]
 pub struct Framer {

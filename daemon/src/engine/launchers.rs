@@ -77,19 +77,54 @@ impl Launchers {
     pub fn ends(&self, text: &str) -> bool {
         let is_prefix =
             |word: &&str| ["exec", "command", "env"].contains(word) || word.contains('=');
-        let last = text.trim().rsplit([';', '\n', '&']).next().unwrap_or_default();
-        self.classify(&last.split_whitespace().skip_while(is_prefix).collect::<Vec<_>>()).is_some()
+        let named =
+            |word| if ["$SHELL", "${SHELL}", "$0", "$BASH"].contains(&word) { "sh" } else { word };
+        let words = last_command(text).1.into_iter().skip_while(is_prefix);
+        self.classify(&words.map(|word| named(word.trim_matches('"'))).collect::<Vec<_>>())
+            .is_some()
     }
 }
 
-/// Whether `text` ends with an `exit` that runs whatever came before. `make || exit` does not.
-pub fn leaves_shell(text: &str) -> bool {
+/// Whether anything comes before the last command in `text`, and that command's words, without
+/// its redirections and any comment.
+fn last_command(text: &str) -> (bool, Vec<&str>) {
+    let text = text.trim();
+    let (earlier, line) = text.rsplit_once(['\n', '\r']).unwrap_or(("", text));
+    let line = line.split(" #").next().unwrap_or_default().trim_end_matches([';', ' ']);
     let last =
-        text.trim().trim_end_matches(';').rsplit([';', '\n', '\r']).next().unwrap_or_default();
-    matches!(
-        last.split_whitespace().collect::<Vec<_>>()[..],
-        ["exit" | "logout" | "\x04"] | ["exit", _]
-    )
+        line.rsplit(';').next().and_then(|rest| rest.rsplit("&&").next()).unwrap_or_default();
+    let words = last.split_whitespace().filter(|word| !word.contains(['<', '>']));
+    (!earlier.is_empty() || last.len() < line.len(), words.collect())
+}
+
+/// Whether the last command in `text` takes the place of the shell that runs it.
+pub fn replaces_shell(text: &str) -> bool {
+    last_command(text).1.first() == Some(&"exec")
+}
+
+/// An `exit` at the end of a command, which runs if all before it went well.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Exit {
+    follows_work: bool,
+    status: Option<i32>,
+}
+
+impl Exit {
+    /// The one that `text` ends in. `make || exit` has none, since nobody expects that to leave.
+    pub fn of(text: &str) -> Option<Self> {
+        let (follows_work, words) = last_command(text);
+        match words[..] {
+            ["exit" | "logout"] => Some(Self { follows_work, status: None }),
+            ["exit" | "logout", status] => Some(Self { follows_work, status: status.parse().ok() }),
+            _ => None,
+        }
+    }
+
+    /// Whether a shell that ended with `status` got this far. A signal or a lost connection gives
+    /// more than 128.
+    pub fn explains(self, status: i32) -> bool {
+        !self.follows_work || self.status.map_or(status <= 128, |own| own == status)
+    }
 }
 
 /// What the text before the cursor looks like.
@@ -146,6 +181,7 @@ mod tests {
             "ssh prod",
             "cd /x && A=1 /bin/bash --rcfile rc -i",
             "exec zsh",
+            "source ~/.zshrc && exec \"$SHELL\" -l 2>&1 # reload",
             "busybox sh",
             "vagrant ssh",
         ] {
@@ -160,12 +196,21 @@ mod tests {
 
     #[test]
     fn only_a_certain_exit_is_the_callers_own() {
-        assert!(["exit", "echo bye; exit 9\n", "logout", "\x04"].into_iter().all(leaves_shell));
-        assert!(
-            !["make || exit 1", "echo exit", "exit; sleep 9", "kill $$"]
-                .into_iter()
-                .any(leaves_shell)
-        );
+        let explains = |text, status| Exit::of(text).is_some_and(|exit| exit.explains(status));
+        for (text, status) in
+            [("exit", 130), ("echo bye; exit 9\n", 9), ("cd / && logout # done", 0)]
+        {
+            assert!(explains(text, status), "{text}");
+        }
+        for (text, status) in [
+            ("make || exit 1", 1),
+            ("echo exit", 0),
+            ("exit; ls", 0),
+            ("./deploy; exit", 255),
+            ("a\nexit 0", 1),
+        ] {
+            assert!(!explains(text, status), "{text}");
+        }
     }
 
     #[test]

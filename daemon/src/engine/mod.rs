@@ -16,5 +16,6 @@ mod transcript;
 pub use effect::*;
 pub use facts::{Activity, Facts};
 pub use launchers::{Launcher, Launchers};
-pub use session::Session;
+pub use session::{Keystrokes, Session, Setup, is_focus_report};
+pub use terminal::Picture;
 pub use transcript::{Entry, Extract};

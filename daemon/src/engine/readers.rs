@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
-use cleat_proto::ClientId;
+use cleat_proto::{ClientId, Role};
 
+use super::text::Bookmark;
 use super::transcript::Position;
 
 const MOST_READERS: usize = 256;
@@ -22,7 +23,11 @@ pub struct Reader {
     /// Whether it has had the news of that end with another session's result.
     pub heard_elsewhere: bool,
     /// The command in which its pattern last matched, and where in the text the match ended.
-    pub last_match: (u64, u64),
+    pub last_match: (u64, Bookmark),
+    /// Whether it has been told how the person can answer the present password prompt.
+    pub knows_way_in: bool,
+    /// The commands whose end it has heard of, but not their changed files.
+    pub unlisted: Vec<u64>,
     /// Notices for it alone.
     pub news: Vec<String>,
     /// How many of the session's notices it has had.
@@ -51,7 +56,8 @@ impl Reader {
 pub struct Readers {
     /// The most recently used is last.
     readers: Vec<(ClientId, Reader)>,
-    notices: VecDeque<String>,
+    /// Each with whether it is for agents alone.
+    notices: VecDeque<(String, bool)>,
     notice_count: u64,
 }
 
@@ -99,26 +105,49 @@ impl Readers {
         }
     }
 
+    /// Has every client skip the output before `offset`.
+    pub fn skip_to(&mut self, offset: u64) {
+        self.readers.iter_mut().for_each(|(_, reader)| reader.position = Position::at(offset));
+    }
+
     /// Adds a notice for every client.
     pub fn notify(&mut self, notice: String) {
+        self.add_notice(notice, false);
+    }
+
+    /// Adds a notice of something that the person knows already.
+    pub fn notify_agents(&mut self, notice: String) {
+        self.add_notice(notice, true);
+    }
+
+    /// Adds a notice for the clients that are known, other than `client`.
+    pub fn notify_others(&mut self, client: ClientId, notice: &str) {
+        for (_, reader) in self.readers.iter_mut().filter(|(known, _)| *known != client) {
+            reader.news.retain(|news| news != notice);
+            reader.news.push(notice.into());
+        }
+    }
+
+    fn add_notice(&mut self, notice: String, is_for_agents: bool) {
         if self.notices.len() == MOST_NOTICES {
             self.notices.pop_front();
         }
-        self.notices.push_back(notice);
+        self.notices.push_back((notice, is_for_agents));
         self.notice_count += 1;
     }
 
     /// The notices that `client` has not had yet.
-    pub fn take_notices(&mut self, client: ClientId) -> Vec<String> {
+    pub fn take_notices(&mut self, client: ClientId, role: Role) -> Vec<String> {
         let Some((_, reader)) = self.readers.iter_mut().rfind(|(known, _)| *known == client) else {
             return vec![];
         };
         let unseen =
             self.notice_count - std::mem::replace(&mut reader.notices_seen, self.notice_count);
-        self.notices
-            .iter()
-            .skip(self.notices.len().saturating_sub(unseen as usize))
-            .cloned()
-            .collect()
+        let dropped = unseen.saturating_sub(self.notices.len() as u64);
+        let notices = self.notices.iter().skip(self.notices.len().saturating_sub(unseen as usize));
+        let notices = notices.filter(|(_, is_for_agents)| role == Role::Agent || !is_for_agents);
+        let apology = (dropped > 0 && role == Role::Agent)
+            .then(|| format!("{dropped} older notices are left out. list_sessions with history lists the commands."));
+        apology.into_iter().chain(notices.map(|(notice, _)| notice.clone())).collect()
     }
 }

@@ -70,6 +70,13 @@ pub struct Position {
     pub in_alternate_screen: bool,
 }
 
+impl Position {
+    /// The position of a client that has read everything before `offset`.
+    pub fn at(offset: u64) -> Self {
+        Self { commands: offset, background: offset, in_alternate_screen: false }
+    }
+}
+
 #[derive(Debug)]
 struct Stretch {
     range: Range<u64>,

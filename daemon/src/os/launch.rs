@@ -1,13 +1,16 @@
-//! Chooses a session's shell, and the environment that it starts with.
+//! Chooses a session's shell or program, and the environment that it starts with.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, bail, ensure};
 use cleat_proto::paths::{HOME_VARIABLE, INSIDE_VARIABLE};
-use cleat_proto::{Identity, SessionId};
-use cleat_shell_integration::{PAGERS, Shell};
+use cleat_proto::text::quote;
+use cleat_proto::{Identity, SessionId, Size, Start};
+use cleat_shell_integration::{PAGERS, Shell, Startup};
 use portable_pty::CommandBuilder;
 use rustix::fs::Access;
 
@@ -20,77 +23,163 @@ const NOT_INHERITED_PREFIXES: [&str; 4] =
 const UTF8_LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
 const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-/// Everything needed to start a session's shell, as often as it has to be. It stays in memory.
+type Environment = BTreeMap<OsString, OsString>;
+
+/// Everything needed to start a session's shell or program, as often as it has to be. It stays in
+/// memory.
 pub struct Recipe {
-    /// The kind of shell.
-    pub shell: Shell,
+    /// The kind of shell, unless another program runs in its place.
+    pub shell: Option<Shell>,
+    /// Where it first starts.
+    pub directory: PathBuf,
+    /// The terminal's first size.
+    pub size: Size,
     program: PathBuf,
-    environment: BTreeMap<OsString, OsString>,
+    /// The program and its arguments as they were given, or nothing for a shell.
+    words: Vec<OsString>,
+    skips_rc: bool,
+    environment: Environment,
     umask: u32,
 }
 
 impl Recipe {
-    /// The recipe for `client`'s sessions, with the `configured` shell if there is one.
-    pub fn new(client: &Identity, configured: Option<&Path>) -> anyhow::Result<Self> {
-        let mut environment: BTreeMap<_, _> =
-            client.environment.iter().filter(|(name, _)| is_inherited(name)).cloned().collect();
-        let get = |name: &str| environment.get(OsStr::new(name)).filter(|value| !value.is_empty());
-        let locate = |program: &Path| {
-            let path = get("PATH").map_or(OsStr::new(""), OsString::as_os_str);
-            let folders = std::env::split_paths(path).chain(std::env::split_paths(FALLBACK_PATH));
-            let runs = |file: &PathBuf| {
-                file.is_absolute()
-                    && file.is_file()
-                    && rustix::fs::access(file, Access::EXEC_OK).is_ok()
-            };
-            Some((Shell::of(program)?, folders.map(|folder| folder.join(program)).find(runs)?))
+    /// The recipe for what `client` asks to `start`, with the `configured` shell if there is one.
+    pub fn new(client: &Identity, start: Start, configured: Option<&Path>) -> anyhow::Result<Self> {
+        let Start { command, directory, environment: additions, shell, skip_rc, size } = start;
+        let mut recipe = Self {
+            shell: None,
+            directory: client.directory.clone().into(),
+            size,
+            program: PathBuf::new(),
+            words: command,
+            skips_rc: skip_rc,
+            environment: inherited(client),
+            umask: client.umask,
         };
-        let (shell, program) = match configured {
-            Some(program) => locate(program).with_context(|| {
-                format!(
-                    "`shell` in config.toml is {}, which is not an installed bash, zsh or fish",
-                    program.display()
-                )
-            })?,
-            None => get("SHELL")
-                .and_then(|program| locate(program.as_ref()))
-                .or_else(|| locate("bash".as_ref()))
-                .context("bash is not installed, and SHELL names no zsh or fish")?,
-        };
-
-        let locale =
-            ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(|name| Some((name, get(name)?)));
-        let is_utf8 = |value: &OsString| {
-            value.to_string_lossy().to_lowercase().replace('-', "").contains("utf8")
-        };
-        let locale_variable = match locale {
-            Some((_, value)) if is_utf8(value) => None,
-            Some((name, _)) => Some(name),
-            None => Some("LANG"),
-        };
-        let own = [("TERM", "xterm-256color")]
-            .into_iter()
-            .chain(PAGERS)
-            .chain(locale_variable.map(|name| (name, UTF8_LOCALE)));
-        environment.extend(own.map(|(name, value)| (name.into(), value.into())));
-        if let Some(home) =
-            environment.get_mut(OsStr::new(HOME_VARIABLE)).filter(|home| !home.is_empty())
-        {
-            // A relative path would name another daemon after each `cd`.
-            *home = Path::new(&client.directory).join(&home).into();
+        for (name, value) in additions {
+            let [name_bytes, value_bytes] = [&name, &value].map(|text| text.as_encoded_bytes());
+            let is_valid = !name.is_empty()
+                && !name_bytes.contains(&b'=')
+                && ![name_bytes, value_bytes].concat().contains(&0);
+            ensure!(
+                is_valid,
+                "`env` cannot set {name:?}: a name must not be empty or hold `=`, and nothing may hold NUL."
+            );
+            recipe.environment.insert(name, value);
         }
-        Ok(Self { shell, program, environment, umask: client.umask })
+        if let Some(directory) = directory {
+            let directory = recipe.directory.join(recipe.expand_home(directory.as_ref()));
+            let unusable = || format!("Cannot start in {}", directory.display());
+            recipe.directory = directory.canonicalize().with_context(unusable)?;
+            ensure!(recipe.directory.is_dir(), "{}: it is not a directory.", unusable());
+            rustix::fs::access(&recipe.directory, Access::EXEC_OK).with_context(unusable)?;
+        }
+        match recipe.words.first() {
+            Some(name) => {
+                ensure!(
+                    shell.is_none(),
+                    "Give `command` or `shell`, not both: a command runs without a shell."
+                );
+                ensure!(
+                    recipe.words.iter().all(|word| !word.as_encoded_bytes().contains(&0)),
+                    "`command` and `args` cannot hold NUL."
+                );
+                recipe.program = recipe.find_program(name.as_ref())?;
+            }
+            None => {
+                let (kind, program) =
+                    recipe.find_shell(shell.as_ref().map(Path::new), configured)?;
+                (recipe.shell, recipe.program) = (Some(kind), program);
+            }
+        }
+        Ok(recipe)
+    }
+
+    fn variable(&self, name: &str) -> Option<&OsStr> {
+        self.environment
+            .get(OsStr::new(name))
+            .map(OsString::as_os_str)
+            .filter(|value| !value.is_empty())
+    }
+
+    /// The executable file that `name` stands for, as a shell would find it.
+    fn locate(&self, name: &Path) -> Option<PathBuf> {
+        let runs =
+            |file: &PathBuf| file.is_file() && rustix::fs::access(file, Access::EXEC_OK).is_ok();
+        if name.as_os_str().as_encoded_bytes().contains(&b'/') {
+            return Some(self.directory.join(self.expand_home(name))).filter(runs);
+        }
+        let folders = std::env::split_paths(self.variable("PATH").unwrap_or_default());
+        let folders = folders.chain(std::env::split_paths(FALLBACK_PATH));
+        folders.filter(|folder| folder.is_absolute()).map(|folder| folder.join(name)).find(runs)
+    }
+
+    fn find_shell(
+        &self,
+        asked: Option<&Path>,
+        configured: Option<&Path>,
+    ) -> anyhow::Result<(Shell, PathBuf)> {
+        let find = |name: &Path| Some((Shell::of(name)?, self.locate(name)?));
+        let (source, name) = match (asked, configured) {
+            (Some(name), _) => ("`shell`", name),
+            (None, Some(name)) => ("`shell` in config.toml", name),
+            (None, None) => {
+                let own = self.variable("SHELL").and_then(|name| find(name.as_ref()));
+                return own
+                    .or_else(|| find("bash".as_ref()))
+                    .context("bash is not installed, and SHELL names no zsh or fish");
+            }
+        };
+        find(name).with_context(|| {
+            format!("{source} is {}, which is not an installed bash, zsh or fish", name.display())
+        })
+    }
+
+    fn find_program(&self, name: &Path) -> anyhow::Result<PathBuf> {
+        let Some(program) = self.locate(name) else {
+            let hint = if name.to_string_lossy().contains(' ') {
+                " Its arguments go apart from it."
+            } else {
+                ""
+            };
+            bail!(
+                "Cannot run `{}`: no executable file has that name, in PATH or from {}.{hint}",
+                name.display(),
+                self.directory.display()
+            );
+        };
+        // portable-pty cannot report that `exec` failed.
+        let mut start = Vec::new();
+        let _ = File::open(&program).and_then(|file| file.take(256).read_to_end(&mut start));
+        let start = String::from_utf8_lossy(&start);
+        let interpreter = start
+            .strip_prefix("#!")
+            .and_then(|line| line.trim_start_matches(' ').split([' ', '\t', '\n']).next());
+        if let Some(missing) = interpreter.filter(|path| !self.directory.join(path).exists()) {
+            bail!("Cannot run `{}`: its interpreter {missing:?} does not exist.", name.display());
+        }
+        Ok(program)
+    }
+
+    /// The command that runs in place of a shell, as one would type it.
+    pub fn text(&self) -> Option<String> {
+        self.shell.is_none().then(|| quote(self.words.iter().map(|word| word.to_string_lossy())))
+    }
+
+    /// The file that is run.
+    pub fn program(&self) -> &Path {
+        &self.program
     }
 
     /// Replaces a leading `~` with the session's home directory.
     pub fn expand_home(&self, path: &Path) -> PathBuf {
-        match (path.strip_prefix("~"), self.environment.get(OsStr::new("HOME"))) {
+        match (path.strip_prefix("~"), self.variable("HOME")) {
             (Ok(rest), Some(home)) => Path::new(home).join(rest),
             _ => path.into(),
         }
     }
 
-    /// The command that starts the shell of `session` in `directory`.
+    /// The command that starts the shell or program of `session` in `directory`.
     pub fn command(
         &self,
         session: SessionId,
@@ -98,10 +187,17 @@ impl Recipe {
         hooks: &Path,
         channel: &Path,
     ) -> CommandBuilder {
-        let zdotdir = self.environment.get(OsStr::new("ZDOTDIR")).map(OsString::as_os_str);
-        let launch = self.shell.launch(hooks, channel, cfg!(target_os = "macos"), zdotdir);
+        let startup = match self.skips_rc {
+            true => Startup::Bare,
+            false if cfg!(target_os = "macos") => Startup::Login,
+            false => Startup::Interactive,
+        };
+        let launch = self.shell.map(|shell| {
+            shell.launch(hooks, channel, directory, startup, self.variable("ZDOTDIR"))
+        });
+        let launch = launch.unwrap_or_default();
         let mut command = CommandBuilder::new(&self.program);
-        command.args(launch.arguments);
+        command.args(launch.arguments.iter().chain(self.words.iter().skip(1)));
         command.env_clear();
         for (name, value) in &self.environment {
             command.env(name, value);
@@ -116,6 +212,34 @@ impl Recipe {
         command.umask(Some(self.umask as libc::mode_t));
         command
     }
+}
+
+/// The environment that `client`'s sessions get.
+fn inherited(client: &Identity) -> Environment {
+    let mut environment: Environment =
+        client.environment.iter().filter(|(name, _)| is_inherited(name)).cloned().collect();
+    let get = |name: &str| environment.get(OsStr::new(name)).filter(|value| !value.is_empty());
+    let locale =
+        ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(|name| Some((name, get(name)?)));
+    let is_utf8 =
+        |value: &OsString| value.to_string_lossy().to_lowercase().replace('-', "").contains("utf8");
+    let locale_variable = match locale {
+        Some((_, value)) if is_utf8(value) => None,
+        Some((name, _)) => Some(name),
+        None => Some("LANG"),
+    };
+    let own = [("TERM", "xterm-256color")]
+        .into_iter()
+        .chain(PAGERS)
+        .chain(locale_variable.map(|name| (name, UTF8_LOCALE)));
+    environment.extend(own.map(|(name, value)| (name.into(), value.into())));
+    if let Some(home) =
+        environment.get_mut(OsStr::new(HOME_VARIABLE)).filter(|home| !home.is_empty())
+    {
+        // A relative path would name another daemon after each `cd`.
+        *home = Path::new(&client.directory).join(&home).into();
+    }
+    environment
 }
 
 fn is_inherited(name: &OsStr) -> bool {

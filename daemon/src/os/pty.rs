@@ -73,6 +73,11 @@ impl Pty {
         self.leader
     }
 
+    /// The terminal's file system and inode.
+    pub fn device(&self) -> Option<(u64, u64)> {
+        cleat_proto::paths::identify(&self.slave)
+    }
+
     /// Waits for output, writing queued input as room for it appears.
     pub async fn readable(&mut self) -> io::Result<()> {
         loop {
@@ -114,6 +119,10 @@ impl Pty {
 
     /// Types `bytes`, after any input that is still queued.
     pub fn write(&mut self, bytes: &[u8]) {
+        // Ctrl-C must get past input that the program will never read.
+        if bytes == [0x03] && !self.unwritten.is_empty() {
+            self.discard_input();
+        }
         if self.unwritten.len() < MOST_UNWRITTEN {
             self.unwritten.extend(bytes);
         }

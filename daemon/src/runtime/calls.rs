@@ -2,19 +2,20 @@
 
 use std::rc::Rc;
 
+use cleat_proto::config::Config;
 use cleat_proto::{
-    Action, Field, Identity, Refusal, Report, Request, Run, SessionId, SessionName, Size, State,
-    Target, VERSION, check_input_length, field,
+    Access, Action, Attach, Field, Identity, Refusal, Report, Request, Role, Run, SessionId,
+    SessionName, Start, State, Target, Timeout, VERSION, field,
 };
 use futures_util::future::join_all;
 
 use super::conditions::{Conditions, OldListeners};
 use super::connection::{Attachment, Outlet};
 use super::host::{self, Extras, Mailbox, Message};
-use super::registry::{Found, Slot};
+use super::registry::{Attached, Found, Slot};
+use super::results::compile;
 use super::{Daemon, past, stream};
-use crate::config::Config;
-use crate::engine::{Ask, Caller};
+use crate::engine::{Ask, Caller, Keystrokes};
 use crate::os::launch::Recipe;
 
 /// A call, with what it needs.
@@ -28,6 +29,25 @@ pub struct Call {
 /// The refusal for a bug.
 pub fn internal_fault() -> Refusal {
     Refusal("cleatd hit an internal fault, which its log locates. Other sessions are unharmed; try again.".into())
+}
+
+pub const TAKEN_OVER: &str = "Nothing was done: the person has attached to this session exclusively. You can still read \
+    it. Try again once they have detached, or name another session.";
+
+/// The refusal for a client that would show a session its own output.
+pub fn inside_itself(id: SessionId) -> Refusal {
+    Refusal(format!(
+        "This runs inside session {id}, which would then show itself without end. Name another session."
+    ))
+}
+
+/// Keeps a terminal among the attached for as long as its call lasts.
+struct Presence<'a>(&'a Daemon, Attached);
+
+impl Drop for Presence<'_> {
+    fn drop(&mut self) {
+        self.0.registry.borrow_mut().detach(self.1);
+    }
 }
 
 fn refusal(error: impl std::fmt::Display) -> Refusal {
@@ -59,6 +79,9 @@ impl Call {
                     Report(vec![Field::Version(VERSION.into()), Field::Sessions(sessions)]),
                     None,
                 ))
+            }
+            Request::Session(target, Action::Start(start, timeout)) => {
+                self.start(&target, start, timeout).await
             }
             Request::Session(target, action) => {
                 let found = self.daemon.registry.borrow().find(&self.client, &target)?;
@@ -151,13 +174,16 @@ impl Call {
             shell = field!(default, Shell).cloned();
         }
         // A fault in the config is left for the first call that needs a session.
-        let shell = shell.or_else(|| Some(self.settings().ok()?.1.shell.to_string()));
+        let shell =
+            shell.or_else(|| Some(self.settings(Start::default()).ok()?.1.shell?.to_string()));
         Ok(Report([Field::Sessions(sessions)].into_iter().chain(shell.map(Field::Shell)).collect()))
     }
 
     async fn stop(&self, force: bool) -> Result<Report, Refusal> {
         let sessions = if force { vec![] } else { self.describe(0, |_| true).await };
-        let busy = sessions.iter().filter(|session| field!(session, State) != Some(&State::Idle));
+        let busy = sessions
+            .iter()
+            .filter(|session| !matches!(field!(session, State), Some(State::Idle | State::Exited)));
         let busy: Vec<_> = busy
             .filter_map(|session| {
                 Some(format!("{} ({})", field!(session, Session)?, field!(session, Id)?))
@@ -173,14 +199,17 @@ impl Call {
         Ok(Report::default())
     }
 
-    fn settings(&self) -> Result<(Config, Recipe), Refusal> {
+    fn settings(&self, start: Start) -> Result<(Config, Recipe), Refusal> {
         let config = Config::load(&self.daemon.paths.config).map_err(refusal)?;
-        let recipe = Recipe::new(&self.client, config.shell.as_deref()).map_err(refusal)?;
+        let recipe = Recipe::new(&self.client, start, config.shell.as_deref()).map_err(refusal)?;
         Ok((config, recipe))
     }
 
-    fn create(&self, name: SessionName) -> Result<SessionId, Refusal> {
-        let (config, recipe) = self.settings()?;
+    fn create(
+        &self,
+        name: SessionName,
+        (config, recipe): (Config, Recipe),
+    ) -> Result<SessionId, Refusal> {
         if self.daemon.registry.borrow().all().count() >= config.max_sessions.get() {
             return Err(Refusal(format!(
                 "{} sessions are open, which is the limit. Close one, or raise max_sessions in {}.",
@@ -198,7 +227,9 @@ impl Call {
         let found = registry.borrow().find(&self.client, target)?;
         let id = match found {
             Found::Live(id) => id,
-            Found::Missing(name) if creates || *target == Target::Default => self.create(name)?,
+            Found::Missing(name) if creates || *target == Target::Default => {
+                self.create(name, self.settings(Start::default())?)?
+            }
             Found::Missing(name) => {
                 match self.only_session_named(&name).filter(|_| matches!(action, Action::Attach(_)))
                 {
@@ -207,19 +238,74 @@ impl Call {
                 }
             }
         };
-        if self.client.inside == Some(id)
-            && matches!(action, Action::Stream { .. } | Action::Attach(_))
+        let shows_output = matches!(
+            action,
+            Action::Stream { .. } | Action::Attach(_) | Action::Log { follow: true, .. }
+        );
+        if shows_output
+            && self.client.inside.is_some_and(|inside| registry.borrow().reaches(inside, id))
         {
-            return Err(Refusal(format!(
-                "This runs inside session {id}, which would then wait for itself. Name another session."
-            )));
+            return Err(inside_itself(id));
         }
+        let writes = match action {
+            Action::Run(_)
+            | Action::Stream { .. }
+            | Action::SendKeys(_)
+            | Action::Resize(_)
+            | Action::Restart(_) => true,
+            Action::Interrupt { .. } | Action::Close => self.client.role == Role::Agent,
+            _ => false,
+        };
+        if writes && registry.borrow().is_taken_over(id) {
+            return Err(Refusal(TAKEN_OVER.into()));
+        }
+        self.enter(id)
+    }
+
+    fn enter(&self, id: SessionId) -> Result<Slot, Refusal> {
+        let registry = &self.daemon.registry;
         let (slot, predecessor) =
             registry.borrow_mut().enter(&self.client, id).ok_or_else(internal_fault)?;
         if let Some(predecessor) = predecessor {
             slot.mailbox.send(Message::Inherit { heir: self.client.id, predecessor });
         }
         Ok(slot)
+    }
+
+    async fn start(
+        &self,
+        target: &Target,
+        start: Start,
+        timeout: Timeout,
+    ) -> Result<Report, Refusal> {
+        let Target::Name(name) = target else {
+            return Err(Refusal("`session` must be a new name.".into()));
+        };
+        let settings = self.settings(start)?;
+        let find = || self.daemon.registry.borrow().find(&self.client, target);
+        if let Found::Live(id) = find()? {
+            let old = self.describe(0, |slot| slot.id == id).await;
+            if old.iter().all(|old| field!(old, State) == Some(&State::Exited)) {
+                let _ = self.enter(id)?.mailbox.request(Message::Close).await;
+            }
+        }
+        if let Found::Live(_) = find()? {
+            return Err(Refusal(format!(
+                "Session {name} is open already. Restart it, close it, or choose another name."
+            )));
+        }
+        let slot = self.enter(self.create(name.clone(), settings)?)?;
+        let started = self.await_start(&slot, timeout).await;
+        if started.is_err() {
+            let _ = slot.mailbox.request(Message::Close).await;
+        }
+        Ok(self.with_news(started?, Some(slot.id)))
+    }
+
+    async fn await_start(&self, slot: &Slot, timeout: Timeout) -> Result<Report, Refusal> {
+        let mut report = self.ask(&slot.mailbox, Ask::Started(timeout)).await?;
+        report.0.insert(0, Field::Session(slot.name.clone()));
+        Ok(report)
     }
 
     fn only_session_named(&self, name: &SessionName) -> Option<SessionId> {
@@ -250,11 +336,26 @@ impl Call {
                 .await;
             }
             Action::SendKeys(keys) => {
-                check_input_length(&keys.text)
-                    .map_err(|invalid| Refusal(format!("`keys` {invalid}.")))?;
-                Ask::SendKeys(keys)
+                let pattern = keys
+                    .pattern
+                    .as_deref()
+                    .map(|pattern| compile("pattern", pattern))
+                    .transpose()?;
+                Ask::SendKeys(Keystrokes::new(keys, pattern).map_err(Refusal)?)
             }
-            Action::ReadScreen => Ask::ReadScreen,
+            Action::ReadScreen { format, scrollback } => Ask::ReadScreen(format, scrollback),
+            Action::Start(_, timeout) => return self.await_start(slot, timeout).await,
+            Action::Restart(timeout) => {
+                mailbox.request(|done| Message::Restart(self.client.id, done)).await?;
+                return self.await_start(slot, timeout).await;
+            }
+            Action::Describe => {
+                return self
+                    .describe(0, |other| other.id == slot.id)
+                    .await
+                    .pop()
+                    .ok_or_else(internal_fault);
+            }
             Action::Interrupt { force } => Ask::Interrupt(force),
             Action::Resize(size) => {
                 mailbox.request(|done| Message::Resize(size, done)).await?;
@@ -275,7 +376,7 @@ impl Call {
                 report.add_notices(mailbox.request(Message::Close).await?);
                 return Ok(report);
             }
-            Action::Attach(size) => return self.attach(mailbox, size).await,
+            Action::Attach(attach) => return self.attach(slot, attach).await,
             Action::Stream { command, recover_after, style } => {
                 let ask = Ask::Stream(command, recover_after);
                 return stream::follow(mailbox, self.caller(mailbox), ask, style, &self.outlet)
@@ -285,12 +386,23 @@ impl Call {
         self.ask(mailbox, ask).await
     }
 
-    async fn attach(&self, mailbox: &Mailbox, size: Option<Size>) -> Result<Report, Refusal> {
+    async fn attach(
+        &self,
+        Slot { id, mailbox, .. }: &Slot,
+        attach: Attach,
+    ) -> Result<Report, Refusal> {
+        let terminal = Attached {
+            shows: *id,
+            inside: self.client.inside,
+            is_exclusive: attach.access == Access::Exclusive,
+        };
+        self.daemon.registry.borrow_mut().attach(terminal);
         let call = mailbox.next_call();
-        let _cancel = mailbox.cancel_on_drop(call);
-        mailbox.send(Message::Attach(call, self.outlet.clone(), size));
+        let _guards = (Presence(&self.daemon, terminal), mailbox.cancel_on_drop(call));
         let _ = self.attachment.set((mailbox.clone(), call));
-        mailbox.closed().await;
-        Ok(Report(vec![Field::Closed]))
+        let ended = mailbox
+            .request(|reply| Message::Attach(call, self.outlet.clone(), attach, reply))
+            .await;
+        ended.unwrap_or_else(|_| Ok(Report(vec![Field::Closed])))
     }
 }

@@ -14,6 +14,7 @@ pub struct Slot {
     pub name: SessionName,
     pub project: OsString,
     pub mailbox: Mailbox,
+    has_shell: bool,
     /// The directory of the client that created it.
     origin: OsString,
     /// The agent whose default it is, or was last.
@@ -30,6 +31,15 @@ pub enum Found {
     Missing(SessionName),
 }
 
+/// A terminal that is attached.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Attached {
+    pub shows: SessionId,
+    /// The session that it is itself the terminal of.
+    pub inside: Option<SessionId>,
+    pub is_exclusive: bool,
+}
+
 #[derive(Debug, Default)]
 pub struct Registry {
     slots: BTreeMap<SessionId, Slot>,
@@ -37,6 +47,7 @@ pub struct Registry {
     connections: HashMap<ClientId, u32>,
     /// For each client, the sessions in which a command that it left running has ended, and how.
     news: HashMap<ClientId, BTreeMap<SessionId, String>>,
+    attached: Vec<Attached>,
     last_id: u64,
     uses: u64,
 }
@@ -89,6 +100,28 @@ impl Registry {
         news.filter_map(deliver).collect()
     }
 
+    pub fn attach(&mut self, terminal: Attached) {
+        self.attached.push(terminal);
+    }
+
+    pub fn detach(&mut self, terminal: Attached) {
+        self.attached.extract_if(.., |known| *known == terminal).next();
+    }
+
+    pub fn is_taken_over(&self, id: SessionId) -> bool {
+        self.attached.iter().any(|terminal| terminal.shows == id && terminal.is_exclusive)
+    }
+
+    /// Whether what `source` prints reaches the screen of `id`.
+    pub fn reaches(&self, source: SessionId, id: SessionId) -> bool {
+        let mut next = self
+            .attached
+            .iter()
+            .filter(|terminal| terminal.shows == source)
+            .filter_map(|terminal| terminal.inside);
+        source == id || next.any(|inside| self.reaches(inside, id))
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Slot> {
         self.slots.values()
     }
@@ -131,6 +164,7 @@ impl Registry {
 
     fn is_free_for(&self, slot: &Slot, client: &Identity) -> bool {
         is_default_name(&slot.name)
+            && slot.has_shell
             && slot.origin == client.directory
             && !self.is_anothers(slot, client)
     }
@@ -165,12 +199,20 @@ impl Registry {
     }
 
     /// Adds a session for `client`.
-    pub fn insert(&mut self, client: &Identity, name: SessionName, mailbox: Mailbox) -> SessionId {
+    pub fn insert(
+        &mut self,
+        client: &Identity,
+        name: SessionName,
+        mailbox: Mailbox,
+        has_shell: bool,
+    ) -> SessionId {
         self.last_id += 1;
         let (id, project, origin) =
             (SessionId(self.last_id), client.project.clone(), client.directory.clone());
-        self.slots
-            .insert(id, Slot { id, name, project, mailbox, origin, holder: None, last_used: 0 });
+        self.slots.insert(
+            id,
+            Slot { id, name, project, mailbox, has_shell, origin, holder: None, last_used: 0 },
+        );
         id
     }
 

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 
 use super::calls::internal_fault;
 use crate::engine::text::{self, Digest, Excerpt, LineCount, Numbering, Pager, Renderer, Sink};
-use crate::engine::{Answer, Extract, Text};
+use crate::engine::{Answer, Extract, Picture, Text};
 use crate::os::ports;
 use crate::store::{History, Part, Selection};
 
@@ -85,6 +85,7 @@ pub struct Draft {
     command: Option<u64>,
     body: Option<Body>,
     exact: Option<(Selection, MaxChars)>,
+    picture: Option<Picture>,
     files: Option<oneshot::Receiver<FileChanges>>,
     /// The shell whose terminal's ports are to be given.
     leader: Option<Pid>,
@@ -107,11 +108,19 @@ impl Draft {
         });
         let exact =
             answer.exact.map(|(extract, max_chars)| (history.select(&extract.ranges), max_chars));
-        Self { report: answer.report, command: answer.command, body, exact, files, leader }
+        Self {
+            report: answer.report,
+            command: answer.command,
+            body,
+            exact,
+            picture: answer.picture,
+            files,
+            leader,
+        }
     }
 
     pub async fn complete(self) -> Result<Report, Refusal> {
-        let Self { mut report, mut command, body, exact, files, leader } = self;
+        let Self { mut report, mut command, body, exact, picture, files, leader } = self;
         let id = command.unwrap_or_default();
         let mut cut_from = None;
         if let Some(body) = body {
@@ -145,6 +154,12 @@ impl Draft {
                 report.0.extend(command.map(Field::CommandId));
             }
             report.push(Field::Truncated { total_lines, total_bytes });
+        }
+        if let Some(picture) = picture {
+            let png = perform(true, move || picture.png()).await?;
+            report.push(Field::Png(
+                png.map_err(|error| Refusal(format!("Cannot draw the screen: {error}.")))?,
+            ));
         }
         if let Some(files) = files {
             report.0.extend(files.await.map(Field::FilesChanged));

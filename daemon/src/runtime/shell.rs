@@ -17,6 +17,8 @@ use crate::os::pty::Pty;
 pub struct LiveShell {
     pub pty: Pty,
     pub channel: Channel,
+    /// False for a program that runs in place of a shell.
+    is_shell: bool,
     /// Input that is kept back for now.
     paused: Option<Vec<u8>>,
     /// The process groups that the recovery in progress has signalled.
@@ -41,7 +43,17 @@ impl LiveShell {
         let channel =
             Channel::create(stem, greeting(&secret, exports)).context("cannot create its pipes")?;
         let pty = Pty::spawn(recipe.command(session, directory, run_folder, channel.stem()), size)?;
-        Ok((Self { pty, channel, paused: None, signalled: Vec::new(), killed: Vec::new() }, secret))
+        Ok((
+            Self {
+                pty,
+                channel,
+                is_shell: recipe.shell.is_some(),
+                paused: None,
+                signalled: Vec::new(),
+                killed: Vec::new(),
+            },
+            secret,
+        ))
     }
 
     /// Waits until the shell has output. Without a shell that is never.
@@ -83,7 +95,7 @@ impl LiveShell {
     /// The processes of the signalled groups. Command substitutions share the shell's group.
     fn targets(&self) -> Vec<Pid> {
         let members = self.signalled.iter().flat_map(|&group| processes::in_group(group));
-        members.filter(|&pid| pid != self.pty.leader()).collect()
+        members.filter(|&pid| !self.is_shell || pid != self.pty.leader()).collect()
     }
 
     /// Signals the foreground processes of the shell, or of the `nested` shell inside it.
@@ -97,7 +109,9 @@ impl LiveShell {
             .extend(self.pty.foreground().filter(|group| !self.signalled.contains(group)));
         let targets = self.targets();
         // Without this the shell would go on to the next command on the line.
-        let _ = kill_process(nested.unwrap_or(self.pty.leader()), UnixSignal::INT);
+        if let Some(shell) = nested.or(self.is_shell.then(|| self.pty.leader())) {
+            let _ = kill_process(shell, UnixSignal::INT);
+        }
         if signal == Signal::Terminate {
             processes::send(UnixSignal::TERM, targets);
         } else {

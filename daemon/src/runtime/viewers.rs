@@ -1,59 +1,115 @@
 //! The people attached to a session.
 //!
-//! A viewer that falls behind is sent nothing until it has caught up, and then a redraw. The
-//! terminal has the size of the viewer that last stated one, and its own size when none is left.
+//! The terminal has the size of the viewer that last typed or stated one, and its own size when
+//! none is left. A viewer of that size gets the output as it is. Any other gets frames that are cut
+//! to fit. A viewer that falls behind is sent nothing until it has caught up, and then a redraw.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use cleat_proto::Size;
+use cleat_proto::text::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
+use cleat_proto::{Access, Attach, Refusal, Report, Size};
+use tokio::sync::oneshot;
 
 use super::connection::Outlet;
 use super::host::{Mailbox, Message};
-use crate::engine::{CallId, Session};
+use crate::engine::{CallId, Session, is_focus_report};
 
-struct Viewer {
+/// How many earlier lines a new viewer gets.
+const SCROLLBACK: usize = 2000;
+
+const FRAME_INTERVAL: Duration = Duration::from_millis(30);
+
+pub struct Viewer {
     call: CallId,
     outlet: Outlet,
     size: Option<Size>,
+    access: Access,
+    /// Ends its call.
+    reply: oneshot::Sender<Result<Report, Refusal>>,
+    gets_frames: bool,
+    /// Whether a [`Message::CaughtUp`] is on its way.
     is_behind: bool,
 }
 
 impl Viewer {
-    fn show(&mut self, bytes: &[u8], mailbox: &Mailbox) {
-        if self.is_behind || self.outlet.try_output(bytes) {
-            return;
+    pub fn new(
+        call: CallId,
+        outlet: Outlet,
+        attach: Attach,
+        reply: oneshot::Sender<Result<Report, Refusal>>,
+    ) -> Self {
+        Self {
+            call,
+            outlet,
+            size: attach.size,
+            access: attach.access,
+            reply,
+            gets_frames: false,
+            is_behind: false,
         }
+    }
+
+    fn fall_behind(&mut self, mailbox: &Mailbox) {
         self.is_behind = true;
         let (call, outlet, mailbox) = (self.call, self.outlet.clone(), mailbox.clone());
         tokio::task::spawn_local(async move {
+            tokio::time::sleep(FRAME_INTERVAL).await;
             outlet.drained().await;
             mailbox.send(Message::CaughtUp(call));
         });
     }
+
+    /// Sends the whole screen, after `scrollback` earlier lines.
+    fn redraw(&mut self, scrollback: usize, session: &mut Session, mailbox: &Mailbox) {
+        let window = self.size.filter(|size| *size != session.size());
+        let had_frames = std::mem::replace(&mut self.gets_frames, window.is_some());
+        let mut bytes = Vec::new();
+        if !had_frames || !self.gets_frames {
+            bytes.extend([LEAVE_ALTERNATE_SCREEN, RESET_MODES].concat().bytes());
+            let size = window.unwrap_or(session.size());
+            bytes.extend(session.terminal().scroll_in(scrollback, size));
+        }
+        bytes.extend(match window {
+            Some(window) => session.terminal().frame(window),
+            None => session.terminal().redraw(),
+        });
+        self.is_behind = false;
+        if !self.outlet.try_output(&bytes) {
+            self.fall_behind(mailbox);
+        }
+    }
 }
 
 pub struct Viewers {
-    /// The one that last stated its size is last.
+    /// The one that last typed or stated its size is last.
     viewers: Vec<Viewer>,
     own_size: Size,
     mailbox: Mailbox,
 }
 
 impl Viewers {
-    pub fn new(mailbox: Mailbox) -> Self {
-        Self { viewers: Vec::new(), own_size: Size::default(), mailbox }
+    pub fn new(mailbox: Mailbox, own_size: Size) -> Self {
+        Self { viewers: Vec::new(), own_size, mailbox }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.viewers.is_empty()
     }
 
     pub fn show(&mut self, bytes: &[u8]) {
-        for viewer in &mut self.viewers {
-            viewer.show(bytes, &self.mailbox);
+        for viewer in self.viewers.iter_mut().filter(|viewer| !viewer.is_behind) {
+            if viewer.gets_frames || !viewer.outlet.try_output(bytes) {
+                viewer.fall_behind(&self.mailbox);
+            }
         }
     }
 
-    pub fn add(&mut self, call: CallId, outlet: Outlet, size: Option<Size>, session: &mut Session) {
-        self.viewers.push(Viewer { call, outlet, size, is_behind: false });
-        self.fit(session);
-        self.redraw(call, session);
+    pub fn add(&mut self, mut viewer: Viewer, session: &mut Session) {
+        if let Some(size) = viewer.size.filter(|_| viewer.access != Access::ReadOnly) {
+            self.set_size(size, session);
+        }
+        viewer.redraw(SCROLLBACK, session, &self.mailbox);
+        self.viewers.push(viewer);
     }
 
     pub fn remove(&mut self, call: CallId, session: &mut Session) {
@@ -62,23 +118,61 @@ impl Viewers {
         }
     }
 
-    pub fn resize(&mut self, call: CallId, size: Size, session: &mut Session) {
-        if let Some(viewer) = self.take(call) {
-            self.viewers.push(Viewer { size: Some(size), ..viewer });
+    /// Ends the call of each viewer, or only of the one that typed last, with `report`.
+    pub fn dismiss(&mut self, everyone: bool, report: &Report, session: &mut Session) {
+        let typist = self
+            .viewers
+            .iter()
+            .rfind(|viewer| viewer.access != Access::ReadOnly)
+            .map(|viewer| viewer.call);
+        for mut viewer in
+            self.viewers.extract_if(.., |viewer| everyone || Some(viewer.call) == typist)
+        {
+            if viewer.is_behind {
+                viewer.redraw(0, session, &self.mailbox);
+            }
+            let _ = viewer.reply.send(Ok(report.clone()));
+        }
+        self.fit(session);
+    }
+
+    pub fn type_keys(&mut self, call: CallId, bytes: Vec<u8>, session: &mut Session) {
+        let may_type = |viewer: &Viewer| viewer.call == call && viewer.access != Access::ReadOnly;
+        let Some(index) = self.viewers.iter().position(may_type) else { return };
+        if !is_focus_report(&bytes) && index + 1 < self.viewers.len() {
+            self.viewers[index..].rotate_left(1);
             self.fit(session);
         }
+        session.on_typed(Instant::now(), bytes);
+    }
+
+    pub fn resize(&mut self, call: CallId, size: Size, session: &mut Session) {
+        let Some(mut viewer) = self.take(call) else { return };
+        viewer.size = Some(size);
+        if viewer.access != Access::ReadOnly {
+            self.set_size(size, session);
+        }
+        if !viewer.is_behind {
+            viewer.redraw(0, session, &self.mailbox);
+        }
+        self.viewers.push(viewer);
     }
 
     /// Resizes the terminal at a client's request.
     pub fn set_own_size(&mut self, size: Size, session: &mut Session) {
         self.own_size = size;
-        session.resize(Instant::now(), size);
+        self.set_size(size, session);
     }
 
-    pub fn redraw(&mut self, call: CallId, session: &mut Session) {
+    /// Goes back to the size that the session began with, unless a viewer decides it.
+    pub fn reset_size(&mut self, size: Size, session: &mut Session) {
+        self.own_size = size;
+        self.fit(session);
+    }
+
+    pub fn catch_up(&mut self, call: CallId, session: &mut Session) {
         if let Some(viewer) = self.viewers.iter_mut().find(|viewer| viewer.call == call) {
-            viewer.is_behind = false;
-            viewer.show(&session.redraw(), &self.mailbox);
+            viewer.redraw(0, session, &self.mailbox);
         }
     }
 
@@ -87,8 +181,19 @@ impl Viewers {
         Some(self.viewers.remove(index))
     }
 
-    fn fit(&self, session: &mut Session) {
-        let size = self.viewers.iter().rev().find_map(|viewer| viewer.size);
-        session.resize(Instant::now(), size.unwrap_or(self.own_size));
+    fn fit(&mut self, session: &mut Session) {
+        let interactive =
+            self.viewers.iter().rev().filter(|viewer| viewer.access != Access::ReadOnly);
+        let size = interactive.filter_map(|viewer| viewer.size).next();
+        self.set_size(size.unwrap_or(self.own_size), session);
+    }
+
+    fn set_size(&mut self, size: Size, session: &mut Session) {
+        if size != session.size() {
+            session.resize(Instant::now(), size);
+            for viewer in self.viewers.iter_mut().filter(|viewer| !viewer.is_behind) {
+                viewer.redraw(0, session, &self.mailbox);
+            }
+        }
     }
 }

@@ -118,6 +118,15 @@ impl Call {
         }
     }
 
+    /// Waits for the result, and drops whatever comes before it.
+    pub async fn result(mut self) -> Result<Report, Error> {
+        loop {
+            if let Event::Reply(report) = self.next().await? {
+                return Ok(report);
+            }
+        }
+    }
+
     /// Passes on what happened at an attached terminal.
     pub fn send(&self, event: ViewerEvent) {
         let _ = self.outgoing.send(ToDaemon::Viewer { sequence: self.sequence, event });

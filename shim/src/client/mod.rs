@@ -77,6 +77,11 @@ impl Client {
         })
     }
 
+    /// The places that the daemon uses.
+    pub fn paths(&self) -> &Paths {
+        &self.paths
+    }
+
     /// Connects to a daemon that is already running.
     pub async fn connect_only(&self) -> Result<(), Error> {
         let stream = connect::to_running(&self.paths).await?;
@@ -98,12 +103,7 @@ impl Client {
 
     /// Makes a call and waits for its result.
     pub async fn call(&self, request: Request) -> Result<Report, Error> {
-        let mut call = self.begin(request).await?;
-        loop {
-            if let Event::Reply(report) = call.next().await? {
-                return Ok(report);
-            }
-        }
+        self.begin(request).await?.result().await
     }
 
     /// Does something with one session.

@@ -1,78 +1,139 @@
 //! `cleatctl attach`
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::process::ExitCode;
 
-use anyhow::{bail, ensure};
-use cleat_proto::{Action, Request, Target, ViewerEvent};
-use futures_util::future::select_all;
-use tokio::signal::unix::{SignalKind, signal};
+use anyhow::bail;
+use cleat_proto::config::Config;
+use cleat_proto::paths::identify;
+use cleat_proto::{Access, Action, DetachKey, Report, Request, Target, ViewerEvent, field};
 
-use super::terminal::{self, RawTerminal};
+use super::terminal::{self, Input, RawTerminal};
 use super::{list, print};
-use crate::client::{Client, Event};
-
-/// Ctrl-\
-const DETACH_KEY: u8 = 0x1c;
+use crate::client::{Call, Client, Event};
 
 /// Watch a session and type in it. Ctrl-\ detaches
 #[derive(clap::Args)]
 pub struct Attach {
-    /// A session's name, or its id from `list` [default: this project's only session]
+    /// A session's name, or its id from `list` [default: this project's only session, or a choice]
     name: Option<Target>,
+    /// Only watch: send no keys, and leave the session's size alone
+    #[arg(short, long, conflicts_with = "exclusive")]
+    read_only: bool,
+    /// Refuse the agent's writes until you detach
+    #[arg(short = 'x', long)]
+    exclusive: bool,
+}
+
+/// Why a session is no longer shown.
+pub enum Parting {
+    Detached,
+    /// The session, or its shell or program, has ended.
+    Ended(Report),
+    /// This process should exit with this status.
+    Signalled(u8),
+}
+
+impl Parting {
+    pub fn message(&self) -> String {
+        match self {
+            Self::Detached | Self::Signalled(_) => "detached".into(),
+            Self::Ended(report) if let Some(Some(status)) = field!(report, ExitCode) => {
+                format!("exited with status {status}")
+            }
+            Self::Ended(_) => "the session was closed".into(),
+        }
+    }
 }
 
 impl Attach {
     pub async fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
-        ensure!(io::stdin().is_terminal() && io::stdout().is_terminal(), "attach needs a terminal");
-        let target = list::named_or_only(self.name, client).await?;
-        let mut resizes = signal(SignalKind::window_change())?;
-        let endings = [
-            SignalKind::hangup(),
-            SignalKind::interrupt(),
-            SignalKind::quit(),
-            SignalKind::terminate(),
-        ];
-        let mut signals = endings.into_iter().map(signal).collect::<io::Result<Vec<_>>>()?;
-
-        let size = terminal::size();
-        let mut call = client.begin(Request::Session(target, Action::Attach(size))).await?;
-        // A refusal comes first, and finds the terminal untouched.
-        let Event::Output(screen) = call.next().await? else { bail!("the session was closed") };
-        let terminal = RawTerminal::enter()?;
-        // Moves what is on the screen into the scrollback, where the redraw cannot erase it.
-        print::bytes("\n".repeat(size.map_or(0, |size| size.rows.get().into())).as_bytes())?;
-        print::bytes(&screen)?;
-
-        let mut keys = terminal.keys();
-        let (farewell, status) = loop {
-            tokio::select! {
-                event = call.next() => match event? {
-                    Event::Output(bytes) => print::bytes(&bytes)?,
-                    Event::Notice(_) => {}
-                    Event::Reply(_) => break ("the session was closed", 0),
-                },
-                typed = keys.recv() => {
-                    let Some(mut typed) = typed else { break ("detached", 0) };
-                    let detach = typed.iter().position(|&byte| byte == DETACH_KEY);
-                    typed.truncate(detach.unwrap_or(typed.len()));
-                    if !typed.is_empty() {
-                        call.send(ViewerEvent::Typed(typed));
-                    }
-                    if detach.is_some() {
-                        break ("detached", 0);
-                    }
-                }
-                _ = resizes.recv() => terminal::size().into_iter().for_each(|size| call.send(ViewerEvent::Resized(size))),
-                (_, index, _) = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))) => {
-                    break ("detached", 128 + endings[index].as_raw_value() as u8);
-                }
-            }
+        terminal::require("attach")?;
+        let target = match self.name {
+            Some(target) => target,
+            None => list::choose(client).await?,
         };
-        drop((terminal, call));
+        let access = match (self.read_only, self.exclusive) {
+            (true, _) => Access::ReadOnly,
+            (_, true) => Access::Exclusive,
+            _ => Access::Shared,
+        };
+        // A refusal comes first, and finds the terminal untouched.
+        let view = View::open(client, target, access).await?;
+        let parting = view.show(&mut RawTerminal::enter()?).await?;
         // Keys typed just before the detach key may still be on their way out.
         client.flush().await;
-        print::note(farewell);
-        Ok(status.into())
+        print::note(&parting.message());
+        Ok(if let Parting::Signalled(status) = parting { status.into() } else { ExitCode::SUCCESS })
+    }
+}
+
+/// A session that is ready to be shown.
+pub struct View {
+    call: Call,
+    first_screen: Vec<u8>,
+    detach_key: DetachKey,
+    is_pasting: bool,
+}
+
+impl View {
+    pub async fn open(client: &Client, target: Target, access: Access) -> anyhow::Result<Self> {
+        // A fault in the config must not keep the person from a session.
+        let config = Config::load(&client.paths().config)
+            .inspect_err(|fault| print::note(&fault.to_string()));
+        let attach = cleat_proto::Attach {
+            size: terminal::size(),
+            access,
+            device: identify(io::stdout()).unwrap_or_default(),
+        };
+        let mut call = client.begin(Request::Session(target, Action::Attach(attach))).await?;
+        let Event::Output(first_screen) = call.next().await? else {
+            bail!("the session was closed")
+        };
+        Ok(Self {
+            call,
+            first_screen,
+            detach_key: config.unwrap_or_default().detach_key,
+            is_pasting: false,
+        })
+    }
+
+    /// Shows the session and passes keys on, until they part.
+    pub async fn show(mut self, terminal: &mut RawTerminal) -> anyhow::Result<Parting> {
+        let output = terminal.output.clone();
+        // Moves what is on the screen into the scrollback, where the redraw cannot erase it.
+        let mut unshown = b"\n".repeat(terminal::size().map_or(0, |size| size.rows.get().into()));
+        unshown.append(&mut self.first_screen);
+        loop {
+            tokio::select! {
+                room = output.reserve(), if !unshown.is_empty() => room?.send(std::mem::take(&mut unshown)),
+                event = self.call.next(), if unshown.is_empty() => match event? {
+                    Event::Output(bytes) => unshown = bytes,
+                    Event::Notice(_) => {}
+                    Event::Reply(report) => return Ok(Parting::Ended(report)),
+                },
+                input = terminal.input() => match input {
+                    Input::Keys(keys) => if self.type_keys(keys) { return Ok(Parting::Detached) },
+                    Input::Resized => terminal::size().into_iter().for_each(|size| self.call.send(ViewerEvent::Resized(size))),
+                    Input::End(status) => return Ok(Parting::Signalled(status)),
+                },
+            }
+        }
+    }
+
+    /// Sends the keys up to the detach key, and says whether that was among them.
+    fn type_keys(&mut self, mut keys: Vec<u8>) -> bool {
+        let detach = (0..keys.len()).find(|&at| {
+            let rest = &keys[at..];
+            // A paste whose end was lost would otherwise keep the person in for good.
+            self.is_pasting &= !rest.starts_with(b"\x1b[201~") && keys.len() > 1;
+            self.is_pasting |= rest.starts_with(b"\x1b[200~");
+            !self.is_pasting && self.detach_key.starts(rest)
+        });
+        keys.truncate(detach.unwrap_or(keys.len()));
+        if !keys.is_empty() {
+            self.call.send(ViewerEvent::Typed(keys));
+        }
+        detach.is_some()
     }
 }

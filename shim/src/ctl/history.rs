@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use cleat_proto::{Action, Report, Target, field};
 
 use super::list;
-use super::print::{Format, cell, table};
+use super::print::{Format, cell, span, table};
 use crate::client::Client;
 
 /// List a session's past commands, also after it has closed
@@ -27,14 +27,6 @@ impl History {
             .await?;
         Ok(self.format.print(report, describe)?)
     }
-}
-
-/// A time in its largest whole unit.
-fn span(time: Duration) -> String {
-    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
-    let (size, unit) =
-        units.into_iter().find(|(size, _)| time.as_millis() >= *size).unwrap_or((1, "ms"));
-    format!("{}{unit}", time.as_millis() / size)
 }
 
 fn describe(report: &Report) -> String {

@@ -1,9 +1,11 @@
 //! `cleatctl list`
 
-use anyhow::bail;
+use std::io;
+
+use anyhow::{Context, bail, ensure};
 use cleat_proto::{Report, Request, Target, field};
 
-use super::print::{Format, cell, table};
+use super::print::{self, Format, cell, table};
 use crate::client::Client;
 
 /// List this project's sessions
@@ -33,6 +35,41 @@ pub async fn named_or_only(name: Option<Target>, client: &Client) -> anyhow::Res
         [] => bail!("this project has no sessions; `cleatctl list --all` shows every project's"),
         [session] if let Some(id) = field!(session, Id) => Ok(Target::Id(*id)),
         _ => bail!("name one of this project's sessions:\n{}", describe(&report, false)),
+    }
+}
+
+/// This project's only session, or the one that the person picks. A project without any offers
+/// those of the others.
+pub async fn choose(client: &Client) -> anyhow::Result<Target> {
+    let mut report = client.call(Request::List { all: false, history: 0 }).await?;
+    let all = field!(report, Sessions).is_none_or(Vec::is_empty);
+    if all {
+        report = client.call(Request::List { all, history: 0 }).await?;
+    }
+    let ids: Vec<_> = field!(report, Sessions)
+        .into_iter()
+        .flatten()
+        .filter_map(|session| field!(session, Id))
+        .collect();
+    ensure!(!ids.is_empty(), "there are no sessions; `cleatctl start NAME` opens one");
+    if ids.len() == 1 && !all {
+        return Ok(Target::Id(*ids[0]));
+    }
+    let lines = describe(&report, all);
+    let number = |index: usize| if index == 0 { String::new() } else { index.to_string() };
+    let menu: String = lines
+        .lines()
+        .enumerate()
+        .map(|(index, line)| format!("{:>3}  {line}\n", number(index)))
+        .collect();
+    print::bytes(format!("{menu}Attach to (number or name): ").as_bytes())?;
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    match answer.trim().parse::<usize>() {
+        Ok(number) => ids
+            .get(number.wrapping_sub(1))
+            .map(|id| Target::Id(**id))
+            .context("no session has that number"),
+        Err(_) => answer.trim().parse().ok().context("no session was chosen"),
     }
 }
 

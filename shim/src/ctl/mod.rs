@@ -7,10 +7,15 @@ mod interrupt;
 mod kill;
 mod list;
 mod log;
+mod open;
 mod print;
 mod run;
+mod screen;
+mod send;
+mod start;
 mod status;
 mod terminal;
+mod top;
 mod wait;
 
 use std::io;
@@ -41,6 +46,12 @@ enum Command {
     Run(run::Run),
     List(list::List),
     Attach(attach::Attach),
+    Open(open::Open),
+    Top(top::Top),
+    Start(start::Start),
+    Restart(start::Restart),
+    Send(send::Send),
+    Screen(screen::Screen),
     History(history::History),
     Log(log::Log),
     Wait(wait::Wait),
@@ -78,6 +89,12 @@ async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Command::Run(command) => return command.run(&client).await,
         Command::Attach(command) => return command.run(&client).await,
         Command::Wait(command) => return command.run(&client).await,
+        Command::Top(command) => return command.run(&client).await,
+        Command::Send(command) => return command.run(&client).await,
+        Command::Open(command) => command.run(&client).await?,
+        Command::Start(command) => command.run(&client).await?,
+        Command::Restart(command) => command.run(&client).await?,
+        Command::Screen(command) => command.run(&client).await?,
         Command::History(command) => command.run(&client).await?,
         Command::Log(command) => command.run(&client).await?,
         Command::List(command) => command.run(&client).await?,

@@ -1,6 +1,7 @@
 //! Prints for people and for scripts. Text from sessions never reaches a terminal as escape codes.
 
 use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
 
 use cleat_proto::{Report, Style, field};
 use unicode_width::UnicodeWidthStr;
@@ -64,6 +65,12 @@ pub fn notices(report: &Report) {
     field!(report, Notices).into_iter().flatten().for_each(|notice| note(notice));
 }
 
+/// A report's screen or output, as lines.
+pub fn text(report: &Report) -> String {
+    let text = field!(report, Screen).or(field!(report, Output)).filter(|text| !text.is_empty());
+    text.map_or(String::new(), |text| format!("{text}\n"))
+}
+
 /// A field's value as text, or nothing.
 pub fn cell(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
@@ -86,4 +93,12 @@ pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
         padded.collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
+}
+
+/// A time in its largest whole unit.
+pub fn span(time: Duration) -> String {
+    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| time.as_millis() >= *size).unwrap_or((1, "ms"));
+    format!("{}{unit}", time.as_millis() / size)
 }

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::anyhow;
+use cleat_proto::text::quote;
 use cleat_proto::{Action, Request, Target, Timeout, field};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -25,21 +26,11 @@ pub struct Run {
     command: Vec<String>,
 }
 
-/// Quotes a word for bash, zsh and fish alike. fish also reads backslashes inside single quotes.
-fn quote(word: &str) -> String {
-    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-./:,+".contains(c);
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.into();
-    }
-    let escape = |c| if matches!(c, '\'' | '\\') { format!("'\\{c}'") } else { c.into() };
-    format!("'{}'", word.chars().map(escape).collect::<String>())
-}
-
 impl Run {
     pub async fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
         let text = match &self.command[..] {
             [text] => text.clone(),
-            words => words.iter().map(|word| quote(word)).collect::<Vec<_>>().join(" "),
+            words => quote(words),
         };
         let command = text.try_into().map_err(|invalid| anyhow!("the command {invalid}"))?;
         let style = print::style();

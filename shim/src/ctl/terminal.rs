@@ -1,33 +1,77 @@
-//! The person's own terminal, while it shows a session.
+//! The person's own terminal, while `attach` or `top` has it.
 
-use std::io::{self, Read};
+use std::io::{self, IsTerminal, Read};
+use std::time::Duration;
 
+use anyhow::ensure;
+use cleat_proto::text::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
 use cleat_proto::{Cells, Size};
+use futures_util::future::select_all;
+use rustix::process::Signal as Number;
 use rustix::termios::{self, OptionalActions, Termios};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
-/// Turns off whatever the session's programs turned on: the alternate screen, mouse and focus
-/// reports, bracketed paste, keyboard protocols, keypad modes, the scroll region, colours and the
-/// cursor's shape. It ends on the last row.
-const RESTORE: &str = "\x1b[?2026l\x1b[<99u\x1b[?1049l\x1b[<99u\x1b[>4m\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\
-    \x1b[?1004l\x1b[?2004l\x1b[?1l\x1b>\x1b[?7h\x1b[4l\x1b[r\x1b[m\x1b(B\x1b[0 q\x1b[?25h\x1b[999H\r\n";
+/// The signals that would otherwise end or stop this process with the terminal in raw mode.
+const ENDINGS: [Number; 8] = [
+    Number::HUP,
+    Number::INT,
+    Number::QUIT,
+    Number::TERM,
+    Number::TSTP,
+    Number::USR1,
+    Number::USR2,
+    Number::ALARM,
+];
+
+/// How long a terminal that takes no output gets to take the last of it.
+const LAST_WRITE: Duration = Duration::from_secs(2);
+
+/// Something that happened at the terminal.
+pub enum Input {
+    Keys(Vec<u8>),
+    Resized,
+    /// The terminal has gone or a signal has come, and the process should exit with this status.
+    End(u8),
+}
 
 /// The terminal in raw mode. Dropping it restores the terminal.
+///
+/// Threads do the reading and the writing, so keys and signals get through while output is stalled.
 pub struct RawTerminal {
     saved: Termios,
+    keys: mpsc::Receiver<Vec<u8>>,
+    resizes: Signal,
+    endings: Vec<Signal>,
+    /// Any copy of it must be dropped before the terminal is.
+    pub output: mpsc::Sender<Vec<u8>>,
+    restored: std::sync::mpsc::Receiver<()>,
+}
+
+/// Refuses to go on without a terminal.
+pub fn require(command: &str) -> anyhow::Result<()> {
+    ensure!(io::stdin().is_terminal() && io::stdout().is_terminal(), "{command} needs a terminal");
+    Ok(())
+}
+
+/// What undoes every mode that a session's programs can have set, and ends on the last row.
+pub fn reset() -> Vec<u8> {
+    // Each of the two screens has its own keyboard protocol.
+    [RESET_MODES, LEAVE_ALTERNATE_SCREEN, RESET_MODES, "\x1b[999H"].concat().into_bytes()
 }
 
 impl RawTerminal {
     pub fn enter() -> io::Result<Self> {
+        let resizes = signal(SignalKind::window_change())?;
+        let endings = ENDINGS
+            .iter()
+            .map(|number| signal(number.as_raw().into()))
+            .collect::<io::Result<_>>()?;
         let saved = termios::tcgetattr(io::stdin())?;
         let mut raw = saved.clone();
         raw.make_raw();
         termios::tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
-        Ok(Self { saved })
-    }
 
-    /// What is typed from now on. It ends when the terminal does.
-    pub fn keys(&self) -> mpsc::Receiver<Vec<u8>> {
         let (sender, keys) = mpsc::channel(16);
         std::thread::spawn(move || {
             let mut buffer = [0; 8192];
@@ -35,14 +79,35 @@ impl RawTerminal {
                 && sender.blocking_send(buffer[..length].into()).is_ok()
             {}
         });
-        keys
+        let (output, mut queue) = mpsc::channel::<Vec<u8>>(2);
+        let (done, restored) = std::sync::mpsc::channel();
+        std::thread::spawn(move || {
+            // A write fails only if the terminal has gone, which the reader reports.
+            while let Some(bytes) = queue.blocking_recv() {
+                let _ = super::print::bytes(&bytes);
+            }
+            let _ = super::print::bytes(&[reset(), b"\r\n".into()].concat());
+            drop(done);
+        });
+        Ok(Self { saved, keys, resizes, endings, output, restored })
+    }
+
+    /// Waits for what happens next.
+    pub async fn input(&mut self) -> Input {
+        let endings = select_all(self.endings.iter_mut().map(|signal| Box::pin(signal.recv())));
+        tokio::select! {
+            keys = self.keys.recv() => keys.map_or(Input::End(0), Input::Keys),
+            _ = self.resizes.recv() => Input::Resized,
+            (_, index, _) = endings => Input::End(128 + ENDINGS[index].as_raw() as u8),
+        }
     }
 }
 
 impl Drop for RawTerminal {
     fn drop(&mut self) {
-        // Either can only fail if the terminal is gone.
-        let _ = super::print::bytes(RESTORE.as_bytes());
+        // With its sender gone, the writer finishes.
+        self.output = mpsc::channel(1).0;
+        let _ = self.restored.recv_timeout(LAST_WRITE);
         let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.saved);
     }
 }

@@ -34,11 +34,28 @@ impl Arguments {
 
     /// A string. Some clients turn one that looks like a number or a boolean into that.
     pub fn text(&mut self, name: &str) -> Result<Option<String>, String> {
-        self.take(name, "a string", |value| match value {
-            Value::String(text) => Some(text),
-            Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        self.take(name, "a string", as_text)
+    }
+
+    /// A list of strings, which is empty unless given. One string is a list of one, unless it holds
+    /// a list as JSON.
+    pub fn texts(&mut self, name: &str) -> Result<Vec<String>, String> {
+        let read = |value| match unwrap_json(value) {
+            Value::Array(items) => items.into_iter().map(as_text).collect(),
+            one => as_text(one).map(|text| vec![text]),
+        };
+        Ok(self.take(name, "a list of strings", read)?.unwrap_or_default())
+    }
+
+    /// An object of strings, which is empty unless given.
+    pub fn pairs(&mut self, name: &str) -> Result<Vec<(String, String)>, String> {
+        let read = |value| match unwrap_json(value) {
+            Value::Object(members) => {
+                members.into_iter().map(|(name, value)| Some((name, as_text(value)?))).collect()
+            }
             _ => None,
-        })
+        };
+        Ok(self.take(name, "an object whose values are strings", read)?.unwrap_or_default())
     }
 
     pub fn number(&mut self, name: &str) -> Result<Option<f64>, String> {
@@ -69,20 +86,35 @@ impl Arguments {
 
     /// A boolean, which is false unless given.
     pub fn flag(&mut self, name: &str) -> Result<bool, String> {
-        let read = |value| match value {
-            Value::String(text) => text.trim().to_lowercase().parse().ok(),
-            other => other.as_bool(),
-        };
-        Ok(self.take(name, "true or false", read)?.unwrap_or(false))
+        Ok(self.boolean(name)?.unwrap_or(false))
     }
 
-    /// Whether a choice between two words is the `other` one.
-    pub fn is(&mut self, name: &str, [default, other]: [&str; 2]) -> Result<bool, String> {
-        let read = |value: Value| {
-            value.as_str().filter(|word| [default, other].contains(word)).map(|word| word == other)
-        };
-        Ok(self.take(name, &format!("\"{default}\" or \"{other}\""), read)?.unwrap_or(false))
+    pub fn boolean(&mut self, name: &str) -> Result<Option<bool>, String> {
+        self.take(name, "true or false", |value| match value {
+            Value::String(text) => text.trim().to_lowercase().parse().ok(),
+            other => other.as_bool(),
+        })
     }
+
+    /// One of `words`, or else the first of them.
+    pub fn choice(&mut self, name: &str, words: &[&'static str]) -> Result<&'static str, String> {
+        let read = |value: Value| words.iter().copied().find(|word| value == *word);
+        Ok(self.take(name, &format!("\"{}\"", words.join("\" or \"")), read)?.unwrap_or(words[0]))
+    }
+}
+
+fn as_text(value: Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}
+
+/// The list or object that a string holds as JSON, or else the value as it is.
+fn unwrap_json(value: Value) -> Value {
+    let inner = value.as_str().and_then(|text| serde_json::from_str::<Value>(text).ok());
+    inner.filter(|inner| inner.is_array() || inner.is_object()).unwrap_or(value)
 }
 
 fn as_number(value: Value) -> Option<f64> {

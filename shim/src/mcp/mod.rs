@@ -3,6 +3,7 @@
 
 mod arguments;
 mod instructions;
+mod schema;
 mod server;
 mod tools;
 

@@ -4,7 +4,9 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use cleat_proto::{Report, Request};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use cleat_proto::{Report, Request, field};
 use futures_util::FutureExt;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -15,9 +17,10 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use super::instructions;
-use super::tools::{TOOLS, Tool};
+use super::schema::Tool;
+use super::tools::{SHOW_SESSION, TOOLS};
 use crate::client::Client;
-use crate::json;
+use crate::{json, window};
 
 /// How often a waiting call reports progress, which keeps clients from giving up on it.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
@@ -38,8 +41,12 @@ impl Server {
     }
 
     async fn call(&self, tool: &Tool, arguments: JsonObject) -> Result<Report, String> {
-        let mut report =
-            self.client.call(tool.request(arguments)?).await.map_err(|error| error.to_string())?;
+        let mut report = match tool.request(arguments)? {
+            Request::Session(target, _) if tool.name == SHOW_SESSION => {
+                window::show(&self.client, target).await.map_err(|error| error.to_string())?
+            }
+            request => self.client.call(request).await.map_err(|error| error.to_string())?,
+        };
         report.add_notices(self.first_notice.lock().unwrap_or_else(PoisonError::into_inner).take());
         Ok(report)
     }
@@ -96,9 +103,12 @@ impl ServerHandler for Server {
             never = report_progress(&context) => match never {},
         };
         Ok(match outcome {
-            Ok(report) => CallToolResult::success(vec![ContentBlock::text(
-                json::from_report(report).to_string(),
-            )]),
+            Ok(report) => {
+                let image = field!(report, Png)
+                    .map(|png| ContentBlock::image(BASE64_STANDARD.encode(png), "image/png"));
+                let text = ContentBlock::text(json::from_report(report).to_string());
+                CallToolResult::success([text].into_iter().chain(image).collect())
+            }
             Err(reason) => CallToolResult::error(vec![ContentBlock::text(reason)]),
         }
         .into())

@@ -1,59 +1,30 @@
 //! The tools: what each tells a model, and the request that its arguments become.
 //!
-//! Schemas are written out, since some clients reject what generators emit. The whole list must
-//! stay within 10 KiB.
+//! The whole list must stay within 10 KiB.
 
 use std::num::NonZeroU16;
 
 use cleat_proto::{
-    Action, Keys, MaxChars, Page, Request, Run, Size, Target, Timeout, Wait, check_input_length,
+    Action, Keys, MaxChars, Page, Request, Run, ScreenFormat, Size, Start, Timeout, Wait,
+    check_input_length,
 };
-use rmcp::model::{self, JsonObject, MetaObject, ToolAnnotations};
-use serde_json::json;
 
 use super::arguments::{Arguments, about, required};
+use super::schema::{Kind, Parameter, Reach, Tool};
 
-/// A tool's argument: its name, its type, and what a model needs to know.
-struct Parameter(&'static str, Kind, &'static str);
+/// The tool that opens a window once the daemon has found its session.
+pub const SHOW_SESSION: &str = "show_session";
 
-#[derive(Clone, Copy)]
-enum Kind {
-    Text,
-    Number,
-    Integer,
-    Flag,
-    /// Two words, of which the first is the default.
-    Choice([&'static str; 2]),
-}
-
-/// What a tool can do to the world.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Reach {
-    Reads,
-    /// It changes a setting of the session.
-    Adjusts,
-    /// It ends processes.
-    Ends,
-    /// It does whatever a shell can.
-    Anything,
-}
-
-pub struct Tool {
-    pub name: &'static str,
-    description: &'static str,
-    reach: Reach,
-    parameters: &'static [Parameter],
-    required: &'static [&'static str],
-    read: fn(&mut Arguments, Target) -> Result<Request, String>,
-}
-
-const ON_TIMEOUT: [&str; 2] = ["keep", "recover"];
-const UNTIL_WORDS: [&str; 2] = ["attention", "exit"];
+const ON_TIMEOUT: &[&str] = &["keep", "recover"];
+const UNTIL_WORDS: &[&str] = &["attention", "exit"];
+const VIEWS: &[&str] = &["screen", "output"];
+const FORMATS: &[&str] = &["plain", "ansi", "png"];
 
 const SESSION: Parameter = Parameter("session", Kind::Text, "");
 const LONG_TIMEOUT: Parameter =
     Parameter("timeout", Kind::Number, "Seconds to wait (30, at most 3600)");
 const SHORT_TIMEOUT: Parameter = Parameter("timeout", Kind::Number, "Seconds to wait (2)");
+const START_TIMEOUT: Parameter = Parameter("timeout", Kind::Number, "Seconds to wait (10)");
 const MAX_CHARS: Parameter = Parameter("max_chars", Kind::Integer, "Output limit (20000)");
 const PATTERN: Parameter =
     Parameter("pattern", Kind::Text, "Return once the output matches this regex");
@@ -61,7 +32,7 @@ const PORT: Parameter = Parameter("port", Kind::Integer, "Return once this TCP p
 const UNTIL: Parameter =
     Parameter("until", Kind::Choice(UNTIL_WORDS), "exit: wait on even if it wants input");
 
-pub const TOOLS: [Tool; 10] = [
+pub const TOOLS: [Tool; 13] = [
     Tool {
         name: "run_command",
         description: "Run a command or script in a persistent shell. Returns its output and exit code when it ends, \
@@ -90,8 +61,10 @@ pub const TOOLS: [Tool; 10] = [
         read: |arguments, target| {
             let command =
                 about("command", required("command", arguments.text("command")?)?.try_into())?;
-            let (recover, exact) =
-                (arguments.is("on_timeout", ON_TIMEOUT)?, arguments.flag("exact")?);
+            let (recover, exact) = (
+                arguments.choice("on_timeout", ON_TIMEOUT)? == "recover",
+                arguments.flag("exact")?,
+            );
             Ok(Request::Session(
                 target,
                 Action::Run(Run { command, wait: wait(arguments)?, recover, exact }),
@@ -149,12 +122,24 @@ pub const TOOLS: [Tool; 10] = [
         description: "Type into the running program (a prompt, REPL or editor), and get the screen once it has reacted.",
         reach: Reach::Anything,
         parameters: &[
+            Parameter("keys", Kind::Text, "Text, sent as is"),
             Parameter(
-                "keys",
-                Kind::Text,
-                "Sent as is: \\u001b is Esc, \\u0003 Ctrl-C, \\u0004 Ctrl-D",
+                "paste",
+                Kind::Flag,
+                "Send keys as a paste, so that lines are not run or indented",
             ),
-            Parameter("enter", Kind::Flag, "Press Enter afterwards"),
+            Parameter(
+                "press",
+                Kind::Texts,
+                "Keys to press after keys: Enter, Tab, Esc, Up, PageDown, F5, Ctrl+C, Alt+x, Shift+Tab, Click:X,Y, ScrollUp, ScrollDown...",
+            ),
+            Parameter("enter", Kind::Flag, "Press Enter last"),
+            Parameter("pattern", Kind::Text, "Return once the screen matches this regex"),
+            Parameter(
+                "view",
+                Kind::Choice(VIEWS),
+                "output: only the new text, for a REPL or debugger",
+            ),
             SESSION,
             SHORT_TIMEOUT,
             Parameter(
@@ -167,20 +152,40 @@ pub const TOOLS: [Tool; 10] = [
         read: |arguments, target| {
             let text = arguments.text("keys")?.unwrap_or_default();
             about("keys", check_input_length(&text))?;
-            let (enter, confirm_password_prompt) =
-                (arguments.flag("enter")?, arguments.flag("confirm_password_prompt")?);
-            let keys =
-                Keys { text, enter, timeout: timeout(arguments, 2.0)?, confirm_password_prompt };
+            let keys = Keys {
+                text,
+                paste: arguments.flag("paste")?,
+                press: arguments.texts("press")?,
+                enter: arguments.flag("enter")?,
+                pattern: arguments.text("pattern")?,
+                wants_output: arguments.choice("view", VIEWS)? == "output",
+                timeout: timeout(arguments, 2.0)?,
+                confirm_password_prompt: arguments.flag("confirm_password_prompt")?,
+            };
             Ok(Request::Session(target, Action::SendKeys(keys)))
         },
     },
     Tool {
         name: "read_screen",
-        description: "Get the terminal's screen, and its cursor as [x,y] from 0.",
+        description: "Get the terminal's screen, its cursor as [x,y] from 0, and any highlighted text such as a menu's selection.",
         reach: Reach::Reads,
-        parameters: &[SESSION],
+        parameters: &[
+            SESSION,
+            Parameter("format", Kind::Choice(FORMATS), "ansi or png to see colours"),
+            Parameter("scrollback", Kind::Integer, "Earlier rows to add"),
+        ],
         required: &[],
-        read: |_, target| Ok(Request::Session(target, Action::ReadScreen)),
+        read: |arguments, target| {
+            let format = match arguments.choice("format", FORMATS)? {
+                "ansi" => ScreenFormat::Ansi,
+                "png" => ScreenFormat::Png,
+                _ => ScreenFormat::Plain,
+            };
+            Ok(Request::Session(
+                target,
+                Action::ReadScreen { format, scrollback: amount(arguments, "scrollback")? },
+            ))
+        },
     },
     Tool {
         name: "resize",
@@ -242,9 +247,7 @@ pub const TOOLS: [Tool; 10] = [
         ],
         required: &[],
         read: |arguments, _| {
-            let history = arguments
-                .count("history", 0)?
-                .map_or(0, |count| count.try_into().unwrap_or(u32::MAX));
+            let history = amount(arguments, "history")?;
             Ok(Request::List { all: arguments.flag("all")?, history })
         },
     },
@@ -256,7 +259,76 @@ pub const TOOLS: [Tool; 10] = [
         required: &[],
         read: |_, target| Ok(Request::Session(target, Action::Close)),
     },
+    Tool {
+        name: "start_session",
+        description: "Start a program in a terminal of its own, without a shell, or else a shell with chosen settings. \
+                      Returns the screen once it has drawn. For an ordinary shell just pass a new session to run_command.",
+        reach: Reach::Anything,
+        parameters: &[
+            Parameter("session", Kind::Text, "A new name"),
+            Parameter("command", Kind::Text, "The program alone. Omit for a shell"),
+            Parameter("args", Kind::Texts, ""),
+            Parameter("cwd", Kind::Text, ""),
+            Parameter("env", Kind::Pairs, "Variables to add"),
+            Parameter("shell", Kind::Text, "bash, zsh or fish"),
+            Parameter("rc", Kind::Flag, "false: skip the user's start-up files"),
+            Parameter("cols", Kind::Integer, ""),
+            Parameter("rows", Kind::Integer, ""),
+            START_TIMEOUT,
+        ],
+        required: &["session"],
+        read: |arguments, target| {
+            Ok(Request::Session(
+                target,
+                Action::Start(start(arguments)?, timeout(arguments, 10.0)?),
+            ))
+        },
+    },
+    Tool {
+        name: "restart_session",
+        description: "End a session's processes and start it again exactly as it first was.",
+        reach: Reach::Anything,
+        parameters: &[SESSION, START_TIMEOUT],
+        required: &[],
+        read: |arguments, target| {
+            Ok(Request::Session(target, Action::Restart(timeout(arguments, 10.0)?)))
+        },
+    },
+    Tool {
+        name: SHOW_SESSION,
+        description: "Open the session in a window or tmux pane, so that the person can watch, help or type a password.",
+        reach: Reach::Adjusts,
+        parameters: &[SESSION],
+        required: &[],
+        read: |_, target| Ok(Request::Session(target, Action::Describe)),
+    },
 ];
+
+fn start(arguments: &mut Arguments) -> Result<Start, String> {
+    let (program, rest) = (arguments.text("command")?, arguments.texts("args")?);
+    if program.is_none() && !rest.is_empty() {
+        return about("args", Err("needs `command`"));
+    }
+    let (cols, rows, usual) =
+        (arguments.limited("cols")?, arguments.limited("rows")?, Size::default());
+    Ok(Start {
+        command: program.into_iter().chain(rest).map(Into::into).collect(),
+        directory: arguments.text("cwd")?.map(Into::into),
+        environment: arguments
+            .pairs("env")?
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect(),
+        shell: arguments.text("shell")?.map(Into::into),
+        skip_rc: arguments.boolean("rc")? == Some(false),
+        size: Size { cols: cols.unwrap_or(usual.cols), rows: rows.unwrap_or(usual.rows) },
+    })
+}
+
+/// A number of things, which is 0 unless given.
+fn amount(arguments: &mut Arguments, name: &str) -> Result<u32, String> {
+    Ok(arguments.count(name, 0)?.map_or(0, |count| count.try_into().unwrap_or(u32::MAX)))
+}
 
 fn timeout(arguments: &mut Arguments, default: f64) -> Result<Timeout, String> {
     about("timeout", Timeout::from_seconds(arguments.number("timeout")?.unwrap_or(default)))
@@ -274,75 +346,6 @@ fn wait(arguments: &mut Arguments) -> Result<Wait, String> {
         max_chars: max_chars(arguments)?,
         pattern: arguments.text("pattern")?,
         port: arguments.integer("port")?.map(|port| about("port", in_range(port))).transpose()?,
-        until_exit: arguments.is("until", UNTIL_WORDS)?,
+        until_exit: arguments.choice("until", UNTIL_WORDS)? == "exit",
     })
-}
-
-impl Tool {
-    /// The request for a call with these arguments, or the reason that there is none.
-    pub fn request(&self, given: JsonObject) -> Result<Request, String> {
-        let names: Vec<_> = self.parameters.iter().map(|parameter| parameter.0).collect();
-        if let Some(unknown) = given.keys().find(|name| !names.contains(&name.as_str())) {
-            let unknown = &unknown[..unknown.floor_char_boundary(100)];
-            return Err(format!(
-                "{} has no argument `{unknown}`. It takes: {}.",
-                self.name,
-                names.join(", ")
-            ));
-        }
-        let mut arguments = Arguments(given);
-        let target = arguments
-            .text("session")?
-            .map_or(Ok(Target::Default), |text| about("session", text.parse()))?;
-        (self.read)(&mut arguments, target)
-    }
-
-    /// The entry in `tools/list`.
-    pub fn describe(&self) -> model::Tool {
-        let properties: JsonObject = self
-            .parameters
-            .iter()
-            .map(|parameter| (parameter.0.into(), parameter.schema()))
-            .collect();
-        let mut schema = JsonObject::from_iter([
-            ("type".into(), json!("object")),
-            ("properties".into(), properties.into()),
-        ]);
-        if !self.required.is_empty() {
-            schema.insert("required".into(), json!(self.required));
-        }
-        // The hints that are left out default to the cautious value.
-        let annotations = ToolAnnotations::new().read_only(self.reach == Reach::Reads);
-        let annotations = match self.reach {
-            Reach::Reads => annotations,
-            Reach::Adjusts => annotations.destructive(false),
-            Reach::Ends | Reach::Anything => annotations.destructive(true),
-        };
-        let tool = model::Tool::new(self.name, self.description, schema)
-            .with_annotations(annotations.open_world(self.reach == Reach::Anything));
-        if self.name != "run_command" {
-            return tool;
-        }
-        // Claude Code would otherwise hide it behind a search.
-        tool.with_meta(MetaObject(JsonObject::from_iter([(
-            "anthropic/alwaysLoad".into(),
-            true.into(),
-        )])))
-    }
-}
-
-impl Parameter {
-    fn schema(&self) -> serde_json::Value {
-        let mut schema = match self.1 {
-            Kind::Text => json!({"type": "string"}),
-            Kind::Number => json!({"type": "number"}),
-            Kind::Integer => json!({"type": "integer"}),
-            Kind::Flag => json!({"type": "boolean"}),
-            Kind::Choice(words) => json!({"type": "string", "enum": words}),
-        };
-        if !self.2.is_empty() {
-            schema["description"] = self.2.into();
-        }
-        schema
-    }
 }

@@ -2,6 +2,7 @@
 
 mod agent;
 mod sshd;
+mod tmux;
 mod user;
 mod viewer;
 
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 pub use agent::Agent;
 use serde_json::Value;
 pub use sshd::Sshd;
+pub use tmux::Tmux;
 pub use user::{ALL, FISH, POSIX, Shell, User, each};
 pub use viewer::Viewer;
 

@@ -9,6 +9,7 @@ use cleat_proto::Role;
 use cleat_shell_integration::{RUN_KEY, offer};
 
 use super::nested::ANSWER_TIME;
+use super::typing::Typing;
 use super::{Phase, Session};
 use crate::engine::terminal::as_typed;
 use crate::engine::text::brief;
@@ -16,7 +17,7 @@ use crate::engine::{Caller, Effect, Facts};
 
 /// A key counts as swallowed when the shell waits for input again and this much time has passed.
 /// Editors also wait briefly in the middle of handling a key.
-const KEY_PATIENCE: Duration = Duration::from_millis(300);
+pub const KEY_PATIENCE: Duration = Duration::from_millis(300);
 
 /// How many keys may go unanswered before the shell is replaced, and before the command is refused.
 const REPLACE_AFTER: u8 = 5;
@@ -43,42 +44,6 @@ enum Stage {
     RunKeySent(Instant),
 }
 
-/// Input that may still be in the shell's editor.
-#[derive(Debug, Default)]
-pub struct Typing {
-    /// Lines that no prompt has followed yet. The shell may be at a continuation prompt.
-    lines: u32,
-    /// Whether anything came after the last of them.
-    open: bool,
-    /// Whether an editor has been there to take a line. Until then, a prompt is no sign of one taken.
-    offered: bool,
-}
-
-impl Typing {
-    pub fn note(&mut self, bytes: &[u8]) {
-        for byte in bytes {
-            *self = match byte {
-                b'\r' | b'\n' => Self { lines: self.lines.saturating_add(1), open: false, ..*self },
-                0x03 => Self { lines: 1, open: false, ..*self },
-                _ => Self { open: true, ..*self },
-            };
-        }
-    }
-
-    pub fn note_prompt(&mut self) {
-        self.lines = self.lines.saturating_sub(self.offered.into());
-        self.offered = true;
-    }
-
-    pub fn has_lines(&self) -> bool {
-        self.lines > 0
-    }
-
-    pub fn is_clean(&self) -> bool {
-        self.lines == 0 && !self.open
-    }
-}
-
 impl Session {
     /// [`Effect::CheckEditor`] found the line editor open.
     pub fn on_editor_open(&mut self, now: Instant) {
@@ -95,7 +60,8 @@ impl Session {
         caller: &Caller,
         recover_after: Option<Duration>,
     ) -> u64 {
-        self.nesting.note_write(Some(caller), &text);
+        self.nesting.note_write(Some(caller));
+        self.nesting.note_text(&text);
         let (id, brief, by) = (self.take_id(), brief(&text), caller.role);
         self.pending = Some(Pending {
             id,
@@ -136,7 +102,10 @@ impl Session {
                 return;
             }
         };
-        let waits = settled.is_some_and(|facts| self.at_editor(facts));
+        if stage == Stage::Waiting && !self.set_line_aside(facts) {
+            return;
+        }
+        let waits = facts.is_some_and(|facts| self.waits_at_editor(facts));
         match stage {
             Stage::Waiting if self.typing.is_clean() && editor_open => self.hand_over(),
             // Until the editor opens, the terminal would echo the key.
@@ -149,7 +118,7 @@ impl Session {
                 self.press(self.nesting.clear_key().unwrap_or(self.shell.clear_key()));
             }
             Stage::ClearKeySent(at) if is_nested && now >= at + ANSWER_TIME => {
-                self.typing.note(b"\r");
+                self.typing.note_line();
                 self.refuse_unanswered();
             }
             Stage::ClearKeySent(_) if is_nested => {}
@@ -158,13 +127,20 @@ impl Session {
             {
                 self.retract();
                 // A shell that ignores Ctrl-C gets the run key all the same, after two tries.
-                self.typing.open |= matches!(stage, Stage::RunKeySent(_)) || failures == 0;
+                if matches!(stage, Stage::RunKeySent(_)) || failures == 0 {
+                    self.typing.spoil();
+                }
                 if failures + 1 == REPLACE_AFTER {
                     self.respawn();
                 }
             }
             _ => {}
         }
+    }
+
+    /// Whether the shell's editor has taken all its input, and waits for more.
+    pub(super) fn waits_at_editor(&mut self, facts: &Facts) -> bool {
+        facts.settled(self.pace.quiet(self.now)) && self.at_editor(facts)
     }
 
     fn set_stage(&mut self, stage: Stage) {
@@ -174,16 +150,22 @@ impl Session {
     fn hand_over(&mut self) {
         self.set_stage(Stage::RunKeySent(self.now));
         let Some(pending) = &self.pending else { return };
-        match self.nesting.lines_for(&pending.text, self.last_status) {
+        // A script with nothing in it succeeds.
+        let is_empty = pending
+            .text
+            .lines()
+            .map(str::trim_start)
+            .all(|line| line.is_empty() || line.starts_with('#'));
+        let status = if is_empty { 0 } else { self.last_status };
+        match self.nesting.lines_for(&pending.text, status) {
             Some(lines) => {
                 self.effects.push_back(Effect::Baseline);
                 self.deliver(lines, false);
             }
             None => {
-                self.effects.extend([
-                    Effect::Offer(offer(self.last_status, &pending.text)),
-                    Effect::Baseline,
-                ]);
+                self.effects
+                    .extend([Effect::Offer(offer(status, &pending.text)), Effect::Baseline]);
+                self.held_from = self.terminal.place();
                 self.press(RUN_KEY);
             }
         }
@@ -231,12 +213,12 @@ impl Session {
         else {
             return;
         };
-        let rewrite = match self.nesting.delivery.take() {
+        match self.nesting.delivery.take() {
             // The editor turned bracketed paste off out of sight.
-            Some(_) => [&b"\x1b[?2004l"[..], as_typed(&text).as_bytes()].concat(),
-            None => self.terminal.rewrite(self.shell.run_line(), &text),
-        };
-        self.inject(&rewrite);
+            Some(_) => self.inject(format!("\x1b[?2004l{}", as_typed(&text)).as_bytes()),
+            None => self.show_as_typed(&text),
+        }
+        self.typist = Role::Agent;
         let recover_at = recover_after.map(|after| self.now + after);
         self.begin_command(id, text, by).recover_at = recover_at;
     }

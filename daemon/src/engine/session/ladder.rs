@@ -5,9 +5,12 @@ use std::time::{Duration, Instant};
 use cleat_proto::Recovery;
 use cleat_shell_integration::{RUN_KEY, offer};
 
-use super::output::LOST_WITH_THE_SHELL;
+use super::lifecycle::LOST_WITH_THE_SHELL;
 use super::{Phase, Session};
 use crate::engine::{Effect, Facts, Signal};
+
+/// The status of a command that was killed.
+pub const KILLED: i32 = 137;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Rung {
@@ -92,7 +95,12 @@ impl Session {
             let came_to_prompt = ladder.was_working && facts.wants_input() && !facts.shell_in_front;
             // A nested shell's own prompt may come just ahead of its mark.
             let is_due = !self.nesting.is_nested() || !self.shows_shell_prompt();
-            if came_to_prompt && is_due || self.is_at_door(facts) {
+            // It may be a nested shell whose prompt is not recognised.
+            let is_launcher =
+                facts.launcher.is_some() && facts.wants_input() && !facts.shell_in_front;
+            let is_launcher =
+                is_launcher && !self.nesting.is_nested() && self.setup.program.is_none();
+            if came_to_prompt && is_due || is_launcher || self.is_at_door(facts) {
                 self.ladder = None;
                 return false;
             }
@@ -152,6 +160,11 @@ impl Session {
                 );
                 return None;
             }
+            _ if !in_nest && self.setup.program.is_some() => {
+                self.effects.push_back(Effect::Abandon);
+                self.end_program(KILLED, Some(Recovery::Kill));
+                return None;
+            }
             _ if !in_nest => {
                 self.respawn();
                 Rung::Respawn
@@ -186,13 +199,12 @@ impl Session {
 
     /// Replaces a shell that is stuck.
     pub(super) fn respawn(&mut self) {
-        self.leave_nests(0);
+        self.leave_nests(0, KILLED);
         self.notify(format!(
             "The shell was stuck, and a new one has taken its place in {}. {LOST_WITH_THE_SHELL}",
             self.directory.display()
         ));
-        // The status of a command that was killed.
-        self.lose_shell(137, Some(Recovery::Respawn));
+        self.lose_shell(KILLED, Some(Recovery::Respawn));
         self.effects.push_back(Effect::Abandon);
         debug_assert_eq!(self.phase, Phase::Absent);
         self.ensure_shell();

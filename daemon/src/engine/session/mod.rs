@@ -3,7 +3,10 @@
 //! Each child module adds one concern to [`Session`]:
 //!
 //! - `output`: the terminal's bytes and the shell's marks
+//! - `lifecycle`: the shell's start and end
 //! - `dispatch`: getting a command into the shell
+//! - `keys`: typing for an agent
+//! - `sharing`, `typing`: a person at the same prompt
 //! - `turns`: which call may write next
 //! - `waits`: when a call returns
 //! - `reports`: what it returns
@@ -12,14 +15,18 @@
 //! - `nested`: shells inside the shell
 
 mod dispatch;
+mod keys;
 mod ladder;
+mod lifecycle;
 mod nested;
 mod output;
 mod reports;
 mod search;
+mod sharing;
 #[cfg(test)]
 mod tests;
 mod turns;
+mod typing;
 mod waits;
 
 use std::collections::VecDeque;
@@ -29,16 +36,20 @@ use std::time::{Duration, Instant};
 use cleat_proto::{ClientId, Recovery, Refusal, Role, Size, State};
 use cleat_shell_integration::{Scanner, Shell};
 
-use self::dispatch::{Pending, Typing};
+use self::dispatch::Pending;
+pub use self::keys::Keystrokes;
 use self::ladder::Ladder;
 use self::nested::Nesting;
+use self::sharing::Aside;
 use self::turns::Turn;
-use self::waits::Waiter;
+use self::typing::Typing;
+pub use self::typing::is_focus_report;
+use self::waits::{Goal, Waiter};
 use super::escape::Framer;
 use super::facts::{Facts, Pace};
 use super::launchers::Launchers;
 use super::readers::Readers;
-use super::terminal::Terminal;
+use super::terminal::{Place, Terminal};
 use super::transcript::{Entry, Transcript};
 use super::{CallId, Effect};
 
@@ -63,6 +74,25 @@ enum Phase {
         /// Whether it has finished drawing, so that more output is somebody else's.
         drawn: bool,
     },
+    /// The program that ran in place of a shell has ended.
+    Exited,
+}
+
+/// What a session is created with.
+#[derive(Debug, Clone)]
+pub struct Setup {
+    /// Where it starts.
+    pub directory: PathBuf,
+    /// Its terminal's size.
+    pub size: Size,
+    /// The command that it runs in place of a shell.
+    pub program: Option<String>,
+    /// Who created it.
+    pub creator: Role,
+    /// The programs that may open a nested shell.
+    pub launchers: Launchers,
+    /// What a person runs to attach.
+    pub attach_command: String,
 }
 
 /// The command that has the terminal.
@@ -71,6 +101,7 @@ struct Command {
     id: u64,
     /// The start of its text.
     brief: String,
+    by: Role,
     started: Instant,
     /// Where it started.
     directory: PathBuf,
@@ -106,11 +137,14 @@ struct Outcome {
 
 /// A shell's terminal, and the calls that are waiting on it.
 pub struct Session {
+    setup: Setup,
     shell: Shell,
     phase: Phase,
     directory: PathBuf,
     has_jobs: bool,
     last_status: i32,
+    /// When the last command ended, or else the session began.
+    ended: Instant,
     next_id: u64,
 
     /// One for the shell, and one for each nested shell.
@@ -120,8 +154,12 @@ pub struct Session {
     transcript: Transcript,
     /// Output from the run key to the start mark, which is shown once it can be rewritten.
     held: Vec<u8>,
+    held_from: Place,
+    /// When the synchronized update in progress began.
+    update_began: Option<Instant>,
 
     typing: Typing,
+    aside: Aside,
     pending: Option<Pending>,
     running: Option<Command>,
     outcomes: VecDeque<Outcome>,
@@ -142,32 +180,30 @@ pub struct Session {
 }
 
 impl Session {
-    /// A session in `directory`, whose log is `log_end` long and holds `past` commands.
-    pub fn new(
-        now: Instant,
-        directory: PathBuf,
-        past: Vec<Entry>,
-        log_end: u64,
-        launchers: Launchers,
-    ) -> Self {
+    /// A session whose log is `log_end` long and holds `past` commands.
+    pub fn new(now: Instant, setup: Setup, past: Vec<Entry>, log_end: u64) -> Self {
         let mut session = Self {
             shell: Shell::Bash,
             phase: Phase::Absent,
-            directory,
+            directory: setup.directory.clone(),
+            ended: now,
             has_jobs: false,
             last_status: 0,
             next_id: past.iter().map(|entry| entry.id).max().unwrap_or(0) + 1,
             scanners: Vec::new(),
             framer: Framer::default(),
-            terminal: Terminal::new(Size::default()),
+            terminal: Terminal::new(setup.size),
             transcript: Transcript::new(past, log_end),
             held: Vec::new(),
+            held_from: Place::default(),
+            update_began: None,
+            aside: Aside::default(),
             typing: Typing::default(),
             pending: None,
             running: None,
             outcomes: VecDeque::new(),
             ladder: None,
-            nesting: Nesting::new(launchers),
+            nesting: Nesting::new(setup.launchers.clone()),
             turns: VecDeque::new(),
             waiters: Vec::new(),
             readers: Readers::default(),
@@ -176,6 +212,7 @@ impl Session {
             probing: false,
             typist: Role::Agent,
             effects: VecDeque::new(),
+            setup,
         };
         session.ensure_shell();
         session
@@ -195,6 +232,7 @@ impl Session {
             .chain(waiters)
             .chain(self.ladder_deadline())
             .chain(self.delivery_deadline())
+            .chain(self.door_deadline())
             .chain(probe)
             .min()
     }
@@ -202,6 +240,7 @@ impl Session {
     /// The deadline has passed.
     pub fn on_deadline(&mut self, now: Instant) {
         self.advance(now, None);
+        self.look_for_door();
         if self.wants_probes() && now >= self.pace.next() {
             self.probe();
         }
@@ -226,28 +265,16 @@ impl Session {
         self.advance(now, Some(&facts));
     }
 
-    /// A person typed at an attached terminal.
-    pub fn on_typed(&mut self, now: Instant, bytes: Vec<u8>) {
-        self.now = now;
-        self.ensure_shell();
-        self.nesting.note_write(None, "");
-        self.type_keys(bytes, Role::Person);
-        self.advance(now, None);
-    }
-
     /// A caller no longer waits. What it started goes on.
     pub fn on_cancel(&mut self, now: Instant, call: CallId) {
         self.turns.retain(|turn| turn.caller.call != call);
-        self.waiters.retain(|waiter| waiter.caller.call != call);
+        let index = self.waiters.iter().position(|waiter| waiter.caller.call == call);
+        if let Some(Waiter { caller, goal: Goal::Keys(mut keying), .. }) =
+            index.map(|index| self.waiters.remove(index))
+        {
+            self.finish_keys(&caller, &mut keying);
+        }
         self.advance(now, None);
-    }
-
-    /// Ends every call, because the session is closing.
-    pub fn on_close(&mut self, now: Instant) {
-        self.now = now;
-        self.refuse_all("The session was closed.");
-        // The status of a command that was hung up on.
-        self.finish_command(129, None);
     }
 
     /// Changes the terminal's size.
@@ -264,9 +291,9 @@ impl Session {
         self.terminal.size()
     }
 
-    /// What brings a viewer's terminal up to date.
-    pub fn redraw(&mut self) -> Vec<u8> {
-        self.terminal.redraw()
+    /// The terminal, for drawing it on another.
+    pub fn terminal(&mut self) -> &mut Terminal {
+        &mut self.terminal
     }
 
     /// The directory of the session's own shell.
@@ -289,21 +316,12 @@ impl Session {
         self.readers.note_heard(client);
     }
 
-    /// Starts a shell if there is none.
-    pub fn ensure_shell(&mut self) {
-        if self.phase == Phase::Absent {
-            self.phase = Phase::Starting;
-            self.pace.stir(self.now);
-            self.effects.push_back(Effect::Launch(self.directory.clone(), self.terminal.size()));
-        }
-    }
-
     /// Moves everything on that can move. A step that needs `facts` and has none asks for a
     /// probe, so no decision rests on an old one.
     fn advance(&mut self, now: Instant, facts: Option<&Facts>) {
         self.now = now;
         let mut facts = facts;
-        if self.climb(facts) {
+        if self.climb(facts) || self.continue_keys(facts) {
             facts = None;
         }
         loop {
@@ -314,6 +332,7 @@ impl Session {
             facts = None;
         }
         self.dispatch(facts);
+        self.give_line_back();
     }
 
     fn probe(&mut self) {
@@ -325,10 +344,12 @@ impl Session {
     fn wants_probes(&self) -> bool {
         let attended = !self.waiters.is_empty() || !self.turns.is_empty() || self.ladder.is_some();
         match self.phase {
-            Phase::Absent => false,
+            Phase::Absent | Phase::Exited => false,
             _ if self.nesting.delivery.is_some() => self.ladder.is_some(),
             Phase::Prompt { .. } | Phase::Busy if self.pending.is_some() => true,
-            Phase::Prompt { drawn: true, .. } => false,
+            Phase::Prompt { drawn: true, .. } => {
+                !self.turns.is_empty() || self.waiters.iter().any(|waiter| waiter.goal.is_typing())
+            }
             Phase::Starting | Phase::Busy => attended,
             Phase::Hooks | Phase::Prompt { .. } => {
                 attended || self.pace.quiet(self.now) < UNATTENDED_PROBING
@@ -345,13 +366,18 @@ impl Session {
     }
 
     fn type_keys(&mut self, bytes: Vec<u8>, typist: Role) {
-        self.typing.note(&bytes);
+        self.typing.note(&bytes, typist);
         self.typist = typist;
         if let Some(command) = &mut self.running {
             command.keeps_input &= typist == Role::Person;
         }
         self.nesting.probe_failed = false;
         self.press(&bytes);
+        match bytes.last() {
+            Some(b'\r' | b'\n') => self.note_typed_line(&self.typing.last_line()),
+            Some(0x04) => self.nesting.note_text("exit"),
+            _ => {}
+        }
     }
 
     /// The command that is running, or about to.
@@ -376,6 +402,7 @@ impl Session {
         }
         let is_free = match self.phase {
             Phase::Absent => return Some(State::Idle),
+            Phase::Exited => return Some(State::Exited),
             Phase::Hooks => self.pending.is_none(),
             // bash 3.2 and nested shells do not mark the start of a typed command.
             Phase::Prompt { drawn, .. } => {
@@ -406,7 +433,8 @@ impl Session {
         self.effects.push_back(Effect::Reply(call, Err(Refusal(reason.into()))));
     }
 
-    fn refuse_turns(&mut self, reason: &str) {
+    /// Refuses the writes that wait for their turn.
+    pub fn refuse_turns(&mut self, reason: &str) {
         for turn in std::mem::take(&mut self.turns) {
             self.refuse(turn.caller.call, reason);
         }

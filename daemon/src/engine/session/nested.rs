@@ -13,10 +13,11 @@ use std::time::{Duration, Instant};
 use cleat_proto::{ClientId, Role};
 use cleat_shell_integration::{Dialect, Scanner, probe};
 
-use super::dispatch::Typing;
+use super::ladder::KILLED;
+use super::typing::Typing;
 use super::waits::Goal;
 use super::{Phase, Session};
-use crate::engine::launchers::{Launcher, Launchers, Prompt, leaves_shell};
+use crate::engine::launchers::{Exit, Launcher, Launchers, Prompt, replaces_shell};
 use crate::engine::terminal::Terminal;
 use crate::engine::{Activity, Caller, Effect, Facts};
 
@@ -26,6 +27,9 @@ pub const ANSWER_TIME: Duration = Duration::from_secs(4);
 /// How long a question behind a relay must stand before it is believed. Work prints `step: ` too.
 const QUESTION_TIME: Duration = Duration::from_millis(300);
 
+/// How long output must pause before it is looked at for a prompt.
+const DOOR_DELAY: Duration = Duration::from_millis(60);
+
 /// Stands for every run of `cleatctl`, since each is a new client.
 const PERSON: ClientId = ClientId(0);
 
@@ -33,6 +37,8 @@ const PERSON: ClientId = ClientId(0);
 struct Nest {
     /// The start of the command that opened it, unless the start-up files did.
     opener: Option<String>,
+    /// Whether it took the place of the shell around it, which then ends with it.
+    replaces: bool,
     /// The directory of the shell around it.
     outer_directory: PathBuf,
     /// Its process, if that is on this terminal and not behind a relay.
@@ -63,12 +69,19 @@ pub struct Nesting {
     /// Who wrote last, who started the running command, and who has just given an `exit`.
     pub last_writer: Option<ClientId>,
     pub starter: Option<ClientId>,
-    pub leaver: Option<ClientId>,
+    pub leaver: Option<(ClientId, Exit)>,
+    /// Whether there is output that may end in a nested shell's first prompt.
+    pub has_new_output: bool,
+    /// The process group that showed such a prompt, unless something has been typed at it since.
+    doorkeeper: Option<u32>,
     nests: Vec<Nest>,
     /// The clients who know that writes go to the innermost shell.
     insiders: Vec<ClientId>,
-    /// The refusal for every write, until the loss of a nested shell is acknowledged.
-    loss: Option<String>,
+    /// The refusal for writes after a nested shell has been lost.
+    loss: String,
+    /// Whether nobody has acknowledged that loss, and the insiders who have not.
+    is_loss_open: bool,
+    unaware: Vec<ClientId>,
 }
 
 fn identity(caller: &Caller) -> ClientId {
@@ -114,15 +127,25 @@ impl Nesting {
     }
 
     /// Notes a command or keys from `caller`, or else from an attached terminal.
-    pub fn note_write(&mut self, caller: Option<&Caller>, text: &str) {
-        self.last_writer = caller.map(identity);
-        self.leaver = self.last_writer.filter(|_| leaves_shell(text));
+    pub fn note_write(&mut self, caller: Option<&Caller>) {
+        (self.last_writer, self.leaver, self.doorkeeper) = (caller.map(identity), None, None);
+    }
+
+    /// Notes the command or the line that the last write gave.
+    pub fn note_text(&mut self, text: &str) {
+        self.leaver = self.last_writer.zip(Exit::of(text));
     }
 
     pub fn acknowledge_loss(&mut self, caller: &Caller) {
-        if self.loss.take().is_some() {
+        self.unaware.retain(|client| *client != identity(caller));
+        if std::mem::take(&mut self.is_loss_open) {
             self.insiders = vec![identity(caller)];
         }
+    }
+
+    /// Forgets every nested shell, and any loss of one.
+    pub fn forget(&mut self) {
+        *self = Self::new(std::mem::take(&mut self.launchers));
     }
 }
 
@@ -130,6 +153,7 @@ impl Session {
     /// What `facts` come to once a relay's blindness is made up for by the screen's text.
     pub(super) fn see_through(&mut self, facts: &Facts) -> Facts {
         let mut facts = facts.clone();
+        facts.shell_in_front &= self.setup.program.is_none();
         if facts.launcher != Some(Launcher::Relay)
             || facts.hides_input()
             || facts.activity == Activity::Working
@@ -141,6 +165,8 @@ impl Session {
         if facts.canonical && facts.activity == Activity::Reading && prompt.is_some() {
             return facts;
         }
+        // One that leaves the terminal in line mode and only watches it runs a batch job.
+        let prompt = prompt.filter(|_| !facts.canonical || facts.activity != Activity::Watching);
         facts.activity = Activity::Relayed(prompt);
         facts.input_pending |= self.pace.awaits_output();
         let at_own_prompt = matches!(self.phase, Phase::Prompt { .. }) && self.typing.is_clean();
@@ -183,19 +209,55 @@ impl Session {
         may_enter && facts.is_some_and(|facts| self.is_at_door(facts))
     }
 
+    /// When to look for a nested shell's first prompt. No call need be waiting for that.
+    pub(super) fn door_deadline(&self) -> Option<Instant> {
+        let may_open = self.running.as_ref().is_some_and(|command| !command.opened_shell);
+        (may_open && self.nesting.has_new_output)
+            .then(|| self.now - self.pace.quiet(self.now) + DOOR_DELAY)
+    }
+
+    pub(super) fn look_for_door(&mut self) {
+        if self.door_deadline().is_some_and(|deadline| deadline <= self.now) {
+            self.nesting.has_new_output = false;
+            if self.shows_shell_prompt() {
+                self.probe();
+            }
+        }
+    }
+
     /// Notes that a nested shell has opened, so that its end is noticed even if it is never entered.
     pub(super) fn note_door(&mut self, facts: &Facts) {
-        if facts.settled(self.pace.quiet(self.now))
-            && self.is_at_door(facts)
-            && let Some(command) = &mut self.running
-            && !std::mem::replace(&mut command.opened_shell, true)
-        {
+        if !self.is_at_door(facts) {
+            return;
+        }
+        if self.nesting.doorkeeper.is_some_and(|group| Some(group) != facts.foreground) {
+            // The prompt is another's, as after the first half of `ssh host; bash`.
+            self.leave_nests(self.nesting.depth(), KILLED);
+        }
+        let Some(command) =
+            self.running.as_mut().filter(|_| facts.settled(self.pace.quiet(self.now)))
+        else {
+            return;
+        };
+        self.nesting.doorkeeper = facts.foreground;
+        if !std::mem::replace(&mut command.opened_shell, true) {
             let notice = format!(
                 "`{}` seems to have opened a shell. run_command runs there until you run `exit`.",
                 command.brief
             );
             self.notify(notice);
             self.nesting.insiders = self.nesting.starter.into_iter().collect();
+        }
+    }
+
+    /// Notes a line that has just been typed. A nested shell does not mark a typed command's
+    /// start, and one that opens yet another shell must be known.
+    pub(super) fn note_typed_line(&mut self, line: &str) {
+        self.nesting.note_text(line);
+        let at_prompt = matches!(self.phase, Phase::Prompt { .. }) && self.pending.is_none();
+        if self.nesting.is_nested() && at_prompt && self.nesting.launchers.ends(line) {
+            let id = self.take_id();
+            self.begin_command(id, line.into(), self.typist);
         }
     }
 
@@ -211,8 +273,8 @@ impl Session {
 
     /// Why a write must be refused, if it would land somewhere that the caller does not expect.
     pub(super) fn misdirection(&mut self, caller: &Caller) -> Option<String> {
-        if let Some(loss) = &self.nesting.loss {
-            return Some(loss.clone());
+        if self.nesting.is_loss_open || self.nesting.unaware.contains(&identity(caller)) {
+            return Some(self.nesting.loss.clone());
         }
         let at_door = self.running.as_ref().is_some_and(|command| command.opened_shell);
         let place =
@@ -240,6 +302,7 @@ impl Session {
         self.deliver(vec![probe(&secret)], true);
         self.nesting.nests.push(Nest {
             opener: self.running.as_ref().map(|command| command.brief.clone()),
+            replaces: self.running.as_ref().is_some_and(|command| replaces_shell(&command.brief)),
             outer_directory: self.directory.clone(),
             process: facts.foreground.filter(|_| facts.launcher != Some(Launcher::Relay)),
             secret,
@@ -294,6 +357,7 @@ impl Session {
             self.readers.watchers(opener.id).for_each(|(_, reader)| reader.watching = None);
         }
         self.finish_command(0, None);
+        self.nesting.doorkeeper = None;
         self.pending.iter_mut().for_each(|pending| pending.enters = false);
         (self.directory, self.has_jobs) = (directory, false);
         self.typing = Typing::default();
@@ -324,20 +388,21 @@ impl Session {
             self.inject(text.replace('\n', "\r\n").as_bytes());
         }
         self.nesting.probe_failed = depth > self.nesting.depth();
-        self.typing.note(b"\r");
+        self.typing.note_line();
         self.refuse_unanswered();
     }
 
     pub(super) fn refuse_unanswered(&mut self) {
         let place = self.inside().unwrap_or("the start-up files");
         self.abandon_pending(&format!(
-            "Nothing ran: what has the terminal inside `{place}` did not answer as its shell would. read_screen \
-             shows it. Use send_keys, or interrupt with force to end it."
+            "Nothing ran: what has the terminal inside `{place}` did not answer as its shell would, and may \
+             have read a test line as its input. read_screen shows it. Use send_keys, or interrupt with force to end it."
         ));
     }
 
-    /// The shell at `depth` has ended a command, so any shells inside it have ended.
-    pub(super) fn leave_nests(&mut self, depth: usize) {
+    /// The shell at `depth` has ended a command with `status`, so any shells inside it have ended.
+    pub(super) fn leave_nests(&mut self, depth: usize, status: i32) {
+        self.nesting.doorkeeper = None;
         let had_door =
             self.running.as_mut().is_some_and(|command| std::mem::take(&mut command.opened_shell));
         let left = self.nesting.nests.split_off(depth);
@@ -352,6 +417,7 @@ impl Session {
         // Input that was meant for the inner shell must not reach this one.
         self.effects.push_back(Effect::DiscardInput);
         self.typing = Typing::default();
+        self.aside.leave(depth);
 
         // The shell that the start-up files opened is the session's own, as far as anyone knows.
         let Some(opener) = left.iter().find_map(|nest| nest.opener.clone()).or(door) else {
@@ -364,7 +430,10 @@ impl Session {
         let news =
             format!("The shell that `{opener}` opened has ended. Commands now run in {place}.");
         let refusal = format!("Nothing was sent. {news} Call interrupt to acknowledge that.");
-        let leaver = self.nesting.leaver.take().filter(|_| left.len() <= 1);
+        let is_one_shell = left.iter().skip(1).all(|nest| nest.replaces);
+        let leaver =
+            self.nesting.leaver.take().filter(|(_, exit)| is_one_shell && exit.explains(status));
+        let leaver = leaver.map(|(client, _)| client);
         if self.nesting.insiders.iter().all(|insider| Some(*insider) == leaver) {
             return self.notify(news);
         }
@@ -372,15 +441,22 @@ impl Session {
         self.refuse_turns(&refusal);
         let interrupter =
             self.waiters.iter().find(|waiter| matches!(waiter.goal, Goal::Recovery { .. }));
-        match interrupter.filter(|_| self.ladder.is_some_and(|ladder| ladder.is_forced())) {
-            Some(waiter) => {
-                self.nesting.insiders = vec![identity(&waiter.caller)];
+        let forcer = interrupter
+            .filter(|_| self.ladder.is_some_and(|ladder| ladder.is_forced()))
+            .map(|waiter| waiter.caller);
+        let unaware = self
+            .nesting
+            .insiders
+            .iter()
+            .filter(|&&client| client != PERSON && Some(client) != leaver);
+        self.nesting.unaware = unaware.copied().collect();
+        (self.nesting.loss, self.nesting.is_loss_open) = (refusal, true);
+        match forcer {
+            Some(caller) => {
+                self.nesting.acknowledge_loss(&caller);
                 self.notify(news);
             }
-            None => {
-                self.notify(format!("{news} Call interrupt to acknowledge that."));
-                self.nesting.loss = Some(refusal);
-            }
+            None => self.notify(format!("{news} Call interrupt to acknowledge that.")),
         }
     }
 }

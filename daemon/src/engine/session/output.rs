@@ -1,4 +1,4 @@
-//! The terminal's output, the shell's marks, and the shell's start and end.
+//! The terminal's output, and the shell's marks.
 
 use std::path::PathBuf;
 use std::time::Instant;
@@ -6,12 +6,13 @@ use std::time::Instant;
 use cleat_proto::{Recovery, Role};
 use cleat_shell_integration::{End, Mark, Piece, Scanner, Shell};
 
-use super::dispatch::Typing;
+use super::ladder::KILLED;
 use super::reports::end_notice;
 use super::turns::INTERRUPTED_EARLY;
+use super::typing::Typing;
 use super::{Command, Outcome, Phase, Session};
 use crate::engine::escape::Framer;
-use crate::engine::terminal::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
+use crate::engine::terminal::as_typed;
 use crate::engine::text::brief;
 use crate::engine::transcript::Source;
 use crate::engine::{Began, Effect, Ended};
@@ -21,28 +22,18 @@ const MOST_OUTCOMES: usize = 64;
 /// The most output that waits for a start mark. A background job can print any amount meanwhile.
 const MOST_HELD: usize = 64 << 10;
 
-/// What a new shell lacks.
-pub const LOST_WITH_THE_SHELL: &str = "Exported variables are restored; other variables, functions, aliases, options and the job list are not.";
+/// Whether a line that came between the run key and the start mark may be a background job's.
+fn may_be_jobs(line: &[u8]) -> bool {
+    line.ends_with(b"\n") && memchr::memmem::find(line, b"cleat_").is_none()
+}
 
 impl Session {
-    /// [`Effect::Launch`] started a `shell` whose marks carry `secret`.
-    pub fn on_launched(&mut self, shell: Shell, secret: &str) {
-        self.shell = shell;
-        self.scanners = vec![Scanner::new(secret)];
-        self.nesting.seed = secret.into();
-    }
-
-    /// [`Effect::Launch`] failed.
-    pub fn on_launch_failed(&mut self, reason: &str) {
-        self.phase = Phase::Absent;
-        self.refuse_all(reason);
-    }
-
     /// The terminal has output.
     pub fn on_output(&mut self, now: Instant, chunk: &[u8]) {
         self.now = now;
         self.pace.stir(now);
         self.pace.set_awaits_output(false);
+        self.nesting.has_new_output = !chunk.ends_with(b"\n");
         let (mut scanners, mut framer) =
             (std::mem::take(&mut self.scanners), std::mem::take(&mut self.framer));
         self.scan(&mut scanners, 0, chunk, &mut framer);
@@ -70,43 +61,7 @@ impl Session {
         });
     }
 
-    /// The shell's process has ended, and all its output has been passed on.
-    pub fn on_exit(&mut self, now: Instant, status: i32) {
-        self.now = now;
-        if self.phase == Phase::Starting && self.ladder.is_none() {
-            self.lose_shell(status, None);
-            let screen = self.terminal.text();
-            return self.refuse_all(&format!(
-                "The shell exited with status {status} while it started, so nothing ran. \
-                 Check its start-up files. The screen shows:\n{screen}"
-            ));
-        }
-        self.leave_nests(0);
-        self.notify(format!(
-            "The shell exited with status {status}. The next command gets a new one in {}. {LOST_WITH_THE_SHELL}",
-            self.directory.display()
-        ));
-        let recovered = self.ladder.take().map(|_| Recovery::Respawn);
-        self.lose_shell(status, recovered);
-        self.advance(now, None);
-    }
-
-    /// Forgets the shell, and ends its command with `status`.
-    pub(super) fn lose_shell(&mut self, status: i32, recovered: Option<Recovery>) {
-        let rest = self.framer.take_rest();
-        self.take_in(&rest);
-        self.retract();
-        self.finish_command(status, recovered);
-        self.reset_modes();
-        if self.terminal.cursor().0 > 0 {
-            self.inject(b"\r\n");
-        }
-        (self.phase, self.has_jobs) = (Phase::Absent, false);
-        self.scanners.clear();
-        self.typing = Typing::default();
-    }
-
-    fn take_in(&mut self, bytes: &[u8]) {
+    pub(super) fn take_in(&mut self, bytes: &[u8]) {
         let mut answers = Vec::new();
         let mut shown = match &mut self.nesting.delivery {
             Some(delivery) => {
@@ -115,6 +70,8 @@ impl Session {
             }
             None => self.terminal.feed(bytes, &mut answers),
         };
+        let is_synchronizing = self.terminal.is_synchronizing();
+        self.update_began = is_synchronizing.then(|| self.update_began.unwrap_or(self.now));
         if !answers.is_empty() {
             self.effects.push_back(Effect::Type(answers));
         }
@@ -125,7 +82,7 @@ impl Session {
             (_, Phase::Prompt { drawn: true, .. }) if self.has_jobs || self.typing.is_clean() => {
                 if self.nesting.is_nested() {
                     // The shell may have been swapped for something else, and must mark a new prompt.
-                    self.typing.note(b" ");
+                    self.typing.spoil();
                 }
                 self.show(shown, Source::Background);
             }
@@ -163,9 +120,27 @@ impl Session {
             return self.show(held, Source::Shell);
         }
         for line in held.split_inclusive(|&byte| byte == b'\n') {
-            let is_jobs = line.ends_with(b"\n") && memchr::memmem::find(line, b"cleat_").is_none();
-            self.show(line.into(), if is_jobs { Source::Background } else { Source::Shell });
+            self.show(
+                line.into(),
+                if may_be_jobs(line) { Source::Background } else { Source::Shell },
+            );
         }
+    }
+
+    /// Shows `command` in place of the line that the run key has entered.
+    pub(super) fn show_as_typed(&mut self, command: &str) {
+        let Some((erasure, below)) = self.terminal.erase_line(self.shell.run_line()) else {
+            self.show_held();
+            return self.inject(as_typed(command).as_bytes());
+        };
+        if self.has_jobs && self.held.split_inclusive(|&byte| byte == b'\n').any(may_be_jobs) {
+            self.show_held();
+            self.show(erasure.into_bytes(), Source::Shell);
+        } else {
+            let stand_in = self.terminal.stand_in(&std::mem::take(&mut self.held), self.held_from);
+            self.show(stand_in, Source::Shell);
+        }
+        self.inject((as_typed(command) + &below).as_bytes());
     }
 
     /// Shows output of the daemon's own.
@@ -174,26 +149,18 @@ impl Session {
         self.show(shown, Source::Shell);
     }
 
-    fn reset_modes(&mut self) {
-        self.leave_alternate_screen();
-        self.inject(RESET_MODES);
-    }
-
-    fn leave_alternate_screen(&mut self) {
-        if self.terminal.in_alternate_screen() {
-            self.inject(LEAVE_ALTERNATE_SCREEN);
-        }
-    }
-
     fn on_mark(&mut self, mark: Mark, depth: usize) {
-        self.show_held();
+        if mark != Mark::Start || !self.key_is_sent() {
+            self.show_held();
+        }
         if depth < self.nesting.depth()
             || matches!(mark, Mark::End(_)) && self.nesting.delivery.is_none()
         {
-            self.leave_nests(depth);
+            self.leave_nests(depth, if let Mark::End(end) = &mark { end.status } else { 0 });
         }
         let is_backstage = self.nesting.delivery.is_some();
         match mark {
+            Mark::Answer(answer) if depth == 0 => self.on_set_aside(answer == "kept"),
             Mark::Answer(answer) => self.on_answer(&answer),
             Mark::Prompt { directory } if is_backstage => self.on_backstage_prompt(directory),
             Mark::End(_) if is_backstage => {}
@@ -202,7 +169,7 @@ impl Session {
             Mark::Start => self.on_start(),
             Mark::Typed { text, certain } if self.running.is_none() => {
                 let last_line = text.lines().last().unwrap_or_default();
-                let known = certain || self.terminal.shows_line(last_line);
+                let known = certain || self.terminal.has_entered(last_line);
                 let text = if known { text } else { "(kept out of the shell's history)".into() };
                 if self.key_is_sent() {
                     // The typed command got there first, and would read the key.
@@ -245,6 +212,15 @@ impl Session {
 
     fn on_end(&mut self, End { status, pipeline, has_jobs, directory }: End) {
         let recovered = if self.running.is_some() { self.end_ladder() } else { None };
+        if self.running.is_none()
+            && matches!(self.phase, Phase::Prompt { .. })
+            && self.typing.has_persons_line()
+        {
+            self.readers.notify_agents(
+                "The person entered a line that the shell did not record. read_screen shows it."
+                    .into(),
+            );
+        }
         let killed = recovered == Some(Recovery::Kill);
         // A nested shell does not wait at its end mark, and may not even be on this terminal.
         let is_own = !self.nesting.is_nested();
@@ -266,11 +242,14 @@ impl Session {
             command.pipeline = pipeline;
             self.nesting.leaver = None;
         }
-        self.finish_command(if killed && status == 0 { 137 } else { status }, recovered);
+        self.finish_command(if killed && status == 0 { KILLED } else { status }, recovered);
         if killed {
             self.reset_modes();
         }
         self.leave_alternate_screen();
+        if let Some(remedy) = self.terminal.remedy() {
+            self.inject(remedy);
+        }
         self.has_jobs = has_jobs;
         if self.phase != Phase::Starting {
             self.phase = Phase::Hooks;
@@ -306,6 +285,7 @@ impl Session {
         self.running.insert(Command {
             id,
             brief,
+            by,
             started: self.now,
             directory: self.directory.clone(),
             keeps_input: false,
@@ -321,8 +301,9 @@ impl Session {
 
     /// Ends the running command, if there is one.
     pub(super) fn finish_command(&mut self, status: i32, recovered: Option<Recovery>) {
-        let Some(Command { id, brief, started, directory, forged_marks, pipeline, inside, .. }) =
-            self.running.take()
+        let Some(Command {
+            id, brief, by, started, directory, forged_marks, pipeline, inside, ..
+        }) = self.running.take()
         else {
             return;
         };
@@ -334,7 +315,15 @@ impl Session {
             output_end,
             directory: self.directory.clone(),
         }));
-        self.last_status = status;
+        (self.last_status, self.ended) = (status, self.now);
+        if by == Role::Person && self.setup.program.is_none() {
+            let moved = directory
+                .as_ref()
+                .map_or(String::new(), |path| format!(" The directory is now {}.", path.display()));
+            self.readers.notify_agents(format!(
+                "The person ran `{brief}` (status {status}, command_id {id}).{moved}"
+            ));
+        }
         if self.outcomes.len() == MOST_OUTCOMES {
             self.outcomes.pop_front();
         }

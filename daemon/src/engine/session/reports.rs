@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cleat_proto::{Field, MaxChars, Page, Refusal, Role, State};
+use cleat_proto::{Field, MaxChars, Page, Refusal, Role, ScreenFormat, State};
 
 use super::waits::{Goal, Look, Own};
 use super::{Outcome, Phase, Session};
@@ -22,8 +22,7 @@ impl Session {
     /// A client's view of the session. A new client starts at the latest command.
     pub(super) fn reader(&mut self, caller: &Caller) -> &mut Reader {
         let latest = self.transcript.entries().last().map_or(0, |entry| entry.range.start);
-        let start = Position { commands: latest, background: latest, in_alternate_screen: false };
-        self.readers.of(caller.client, start)
+        self.readers.of(caller.client, Position::at(latest))
     }
 
     /// Notes a write, and the command that it started.
@@ -34,7 +33,7 @@ impl Session {
         let reader = self.reader(caller);
         reader.note_write(caller.sequence, command);
         reader.watching = command.or(reader.watching);
-        reader.heard_elsewhere = false;
+        (reader.heard_elsewhere, reader.knows_way_in) = (false, false);
     }
 
     fn outcome(&self, id: u64) -> Option<&Outcome> {
@@ -53,7 +52,9 @@ impl Session {
     ) -> Option<String> {
         let id = self.reader(caller).watching.filter(|id| Some(*id) != except)?;
         let status = self.transcript.entry(id)?.status?;
-        self.reader(caller).watching = None;
+        let reader = self.reader(caller);
+        reader.watching = None;
+        reader.unlisted.push(id);
         let name =
             self.outcome(id).map_or("A command".into(), |outcome| format!("`{}`", outcome.brief));
         Some(end_notice(&name, id, status))
@@ -72,24 +73,28 @@ impl Session {
             Goal::Command { sought, .. } => {
                 sought.as_ref().map(|sought| Field::Matched(sought.matched))
             }
+            Goal::Keys(keying) => keying.matched.map(Field::Matched),
             _ => None,
         };
         let mut result = match goal {
             Goal::Look(Look::Describe) => return self.describe(caller, state),
             Goal::Look(Look::Stored(page)) => self.stored(&caller, page, state),
-            Goal::Look(Look::Screen) => {
-                let mut answer = self.screen();
-                answer.report.0.extend([Field::Size(self.size()), Field::State(state)]);
-                Ok(answer)
+            Goal::Look(Look::Screen(format, scrollback)) => {
+                Ok(self.look(format, scrollback, state))
             }
-            Goal::Keys { first_command, .. } => {
-                let answer = self.screen();
-                Ok(self.with_status(
-                    answer,
-                    &caller,
-                    latest.filter(|id| *id >= first_command),
-                    state,
-                ))
+            Goal::Started { .. } => {
+                let answer = self.look(ScreenFormat::Plain, 0, state);
+                Ok(Answer { command: latest.filter(|_| state == State::Exited), ..answer })
+            }
+            Goal::Keys(mut keying) => {
+                self.finish_keys(&caller, &mut keying);
+                let command = latest.filter(|id| *id >= keying.first_command);
+                if keying.wants_output {
+                    Ok(self.unread(&caller, command, MaxChars::default(), state))
+                } else {
+                    let answer = self.screen(ScreenFormat::Plain, 0);
+                    Ok(self.with_status(answer, &caller, command, state))
+                }
             }
             Goal::Command { id: Some(id), max_chars, own: Some(own), .. } => {
                 Ok(self.own_result(&caller, id, max_chars, *own, state))
@@ -110,11 +115,18 @@ impl Session {
             let unreported = self.take_news(&caller, answer.command);
             let current = self.current().map(|(id, _)| id);
             let reader = self.reader(&caller);
+            answer.ended.splice(..0, reader.unlisted.drain(..));
             reader.watching = current.or(reader.watching.filter(|id| Some(*id) != answer.command));
             answer
                 .report
                 .add_notices(std::mem::take(&mut reader.news).into_iter().chain(unreported));
-            answer.report.add_notices(self.readers.take_notices(caller.client));
+            answer.report.add_notices(self.readers.take_notices(caller.client, caller.role));
+            let asks_password = state == State::Password && caller.role == Role::Agent;
+            if !std::mem::replace(&mut self.reader(&caller).knows_way_in, asks_password)
+                && asks_password
+            {
+                answer.report.add_notices([self.way_in()]);
+            }
         }
         if caller.role == Role::Person {
             self.readers.remove(caller.client);
@@ -130,13 +142,31 @@ impl Session {
             .extend([Field::State(state), Field::Cwd(self.directory.to_string_lossy().into())]);
         answer.report.0.extend(self.current().map(|(_, brief)| Field::Command(brief.into())));
         answer.report.0.extend(self.nesting.opener().map(|opener| Field::Inside(opener.into())));
+        answer.report.0.extend(self.exit_status().map(|status| Field::ExitCode(Some(status))));
+        let since = self.running.as_ref().map_or(self.ended, |command| command.started);
+        answer.report.push(Field::AgeMs((self.now - since).as_millis() as u64));
         self.effects.push_back(Effect::Reply(caller.call, Ok(answer)));
     }
 
-    fn screen(&mut self) -> Answer {
+    fn screen(&mut self, format: ScreenFormat, scrollback: u32) -> Answer {
         let mut answer = Answer::default();
         let (col, row) = self.terminal.cursor();
-        answer.report.0.extend([Field::Screen(self.terminal.text()), Field::Cursor(col, row)]);
+        let text = self.terminal.text_with(scrollback as usize, format == ScreenFormat::Ansi);
+        answer.report.0.extend([Field::Screen(text), Field::Cursor(col, row)]);
+        answer.report.0.extend(self.highlighted());
+        answer.picture = (format == ScreenFormat::Png).then(|| self.terminal.picture());
+        answer
+    }
+
+    fn highlighted(&mut self) -> Option<Field> {
+        Some(self.terminal.highlighted()).filter(|runs| !runs.is_empty()).map(Field::Highlighted)
+    }
+
+    /// The result of `read_screen`.
+    fn look(&mut self, format: ScreenFormat, scrollback: u32, state: State) -> Answer {
+        let mut answer = self.screen(format, scrollback);
+        answer.report.0.extend([Field::Size(self.size()), Field::State(state)]);
+        answer.report.0.extend(self.exit_status().map(|status| Field::ExitCode(Some(status))));
         answer
     }
 
@@ -148,9 +178,13 @@ impl Session {
         command: Option<u64>,
         state: State,
     ) -> Answer {
-        let status = command.and_then(|id| self.transcript.entry(id)?.status);
+        let status = command.map_or(self.exit_status(), |id| self.transcript.entry(id)?.status);
         let unfinished = command.filter(|id| self.is_current(*id));
-        let completed = if command.is_some() { unfinished.is_none() } else { state == State::Idle };
+        let completed = if command.is_some() {
+            unfinished.is_none()
+        } else {
+            matches!(state, State::Idle | State::Exited)
+        };
         let fields = &mut answer.report.0;
         fields.extend([Field::ExitCode(status), Field::Completed(completed), Field::State(state)]);
         fields.extend(unfinished.map(Field::CommandId));
@@ -175,7 +209,7 @@ impl Session {
             fields.extend(
                 (outcome.forged_marks > 0).then_some(Field::SpoofedMarks(outcome.forged_marks)),
             );
-            answer.reports_end = true;
+            answer.ended.push(outcome.id);
             let id = outcome.id;
             self.reader(caller).reported = id;
         }
@@ -219,6 +253,7 @@ impl Session {
         }
         if state == State::Tui {
             answer.report.push(Field::Screen(self.terminal.text()));
+            answer.report.0.extend(self.highlighted());
         }
         answer
     }

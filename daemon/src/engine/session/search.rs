@@ -6,6 +6,7 @@ use cleat_proto::Wait;
 
 use super::Session;
 use super::waits::Goal;
+use crate::engine::text::Bookmark;
 use crate::engine::{CallId, Caller, Effect, Search};
 
 /// How a call's pattern and port stand.
@@ -40,7 +41,7 @@ impl Sought {
 impl Session {
     /// [`Effect::Search`] is done. If the pattern matched, `found` is where in the command's text
     /// the match ends.
-    pub fn on_searched(&mut self, now: Instant, call: CallId, found: Option<u64>) {
+    pub fn on_searched(&mut self, now: Instant, call: CallId, found: Option<Bookmark>) {
         if let Some((caller, id, sought)) = self.sought_by(call) {
             sought.is_searching = false;
             if let Some(end) = found {
@@ -88,8 +89,8 @@ impl Session {
         });
         if let Some(last) = extract.ranges.last() {
             (*searched, sought.is_searching) = (last.end, true);
-            let (command, end) = self.reader(caller).last_match;
-            let from = if command == id { end } else { 0 };
+            let (command, end) = self.reader(caller).last_match.clone();
+            let from = if command == id { end } else { Bookmark::default() };
             self.effects.push_back(Effect::Search(Search { call: caller.call, extract, from }));
         }
     }

@@ -37,6 +37,17 @@ const WORKING: Facts = Facts {
 };
 const READING: Facts = Facts { activity: Activity::Reading, ..WORKING };
 
+fn setup() -> Setup {
+    Setup {
+        directory: "/".into(),
+        size: Size::default(),
+        program: None,
+        creator: Role::Agent,
+        launchers: Launchers::default(),
+        attach_command: "attach".into(),
+    }
+}
+
 fn seconds(count: f64) -> Duration {
     Duration::from_secs_f64(count)
 }
@@ -60,20 +71,25 @@ fn run(timeout: f64, recover: bool) -> Ask {
     })
 }
 
-fn keys(text: &str) -> Ask {
-    Ask::SendKeys(Keys {
+fn keys(text: &str, press: &[&str]) -> Ask {
+    let keys = Keys {
         text: text.into(),
+        paste: false,
+        press: press.iter().map(ToString::to_string).collect(),
         enter: false,
+        pattern: None,
+        wants_output: false,
         timeout: wait(2.0).timeout,
         confirm_password_prompt: false,
-    })
+    };
+    Ask::SendKeys(Keystrokes::new(keys, None).unwrap())
 }
 
 impl Bench {
     /// A session whose shell is at its prompt.
     fn new() -> Self {
         let now = Instant::now();
-        let session = Session::new(now, "/".into(), vec![], 0, Launchers::default());
+        let session = Session::new(now, setup(), vec![], 0);
         let mut bench = Self {
             session,
             start: now,
@@ -109,7 +125,7 @@ impl Bench {
                 Effect::CheckEditor if self.facts.at_editor() => {
                     self.session.on_editor_open(self.now)
                 }
-                Effect::Launch(..) => self.session.on_launched(Shell::Bash, "S"),
+                Effect::Launch(..) => self.session.on_launched(Some(Shell::Bash), "S"),
                 effect => self.effects.push((self.now - self.start, effect)),
             }
         }
@@ -243,7 +259,7 @@ fn keys_are_not_done_during_a_last_short_look_for_input() {
     let mut bench = Bench::running(run(0.001, false));
     bench.pass(1.0);
     bench.facts = Facts { pause: Some(seconds(0.1)), ..READING };
-    bench.call(keys("q"));
+    bench.call(keys("q", &[]));
     bench.pass(0.1);
     bench.end(0);
     assert_eq!(field!(bench.report(2).1, Completed), Some(&true));
@@ -365,5 +381,38 @@ fn a_line_typed_ahead_of_the_prompt_is_not_taken_for_finished() {
     bench.prompt();
     bench.call(run(30.0, false));
     bench.pass(0.1);
+    bench.output("\x1b]133;P;cleat=S;kept\x07");
+    bench.pass(0.1);
     assert_eq!([RUN_KEY, b"\x03"].map(|key| bench.times(&Effect::Type(key.into())).len()), [1, 1]);
+}
+
+#[test]
+fn enter_waits_until_the_text_has_been_read_and_never_outlives_the_program() {
+    let raw = Facts { canonical: false, echo: false, ..READING };
+    let mut bench = Bench::running(run(0.001, false));
+    bench.pass(1.0);
+    bench.facts = Facts { input_pending: true, ..raw.clone() };
+    bench.call(keys("text", &["Enter", "x"]));
+    bench.pass(1.0);
+    assert!(bench.times(&Effect::Type(b"\r".into())).is_empty());
+    bench.facts = raw;
+    while bench.times(&Effect::Type(b"\r".into())).is_empty() {
+        bench.pass(0.0005);
+    }
+    bench.end(0);
+    bench.prompt();
+    bench.pass(3.0);
+    assert!(bench.times(&Effect::Type(b"x".into())).is_empty());
+}
+
+#[test]
+fn keys_are_not_done_in_the_middle_of_a_synchronized_update() {
+    let mut bench = Bench::running(run(0.001, false));
+    bench.pass(1.0);
+    bench.facts = READING;
+    bench.call(keys("q", &[]));
+    bench.output("\x1b[?2026hhalf");
+    bench.pass(1.0);
+    bench.output(" whole\x1b[?2026l");
+    assert!(field!(bench.report(2).1, Screen).unwrap().ends_with("half whole"));
 }

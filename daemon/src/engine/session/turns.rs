@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use cleat_proto::{CommandText, Keys, Run, State, Timeout};
+use cleat_proto::{CommandText, Run, State, Timeout};
 
 use super::waits::{Goal, Look};
-use super::{Phase, Session};
+use super::{Keystrokes, Phase, Session};
 use crate::engine::{Ask, Caller, Facts};
 
 pub const INTERRUPTED_EARLY: &str =
@@ -23,17 +23,13 @@ pub struct Turn {
 enum Write {
     Run(Run),
     Stream(CommandText, Option<Timeout>),
-    Keys(Keys),
+    Keys(Keystrokes),
 }
 
 impl Turn {
     pub fn deadline(&self) -> Option<Instant> {
         self.deadline
     }
-}
-
-fn is_only_ctrl_c(keys: &Keys) -> bool {
-    !keys.enter && !keys.text.is_empty() && keys.text.bytes().all(|byte| byte == 0x03)
 }
 
 impl Session {
@@ -73,11 +69,19 @@ impl Session {
                 self.add_waiter(caller, Some(now), Goal::Look(Look::Stored(page)))
             }
             Ask::Describe => self.add_waiter(caller, Some(now), Goal::Look(Look::Describe)),
-            Ask::ReadScreen => {
-                // A prompt that is on its way is worth a short wait.
-                let patience =
-                    Duration::from_millis(if self.phase == Phase::Starting { 2000 } else { 250 });
-                self.add_waiter(caller, Some(now + patience), Goal::Look(Look::Screen));
+            Ask::ReadScreen(format, scrollback) => {
+                // A prompt that is on its way is worth a short wait, and so is the rest of a frame.
+                let is_unready = self.phase == Phase::Starting || self.is_mid_update();
+                let patience = Duration::from_millis(if is_unready { 2000 } else { 250 });
+                self.add_waiter(
+                    caller,
+                    Some(now + patience),
+                    Goal::Look(Look::Screen(format, scrollback)),
+                );
+            }
+            Ask::Started(timeout) => {
+                self.ensure_shell();
+                self.add_waiter(caller, after(timeout), Goal::Started { drawing_since: None });
             }
             Ask::Interrupt(force) => self.interrupt(caller, force),
         }
@@ -95,7 +99,7 @@ impl Session {
                     sent: None,
                     told: false,
                 },
-                Write::Keys(_) => self.keys_goal(),
+                Write::Keys(keys) => Goal::Keys(Box::new(self.keying(&keys))),
             };
             return self.add_waiter(caller, deadline, goal);
         }
@@ -133,7 +137,7 @@ impl Session {
         for index in 0..self.turns.len() {
             let turn = &self.turns[index];
             let must_wait = match &turn.write {
-                Write::Keys(keys) => !is_only_ctrl_c(keys) && (keys_wait || self.ladder.is_some()),
+                Write::Keys(keys) => !keys.is_only_ctrl_c() && (keys_wait || self.ladder.is_some()),
                 _ => keys_wait || commands_wait || std::mem::replace(&mut commands_queued, true),
             };
             if !must_wait {
@@ -174,14 +178,19 @@ impl Session {
             // The prompt has only just appeared, and must stand for a moment.
             return false;
         }
-        let hidden = facts.is_some_and(Facts::hides_input) && state != State::Idle;
-        if is_keys && !self.takes_keys(facts, self.turns[index].deadline) {
+        let is_stopping =
+            matches!(&self.turns[index].write, Write::Keys(keys) if keys.is_only_ctrl_c());
+        if is_keys && !is_late && !self.takes_keys(facts, state, is_stopping) {
             return false;
         }
         let Some(Turn { caller, deadline, write }) = self.turns.remove(index) else { return false };
         let done = match write {
             _ if let Some(reason) = self.misdirection(&caller) => Err(reason),
-            Write::Keys(keys) => self.send_keys(&caller, keys, state, hidden),
+            _ if state == State::Exited => Err(self.exited_message()),
+            Write::Keys(_) if state == State::Idle && self.typing.is_persons() && !is_stopping => {
+                Err("Nothing was sent: the person is typing at the prompt. Try again, or use run_command.".into())
+            }
+            Write::Keys(keys) => self.send_keys(&caller, keys, state, facts).map(|goal| (None, goal)),
             _ if state != State::Idle && !(at_door && door_is_open) => {
                 Err(self.busy_message(state))
             }
@@ -205,42 +214,15 @@ impl Session {
         true
     }
 
-    /// Keys wait for a prompt that is on its way, unless something asks for them or time is up.
-    fn takes_keys(&mut self, facts: Option<&Facts>, deadline: Option<Instant>) -> bool {
+    /// Keys wait for a prompt that is on its way, unless something asks for them.
+    fn takes_keys(&mut self, facts: Option<&Facts>, state: State, is_ctrl_c: bool) -> bool {
         self.ensure_shell();
-        matches!(self.phase, Phase::Busy | Phase::Prompt { editor_open: true, .. })
+        if state == State::Idle && !is_ctrl_c && !self.set_line_aside(facts) {
+            return false;
+        }
+        matches!(self.phase, Phase::Busy | Phase::Exited | Phase::Prompt { editor_open: true, .. })
             || !self.typing.is_clean()
             || facts.is_some_and(|facts| facts.settled(self.pace.quiet(self.now)))
-            || deadline.is_some_and(|deadline| deadline <= self.now)
-    }
-
-    fn send_keys(
-        &mut self,
-        caller: &Caller,
-        keys: Keys,
-        state: State,
-        hidden: bool,
-    ) -> Result<(Option<u64>, Goal), String> {
-        if let Some(news) = self.take_unreported(caller, None) {
-            return Err(format!(
-                "Nothing was sent. {news} The state is now {state}. Send the keys again if they still apply."
-            ));
-        }
-        if keys.confirm_password_prompt && state == State::Idle {
-            return Err("Nothing was sent: there is no password prompt, and the shell would run the text as a command.".into());
-        }
-        if hidden && !keys.confirm_password_prompt && !is_only_ctrl_c(&keys) {
-            return Err("Nothing was sent: this is a password prompt. Ask the person to type it with `cleatctl attach`, \
-                or set confirm_password_prompt if they gave it to you for this. Ctrl-C (\\u0003) cancels it."
-                .into());
-        }
-        self.nesting.note_write(Some(caller), &keys.text);
-        let mut bytes = keys.text.into_bytes();
-        bytes.extend(keys.enter.then_some(b'\r'));
-        if !bytes.is_empty() {
-            self.type_keys(bytes, caller.role);
-        }
-        Ok((None, self.keys_goal()))
     }
 
     fn busy_message(&self, state: State) -> String {
@@ -250,6 +232,11 @@ impl Session {
         };
         let holder = holder
             + &self.nesting.opener().map_or(String::new(), |opener| format!(" inside `{opener}`"));
+        if self.setup.program.is_some() && self.inside().is_none() {
+            return format!(
+                "Nothing ran: this session runs {holder} and has no shell. Use send_keys, or name another session."
+            );
+        }
         let first = match state {
             State::Idle | State::Running => "Call wait_for to wait for it",
             _ => "Use send_keys to answer or quit it",

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use cleat_proto::{MaxChars, Page, Size, State, Wait};
+use cleat_proto::{MaxChars, Page, ScreenFormat, Size, State, Wait};
 
+use super::keys::Keying;
 use super::search::Sought;
 use super::{Phase, Session};
 use crate::engine::text::{Digest, Renderer};
@@ -14,10 +15,13 @@ const PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_BURST: Duration = Duration::from_millis(500);
 
 /// A program that never comes to rest gets this long to draw.
-const DRAWING_TIME: Duration = Duration::from_millis(500);
+pub const DRAWING_TIME: Duration = Duration::from_millis(500);
 
-/// How many chunks of output after `send_keys` are each followed by a probe at once.
-const EAGER_PROBES: u8 = 16;
+/// A new program that has printed something has drawn its screen once it pauses for this long.
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+
+/// A synchronized update that takes longer than this has been abandoned.
+const LONGEST_UPDATE: Duration = Duration::from_secs(3);
 
 /// A call that has not returned.
 pub struct Waiter {
@@ -43,8 +47,10 @@ pub enum Goal {
     Stream { id: u64, is_own: bool, sent: Option<u64>, told: bool },
     /// Some output, or the end of `command`.
     Output { max_chars: MaxChars, first_seen: Option<Instant>, command: Option<u64> },
-    /// The program's taking of some keys. A command from `first_command` on may end instead.
-    Keys { first_command: u64, sent: Instant, eager_probes: u8 },
+    /// The program's taking of some keys.
+    Keys(Box<Keying>),
+    /// A new shell's prompt, or a new program's first screen.
+    Started { drawing_since: Option<Instant> },
     /// The end of a recovery.
     Recovery { command: Option<u64> },
     /// Only the present state.
@@ -61,7 +67,8 @@ pub struct Own {
 
 /// The calls that change nothing and wait for nothing.
 pub enum Look {
-    Screen,
+    /// The screen, after this many earlier rows.
+    Screen(ScreenFormat, u32),
     Stored(Page),
     Describe,
 }
@@ -91,7 +98,12 @@ impl Goal {
 
     /// Whether every other write waits for this call.
     pub fn holds_turn(&self) -> bool {
-        matches!(self, Self::Keys { .. } | Self::Command { own: Some(_), .. })
+        matches!(self, Self::Keys(_) | Self::Command { own: Some(_), .. })
+    }
+
+    /// Whether the call has keys left to type.
+    pub fn is_typing(&self) -> bool {
+        matches!(self, Self::Keys(keying) if keying.has_more())
     }
 
     /// Whether a command that comes now should queue, and not be refused.
@@ -138,9 +150,10 @@ impl Session {
         goal
     }
 
-    pub(super) fn keys_goal(&self) -> Goal {
-        let first_command = self.current().map_or(self.next_id, |(id, _)| id);
-        Goal::Keys { first_command, sent: self.now, eager_probes: EAGER_PROBES }
+    /// Whether the screen holds part of a frame.
+    pub(super) fn is_mid_update(&self) -> bool {
+        self.running.is_some()
+            && self.update_began.is_some_and(|began| self.now < began + LONGEST_UPDATE)
     }
 
     /// Gives the running command's output to the call that started it.
@@ -152,17 +165,6 @@ impl Session {
             {
                 own.capture.feed(bytes);
             }
-        }
-    }
-
-    /// A step in a REPL is over in less than a timer's tick, so its output prompts a probe.
-    pub(super) fn probe_after_keys(&mut self) {
-        let mut goals = self.waiters.iter_mut().map(|waiter| &mut waiter.goal);
-        if let Some(Goal::Keys { eager_probes, .. }) =
-            goals.find(|goal| matches!(goal, Goal::Keys { eager_probes: 1.., .. }))
-        {
-            *eager_probes -= 1;
-            self.probe();
         }
     }
 
@@ -250,12 +252,13 @@ impl Session {
             _ => {}
         }
         let timed_out = self.wakes_at(waiter).is_some_and(|at| at <= now);
-        let settled = facts.is_some_and(|facts| facts.settled(self.pace.quiet(now)));
+        let (quiet, is_whole) = (self.pace.quiet(now), !self.is_mid_update());
+        let settled = is_whole && facts.is_some_and(|facts| facts.settled(quiet));
         let state = self.state(facts).filter(|_| self.ladder.is_none());
         let is_blocked = settled
             && match state {
                 Some(State::Tui) => true,
-                Some(State::Idle | State::Running) | None => false,
+                Some(State::Idle | State::Running | State::Exited) | None => false,
                 Some(_) => facts.is_some_and(Facts::wants_input),
             }
             && !self.is_entering(facts);
@@ -264,7 +267,8 @@ impl Session {
         timed_out
             || match &mut waiter.goal {
                 Goal::Command { id: None, is_attentive, .. } => {
-                    state == Some(State::Idle) || *is_attentive && is_blocked
+                    matches!(state, Some(State::Idle | State::Exited))
+                        || *is_attentive && is_blocked
                 }
                 Goal::Command { id: Some(id), sought: Some(sought), .. } => {
                     sought.matched && self.ladder.is_none()
@@ -273,8 +277,8 @@ impl Session {
                 Goal::Command { id: Some(id), full_screen_since, is_attentive, .. } => {
                     let full_screen = self.terminal.in_alternate_screen();
                     *full_screen_since = full_screen.then(|| full_screen_since.unwrap_or(now));
-                    let has_drawn =
-                        full_screen_since.is_some_and(|since| now >= since + DRAWING_TIME);
+                    let has_drawn = is_whole
+                        && full_screen_since.is_some_and(|since| now >= since + DRAWING_TIME);
                     self.is_over(*id)
                         || *is_attentive && !waits_out_recovery && (is_blocked || has_drawn)
                 }
@@ -289,26 +293,33 @@ impl Session {
                     self.is_over(*id)
                 }
                 Goal::Output { command: Some(id), .. } => self.is_over(*id),
-                Goal::Output { .. } => self.has_unreported_end(&waiter.caller),
-                Goal::Keys { first_command, sent, .. } => {
-                    let animates =
-                        now >= *sent + DRAWING_TIME && facts.and_then(Facts::needs_quiet).is_some();
-                    let ended =
-                        self.outcomes.back().is_some_and(|outcome| outcome.id >= *first_command);
-                    let nothing_follows = self.current().is_none()
-                        && (self.typing.is_clean() || self.phase == Phase::Absent);
-                    match self.phase {
-                        _ if ended && nothing_follows => true,
-                        Phase::Prompt { drawn, .. } if state == Some(State::Idle) => drawn,
-                        Phase::Prompt { .. } if self.pending.is_some() => false,
-                        phase => settled || animates || phase == Phase::Absent,
-                    }
+                Goal::Output { .. } => {
+                    self.phase == Phase::Exited || self.has_unreported_end(&waiter.caller)
                 }
+                Goal::Keys(keying) => self.has_taken(keying, state, facts),
+                Goal::Started { drawing_since } => match self.phase {
+                    Phase::Busy => {
+                        let is_blank = self.terminal.text().is_empty();
+                        *drawing_since = (!is_blank).then(|| drawing_since.unwrap_or(now));
+                        let has_drawn = drawing_since.is_some_and(|since| {
+                            quiet >= FIRST_PAUSE || now >= since + DRAWING_TIME
+                        });
+                        // A program in raw mode may look for keys before it has drawn anything.
+                        let may_draw = is_blank
+                            && quiet < FIRST_PAUSE
+                            && facts.is_some_and(|facts| !facts.canonical);
+                        is_whole && has_drawn || is_blocked && !may_draw
+                    }
+                    Phase::Prompt { drawn, .. } => drawn,
+                    Phase::Starting | Phase::Hooks => is_blocked,
+                    Phase::Absent | Phase::Exited => true,
+                },
                 Goal::Recovery { .. } => self.ladder.is_none(),
                 Goal::Look(_) => match self.phase {
                     Phase::Prompt { drawn, .. } => drawn || settled,
                     Phase::Starting | Phase::Hooks => settled,
-                    Phase::Absent | Phase::Busy => true,
+                    Phase::Busy => is_whole,
+                    Phase::Absent | Phase::Exited => true,
                 },
             }
     }

@@ -1,10 +1,10 @@
 //! Output that has not been emulated yet, and the part of it that never needs to be.
 
-use cleat_proto::Size;
-
+use super::emulator::Emulator;
+use super::scrollback;
 use crate::engine::escape::{self, ESC, Token};
 
-/// Longer than two full screens of the largest size, so that skipping can always shorten it.
+/// Longer than two full screens of the largest size and the scrollback, so that skipping can always shorten it.
 const LONG: usize = 1 << 20;
 
 /// Whether `sequence` touches nothing but the pen and the cursor's row.
@@ -28,25 +28,42 @@ impl Backlog {
         self.bytes.len() > LONG
     }
 
-    pub fn take(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.bytes)
+    /// Gives `emulator` everything.
+    pub fn drain_into(&mut self, emulator: &mut Emulator) {
+        self.skip_unseen(emulator);
+        emulator.write(&std::mem::take(&mut self.bytes));
     }
 
-    /// Drops what would scroll off a screen of `size` that has no scroll region.
+    /// Moves what would scroll off the screen straight into the scrollback.
     ///
-    /// One screenful of rows brings the cursor to the bottom from anywhere, and a second scrolls
-    /// everything before it away.
-    pub fn skip_unseen(&mut self, size: Size) {
-        let (cols, rows) = (usize::from(size.cols.get()), 2 * usize::from(size.rows.get()));
-        let line_ends = memchr::memrchr_iter(b'\n', &self.bytes);
-        let cut = line_ends.skip(rows).find(|&at| self.bytes[..at].ends_with(b"\r"));
-        if let Some(line_end) = cut {
-            let styles = styles_in_force(&self.bytes[..line_end]);
-            self.bytes.splice(..line_end - 1, styles);
+    /// One screenful of lines brings the cursor to the bottom from anywhere, and one more fills
+    /// the screen. Whatever lies between those two is never on it.
+    pub fn skip_unseen(&mut self, emulator: &mut Emulator) {
+        if emulator.page().region.is_some() {
+            return;
+        }
+        let (cols, rows) =
+            (usize::from(emulator.size().cols.get()), usize::from(emulator.size().rows.get()));
+        let bytes = &self.bytes;
+        let after_line = |at: usize| bytes[..at].ends_with(b"\r").then_some(at + 1);
+        let start = memchr::memchr_iter(b'\n', bytes).skip(rows).find_map(after_line);
+        let end =
+            start.and_then(|_| memchr::memrchr_iter(b'\n', bytes).skip(rows).find_map(after_line));
+        if let Some((start, end)) = start.zip(end).filter(|(start, end)| start < end) {
+            emulator.write(&bytes[..start]);
+            emulator.feed(("\n".repeat(rows - 1) + "\x1b[H").as_bytes());
+            if !emulator.screen().alternate_screen() {
+                let pen = emulator.screen().attributes_formatted();
+                [pen.as_bytes(), &bytes[start..end - 2], b"\x1b[m\r\n"]
+                    .into_iter()
+                    .for_each(|part| emulator.scrollback().push(part));
+            }
+            let styles = styles_in_force(&bytes[start..end]);
+            self.bytes.splice(..end, styles);
         }
 
         // Within one endless line, whole rows can go.
-        let most = cols * (rows + 1);
+        let most = cols * (rows + 1) + scrollback::KEPT;
         if self.bytes.len() > most {
             let run =
                 self.bytes.iter().rev().take_while(|byte| matches!(byte, b' '..=b'~')).count();

@@ -4,76 +4,63 @@
 //! whatever has scrolled away by then is never emulated.
 
 mod backlog;
+mod cells;
+mod emulator;
+mod keys;
+mod modes;
+mod picture;
 mod queries;
+mod redraw;
 mod rewrite;
-
-use std::num::NonZeroU16;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+mod scrollback;
 
 use cleat_proto::Size;
+use unicode_width::UnicodeWidthStr;
 
 use self::backlog::Backlog;
-pub use self::rewrite::as_typed;
-use super::escape::{self, ESC, Token};
-
-/// Undoes the modes that a killed program leaves on: cursor keys, keypad, mouse, focus reports,
-/// bracketed paste, a hidden cursor, colours, character set and the scroll region.
-pub const RESET_MODES: &[u8] = b"\x1b[?1l\x1b>\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\
-    \x1b[?1004l\x1b[?2004l\x1b[?25h\x1b[m\x1b(B\x1b7\x1b[r\x1b8";
-
-/// Returns from a full-screen program's screen to the main one.
-pub const LEAVE_ALTERNATE_SCREEN: &[u8] = b"\x1b[?1049l";
-
-/// vt100 panics on this variation selector in the last column.
-const EMOJI_SELECTOR: &[u8] = "\u{fe0f}".as_bytes();
+use self::emulator::Emulator;
+pub use self::keys::Key;
+pub use self::picture::Picture;
+pub use self::rewrite::{Place, as_typed};
+use self::scrollback::Scrollback;
+use super::escape::{self, Token};
 
 /// A screen, and the state that answers to queries depend on.
 pub struct Terminal {
-    emulator: vt100::Parser,
-    size: Size,
+    emulator: Emulator,
     backlog: Backlog,
-    has_scroll_region: bool,
-}
-
-fn rows_and_cols(size: Size) -> (NonZeroU16, NonZeroU16) {
-    let count = |cells: u16| NonZeroU16::new(cells).unwrap_or(NonZeroU16::MIN);
-    (count(size.rows.get()), count(size.cols.get()))
-}
-
-fn new_emulator(size: Size) -> vt100::Parser {
-    let (rows, cols) = rows_and_cols(size);
-    vt100::Parser::new(rows, cols, 0)
 }
 
 impl Terminal {
     /// A blank terminal.
     pub fn new(size: Size) -> Self {
-        Self {
-            emulator: new_emulator(size),
-            size,
-            backlog: Backlog::default(),
-            has_scroll_region: false,
-        }
+        Self { emulator: Emulator::new(size, Scrollback::default()), backlog: Backlog::default() }
     }
 
     /// Takes whole sequences and characters. Returns the same without queries, whose answers are
     /// appended to `answers`, so that a viewer's own terminal does not answer a second time.
     pub fn feed(&mut self, bytes: &[u8], answers: &mut Vec<u8>) -> Vec<u8> {
         let mut shown = Vec::with_capacity(bytes.len());
+        // What comes after this in `shown` is on its way to the backlog.
         let mut queued = 0;
         for token in escape::tokens(bytes) {
             match token {
-                Token::Text(plain) => shown.extend_from_slice(plain),
-                Token::Sequence(plain) if backlog::stays_on_its_row(plain) => {
+                Token::Text(plain) if self.emulator.modes.is_plain() => {
                     shown.extend_from_slice(plain)
                 }
-                Token::Sequence(sequence) => {
+                Token::Sequence(plain)
+                    if self.emulator.modes.is_plain() && backlog::stays_on_its_row(plain) =>
+                {
+                    shown.extend_from_slice(plain)
+                }
+                Token::Text(other) | Token::Sequence(other) => {
                     self.backlog.push(&shown[queued..]);
-                    match queries::answer(sequence, self) {
+                    match queries::answer(other, self) {
                         Some(answer) => answers.extend_from_slice(answer.as_bytes()),
                         None => {
-                            shown.extend_from_slice(sequence);
-                            self.apply(sequence);
+                            shown.extend_from_slice(other);
+                            self.catch_up();
+                            self.emulator.feed(other);
                         }
                     }
                     queued = shown.len();
@@ -82,7 +69,7 @@ impl Terminal {
         }
         self.backlog.push(&shown[queued..]);
         if self.backlog.is_long() {
-            self.skip_unseen();
+            self.backlog.skip_unseen(&mut self.emulator);
             if self.backlog.is_long() {
                 self.catch_up();
             }
@@ -90,50 +77,8 @@ impl Terminal {
         shown
     }
 
-    fn apply(&mut self, sequence: &[u8]) {
-        match sequence {
-            // Titles and other strings leave the screen as it is.
-            [ESC, b']' | b'P' | b'X' | b'^' | b'_', ..] => return,
-            [ESC, b'[', region @ .., b'r'] => self.has_scroll_region = !region.is_empty(),
-            _ => {}
-        }
-        self.catch_up();
-        // vt100 takes time in proportion to these counts, and a larger one changes little.
-        if let [ESC, b'[', digits @ .., action @ (b'b' | b'@' | b'L' | b'M' | b'S' | b'T')] =
-            sequence
-            && digits.len() > 3
-        {
-            return self.emulate(&[b"\x1b[999", &[*action][..]].concat());
-        }
-        self.emulate(sequence);
-    }
-
-    fn skip_unseen(&mut self) {
-        if !self.has_scroll_region {
-            self.backlog.skip_unseen(self.size);
-        }
-    }
-
     fn catch_up(&mut self) {
-        self.skip_unseen();
-        let backlog = self.backlog.take();
-        let mut start = 0;
-        for at in memchr::memmem::find_iter(&backlog, EMOJI_SELECTOR) {
-            self.emulate(&backlog[start..at]);
-            start = at + EMOJI_SELECTOR.len();
-        }
-        self.emulate(&backlog[start..]);
-    }
-
-    fn emulate(&mut self, bytes: &[u8]) {
-        self.contain(|emulator| emulator.process(bytes));
-    }
-
-    /// A fault in the emulator costs the screen's contents, and not the session.
-    fn contain(&mut self, change: impl FnOnce(&mut vt100::Parser)) {
-        if catch_unwind(AssertUnwindSafe(|| change(&mut self.emulator))).is_err() {
-            self.emulator = new_emulator(self.size);
-        }
+        self.backlog.drain_into(&mut self.emulator);
     }
 
     fn screen(&mut self) -> &vt100::Screen {
@@ -143,15 +88,7 @@ impl Terminal {
 
     /// The size.
     pub fn size(&self) -> Size {
-        self.size
-    }
-
-    /// Changes the size.
-    pub fn resize(&mut self, size: Size) {
-        self.catch_up();
-        self.size = size;
-        let (rows, cols) = rows_and_cols(size);
-        self.contain(|emulator| emulator.set_size(rows, cols));
+        self.emulator.size()
     }
 
     /// Whether a full-screen program's screen is showing.
@@ -159,15 +96,22 @@ impl Terminal {
         self.emulator.screen().alternate_screen()
     }
 
+    /// Whether the program is in the middle of a synchronized update.
+    pub fn is_synchronizing(&self) -> bool {
+        self.emulator.modes.synchronizing
+    }
+
+    /// What undoes the modes that would make a prompt unreadable, if a command has left any on.
+    pub fn remedy(&self) -> Option<&'static [u8]> {
+        let modes = &self.emulator.modes;
+        let garbles = modes.charsets.draws_lines[usize::from(modes.charsets.shifted)];
+        (garbles || modes.synchronizing).then_some(b"\x0f\x1b(B\x1b[?2026l")
+    }
+
     /// The cursor's column and row, from 0.
     pub fn cursor(&mut self) -> (u16, u16) {
         let (row, col) = self.screen().cursor_position();
-        (col.min(self.size.cols.get() - 1), row)
-    }
-
-    fn rows(&mut self) -> impl Iterator<Item = String> {
-        let cols = self.size.cols.get();
-        self.screen().rows(0, cols)
+        (col.min(self.size().cols.get() - 1), row)
     }
 
     /// The cursor's line up to the cursor, with the row above if it wrapped from there.
@@ -186,19 +130,38 @@ impl Terminal {
 
     /// The rows, each trimmed on the right, without the empty ones at the bottom.
     pub fn text(&mut self) -> String {
-        let mut text = String::new();
-        for row in self.rows() {
-            text += row.trim_end();
-            text.push('\n');
-        }
-        text.truncate(text.trim_end_matches('\n').len());
-        text
+        self.text_with(0, false)
     }
 
-    /// What brings another terminal to this one's contents and modes.
-    pub fn redraw(&mut self) -> Vec<u8> {
-        let switch = if self.in_alternate_screen() { "\x1b[?1049h" } else { "\x1b[?1049l" };
-        (switch.to_owned() + &self.screen().state_formatted()).into_bytes()
+    /// As [`Terminal::text`], but the spaces before the cursor stay, so that `>>> ` can match.
+    pub fn text_to_match(&mut self) -> String {
+        let (col, row) = self.cursor();
+        let mut rows = cells::rows(self.screen(), false);
+        if let Some(line) = rows.get_mut(usize::from(row)).filter(|line| !line.is_empty()) {
+            *line += &" ".repeat(usize::from(col).saturating_sub(line.width()));
+        }
+        rows.join("\n").trim_end_matches('\n').into()
+    }
+
+    /// As [`Terminal::text`], after up to `scrollback` earlier rows, and with styles or without.
+    pub fn text_with(&mut self, scrollback: usize, is_styled: bool) -> String {
+        let showing = cells::rows(self.screen(), is_styled);
+        let mut rows = self.earlier_rows(scrollback, is_styled);
+        rows.extend(showing);
+        rows.join("\n").trim_end_matches('\n').into()
+    }
+
+    /// The last `count` rows of the scrollback.
+    fn earlier_rows(&mut self, count: usize, is_styled: bool) -> Vec<String> {
+        let cols = self.size().cols.get();
+        let lines = self.emulator.scrollback().last_lines(count);
+        let mut rows = scrollback::lay_out(lines, cols, is_styled);
+        rows.split_off(rows.len().saturating_sub(count))
+    }
+
+    /// Each run of text in reverse video.
+    pub fn highlighted(&mut self) -> Vec<String> {
+        cells::highlighted(self.screen())
     }
 }
 
@@ -229,21 +192,84 @@ mod tests {
         assert_eq!(terminal(4, 3, "abc❤\u{fe0f}\r\nz").text(), "abc❤\nz");
     }
 
+    #[test]
+    fn what_vt100_lacks_is_made_up_for() {
+        for (output, text) in [
+            ("\x1b(0lqk\x1b(Bq", "┌─┐q"),
+            ("\x1b)0x\x0ex\x0fx", "x│x"),
+            ("\x1b(0q\x1b[3b", "────"),
+            ("ad\x08\x1b[4hbc\x1b[4lD", "abcD"),
+            ("\x1b[?7l0123456789ab\x08c", "01234567cb"),
+            ("\x1b[3g\x1b[4G\x1bH\ra\tb\tc", "a  b     c"),
+            ("\x1b[Ia\x1b[Zb", "        b"),
+            ("a\x1bDb\x1bEc", "a\n b\nc"),
+            ("a\x1b[s\r\nb\x1b[uc", "ac\nb"),
+            ("main\x1b[?1047hother\x1b[?1047l", "main"),
+            ("\x1b[2;3ra", "a"),
+            ("a\u{fffd}b", "a\u{fffd}b"),
+        ] {
+            assert_eq!(terminal(10, 3, output).text(), text, "{output:?}");
+        }
+    }
+
+    #[test]
+    fn narrowing_and_widening_lose_nothing() {
+        let mut terminal = terminal(10, 3, "one\r\n0123456789ab\r\n$ x\x08");
+        let (size, before) = (terminal.size(), (terminal.text(), terminal.cursor()));
+        terminal.resize(Size { cols: Cells::nearest(4), ..size });
+        assert_eq!(
+            (terminal.text_with(9, false), terminal.cursor()),
+            ("one\n0123\n4567\n89ab\n$ x".into(), (2, 2))
+        );
+        terminal.resize(size);
+        assert_eq!((terminal.text(), terminal.cursor()), before);
+    }
+
+    #[test]
+    fn scrollback_ends_where_the_screen_starts() {
+        let lines: String = (1..=100_000).map(|number| format!("{number}\r\n")).collect();
+        assert_eq!(terminal(10, 3, &lines).text_with(2, false), "99997\n99998\n99999\n100000");
+        let all = terminal(10, 3, &lines).text_with(usize::MAX, false);
+        assert!(all.lines().count() > 10_000 && lines.replace('\r', "").trim_end().ends_with(&all));
+    }
+
+    fn output(parts: &'static [&str], most: usize) -> impl Strategy<Value = String> {
+        let parts = prop::collection::vec((prop::sample::select(parts), 1..most), 0..16);
+        parts.prop_map(|parts| parts.iter().map(|(part, count)| part.repeat(*count)).collect())
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..Default::default() })]
 
         #[test]
-        fn skipping_what_scrolled_away_changes_nothing(
-            parts in prop::collection::vec((prop::sample::select(vec![
-                "ab\r\n", "x", "界", "\n", "\r", "\x1b[31m", "\x1b[1m", "\x1b[0m", "\x1b[K", "\t",
-                "\x1b[2;3r", "\x1b[r", "\x1b[H",
-            ]), 1..90usize), 0..12),
-        ) {
-            let output: String = parts.iter().map(|(part, count)| part.repeat(*count)).collect();
-            let mut lazy = terminal(7, 4, &output);
-            let mut eager = new_emulator(lazy.size);
-            eager.process(output.as_bytes());
+        fn skipping_what_scrolled_away_changes_nothing(output in output(&[
+            "ab\r\n", "x", "界", "\n", "\r", "\x1b[31m", "\x1b[1m", "\x1b[0m", "\x1b[K", "\t",
+            "\x1b[2;3r", "\x1b[r", "\x1b[H",
+        ], 90)) {
+            let (mut lazy, mut eager) = (terminal(7, 4, &output), terminal(7, 4, ""));
+            eager.emulator.feed(output.as_bytes());
             prop_assert_eq!(lazy.screen().state_formatted(), eager.screen().state_formatted());
+            prop_assert_eq!(lazy.text_with(999, false), eager.text_with(999, false));
+        }
+
+        #[test]
+        fn a_redraw_gives_a_terminal_that_goes_on_alike(output in output(&[
+            "ab\r\n", "qx", "\x1b[31m", "\x1b[0m", "\x1b[2;3r", "\x1b[3;2H", "\x1b[?1049h", "\x1b(0",
+            "\x1b[4h", "\x1b[?7l", "\x1bH", "\x1b[?1;1002;1006;1004;2004h", "\x1b[>1u", "\x1b[>4;2m",
+        ], 3)) {
+            let mut original = terminal(7, 4, &output);
+            let redraw = String::from_utf8([original.scroll_in(99, original.size()), original.redraw()].concat()).unwrap();
+            let mut copy = terminal(7, 4, &redraw);
+            for more in ["", "\rq\tq\n\nqqqqqqqqq", "\x1b[?1049l"] {
+                if more.starts_with('\x1b') && !output.contains("1049") {
+                    continue;
+                }
+                let [original, copy] = [&mut original, &mut copy].map(|terminal| {
+                    terminal.feed(more.as_bytes(), &mut vec![]);
+                    (terminal.text_with(99, true), terminal.screen().input_mode_formatted(), terminal.emulator.page().keyboard_flags())
+                });
+                prop_assert_eq!(original, copy, "after {:?}", more);
+            }
         }
     }
 }

@@ -1,33 +1,107 @@
-//! The questions that programs ask a terminal. Some wait for ever without an answer.
+//! The questions that programs ask a terminal. Some wait for ever without an answer, and each
+//! attached terminal would add one of its own if it saw the question.
 
-use super::Terminal;
+use vt100::{MouseProtocolEncoding, MouseProtocolMode};
+
+use super::{Terminal, picture};
+use crate::engine::escape::{Csi, ESC};
+
+/// A cell's width and height in pixels, for programs that ask.
+const CELL: (u32, u32) = (10, 19);
 
 /// The answer to `sequence`, if it is a query. It is empty for a query that has none here.
 pub fn answer(sequence: &[u8], terminal: &mut Terminal) -> Option<String> {
-    let body = sequence.get(1..)?;
-    let body = body.strip_suffix(b"\x07").or(body.strip_suffix(b"\x1b\\")).unwrap_or(body);
+    if let Some(csi) = Csi::parse(sequence) {
+        return answer_csi(&csi, terminal);
+    }
     let terminator = if sequence.ends_with(b"\x07") { "\x07" } else { "\x1b\\" };
-    Some(match body {
-        // Device attributes: a VT220 with colour.
-        b"[c" | b"[0c" | b"Z" => "\x1b[?62;22c".into(),
-        b"[>c" | b"[>0c" => "\x1b[>1;10;0c".into(),
-        b"[>q" | b"[>0q" => format!("\x1bP>|cleat {}\x1b\\", cleat_proto::VERSION),
-        // Device status, and the cursor's position.
-        b"[5n" => "\x1b[0n".into(),
-        b"[6n" | b"[?6n" => {
-            let (col, row) = terminal.cursor();
-            let private = if body[1] == b'?' { "?" } else { "" };
-            format!("\x1b[{private}{};{}R", row + 1, col + 1)
+    let body = sequence.strip_prefix(&[ESC])?;
+    Some(match body.strip_suffix(terminator.as_bytes()).unwrap_or(body) {
+        b"Z" => return answer(b"\x1b[c", terminal),
+        [b']', fields @ .., b';', b'?'] => {
+            answer_colour(std::str::from_utf8(fields).ok()?, terminator)
         }
-        b"[18t" => format!("\x1b[8;{};{}t", terminal.size.rows.get(), terminal.size.cols.get()),
-        // The default colours: light grey on black.
-        b"]10;?" => format!("\x1b]10;rgb:e5e5/e5e5/e5e5{terminator}"),
-        b"]11;?" => format!("\x1b]11;rgb:0000/0000/0000{terminator}"),
-        // Keyboard protocols, modes, capabilities, other colours and the clipboard.
-        b"[?u" | b"[=c" | b"[=0c" | b"[14t" | b"[16t" | b"[21t" => String::new(),
-        [b'[', .., b'$', b'p'] | [b'P', b'+' | b'$', b'q', ..] | [b']', .., b';', b'?'] => {
-            String::new()
-        }
+        // Settings and capabilities: none is known.
+        [b'P', b'$', b'q', ..] => "\x1bP0$r\x1b\\".into(),
+        [b'P', b'+', b'q', ..] => "\x1bP0+r\x1b\\".into(),
+        // kitty's pictures, each of which is acknowledged.
+        [b'_', b'G', ..] => String::new(),
         _ => return None,
     })
+}
+
+fn answer_csi(csi: &Csi, terminal: &mut Terminal) -> Option<String> {
+    let (cols, rows) =
+        (u32::from(terminal.size().cols.get()), u32::from(terminal.size().rows.get()));
+    let private = if csi.prefix == Some(b'?') { "?" } else { "" };
+    Some(match (csi.prefix, csi.intermediate, csi.action, csi.number(0)) {
+        // Device attributes: a VT220 with colour.
+        (None, None, b'c', 0) => "\x1b[?62;22c".into(),
+        (Some(b'>'), None, b'c', 0) => "\x1b[>1;10;0c".into(),
+        (Some(b'='), None, b'c', 0) => "\x1bP!|00000000\x1b\\".into(),
+        (Some(b'>'), None, b'q', 0) => format!("\x1bP>|cleat {}\x1b\\", cleat_proto::VERSION),
+        (None, None, b'n', 5) => "\x1b[0n".into(),
+        (None | Some(b'?'), None, b'n', 6) => {
+            let ((col, row), page) = (terminal.cursor(), terminal.emulator.page());
+            let top = page.region.filter(|_| page.origin).map_or(1, |(top, _)| top);
+            format!("\x1b[{private}{};{}R", (row + 2).saturating_sub(top), col + 1)
+        }
+        // The colour scheme, which is dark.
+        (Some(b'?'), None, b'n', 996) => "\x1b[?997;1n".into(),
+        (None, None, b't', 14) => format!("\x1b[4;{};{}t", rows * CELL.1, cols * CELL.0),
+        (None, None, b't', 16) => format!("\x1b[6;{};{}t", CELL.1, CELL.0),
+        (None, None, b't', kind @ (18 | 19)) => format!("\x1b[{};{rows};{cols}t", kind - 10),
+        (Some(b'?'), None, b'u', _) => {
+            format!("\x1b[?{}u", terminal.emulator.page().keyboard_flags())
+        }
+        (Some(b'?'), None, b'm', 4) => format!("\x1b[>4;{}m", terminal.emulator.modes.other_keys),
+        (None | Some(b'?'), Some(b'$'), b'p', mode) => {
+            let is_set = match csi.prefix {
+                Some(_) => private_mode(mode, terminal),
+                None => (mode == 4).then_some(terminal.emulator.modes.inserts),
+            };
+            format!("\x1b[{private}{mode};{}$y", is_set.map_or(0, |is_set| 2 - u8::from(is_set)))
+        }
+        // Other reports, moving the window, and the modes that have a terminal send reports.
+        (None | Some(b'?'), None, b'n', _)
+        | (None, None, b'x', _)
+        | (None, None, b't', ..22)
+        | (Some(b'?'), None, b'S' | b'm', _)
+        | (Some(b'?'), None, b'h', 2031 | 2048) => String::new(),
+        _ => return None,
+    })
+}
+
+/// Whether a DEC mode is set, if it is one that is kept.
+fn private_mode(mode: u16, terminal: &Terminal) -> Option<bool> {
+    let (screen, modes) = (terminal.emulator.screen(), &terminal.emulator.modes);
+    Some(match mode {
+        1 => screen.application_cursor(),
+        6 => terminal.emulator.page().origin,
+        7 => !modes.no_wrap,
+        25 => !screen.hide_cursor(),
+        47 | 1047 | 1049 => screen.alternate_screen(),
+        1000 => screen.mouse_protocol_mode() == MouseProtocolMode::PressRelease,
+        1002 => screen.mouse_protocol_mode() == MouseProtocolMode::ButtonMotion,
+        1003 => screen.mouse_protocol_mode() == MouseProtocolMode::AnyMotion,
+        1004 => modes.reports_focus,
+        1006 => screen.mouse_protocol_encoding() == MouseProtocolEncoding::Sgr,
+        2004 => screen.bracketed_paste(),
+        2026 => modes.synchronizing,
+        _ => return None,
+    })
+}
+
+/// The answer to `OSC fields ; ?`. The clipboard gets none.
+fn answer_colour(fields: &str, terminator: &str) -> String {
+    let [red, green, blue] = match fields {
+        "10" | "12" => picture::FOREGROUND,
+        "11" => picture::BACKGROUND,
+        _ if let Some(Ok(index)) = fields.strip_prefix("4;").map(str::parse) => {
+            picture::palette(index)
+        }
+        _ => return String::new(),
+    }
+    .map(|level| u16::from(level) * 0x101);
+    format!("\x1b]{fields};rgb:{red:04x}/{green:04x}/{blue:04x}{terminator}")
 }

@@ -3,13 +3,23 @@
 //! The line is looked for on the screen and not in the output, because editors wrap, colour and
 //! redraw it, each in its own way.
 
-use super::Terminal;
+use std::fmt::Write;
+
+use super::{Terminal, cells};
+use crate::engine::escape::{self, Csi, ESC, Token};
 
 /// A longer command is shown by its start.
 const MOST_SHOWN: usize = 16 << 10;
 
 /// How far above the cursor to look, besides the rows that the line itself needs.
 const ROWS_SEARCHED: u16 = 6;
+
+/// A row, which can be found again after the screen has scrolled.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Place {
+    row: u16,
+    scrolled: u64,
+}
 
 struct Glyph {
     c: char,
@@ -40,7 +50,7 @@ impl Terminal {
     /// ignored, since editors add some where a line wraps.
     fn find(&mut self, line: &str) -> Option<((u16, u16), u16)> {
         let wanted: Vec<char> = line.chars().filter(|c| !c.is_whitespace()).collect();
-        let (cols, bottom) = (self.size.cols.get(), self.cursor().1);
+        let (cols, bottom) = (self.size().cols.get(), self.cursor().1);
         let own_rows = u16::try_from(line.len() / usize::from(cols - 1)).unwrap_or(u16::MAX);
         let top = bottom.saturating_sub(own_rows.saturating_add(ROWS_SEARCHED));
         let screen = self.screen();
@@ -62,28 +72,67 @@ impl Terminal {
         None
     }
 
-    /// Whether `line` is just above the cursor.
-    pub fn shows_line(&mut self, line: &str) -> bool {
-        self.find(line).is_some()
+    /// Whether the line that was entered last ends in `text`.
+    pub fn has_entered(&mut self, text: &str) -> bool {
+        let (row, screen) = (self.cursor().1, self.emulator.screen());
+        let above = screen.contents_between(0, 0, row, 0);
+        above.trim_end().ends_with(text.trim())
     }
 
-    /// The output that replaces `line`, which has just been entered, with `command`.
-    pub fn rewrite(&mut self, line: &str, command: &str) -> Vec<u8> {
-        let mut output = String::new();
-        let mut below = Vec::new();
-        if let Some(((row, col), last_row)) = self.find(line) {
-            let bottom = self.cursor().1;
-            // The user's hooks may have printed something since.
-            below.extend(self.rows().take(bottom.into()).skip(usize::from(last_row) + 1));
-            if bottom > row {
-                output += &format!("\x1b[{}A", bottom - row);
-            }
-            let indent = (line.len() - line.trim_start().len()) as u16;
-            output += &format!("\x1b[{}G\x1b[J", col.saturating_sub(indent) + 1);
+    /// Where the cursor is now.
+    pub fn place(&mut self) -> Place {
+        let row = self.cursor().1;
+        Place { row, scrolled: self.emulator.scrollback().rows_scrolled }
+    }
+
+    /// Erases `line`, which has just been entered. Returns the sequence that did it, and any rows
+    /// that the user's hooks had printed below it.
+    pub fn erase_line(&mut self, line: &str) -> Option<(String, String)> {
+        let ((row, col), last_row) = self.find(line)?;
+        let (bottom, mut below) = (self.cursor().1, String::new());
+        let screen = self.screen();
+        for row in last_row + 1..bottom {
+            cells::write_styled(screen, row, 0..cells::used_width(screen, row), &mut below);
+            below += "\r\n";
         }
-        output += &as_typed(command);
-        output.extend(below.into_iter().map(|row| row + "\r\n"));
-        output.into_bytes()
+        let indent = (line.len() - line.trim_start().len()) as u16;
+        let up = if bottom > row { format!("\x1b[{}A", bottom - row) } else { String::new() };
+        let erasure = format!("{up}\x1b[{}G\x1b[J", col.saturating_sub(indent) + 1);
+        self.feed(erasure.as_bytes(), &mut Vec::new());
+        Some((erasure, below))
+    }
+
+    /// What does to another terminal all that `echo` and the erasing of its line did to this
+    /// one, without showing the line. The echo began at `start`.
+    pub fn stand_in(&mut self, echo: &[u8], start: Place) -> Vec<u8> {
+        let scrolled = self.place().scrolled.saturating_sub(start.scrolled).min(500) as u16;
+        let mut output = String::from("\x1b[m");
+        if scrolled > 0 {
+            output += &format!("\x1b[999H{}", "\n".repeat(scrolled.into()));
+        }
+        let ((col, last), screen) = (self.cursor(), self.emulator.screen());
+        for row in start.row.saturating_sub(scrolled).min(last)..=last {
+            let _ = write!(output, "\x1b[{}H\x1b[K", row + 1);
+            let width = if row == last { col } else { cells::used_width(screen, row) };
+            cells::write_styled(screen, row, 0..width, &mut output);
+        }
+        output += "\x1b[J";
+        let mut output = output.into_bytes();
+        for token in escape::tokens(echo) {
+            if let Token::Sequence(sequence) = token
+                && sets_mode(sequence)
+            {
+                output.extend(sequence);
+            }
+        }
+        output
+    }
+}
+
+fn sets_mode(sequence: &[u8]) -> bool {
+    match Csi::parse(sequence) {
+        Some(csi) => csi.prefix.is_some() || csi.intermediate.is_some(),
+        None => matches!(sequence, [ESC, b'=' | b'>']),
     }
 }
 
@@ -91,11 +140,21 @@ impl Terminal {
 mod tests {
     use super::super::tests::terminal;
 
+    /// The screen after the rewrite, which a viewer's must equal without having had the echo.
     fn rewritten(cols: u16, rows: u16, output: &str, command: &str) -> String {
-        let mut terminal = terminal(cols, rows, output);
-        let rewrite = terminal.rewrite("run the offer", command);
-        terminal.feed(&rewrite, &mut vec![]);
-        terminal.text()
+        let (before, echo) = output.split_at(output.find("$ ").unwrap() + 2);
+        let (mut viewer, mut terminal) =
+            (terminal(cols, rows, before), terminal(cols, rows, before));
+        let start = terminal.place();
+        terminal.feed(echo.as_bytes(), &mut vec![]);
+        let (_, below) = terminal.erase_line("run the offer").unwrap();
+        viewer.feed(&terminal.stand_in(echo.as_bytes(), start), &mut vec![]);
+        let [viewer, own] = [viewer, terminal].map(|mut terminal| {
+            terminal.feed((super::as_typed(command) + &below).as_bytes(), &mut vec![]);
+            terminal.text()
+        });
+        assert_eq!(viewer, own);
+        own
     }
 
     #[test]

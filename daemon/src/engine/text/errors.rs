@@ -30,7 +30,7 @@ static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"rror | RROR | ERR! | ail | FAIL | atal | FATAL | CRITICAL | xception | anic | not\x20ok | \*\*\*
         | ndefined | raceback | egmentation | annot | enied | ot\x20found | o\x20such | imed\x20out | efused
-        | E\x20\x20\x20 | \xE2\x9C[\x95-\x98]",
+        | No\x20space | Killed | Aborted | ut\x20of\x20memory | E\x20\x20\x20 | \xE2\x9C[\x95-\x98]",
     )
 });
 
@@ -41,6 +41,7 @@ static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
         | \b (?: FAIL | FAILED | FATAL | ERROR | CRITICAL ) \b | ^\s*not\x20ok\b | ^E\x20{3} # tests, logs
         | ^\s* \xE2\x9C[\x95-\x98]                                                          # a cross mark
         | panicked\x20at | [Aa]ssertion.*failed | Segmentation\x20fault | undefined\x20reference
+        | No\x20space\x20left | (?: ^ | \d\x20 ) (?: Killed | Aborted ) \b | [Oo]ut\x20of\x20memory
         | ^\S*make\S*:\x20\*\*\* | ^npm\x20 (?: ERR! | error )",
     )
 });

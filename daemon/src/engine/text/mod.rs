@@ -12,7 +12,7 @@ mod pager;
 mod render;
 
 pub use digest::{Digest, Excerpt, Numbering};
-pub use matcher::Matcher;
+pub use matcher::{Bookmark, Matcher};
 pub use pager::{LineCount, Pager};
 pub use render::{Renderer, exact};
 

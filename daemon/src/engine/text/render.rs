@@ -26,6 +26,8 @@ struct Pen<S> {
     in_status_bar: bool,
     /// What is drawn on the alternate screen vanishes with it.
     in_alternate_screen: bool,
+    /// Letters stand for DEC's line drawing characters.
+    draws_lines: bool,
 }
 
 impl<S: Sink> Renderer<S> {
@@ -39,6 +41,7 @@ impl<S: Sink> Renderer<S> {
             saved: None,
             in_status_bar: false,
             in_alternate_screen: false,
+            draws_lines: false,
         };
         Self { parser: vte::Parser::new(), pen }
     }
@@ -76,7 +79,7 @@ impl<S: Sink> Renderer<S> {
         if unfinished {
             sink.text("\n");
         }
-        (self.pen.in_alternate_screen, self.pen.in_status_bar) = (false, false);
+        self.pen.forget_modes();
     }
 
     /// Hands over the lines above the cursor now, giving up the chance to redraw them.
@@ -102,6 +105,10 @@ impl<S: Sink> Renderer<S> {
 }
 
 impl<S: Sink> Pen<S> {
+    fn forget_modes(&mut self) {
+        (self.in_alternate_screen, self.in_status_bar, self.draws_lines) = (false, false, false);
+    }
+
     fn is_hidden(&self) -> bool {
         self.in_alternate_screen || self.in_status_bar
     }
@@ -111,7 +118,9 @@ impl<S: Sink> Pen<S> {
             let length = text.bytes().position(|byte| byte < 0x20 || byte == 0x7f);
             let (run, rest) = text.split_at(length.unwrap_or(text.len()));
             if !run.is_empty() && !self.is_hidden() {
-                self.canvas.write(run, &mut self.sink);
+                let lines: Option<String> =
+                    self.draws_lines.then(|| run.chars().map(escape::line_drawing).collect());
+                self.canvas.write(lines.as_deref().unwrap_or(run), &mut self.sink);
                 self.rows_above = None;
             }
             let rest =
@@ -256,8 +265,9 @@ impl<S: Sink> vte::Perform for Pen<S> {
 
     fn esc_dispatch(&mut self, intermediates: &[u8], _: bool, action: u8) {
         match action {
+            _ if intermediates == b"(" => self.draws_lines = action == b'0',
             _ if !intermediates.is_empty() => {}
-            b'c' => (self.in_alternate_screen, self.in_status_bar) = (false, false),
+            b'c' => self.forget_modes(),
             _ if self.in_alternate_screen => {}
             b'8' => self.restore(),
             _ if self.in_status_bar => {}
@@ -315,6 +325,7 @@ mod tests {
             ("abcd\x1b[3D\x1b[2P", "ad"),
             ("a 1\r\nb 1\r\n\x1b[2A\x1b[2Ka 2\r\n\x1b[2Kb 2\r\n", "a 2\nb 2\n"),
             ("a\r\nb\r\nc\r\n\x1b[2A\x1b[Jd", "a\nd"),
+            ("\x1b(0lqk\x1b(Bq", "┌─┐q"),
             ("\x1b7one\x1b8two\x1b8six", "six"),
         ] {
             assert_eq!(render([output.as_bytes()]), text, "{output:?}");

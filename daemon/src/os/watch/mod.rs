@@ -40,7 +40,7 @@ type Touched = Option<HashMap<PathBuf, Touch>>;
 enum Job {
     Baseline(oneshot::Sender<()>),
     Collect(u64),
-    Fetch(u64, oneshot::Sender<FileChanges>),
+    Fetch(Vec<u64>, oneshot::Sender<FileChanges>),
 }
 
 /// A handle on a watch. Its jobs run in order, and dropping it ends the watch.
@@ -66,10 +66,12 @@ impl Watch {
                         collected.truncate(REMEMBERED);
                         collected.push_front((command, tree.update()));
                     }
-                    Job::Fetch(command, reply) => {
-                        if let Some((_, changes)) = collected.iter().find(|(id, _)| *id == command)
+                    Job::Fetch(commands, reply) => {
+                        let wanted = collected.iter().rev().filter(|(id, _)| commands.contains(id));
+                        if let Some(changes) =
+                            wanted.map(|(_, changes)| changes.clone()).reduce(join)
                         {
-                            let _ = reply.send(changes.clone());
+                            let _ = reply.send(changes);
                         }
                     }
                 }
@@ -90,10 +92,33 @@ impl Watch {
         let _ = self.jobs.send(Job::Collect(command));
     }
 
-    /// The changes of `command`. The sender is dropped if there are none on record.
-    pub fn fetch(&self, command: u64) -> oneshot::Receiver<FileChanges> {
+    /// The changes of `commands`. The sender is dropped if there are none on record.
+    pub fn fetch(&self, commands: Vec<u64>) -> oneshot::Receiver<FileChanges> {
         let (reply, result) = oneshot::channel();
-        let _ = self.jobs.send(Job::Fetch(command, reply));
+        let _ = self.jobs.send(Job::Fetch(commands, reply));
         result
     }
+}
+
+/// What two commands changed between them.
+fn join(mut first: FileChanges, second: FileChanges) -> FileChanges {
+    let take = |list: &mut Vec<String>, path: &String| {
+        list.extract_if(.., |known| known == path).count() > 0
+    };
+    for path in second.created {
+        if take(&mut first.deleted, &path) { &mut first.modified } else { &mut first.created }
+            .push(path);
+    }
+    first.modified.extend(second.modified.into_iter().filter(|path| !first.created.contains(path)));
+    for path in second.deleted {
+        take(&mut first.modified, &path);
+        if !take(&mut first.created, &path) {
+            first.deleted.push(path);
+        }
+    }
+    for list in [&mut first.created, &mut first.modified, &mut first.deleted] {
+        list.sort_unstable();
+        list.dedup();
+    }
+    FileChanges { truncated: first.truncated || second.truncated, ..first }
 }

@@ -92,9 +92,10 @@ impl Host {
                 if let Some(progress) =
                     self.calls.get(&call).and_then(|call| call.extras.progress.as_ref())
                 {
-                    progress
-                        .outlet
-                        .notice(format!("{notice} Answer with: cleatctl attach {}", self.id));
+                    progress.outlet.notice(format!(
+                        "{notice} Answer with: {}",
+                        self.daemon.paths.command_line(&["attach", &self.id.to_string()])
+                    ));
                 }
             }
             Effect::Reply(call, result) => self.reply(call, result),
@@ -120,7 +121,11 @@ impl Host {
 
     fn launch(&mut self, wanted: &Path, size: Size) {
         let directory = wanted.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
-        if directory != wanted {
+        if directory != wanted && self.recipe.shell.is_none() {
+            return self
+                .session
+                .on_launch_failed(&format!("Cannot start in {}: it is gone.", wanted.display()));
+        } else if directory != wanted {
             self.session.notify(format!(
                 "{} is gone, so the shell starts in {}.",
                 wanted.display(),
@@ -136,14 +141,16 @@ impl Host {
             &self.exports,
         ) {
             Ok((shell, secret)) => {
-                tracing::info!(pid = %shell.pty.leader(), shell = %self.recipe.shell, "started a shell");
+                tracing::info!(pid = %shell.pty.leader(), shell = ?self.recipe.shell, "started a shell");
                 self.shell = Some(shell);
                 self.session.on_launched(self.recipe.shell, &secret);
             }
             Err(error) => {
                 tracing::warn!("cannot start a shell: {error:#}");
-                self.session
-                    .on_launch_failed(&format!("Cannot start {}: {error:#}.", self.recipe.shell));
+                self.session.on_launch_failed(&format!(
+                    "Cannot start {}: {error:#}.",
+                    self.recipe.program().display()
+                ));
             }
         }
     }
@@ -200,14 +207,15 @@ impl Host {
         let draft = result.map(|mut answer| {
             if call.describes {
                 let pid = self.leader().map(|leader| leader.as_raw_pid() as u32);
-                answer.report.0.extend([Field::Pid(pid), Field::Shell(self.recipe.shell.to_string())]);
+                answer.report.push(Field::Pid(pid));
+                answer.report.0.extend(self.recipe.shell.map(|shell| Field::Shell(shell.to_string())));
             } else if let Some(cause) = self.history.take_failure() {
                 answer.report.add_notices([format!(
                     "History cannot be written: {cause}. Commands go on, but their output may not be readable later."
                 )]);
             }
-            let ended = answer.command.filter(|_| answer.reports_end);
-            let files = self.watch.as_ref().zip(ended).map(|(watch, command)| watch.fetch(command));
+            let ended = std::mem::take(&mut answer.ended);
+            let files = self.watch.as_ref().filter(|_| !ended.is_empty()).map(|watch| watch.fetch(ended));
             let is_unfinished = field!(answer.report, Completed) == Some(&false) || field!(answer.report, Command).is_some();
             let listener = self.leader().filter(|_| is_unfinished);
             Draft::new(answer, &mut self.history, files, listener)

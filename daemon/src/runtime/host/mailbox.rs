@@ -6,9 +6,10 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use cleat_proto::{ClientId, Refusal, Report, Size, ViewerEvent};
+use cleat_proto::{Attach, ClientId, Refusal, Report, Size, ViewerEvent};
 use tokio::sync::{mpsc, oneshot, watch};
 
+use crate::engine::text::Bookmark;
 use crate::engine::{Ask, CallId, Caller};
 use crate::runtime::conditions::Conditions;
 use crate::runtime::connection::Outlet;
@@ -35,7 +36,7 @@ pub type Watching = (Option<PathBuf>, Option<oneshot::Receiver<()>>);
 pub enum Message {
     Call(Caller, Ask, oneshot::Sender<Result<Draft, Refusal>>, Box<Extras>),
     /// A round of a call's search is done.
-    Searched(CallId, Option<u64>),
+    Searched(CallId, Option<Bookmark>),
     PortOpen(CallId),
     /// A client has been told of a command's end with another session's result.
     Heard(ClientId),
@@ -51,10 +52,12 @@ pub enum Message {
     Watch(Option<OsString>, oneshot::Sender<Result<Watching, Refusal>>),
     /// The watch is ready for a command, so the shell can have its key.
     Baselined,
-    Attach(CallId, Outlet, Option<Size>),
+    Attach(CallId, Outlet, Attach, oneshot::Sender<Result<Report, Refusal>>),
     Viewer(CallId, ViewerEvent),
     /// A viewer that fell behind has taken what it was sent.
     CaughtUp(CallId),
+    /// Replies once the old processes have ended.
+    Restart(ClientId, oneshot::Sender<()>),
     /// Replies with a notice if any process would not end.
     Close(oneshot::Sender<Option<String>>),
 }
@@ -119,10 +122,5 @@ impl Mailbox {
 
     pub fn cancel_on_drop(&self, call: CallId) -> CancelOnDrop<'_> {
         CancelOnDrop(self, Some(call))
-    }
-
-    /// Waits until the task has ended.
-    pub async fn closed(&self) {
-        self.messages.closed().await;
     }
 }

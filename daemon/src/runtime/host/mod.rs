@@ -11,7 +11,10 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use cleat_proto::{Identity, Refusal, SessionId, SessionName, ViewerEvent};
+use cleat_proto::config::Config;
+use cleat_proto::{
+    Access, ClientId, Field, Identity, Refusal, Report, SessionId, SessionName, ViewerEvent,
+};
 use rustix::process::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
@@ -22,10 +25,9 @@ pub use self::mailbox::{Extras, Mailbox, Message, Progress};
 use super::conditions::OldListeners;
 use super::results::Draft;
 use super::shell::LiveShell;
-use super::viewers::Viewers;
+use super::viewers::{Viewer, Viewers};
 use super::{Daemon, calls};
-use crate::config::Config;
-use crate::engine::{Ask, CallId, Launchers, Session};
+use crate::engine::{Ask, CallId, Launchers, Session, Setup};
 use crate::os::launch::Recipe;
 use crate::os::processes;
 use crate::os::watch::Watch;
@@ -88,10 +90,23 @@ pub fn start(
     recipe: Recipe,
 ) -> SessionId {
     let (mailbox, mut inbox) = Mailbox::new(calls::internal_fault().0);
-    let id = daemon.registry.borrow_mut().insert(client, name.clone(), mailbox.clone());
+    let id = daemon.registry.borrow_mut().insert(
+        client,
+        name.clone(),
+        mailbox.clone(),
+        recipe.shell.is_some(),
+    );
     let span = tracing::info_span!("session", %id, %name);
-    let (daemon, project, directory) =
-        (daemon.clone(), PathBuf::from(&client.project), PathBuf::from(&client.directory));
+    let (daemon, project) = (daemon.clone(), PathBuf::from(&client.project));
+    let launchers = Launchers::new(&config.launchers);
+    let setup = Setup {
+        directory: recipe.directory.clone(),
+        size: recipe.size,
+        program: recipe.text(),
+        creator: client.role,
+        launchers: launchers.clone(),
+        attach_command: daemon.paths.command_line(&["attach", &id.to_string()]),
+    };
     let task = async move {
         let registration = Registration(daemon.clone(), id);
         let cap = u64::from(config.max_command_output_mib.get()) << 20;
@@ -104,19 +119,12 @@ pub fn start(
                 }
             };
         history.opened(&project, &name);
-        let launchers = Launchers::new(&config.launchers);
         let mut host = Host {
-            session: Session::new(
-                Instant::now(),
-                directory,
-                past,
-                history.end(),
-                launchers.clone(),
-            ),
+            session: Session::new(Instant::now(), setup, past, history.end()),
             launchers,
             old_listeners: OldListeners::default(),
             census_at: None,
-            viewers: Viewers::new(mailbox.clone()),
+            viewers: Viewers::new(mailbox.clone(), recipe.size),
             daemon,
             id,
             mailbox,
@@ -170,11 +178,14 @@ impl Host {
             }
             tokio::select! {
                 biased;
-                Some(message) = inbox.recv() => {
-                    if let Some(closed) = self.handle(message) {
-                        return Ok(closed);
+                Some(message) = inbox.recv() => match message {
+                    Message::Close(closed) => return Ok(closed),
+                    Message::Restart(client, done) => {
+                        self.restart(client).await;
+                        let _ = done.send(());
                     }
-                }
+                    message => self.handle(message),
+                },
                 _ = child_ends.recv() => self.check_exit(),
                 () = &mut timer, if deadline.is_some() => self.on_deadline(),
                 ready = LiveShell::ready(&mut self.shell) => {
@@ -224,7 +235,23 @@ impl Host {
         self.read_last_output();
         self.retire_shell();
         self.carry_out_effects();
+        let was_starting = self.session.is_starting();
         self.session.on_exit(Instant::now(), status);
+        self.carry_out_effects();
+        if self.recipe.shell.is_none() || self.session.follows_person() || was_starting {
+            self.dismiss_viewers(status, self.recipe.shell.is_none() || was_starting);
+        }
+        if !self.viewers.is_empty() {
+            self.session.ensure_shell();
+        }
+    }
+
+    fn dismiss_viewers(&mut self, status: i32, everyone: bool) {
+        self.viewers.dismiss(
+            everyone,
+            &Report(vec![Field::ExitCode(Some(status))]),
+            &mut self.session,
+        );
     }
 
     /// Hangs up the terminal, keeping what a later shell and a later close need.
@@ -241,7 +268,7 @@ impl Host {
         }
     }
 
-    fn handle(&mut self, message: Message) -> Option<oneshot::Sender<Option<String>>> {
+    fn handle(&mut self, message: Message) {
         let now = Instant::now();
         match message {
             Message::Call(caller, ask, reply, extras) => {
@@ -268,18 +295,32 @@ impl Host {
             }
             Message::Watch(path, reply) => drop(reply.send(self.set_watch(path))),
             Message::Baselined => self.shell.iter_mut().for_each(LiveShell::resume_input),
-            Message::Attach(call, outlet, size) => {
-                self.session.ensure_shell();
-                self.viewers.add(call, outlet, size, &mut self.session);
+            Message::Attach(_, _, attach, reply)
+                if self.shell.as_ref().and_then(|shell| shell.pty.device())
+                    == Some(attach.device) =>
+            {
+                let _ = reply.send(Err(calls::inside_itself(self.id)));
             }
-            Message::Viewer(_, ViewerEvent::Typed(bytes)) => self.session.on_typed(now, bytes),
+            Message::Attach(call, outlet, attach, reply) => {
+                self.session.ensure_shell();
+                if attach.access == Access::Exclusive {
+                    self.session.refuse_turns(calls::TAKEN_OVER);
+                }
+                self.viewers.add(Viewer::new(call, outlet, attach, reply), &mut self.session);
+                if let Some(status) = self.session.exit_status() {
+                    self.dismiss_viewers(status, true);
+                }
+            }
+            Message::Viewer(call, ViewerEvent::Typed(bytes)) => {
+                self.viewers.type_keys(call, bytes, &mut self.session)
+            }
             Message::Viewer(call, ViewerEvent::Resized(size)) => {
                 self.viewers.resize(call, size, &mut self.session)
             }
-            Message::CaughtUp(call) => self.viewers.redraw(call, &mut self.session),
-            Message::Close(closed) => return Some(closed),
+            Message::CaughtUp(call) => self.viewers.catch_up(call, &mut self.session),
+            // These take time, so `serve` has dealt with them.
+            Message::Restart(..) | Message::Close(_) => {}
         }
-        None
     }
 
     fn set_watch(&mut self, path: Option<OsString>) -> Result<Watching, Refusal> {
@@ -306,10 +347,28 @@ impl Host {
         Ok((Some(root), Some(self.watch.insert(watch).baseline())))
     }
 
-    /// Ends the session's processes, and returns a notice if any would not end.
+    /// Starts the session again. There is no terminal to drain while the old processes end.
+    async fn restart(&mut self, client: ClientId) {
+        self.read_last_output();
+        self.session.on_restart(Instant::now(), client);
+        if let Some(notice) = self.end_processes().await {
+            self.session.notify(notice);
+        }
+        self.exports = Vec::new();
+        self.viewers.reset_size(self.recipe.size, &mut self.session);
+        self.session.ensure_shell();
+    }
+
+    /// Closes the session, and returns a notice if any process would not end.
     async fn close(mut self) -> Option<String> {
         self.read_last_output();
         self.session.on_close(Instant::now());
+        let notice = self.end_processes().await;
+        tracing::info!("closed");
+        notice
+    }
+
+    async fn end_processes(&mut self) -> Option<String> {
         self.carry_out_effects();
         self.history.flush();
         // An id that has been reused names somebody else's processes.
@@ -318,9 +377,8 @@ impl Host {
         let (leader, _channel) =
             self.shell.take().map(|shell| (shell.pty.leader(), shell.channel)).unzip();
         self.former_shells.extend(leader);
-        let survivors = processes::end_terminals(&self.former_shells).await;
+        let survivors = processes::end_terminals(&std::mem::take(&mut self.former_shells)).await;
         leader.map(|leader| tokio::task::spawn_local(processes::reap(leader)));
-        tracing::info!("closed");
         processes::survivors_notice(&survivors)
     }
 }

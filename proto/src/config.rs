@@ -7,6 +7,8 @@ use std::{fs, io};
 
 use serde::Deserialize;
 
+use crate::DetachKey;
+
 /// The settings. `docs/configuration.md` describes them.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -19,6 +21,10 @@ pub struct Config {
     pub max_sessions: NonZeroUsize,
     /// More programs that may lead to a nested shell.
     pub launchers: Vec<String>,
+    /// The program and arguments that open a window. The attach command's words are appended.
+    pub open_command: Vec<String>,
+    /// The key that ends `cleatctl attach`.
+    pub detach_key: DetachKey,
     /// What goes into the daemon's log.
     pub log_level: LogLevel,
 }
@@ -27,9 +33,13 @@ pub struct Config {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogLevel {
+    /// Faults of the daemon.
     Error,
+    /// Faults that it works around.
     Warn,
+    /// Sessions and shells that start and end.
     Info,
+    /// Connections that are dropped.
     Debug,
 }
 
@@ -40,6 +50,8 @@ impl Default for Config {
             max_command_output_mib: const { NonZeroU32::new(64).unwrap() },
             max_sessions: const { NonZeroUsize::new(256).unwrap() },
             launchers: Vec::new(),
+            detach_key: DetachKey::default(),
+            open_command: Vec::new(),
             log_level: LogLevel::Info,
         }
     }
@@ -53,7 +65,16 @@ pub enum ConfigError {
     Unreadable(PathBuf, io::Error),
     /// A line is wrong.
     #[error("{path}, line {number} (`{line}`): {fault}")]
-    Invalid { path: PathBuf, number: usize, line: String, fault: String },
+    Invalid {
+        /// The file.
+        path: PathBuf,
+        /// The line's number.
+        number: usize,
+        /// Its text.
+        line: String,
+        /// What is wrong with it.
+        fault: String,
+    },
 }
 
 impl Config {

@@ -1,0 +1,118 @@
+//! The lines that have scrolled off the main screen.
+//!
+//! They are kept as styled text and not as cells. Output that scrolls away unseen can then be
+//! copied in without being emulated, and is only laid out in rows when somebody asks for it.
+
+use std::fmt;
+use std::num::NonZeroU16;
+
+use vt100::capture::{BasicFormattedCaptureState, RowContents, basic_formatted_to_plain};
+
+use super::emulator::{UNDECODABLE, safe_text};
+
+/// At least this many bytes are kept, and at most twice as many.
+pub const KEPT: usize = 128 << 10;
+
+#[derive(Debug, Default)]
+pub struct Scrollback {
+    text: Vec<u8>,
+    /// How many rows the emulator has scrolled away.
+    pub rows_scrolled: u64,
+}
+
+impl Scrollback {
+    /// Appends lines.
+    pub fn push(&mut self, lines: &[u8]) {
+        if self.text.len() + lines.len() > 2 * KEPT {
+            let kept = tail(&self.text, KEPT.saturating_sub(lines.len())).len();
+            self.text.drain(..self.text.len() - kept);
+        }
+        self.text.extend_from_slice(tail(lines, KEPT));
+    }
+
+    pub fn clear(&mut self) {
+        self.text = Vec::new();
+    }
+
+    /// The last `count` lines. If the screen's top row continues a line, its start is one of them.
+    pub fn last_lines(&self, count: usize) -> &[u8] {
+        let body = self.text.strip_suffix(b"\n").unwrap_or(&self.text);
+        let start = match count.checked_sub(1) {
+            Some(skipped) => memchr::memrchr_iter(b'\n', body).nth(skipped).map_or(0, |at| at + 1),
+            None => self.text.len(),
+        };
+        &self.text[start..]
+    }
+
+    /// Removes and returns the last `count` lines.
+    pub fn pop_lines(&mut self, count: usize) -> Vec<u8> {
+        self.text.split_off(self.text.len() - self.last_lines(count).len())
+    }
+}
+
+/// At most the last `most` bytes of `text`, from the start of a line if there is one.
+fn tail(text: &[u8], most: usize) -> &[u8] {
+    let Some(start) = text.len().checked_sub(most).filter(|&start| start > 0) else { return text };
+    let rest = &text[start..];
+    &rest[memchr::memchr(b'\n', rest).filter(|at| at + 1 < rest.len()).map_or(0, |at| at + 1)..]
+}
+
+/// Notes whether the first thing written is a line end, and takes no more.
+struct LineEnd(bool);
+
+impl fmt::Write for LineEnd {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0 = text == "\n";
+        Err(fmt::Error)
+    }
+}
+
+impl vt100::Callbacks for Scrollback {
+    fn on_scroll(&mut self, row: RowContents<'_>, alternate_screen: bool) {
+        if alternate_screen {
+            return;
+        }
+        let (mut text, mut state) = (String::new(), BasicFormattedCaptureState::new());
+        let _ = row.write_formatted_basic(&mut text, &mut state);
+        if text.contains('\x1b') {
+            text += "\x1b[m";
+        }
+        // vt100 only tells whether a row wrapped by how it starts the next.
+        let mut ends_line = LineEnd(false);
+        let _ = row.write_formatted_basic(&mut ends_line, &mut state);
+        if ends_line.0 {
+            text += "\r\n";
+        }
+        self.push(text.as_bytes());
+        self.rows_scrolled += 1;
+    }
+}
+
+/// Collects each row as it scrolls away.
+struct Rows(Vec<String>);
+
+impl vt100::Callbacks for Rows {
+    fn on_scroll(&mut self, row: RowContents<'_>, _: bool) {
+        let mut text = String::new();
+        let _ = row.write_formatted_basic(&mut text, &mut BasicFormattedCaptureState::new());
+        self.0.push(text);
+    }
+}
+
+/// The rows that `lines` take on a screen `cols` wide, each trimmed on the right.
+pub fn lay_out(lines: &[u8], cols: u16, is_styled: bool) -> Vec<String> {
+    let Some(cols) = NonZeroU16::new(cols).filter(|_| !lines.is_empty()) else { return Vec::new() };
+    let mut parser = vt100::Parser::new_with_callbacks(NonZeroU16::MIN, cols, 0, Rows(Vec::new()));
+    parser.process(safe_text(lines).as_bytes());
+    if !lines.ends_with(b"\n") {
+        parser.process(b"\n");
+    }
+    let finish = |row: String| {
+        let row = row.replace(UNDECODABLE, "\u{fffd}");
+        match is_styled && row.contains('\x1b') {
+            true => row + "\x1b[0m",
+            false => basic_formatted_to_plain(&row).collect::<String>().trim_end().into(),
+        }
+    };
+    std::mem::take(&mut parser.callbacks_mut().0).into_iter().map(finish).collect()
+}

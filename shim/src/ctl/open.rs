@@ -1,0 +1,24 @@
+//! `cleatctl open`
+
+use cleat_proto::Target;
+
+use super::list;
+use super::print::Format;
+use crate::client::Client;
+use crate::window;
+
+/// Attach to a session in a new tmux pane or window
+#[derive(clap::Args)]
+pub struct Open {
+    /// A session's name, or its id from `list` [default: this project's only session]
+    name: Option<Target>,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Open {
+    pub async fn run(self, client: &Client) -> anyhow::Result<()> {
+        let report = window::show(client, list::named_or_only(self.name, client).await?).await?;
+        Ok(self.format.print(report, |_| String::new())?)
+    }
+}

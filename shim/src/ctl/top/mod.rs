@@ -1,0 +1,170 @@
+//! `cleatctl top`
+
+mod draw;
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use cleat_proto::{Access, Action, Report, Request, ScreenFormat, SessionId, State, Target, field};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+
+use self::draw::Painter;
+use super::attach::{Parting, View};
+use super::terminal::{self, Input, RawTerminal};
+use crate::client::Client;
+
+const REFRESH: Duration = Duration::from_millis(500);
+
+/// Watch every session live, those that need input first
+#[derive(clap::Args)]
+pub struct Top {}
+
+/// What is on the screen.
+#[derive(Default)]
+struct Overview {
+    sessions: Vec<Report>,
+    selected: Option<SessionId>,
+    /// The selected session's screen.
+    preview: String,
+    /// The session that `y` would close.
+    closing: Option<SessionId>,
+    message: String,
+}
+
+/// What a key asks for, besides a new selection.
+enum Wish {
+    Quit,
+    Attach(SessionId, Access),
+    Act(SessionId, Action),
+}
+
+fn urgency(session: &Report) -> u8 {
+    match field!(session, State) {
+        Some(State::Password) => 0,
+        Some(State::AwaitingInput) => 1,
+        Some(State::PossiblyAwaitingInput) => 2,
+        Some(State::Tui) => 3,
+        Some(State::Running) => 4,
+        _ => 5,
+    }
+}
+
+impl Overview {
+    fn position(&self) -> Option<usize> {
+        self.sessions.iter().position(|session| field!(session, Id) == self.selected.as_ref())
+    }
+
+    fn select(&mut self, step: isize) {
+        let index = self.position().map_or(0, |index| index.saturating_add_signed(step));
+        let session = self.sessions.get(index).or(self.sessions.last());
+        self.selected = session.and_then(|session| field!(session, Id)).copied();
+    }
+
+    async fn refresh(&mut self, client: &Client) -> anyhow::Result<()> {
+        let list = client.call(Request::List { all: true, history: 0 }).await?;
+        self.sessions = field!(list, Sessions).cloned().unwrap_or_default();
+        self.sessions.sort_by_key(urgency);
+        self.select(0);
+        self.preview.clear();
+        // The session may have just closed, and the next refresh then drops it.
+        if let Some(id) = self.selected
+            && let Ok(look) = client
+                .act(
+                    Target::Id(id),
+                    Action::ReadScreen { format: ScreenFormat::Plain, scrollback: 0 },
+                )
+                .await
+        {
+            self.preview = field!(look, Screen).cloned().unwrap_or_default();
+        }
+        Ok(())
+    }
+
+    fn press(&mut self, key: &[u8]) -> Option<Wish> {
+        self.message.clear();
+        if let Some(id) = self.closing.take() {
+            return (key == b"y").then_some(Wish::Act(id, Action::Close));
+        }
+        match key {
+            b"q" | b"\x03" | b"\x1b" => return Some(Wish::Quit),
+            b"\r" => return Some(Wish::Attach(self.selected?, Access::Shared)),
+            b"r" => return Some(Wish::Attach(self.selected?, Access::ReadOnly)),
+            b"i" => return Some(Wish::Act(self.selected?, Action::Interrupt { force: false })),
+            b"x" => self.closing = self.selected,
+            b"k" | b"\x1b[A" | b"\x1bOA" => self.select(-1),
+            b"j" | b"\x1b[B" | b"\x1bOB" => self.select(1),
+            _ => {}
+        }
+        None
+    }
+}
+
+/// Splits input into single bytes and escape sequences.
+fn split_keys(mut bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
+        let length = match bytes {
+            [0x1b, b'[' | b'O', rest @ ..] => {
+                rest.iter().position(|byte| *byte >= b'@').map_or(bytes.len(), |at| at + 3)
+            }
+            _ => 1,
+        };
+        bytes.split_off(..length)
+    })
+}
+
+impl Top {
+    pub async fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
+        terminal::require("top")?;
+        let mut overview = Overview::default();
+        overview.refresh(client).await?;
+        let (mut terminal, mut painter) = (RawTerminal::enter()?, Painter::default());
+        // A recovery takes seconds, and the overview stays live meanwhile.
+        let mut actions = FuturesUnordered::new();
+        loop {
+            terminal.output.send(painter.paint(&overview)?).await?;
+            let keys = tokio::select! {
+                input = terminal.input() => match input {
+                    Input::Keys(keys) => keys,
+                    Input::Resized => Vec::new(),
+                    Input::End(status) => return Ok(status.into()),
+                },
+                Some(Err(error)) = actions.next() => {
+                    overview.message = format!("{error}");
+                    Vec::new()
+                }
+                () = tokio::time::sleep(REFRESH) => Vec::new(),
+            };
+            for key in split_keys(&keys) {
+                match overview.press(key) {
+                    Some(Wish::Quit) => return Ok(ExitCode::SUCCESS),
+                    Some(Wish::Act(id, action)) => actions.push(
+                        client.begin(Request::Session(Target::Id(id), action)).await?.result(),
+                    ),
+                    Some(Wish::Attach(id, access)) => {
+                        overview.message = match visit(client, id, access, &mut terminal).await {
+                            Ok(Parting::Signalled(status)) => return Ok(status.into()),
+                            Ok(parting) => format!("{id}: {}", parting.message()),
+                            Err(error) => error.to_string(),
+                        };
+                        painter = Painter::default();
+                    }
+                    None => {}
+                }
+            }
+            overview.refresh(client).await?;
+        }
+    }
+}
+
+async fn visit(
+    client: &Client,
+    id: SessionId,
+    access: Access,
+    terminal: &mut RawTerminal,
+) -> anyhow::Result<Parting> {
+    let view = View::open(client, Target::Id(id), access).await?;
+    terminal.output.send(terminal::reset()).await?;
+    let parting = view.show(terminal).await;
+    terminal.output.send(terminal::reset()).await?;
+    parting
+}

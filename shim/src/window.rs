@@ -1,0 +1,160 @@
+//! Opens a window on the person's screen with `cleatctl attach` in it.
+//!
+//! That depends on where the client runs, so the client does it and not the daemon. Of the session,
+//! only its numeric id goes into the command.
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Seek};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use cleat_proto::config::Config;
+use cleat_proto::paths::{HOME_VARIABLE, INSIDE_VARIABLE};
+use cleat_proto::text::quote;
+use cleat_proto::{Action, Field, Report, Target, field};
+use tokio::process::Command;
+
+use crate::client::Client;
+
+/// A terminal that has not failed by then has opened.
+const FAILURE_TIME: Duration = Duration::from_secs(1);
+
+/// Linux terminals, the desktop's own choice first, each with what comes before the command.
+const TERMINALS: [(&str, &[&str]); 12] = [
+    ("xdg-terminal-exec", &[]),
+    ("x-terminal-emulator", &["-e"]),
+    ("gnome-terminal", &["--"]),
+    ("ptyxis", &["--"]),
+    ("konsole", &["-e"]),
+    ("xfce4-terminal", &["-x"]),
+    ("ghostty", &["-e"]),
+    ("kitty", &[]),
+    ("alacritty", &["-e"]),
+    ("wezterm", &["start", "--"]),
+    ("foot", &[]),
+    ("xterm", &["-e"]),
+];
+
+/// A kind of window, and the command that opens one.
+type Opener = (String, Vec<String>);
+
+/// Shows a session, and reports where.
+pub async fn show(client: &Client, target: Target) -> anyhow::Result<Report> {
+    let session = client.act(target, Action::Describe).await?;
+    let (name, id) =
+        field!(session, Session).zip(field!(session, Id)).context("the session has no id")?;
+    let id = id.to_string();
+    let opened = async {
+        let config = Config::load(&client.paths().config)?;
+        let (kind, command) = choose(&config, attach_command(client, &id)?)?;
+        run(&command).await.with_context(|| format!("{kind} did not open"))?;
+        anyhow::Ok(kind)
+    };
+    match opened.await {
+        Ok(kind) => Ok(Report(vec![Field::Session(name.clone()), Field::OpenedIn(kind)])),
+        Err(error) => bail!(
+            "Cannot open a window: {error:#}. To see the session, run: {}",
+            client.paths().command_line(&["attach", &id])
+        ),
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The new window's environment is not this process's, so the command says which daemon it means.
+fn attach_command(client: &Client, id: &str) -> anyhow::Result<Vec<String>> {
+    let text =
+        |path: PathBuf| OsString::from(path).into_string().ok().context("a path is not UTF-8");
+    let (paths, mut words) = (client.paths(), vec!["env".to_owned()]);
+    let state = variable(HOME_VARIABLE).map(|_| text(paths.state.clone())).transpose()?;
+    words.push(format!("{HOME_VARIABLE}={}", state.unwrap_or_default()));
+    words.extend(variable("HOME").map(|home| format!("HOME={home}")));
+    words.push(format!("{INSIDE_VARIABLE}="));
+    words.extend([
+        text(env::current_exe()?.with_file_name("cleatctl"))?,
+        "attach".into(),
+        id.into(),
+    ]);
+    Ok(words)
+}
+
+fn choose(config: &Config, attach: Vec<String>) -> anyhow::Result<Opener> {
+    let opener = |kind: &str, start: &[&str], rest: &[String]| {
+        (
+            kind.to_owned(),
+            start.iter().map(ToString::to_string).chain(rest.iter().cloned()).collect(),
+        )
+    };
+    if variable("TMUX").is_some() {
+        // The agent's pane keeps the keyboard, or the person's next keys would go to the session.
+        return Ok(opener("tmux", &["tmux", "split-window", "-d", "-h", "--"], &attach));
+    }
+    if let Some(program) = config.open_command.first() {
+        return Ok(opener(
+            program.rsplit('/').next().unwrap_or(program),
+            &[],
+            &[&config.open_command[..], &attach].concat(),
+        ));
+    }
+    if cfg!(target_os = "macos") && variable("SSH_CONNECTION").is_none() {
+        // The command is the script's argument, and never part of its text.
+        let script = |kind, body| {
+            opener(
+                kind,
+                &["osascript", "-e", "on run given", "-e", body, "-e", "end run"],
+                &[quote(&attach)],
+            )
+        };
+        return Ok(match variable("TERM_PROGRAM").as_deref() {
+            Some("ghostty") => {
+                opener("Ghostty", &["open", "-na", "Ghostty", "--args", "-e"], &attach)
+            }
+            Some("iTerm.app") => script(
+                "iTerm2",
+                "tell application \"iTerm\" to create window with default profile command (item 1 of given)",
+            ),
+            _ => script(
+                "Terminal",
+                "tell application \"Terminal\"\ndo script (item 1 of given)\nactivate\nend tell",
+            ),
+        });
+    }
+    ensure!(
+        variable("DISPLAY").or(variable("WAYLAND_DISPLAY")).is_some(),
+        "this is not inside tmux, there is no desktop, and config.toml has no open_command"
+    );
+    let folders = env::var_os("PATH").unwrap_or_default();
+    let is_installed =
+        |name: &str| env::split_paths(&folders).any(|folder| folder.join(name).is_file());
+    let preferred = variable("TERMINAL").filter(|name| is_installed(name));
+    let (name, flags) = match &preferred {
+        Some(name) => {
+            TERMINALS.into_iter().find(|known| known.0 == name).unwrap_or((name, &["-e"]))
+        }
+        None => TERMINALS
+            .into_iter()
+            .find(|known| is_installed(known.0))
+            .context("no known terminal is installed; set open_command in config.toml")?,
+    };
+    Ok(opener(name, &[&[name], flags].concat(), &attach))
+}
+
+async fn run(words: &[String]) -> anyhow::Result<()> {
+    let mut command = Command::new(&words[0]);
+    // The window outlives this process, and a signal to its group.
+    command.args(&words[1..]).process_group(0).stdin(Stdio::null()).stdout(Stdio::null());
+    // A pipe would break under a terminal that complains later.
+    let mut complaints = tempfile::tempfile()?;
+    let mut child = command.stderr(complaints.try_clone()?).spawn()?;
+    let ended = tokio::time::timeout(FAILURE_TIME, child.wait()).await;
+    if let Some(status) = ended.ok().transpose()?.filter(|status| !status.success()) {
+        complaints.rewind()?;
+        bail!("{} ({status})", io::read_to_string(complaints)?.trim());
+    }
+    Ok(())
+}

@@ -1,0 +1,143 @@
+//! The screen: faithful to tmux's, and in each of its forms.
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// Runs `command` in cleat with these steps, each some text and keys, and records what it prints.
+/// After each step tmux is given the same bytes, and must show the same text.
+fn agrees_with_tmux(command: &str, steps: &[(&str, &[&str], &str)]) {
+    let mut user = User::new();
+    user.environment.insert(
+        "LANG".into(),
+        if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" }.into(),
+    );
+    user.write(
+        "text",
+        (1..200).map(|n| format!("{n}\tcafé 界 {}\n", "word ".repeat(n % 23))).collect::<String>(),
+    );
+    let agent = user.agent();
+    agent.call(
+        "start_session",
+        json!({"session": "app", "command": "sh", "args": ["-c", command], "cols": 80, "rows": 24}),
+    );
+    for &(keys, press, pattern) in steps {
+        let arguments = json!({"session": "app", "keys": keys, "press": press, "pattern": pattern});
+        assert_has(&agent.call("send_keys", arguments), json!({"matched": true}));
+        let replay = "stty raw -echo; cat \"$CLEAT_HOME\"/history/*/app-*/output; read -r never";
+        let compared = std::cell::RefCell::new([String::new(), String::new()]);
+        let what = std::fmt::from_fn(|f| {
+            write!(f, "after {keys:?}:\n{}", compared.borrow().join("\n-- tmux:\n"))
+        });
+        eventually(what, || {
+            let tmux = Tmux::start(
+                &user,
+                (80, 24),
+                &["sh", "-c", &replay.replace("read -r", "tmux wait-for -S shown; read -r")],
+            );
+            tmux.run(&["wait-for", "shown"]);
+            let own = agent.call("read_screen", json!({"session": "app"}))["screen"]
+                .as_str()
+                .unwrap()
+                .to_owned();
+            let theirs = with_lines_drawn(&tmux.run(&["capture-pane", "-p", "-e"]));
+            compared.replace([own.clone(), theirs.clone()]);
+            own == theirs
+        });
+    }
+}
+
+/// tmux's capture has letters between SO and SI where a terminal shows lines.
+fn with_lines_drawn(capture: &str) -> String {
+    let (mut text, mut shifted, mut chars) = (String::new(), false, capture.chars());
+    while let Some(c) = chars.next() {
+        match c {
+            '\x1b' => drop(chars.find(|c| *c == 'm')),
+            '\x0e' | '\x0f' => shifted = c == '\x0e',
+            _ => text.extend(
+                "jklmnqtuvwx"
+                    .find(c)
+                    .filter(|_| shifted)
+                    .map_or(Some(c), |at| "┘┐┌└┼─├┤┴┬│".chars().nth(at)),
+            ),
+        }
+    }
+    text.lines().map(str::trim_end).collect::<Vec<_>>().join("\n").trim_end().into()
+}
+
+#[test]
+fn vim_agrees_with_tmux() {
+    let steps: [(_, &[_], _); 3] = [
+        (":set number | vsplit", &["Enter"], "1 1 "),
+        ("", &["Ctrl+F", "Ctrl+E", "Ctrl+Y"], "11 +café.*\\| +1 1"),
+        ("ddOnew 界", &["Esc"], "new 界"),
+    ];
+    agrees_with_tmux("vim -N -u NONE -i NONE text", &steps);
+}
+
+#[test]
+fn nano_and_less_agree_with_tmux() {
+    agrees_with_tmux(
+        "nano text",
+        &[("typed", &["Enter"], "typed"), ("", &["PageDown", "PageDown", "Ctrl+W"], "(?i)search")],
+    );
+    agrees_with_tmux(
+        "less text",
+        &[("/150", &["Enter"], "150 +café"), ("", &["Up", "Up"], "148 +café")],
+    );
+}
+
+#[test]
+fn htop_and_fzf_agree_with_tmux() {
+    agrees_with_tmux("htop -d 100", &[("", &[], "PID"), ("", &["F6", "Down"], "Sort by")]);
+    agrees_with_tmux("fzf --border < text", &[("19", &["Up"], "> 19")]);
+}
+
+#[test]
+fn a_dialog_box_agrees_with_tmux() {
+    let dialog = "NCURSES_NO_UTF8_ACS=0 dialog --menu Fruit 12 40 3 a Apple p Pear q Quince";
+    agrees_with_tmux(dialog, &[("", &[], "┌─+┐"), ("", &["Down", "Tab"], "Quince")]);
+}
+
+#[test]
+fn the_screen_comes_in_each_form() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.out(r"seq 5000; printf '\033[31mred\033[0m \033[7m picked \033[0m\n'");
+    let look = |arguments| agent.call("read_screen", arguments);
+    assert_has(&look(json!({})), json!({"highlighted": ["picked"]}));
+    assert_mentions(
+        look(json!({"format": "ansi"}))["screen"].as_str().unwrap(),
+        "5000\n\x1b[0;31mred\x1b[0m ",
+    );
+    let with_scrollback = look(json!({"scrollback": 3000}));
+    let lines: Vec<_> = with_scrollback["screen"].as_str().unwrap().lines().collect();
+    assert_eq!(lines[..3038], (1963..=5000).map(|n| n.to_string()).collect::<Vec<_>>());
+
+    let result =
+        agent.request("tools/call", json!({"name": "read_screen", "arguments": {"format": "png"}}));
+    assert_has(&result["content"][1], json!({"type": "image", "mimeType": "image/png"}));
+    let file = user.ctl(&["screen", "--format", "png"]).stdout;
+    let mut decoder = png::Decoder::new(std::io::Cursor::new(file)).read_info().unwrap();
+    let mut pixels = vec![0; decoder.output_buffer_size().unwrap()];
+    assert_eq!(decoder.next_frame(&mut pixels).unwrap().width, 1200);
+    assert!(pixels.chunks(3).any(|pixel| pixel[0] > 150 && pixel[1..] == [0, 0]));
+}
+
+#[test]
+fn a_query_gets_one_answer_however_many_are_attached() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.out("printf is-%s ready");
+    let tmux = Tmux::start(&user, (120, 40), &["cleatctl", "attach"]);
+    tmux.expect("is-ready");
+    let ask = r"stty -echo; printf '\033[6n\033[?2026$p\033]11;?\033\\\033[c'; IFS= read -rd c a; echo asked; read -r b";
+    agent.run_with(&format!("{ask}; stty echo; printf %q \"$a|$b\""), json!({"pattern": "asked"}));
+    tmux.expect("\nasked");
+    tmux.press(&["last", "Enter"]);
+    let answers = agent.call("wait_for", json!({"until": "exit"}));
+    assert_mentions(
+        answers["output"].as_str().unwrap(),
+        r"R\E[?2026;2$y\E]11;rgb:0000/0000/0000\E\\\E[?62;22|last'",
+    );
+}

@@ -1,0 +1,62 @@
+use super::{User, eventually};
+
+/// A tmux server of the user's own, with one pane. It stands for a person's real terminal.
+pub struct Tmux<'a> {
+    user: &'a User,
+}
+
+impl<'a> Tmux<'a> {
+    pub fn start(user: &'a User, (cols, rows): (u16, u16), command: &[&str]) -> Self {
+        let config =
+            "set -g status off\nset -g escape-time 0\nset -g default-terminal xterm-256color\n";
+        std::fs::write(user.home.join(".tmux.conf"), config).unwrap();
+        let tmux = Self { user };
+        tmux.run(
+            &[
+                &["new-session", "-d", "-x", &cols.to_string(), "-y", &rows.to_string(), "--"],
+                command,
+            ]
+            .concat(),
+        );
+        tmux
+    }
+
+    fn command(&self) -> std::process::Command {
+        let mut command = self.user.command("tmux");
+        command.arg("-u").arg("-S").arg(self.user.home.join("tmux"));
+        command
+    }
+
+    #[track_caller]
+    pub fn run(&self, arguments: &[&str]) -> String {
+        let output = self.command().args(arguments).output().unwrap();
+        assert!(output.status.success(), "{arguments:?}: {output:?}");
+        String::from_utf8(output.stdout).unwrap().trim_end().into()
+    }
+
+    /// Presses keys, by tmux's names for them.
+    pub fn press(&self, keys: &[&str]) {
+        self.run(&[&["send-keys"], keys].concat());
+    }
+
+    /// The pane's text, in the form of cleat's `screen`.
+    pub fn screen(&self) -> String {
+        self.run(&["capture-pane", "-p"])
+    }
+
+    #[track_caller]
+    pub fn expect(&self, text: &str) {
+        let last = std::cell::RefCell::new(String::new());
+        let what = std::fmt::from_fn(|f| write!(f, "{text:?} in\n{}", last.borrow()));
+        eventually(what, || {
+            last.replace(self.screen());
+            last.borrow().contains(text)
+        });
+    }
+}
+
+impl Drop for Tmux<'_> {
+    fn drop(&mut self) {
+        let _ = self.command().arg("kill-server").output();
+    }
+}
