@@ -6,25 +6,48 @@
 //! - `runtime` joins them with tokio.
 
 mod engine;
+mod foreground;
 mod logging;
 mod os;
 mod runtime;
 mod store;
 
+use std::os::fd::RawFd;
 use std::process::ExitCode;
 
 use anyhow::Context;
 use clap::Parser;
-use cleat_proto::config::Config;
 use cleat_proto::paths::Paths;
 
+use self::os::kept::Inheritance;
+use self::os::socket::{self, Claim};
+use self::runtime::Succession;
+
 /// The daemon that holds cleat's shells. Clients start it when they need it.
+///
+/// Without options it stays in the foreground, and Ctrl-C closes every session. SIGHUP restarts it
+/// and keeps them, and SIGUSR1 brings a deleted socket back.
 #[derive(Parser)]
 #[command(name = "cleatd", version)]
-struct Arguments {
+pub struct Arguments {
     /// Go into the background, and return once the socket is ready
-    #[arg(long)]
+    #[arg(long, conflicts_with = "service")]
     detach: bool,
+    /// Run under systemd or launchd: ending this process leaves the shells running
+    #[arg(long)]
+    service: bool,
+    /// Take over from the daemon whose records are open at this descriptor
+    #[arg(long, hide = true)]
+    resume: Option<RawFd>,
+    /// The descriptor of the link to its keeper
+    #[arg(long, hide = true, requires = "resume")]
+    keeper: Option<RawFd>,
+    /// It did not hand over in good order
+    #[arg(long, hide = true, requires = "resume")]
+    after_crash: bool,
+    /// Only say whether records of this format could be taken over
+    #[arg(long, hide = true)]
+    can_resume: Option<u32>,
 }
 
 /// Runs the daemon until it is stopped.
@@ -40,17 +63,28 @@ pub fn main() -> ExitCode {
 }
 
 fn serve(arguments: &Arguments) -> anyhow::Result<()> {
+    if let Some(format) = arguments.can_resume {
+        return runtime::confirm_format(format);
+    }
+    os::startup::shed_inheritance();
+    if let Some(root) = arguments.resume {
+        let inheritance = Inheritance::collect(arguments.keeper)?;
+        return runtime::serve(Succession::take_over(root, inheritance, arguments.after_crash)?);
+    }
+    let activated = os::startup::close_inherited_files()?;
     let paths = Paths::discover()?;
-    os::startup::shed_inheritance(arguments.detach);
-    let Some(claim) = os::socket::claim(&paths)? else {
+    let Some(lock) = socket::lock(&paths)? else {
+        if arguments.service {
+            return foreground::join(&paths, activated);
+        }
         anyhow::ensure!(arguments.detach, "a daemon already serves {}", paths.socket.display());
         return Ok(());
     };
-    // A fault in the file is reported to whoever next asks for a session.
-    logging::start(&paths, Config::load(&paths.config).unwrap_or_default().log_level);
-    let hooks = os::channel::prepare_folder(&paths).context("cannot write the shell hooks")?;
-    if arguments.detach {
-        os::startup::detach().context("cannot go into the background")?;
+    let first = Succession::found(paths.clone(), Claim::new(&paths, lock, activated)?)?;
+    if os::startup::fork().context("cannot go into the background")?.is_none() {
+        os::startup::detach()?;
+        return runtime::serve(first);
     }
-    runtime::serve(paths, hooks, claim)
+    drop(first);
+    if arguments.detach { Ok(()) } else { foreground::attend(&paths, !arguments.service) }
 }

@@ -3,22 +3,37 @@
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use std::{fs, io};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::DetachKey;
+use crate::{DetachKey, Invalid, MaxChars, Timeout};
 
 /// The settings. `docs/configuration.md` describes them.
-#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// The shell for new sessions.
     pub shell: Option<PathBuf>,
-    /// How much output is stored for one command.
-    pub max_command_output_mib: NonZeroU32,
     /// How many sessions may be open.
     pub max_sessions: NonZeroUsize,
+    /// How long a shell lasts without a job, a client or any activity.
+    pub idle_timeout: Span,
+    /// Whether commands and their output are written to disk.
+    pub store_history: bool,
+    /// How much output is stored for one command.
+    pub max_command_output_mib: NonZeroU32,
+    /// How much history is stored in all.
+    pub max_history_mib: NonZeroU32,
+    /// How long it is stored.
+    pub max_history_age: Span,
+    /// How long `run_command` and `wait_for` wait, unless the call says.
+    pub command_timeout: Seconds,
+    /// The same for `send_keys` and `read_output`.
+    pub input_timeout: Seconds,
+    /// How much output a result holds, unless the call says.
+    pub max_chars: MaxChars,
     /// More programs that may lead to a nested shell.
     pub launchers: Vec<String>,
     /// The program and arguments that open a window. The attach command's words are appended.
@@ -29,8 +44,50 @@ pub struct Config {
     pub log_level: LogLevel,
 }
 
+/// A time such as `"90m"` or `"7d"`, or `"never"`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Span(pub Option<Duration>);
+
+impl TryFrom<String> for Span {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match humantime::parse_duration(&text) {
+            Ok(time) if !time.is_zero() => Ok(Self(Some(time))),
+            _ if text == "never" => Ok(Self(None)),
+            _ => Err(r#"must be a time such as "90m", "24h" or "7d", or "never""#),
+        }
+    }
+}
+
+impl From<Span> for String {
+    fn from(Span(time): Span) -> Self {
+        time.map_or("never".into(), |time| humantime::format_duration(time).to_string())
+    }
+}
+
+/// A timeout, written as a number of seconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "f64", into = "f64")]
+pub struct Seconds(pub Timeout);
+
+impl TryFrom<f64> for Seconds {
+    type Error = Invalid;
+
+    fn try_from(seconds: f64) -> Result<Self, Invalid> {
+        Timeout::from_seconds(seconds).map(Self)
+    }
+}
+
+impl From<Seconds> for f64 {
+    fn from(Seconds(timeout): Seconds) -> Self {
+        timeout.duration().as_secs_f64()
+    }
+}
+
 /// The least severe kind of message that is logged.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogLevel {
     /// Faults of the daemon.
@@ -49,6 +106,13 @@ impl Default for Config {
             shell: None,
             max_command_output_mib: const { NonZeroU32::new(64).unwrap() },
             max_sessions: const { NonZeroUsize::new(256).unwrap() },
+            idle_timeout: Span(Some(Duration::from_hours(24))),
+            store_history: true,
+            max_history_mib: const { NonZeroU32::new(1024).unwrap() },
+            max_history_age: Span(Some(Duration::from_hours(7 * 24))),
+            command_timeout: Seconds(Timeout::seconds(30)),
+            input_timeout: Seconds(Timeout::seconds(2)),
+            max_chars: MaxChars::default(),
             launchers: Vec::new(),
             detach_key: DetachKey::default(),
             open_command: Vec::new(),
@@ -85,6 +149,11 @@ impl Config {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
             Err(error) => Err(ConfigError::Unreadable(path.into(), error)),
         }
+    }
+
+    /// The settings, as a file would give them.
+    pub fn to_toml(&self) -> Result<String, impl std::error::Error + use<>> {
+        toml::to_string(self)
     }
 
     fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {

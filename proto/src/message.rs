@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fmt;
 use std::num::NonZeroU16;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -72,6 +73,15 @@ pub enum ToDaemon {
         /// What happened.
         event: ViewerEvent,
     },
+    /// Repeats a call that was open when a daemon of the same lineage went away.
+    Again {
+        /// The call.
+        sequence: u64,
+        /// What is asked.
+        request: Request,
+        /// The last mark in the call's output, from which the output goes on.
+        mark: Option<u64>,
+    },
 }
 
 /// Something that happened at an attached terminal.
@@ -100,6 +110,8 @@ pub enum ToClient {
         /// The bytes to show.
         #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
+        /// Names the place after these bytes, for [`ToDaemon::Again`].
+        mark: Option<u64>,
     },
     /// Something that the person behind a streaming call should know now.
     Notice {
@@ -107,6 +119,13 @@ pub enum ToClient {
         sequence: u64,
         /// One or two sentences.
         text: String,
+    },
+    /// The first message on a connection.
+    Hello {
+        /// Stays the same for as long as each daemon takes the sessions over from the one before.
+        lineage: u64,
+        /// The daemon's release.
+        version: String,
     },
 }
 
@@ -136,6 +155,33 @@ pub enum Request {
     },
     /// Does something with one session.
     Session(Target, Action),
+    /// Hands every session to this `cleatd`, which answers as for [`Request::Status`].
+    Restart(OsString),
+}
+
+impl Request {
+    /// The oldest protocol that has this request. Any daemon can be asked to make way for a newer.
+    pub fn protocol(&self) -> u16 {
+        match self {
+            Self::Status | Self::Stop { .. } | Self::Restart(_) => 0,
+            Self::Welcome | Self::List { .. } | Self::Session(..) => 1,
+        }
+    }
+
+    /// Takes the time that has been `spent` off the wait.
+    pub fn shorten(&mut self, spent: Duration) {
+        let Self::Session(_, action) = self else { return };
+        let timeout = match action {
+            Action::Run(Run { wait, recover: false, .. }) | Action::Wait(wait) => &mut wait.timeout,
+            Action::ReadNew { timeout, .. } | Action::SendKeys(Keys { timeout, .. }) => timeout,
+            Action::Start(_, timeout) | Action::Restart(timeout) => timeout,
+            _ => return,
+        };
+        // The write may not have been done yet, and needs a moment for that.
+        let least = timeout.duration().min(Duration::from_secs(1));
+        let left = timeout.duration().saturating_sub(spent).max(least);
+        *timeout = Timeout::from_seconds(left.as_secs_f64()).unwrap_or(*timeout);
+    }
 }
 
 /// What a client can do with a session.

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use directories::{BaseDirs, ProjectDirs};
+use rustix::process::{FlockType, Signal, fcntl_getlk, kill_process};
 
 use crate::text::quote;
 
@@ -21,7 +22,7 @@ pub const HOME_VARIABLE: &str = "CLEAT_HOME";
 pub const INSIDE_VARIABLE: &str = "CLEAT_INSIDE";
 
 /// `sun_path` holds 104 bytes on macOS, the terminator included.
-const LONGEST_SOCKET_PATH: usize = 103;
+pub const LONGEST_SOCKET_PATH: usize = 103;
 
 /// Why a folder cannot be used.
 #[derive(Debug, thiserror::Error)]
@@ -84,6 +85,25 @@ impl Paths {
         format!("{}cleatctl {}", setting.unwrap_or_default(), quote(arguments))
     }
 
+    /// This host's file or folder of some `kind` in the state folder, such as `log`.
+    pub fn of_host(&self, kind: &str) -> PathBuf {
+        self.state.join(format!("{}.{kind}", self.host))
+    }
+
+    /// Whether a daemon or its keeper holds the lock, even if none answers just now.
+    pub fn is_claimed(&self) -> bool {
+        let lock = fs::File::open(self.of_host("lock"));
+        lock.is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+    }
+
+    /// Signals the daemon, and says whether there was one. The kernel names the process that has
+    /// the `pid` file locked, so an id that is out of date is never signalled.
+    pub fn signal_daemon(&self, signal: Signal) -> bool {
+        let Ok(file) = fs::File::open(self.of_host("pid")) else { return false };
+        let lock = fcntl_getlk(file, &FlockType::WriteLock.into()).ok().flatten();
+        lock.and_then(|lock| lock.pid).is_some_and(|pid| kill_process(pid, signal).is_ok())
+    }
+
     /// The folder that holds the socket.
     pub fn socket_folder(&self) -> &Path {
         self.socket.parent().unwrap_or(&self.state)
@@ -116,9 +136,17 @@ pub fn identify(file: impl AsFd) -> Option<(u64, u64)> {
 
 /// Creates `folder` if it is missing, and checks that only this user can enter it.
 pub fn make_private(folder: &Path) -> Result<(), PathError> {
-    let failed = |error| PathError::Io(folder.into(), error);
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed)?;
-    let metadata = fs::symlink_metadata(folder).map_err(failed)?;
+    let created = DirBuilder::new().recursive(true).mode(0o700).create(folder);
+    created.map_err(|error| PathError::Io(folder.into(), error))?;
+    check_private(folder)
+}
+
+/// Checks that only this user can enter `folder`, if it exists.
+pub fn check_private(folder: &Path) -> Result<(), PathError> {
+    let metadata = match fs::symlink_metadata(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        found => found.map_err(|error| PathError::Io(folder.into(), error))?,
+    };
     let fault = if metadata.is_symlink() {
         "it is a symbolic link; set CLEAT_HOME to the real folder"
     } else if metadata.uid() != rustix::process::geteuid().as_raw() {

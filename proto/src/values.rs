@@ -105,6 +105,11 @@ impl FromStr for Target {
 pub struct Timeout(u32);
 
 impl Timeout {
+    /// So many whole seconds, or the nearest that is allowed.
+    pub fn seconds(count: u16) -> Self {
+        Self((u32::from(count) * 1000).clamp(1, 3_600_000))
+    }
+
     /// Rounds `seconds` up to a millisecond.
     pub fn from_seconds(seconds: f64) -> Result<Self, Invalid> {
         // The cast saturates, and turns NaN into 0, so every bad value stays bad.

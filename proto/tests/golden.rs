@@ -89,6 +89,7 @@ fn to_daemon() -> Vec<ToDaemon> {
         Request::Welcome,
         Request::Status,
         Request::Stop { force: true },
+        Request::Restart("/bin/cleatd".into()),
         Request::List { all: true, history: 9 },
         Request::Session(Target::Name(name()), Action::Close),
         Request::Session(Target::Id(SessionId(7)), Action::Close),
@@ -99,6 +100,7 @@ fn to_daemon() -> Vec<ToDaemon> {
         ToDaemon::Hello(identity(Role::Agent)),
         ToDaemon::Hello(identity(Role::Person)),
         ToDaemon::Cancel { sequence: 2 },
+        ToDaemon::Again { sequence: 2, request: Request::Status, mark: Some(9) },
         ToDaemon::Viewer { sequence: 2, event: ViewerEvent::Typed(vec![0xff, 3]) },
         ToDaemon::Viewer { sequence: 2, event: ViewerEvent::Resized(size()) },
     ];
@@ -180,7 +182,8 @@ fn to_client() -> Vec<ToClient> {
     ];
     let others = [
         ToClient::Reply { sequence: 1, result: Err(Refusal(text())) },
-        ToClient::Output { sequence: 1, bytes: vec![0xff] },
+        ToClient::Hello { lineage: 7, version: text() },
+        ToClient::Output { sequence: 1, bytes: vec![0xff], mark: Some(9) },
         ToClient::Notice { sequence: 1, text: text() },
     ];
     others

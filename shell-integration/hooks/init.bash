@@ -60,6 +60,12 @@ __cleat_pagers_off() {
     fi
 }
 
+# The command file goes with a daemon that crashes. The next brings it back, and sends a line.
+__cleat_await_daemon() {
+    builtin local released
+    builtin read -r released <"$__cleat_channel.reply" || builtin exit
+}
+
 # Takes the command from the daemon and sends the start mark. Returns the status before it.
 __cleat_begin() {
     __cleat_options=$-
@@ -67,10 +73,12 @@ __cleat_begin() {
     if [[ :$SHELLOPTS: == *:pipefail:* ]]; then
         __cleat_options+=' |'
     fi
-    {
+    until {
         IFS= builtin read -r __cleat_status
-        IFS= builtin read -r -d '' __cleat_text
-    } <"$__cleat_channel.command"
+        IFS= builtin read -r -d '' __cleat_text || builtin :
+    } <"$__cleat_channel.command"; do
+        __cleat_await_daemon
+    done
     __cleat_pagers_off
 
     # `eval` flattens PIPESTATUS, so the end hook goes inside the text. That is only safe when
@@ -409,6 +417,7 @@ fi
         __cleat_exports=
     fi
 
+    [[ -e $__cleat_channel.command ]] || __cleat_await_daemon
     # A function would not see the error trap.
     \builtin trap -p ERR >|"$__cleat_channel.command"
     __cleat_read_trap

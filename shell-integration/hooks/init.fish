@@ -25,12 +25,20 @@ function __cleat_pagers_off
     end
 end
 
-# Takes the command from the daemon and puts the line that runs it in the editor.
-function __cleat_load
+function __cleat_take
     begin
         read -g __cleat_status
         read -gz __cleat_text
+        true
     end <$__cleat_channel.command
+end
+
+# Takes the command from the daemon and puts the line that runs it in the editor.
+function __cleat_load
+    # The file goes with a daemon that crashes. The next brings it back, and sends a line.
+    while not __cleat_take 2>/dev/null
+        read -l released <$__cleat_channel.reply; or exit
+    end
 
     # `eval` flattens $pipestatus, so the end hook goes inside the text. That is only safe when
     # the text is complete.

@@ -61,12 +61,20 @@ __cleat_begin() {
     builtin return "${__cleat[status]}"
 }
 
+# The command file goes with a daemon that crashes. The next brings it back, and sends a line.
+__cleat_await_daemon() {
+    builtin local released
+    builtin read -r released <$__cleat[channel].reply || builtin exit
+}
+
 __cleat_take() {
     builtin emulate -L zsh
     builtin setopt no_xtrace extended_glob
     builtin local previous text newline=$'\n'
-    builtin read -r previous <$__cleat[channel].command
-    text=$(<$__cleat[channel].command)
+    until text=$(<$__cleat[channel].command) && [[ -n $text ]]; do
+        __cleat_await_daemon
+    done 2>/dev/null
+    previous=${${text[1, 12]}%%$newline*}
     text=${text[$#previous + 2, -2]}
     __cleat[status]=$previous
 
@@ -272,6 +280,7 @@ __cleat_wrap_traps() {
     builtin emulate -L zsh
     builtin setopt no_xtrace no_local_traps
     builtin local REPLY words at name unwind='{ __cleat_unwind ${__cleat[error]}; } 2>/dev/null'
+    [[ -e $__cleat[channel].command ]] || __cleat_await_daemon
     # The command file is free until the first prompt, and using it saves a fork.
     builtin trap >|$__cleat[channel].command
     words=(${(z)"$(<$__cleat[channel].command)"})

@@ -7,10 +7,13 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
+use serde::{Deserialize, Serialize};
 
 const OPENER: &[u8] = b"\x1b]133;";
+static OPENERS: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(OPENER));
 const BEL: u8 = 7;
 
 /// The most bytes kept of a mark's fields. Only the text of a typed command can pass it.
@@ -70,23 +73,24 @@ pub enum Piece<'a> {
     Forgery,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 enum State {
     Outside,
     /// Holds bytes that match a mark's header so far.
-    Header(Vec<u8>),
+    Header(#[serde(with = "serde_bytes")] Vec<u8>),
     Fields {
         kind: u8,
+        #[serde(with = "serde_bytes")]
         fields: Vec<u8>,
     },
 }
 
 /// Splits a terminal's output into marks and everything else, however it is cut into chunks.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Scanner {
     /// A whole header, with a placeholder for the kind.
+    #[serde(with = "serde_bytes")]
     header: Vec<u8>,
-    opener: Finder<'static>,
     state: State,
 }
 
@@ -94,7 +98,7 @@ impl Scanner {
     /// A scanner for the marks that carry `secret`.
     pub fn new(secret: &str) -> Self {
         let header = [OPENER, b"?;cleat=", secret.as_bytes(), b";"].concat();
-        Self { header, opener: Finder::new(OPENER), state: State::Outside }
+        Self { header, state: State::Outside }
     }
 
     /// Scans the next chunk. Bytes that may start a mark are held until a later chunk decides.
@@ -102,7 +106,7 @@ impl Scanner {
         while let Some(&next) = chunk.first() {
             match &mut self.state {
                 State::Outside => {
-                    let start = self.opener.find(chunk).unwrap_or_else(|| open_tail(chunk));
+                    let start = OPENERS.find(chunk).unwrap_or_else(|| open_tail(chunk));
                     if start > 0 {
                         emit(Piece::Bytes(&chunk[..start]));
                     }

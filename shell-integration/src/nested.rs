@@ -3,13 +3,15 @@
 //! Text gets there as short lines of plain ASCII, which survive any terminal and line editor.
 //! Each line adds a piece to a variable and prints a mark, and the last one runs the whole.
 
+use serde::{Deserialize, Serialize};
+
 use crate::hooks::pager_settings;
 
 /// The most escaped text in one line. Terminals and small shells cut lines at 1,024 bytes.
 const PIECE: usize = 600;
 
 /// The syntax that a nested shell speaks.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Dialect {
     /// bash, zsh, dash, ksh and busybox.
     Posix,

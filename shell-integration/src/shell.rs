@@ -4,6 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use crate::hooks::{BASH_FILE, FISH_FILE};
 
 /// The key that has a shell run the command on [`offer`]. No keyboard sends it by accident.
@@ -17,7 +19,7 @@ pub const ASIDE_KEY: &[u8] = b"\x1b[24;7~";
 pub const BACK_KEY: &[u8] = b"\x1b[24;6~";
 
 /// A shell that cleat has hooks for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shell {
     /// bash 3.2 or later.
     Bash,

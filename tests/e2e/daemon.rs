@@ -94,7 +94,7 @@ fn garbage_on_the_socket_costs_only_its_connection() {
         peer.write_all(garbage).unwrap();
         let mut answer = Vec::new();
         let _ = peer.read_to_end(&mut answer);
-        assert_eq!(answer.len(), 8, "the handshake, and then the end");
+        assert!(answer.starts_with(b"cleat\0") && answer.len() < 40, "a greeting, then the end");
     }
     assert_eq!(agent.out("echo $kept"), "yes");
 }

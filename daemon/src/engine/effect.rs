@@ -9,7 +9,7 @@ use cleat_proto::{
 };
 
 use super::text::{Bookmark, Excerpt};
-use super::{Extract, Keystrokes, Picture};
+use super::{Extract, Keystrokes, Picture, Source};
 
 /// Tells one call to a session from the others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -91,7 +91,7 @@ pub enum Effect {
     /// A command that this client left running has ended, as the text says.
     Announce(ClientId, String),
     /// Append these bytes to the output log, and show them to viewers.
-    Show(Vec<u8>),
+    Show(Vec<u8>, Source),
     /// A command's output starts here in the log.
     Began(Began),
     /// The command has ended.
@@ -102,6 +102,22 @@ pub enum Effect {
     Tell(CallId, String),
     /// End a call.
     Reply(CallId, Result<Answer, Refusal>),
+}
+
+impl Effect {
+    /// Whether a checkpoint must come first, because the effect cannot be taken back or repeated.
+    pub fn is_final(&self) -> bool {
+        matches!(
+            self,
+            Self::Launch(..)
+                | Self::Abandon
+                | Self::Type(_)
+                | Self::Signal(..)
+                | Self::Resize(_)
+                | Self::Began(_)
+                | Self::Reply(..)
+        )
+    }
 }
 
 /// The signals of the recovery ladder.
@@ -176,6 +192,8 @@ pub struct Answer {
 pub enum Text {
     /// A command's own output, rendered as it arrived.
     Captured(Excerpt),
+    /// A command's own output, from the log.
+    Recalled(Extract, MaxChars),
     /// Output that the caller has not had.
     Unread {
         /// The output.

@@ -4,6 +4,8 @@
 //! chunk boundary is a safe place to start reading. Plain text is found with `memchr` and never
 //! goes through a parser ([`tokens`]).
 
+use serde::{Deserialize, Serialize};
+
 /// The byte that starts every sequence.
 pub const ESC: u8 = 0x1b;
 
@@ -138,8 +140,9 @@ impl<'a> Csi<'a> {
 }
 
 /// Regroups chunks so that none ends inside an escape sequence or a character.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Framer {
+    #[serde(with = "serde_bytes")]
     held: Vec<u8>,
 }
 

@@ -1,9 +1,11 @@
 //! What the kernel says about a terminal, and when to ask it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cleat_proto::State;
+use serde::{Deserialize, Serialize};
 
+use super::Moment;
 use super::launchers::{Launcher, Prompt};
 
 /// What the terminal's foreground processes are doing.
@@ -101,10 +103,10 @@ impl Facts {
 
 /// Spaces probes out. The kernel does not announce that a process has blocked, but one usually
 /// does so just after it prints or reads, so probes are dense then and thin out afterwards.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Pace {
-    last_probe: Instant,
-    last_activity: Instant,
+    last_probe: Moment,
+    last_activity: Moment,
     awaits_output: bool,
 }
 
@@ -113,12 +115,12 @@ impl Pace {
     const LATEST: Duration = Duration::from_millis(100);
 
     /// A pace for a terminal that has just been active.
-    pub fn new(now: Instant) -> Self {
+    pub fn new(now: Moment) -> Self {
         Self { last_probe: now, last_activity: now, awaits_output: false }
     }
 
     /// Notes input or output.
-    pub fn stir(&mut self, now: Instant) {
+    pub fn stir(&mut self, now: Moment) {
         // After a lull, the limit on the gap between probes counts from here.
         if self.quiet(now) > Self::LATEST {
             self.last_probe = now;
@@ -137,17 +139,17 @@ impl Pace {
     }
 
     /// Notes a probe.
-    pub fn probed(&mut self, now: Instant) {
+    pub fn probed(&mut self, now: Moment) {
         self.last_probe = now;
     }
 
     /// The time since the last input or output.
-    pub fn quiet(&self, now: Instant) -> Duration {
-        now.saturating_duration_since(self.last_activity)
+    pub fn quiet(&self, now: Moment) -> Duration {
+        now - self.last_activity
     }
 
     /// When the next probe is due.
-    pub fn next(&self) -> Instant {
+    pub fn next(&self) -> Moment {
         let gap = (self.quiet(self.last_probe) / 2).max(Self::SOONEST);
         (self.last_probe.max(self.last_activity) + gap).min(self.last_probe + Self::LATEST)
     }

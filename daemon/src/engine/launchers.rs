@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use serde::{Deserialize, Serialize};
+
 const SHELLS: [&str; 9] = ["bash", "zsh", "fish", "sh", "dash", "ash", "ksh", "mksh", "busybox"];
 
 /// Programs that stand between the terminal and a shell, or anything else.
@@ -40,7 +42,7 @@ pub enum Launcher {
 }
 
 /// The known launchers.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Launchers {
     configured: Rc<[String]>,
 }
@@ -103,7 +105,7 @@ pub fn replaces_shell(text: &str) -> bool {
 }
 
 /// An `exit` at the end of a command, which runs if all before it went well.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Exit {
     follows_work: bool,
     status: Option<i32>,

@@ -3,16 +3,16 @@
 use std::collections::VecDeque;
 
 use cleat_proto::{ClientId, Role};
+use serde::{Deserialize, Serialize};
 
 use super::text::Bookmark;
 use super::transcript::Position;
 
-const MOST_READERS: usize = 256;
+const MOST_READERS: usize = 64;
 const MOST_NOTICES: usize = 32;
-const MOST_WRITES: usize = 64;
 
 /// One client's view of a session.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Reader {
     /// How far it has read.
     pub position: Position,
@@ -32,27 +32,29 @@ pub struct Reader {
     pub news: Vec<String>,
     /// How many of the session's notices it has had.
     notices_seen: u64,
-    /// Its latest writes, by sequence number, each with the command that it started.
-    writes: VecDeque<(u64, Option<u64>)>,
+    /// The view as it was before its latest call, with that call's sequence number.
+    before: Option<Box<(u64, Reader)>>,
 }
 
 impl Reader {
-    /// Remembers a write, so that a retry of it is recognised.
-    pub fn note_write(&mut self, sequence: u64, command: Option<u64>) {
-        if self.writes.len() == MOST_WRITES {
-            self.writes.pop_front();
+    /// Notes that a call may use something up.
+    pub fn note_call(&mut self, sequence: u64) {
+        self.before.take_if(|before| before.0 != sequence);
+        if self.before.is_none() {
+            self.before = Some(Box::new((sequence, self.clone())));
         }
-        self.writes.push_back((sequence, command));
     }
 
-    /// If the write was done already: the command that it started, if any.
-    pub fn earlier_write(&self, sequence: u64) -> Option<Option<u64>> {
-        self.writes.iter().find(|write| write.0 == sequence).map(|write| write.1)
+    /// If the call is a retry, its reply was lost, and all that went into that is unread again.
+    pub fn rewind(&mut self, sequence: u64) {
+        if let Some(before) = self.before.take_if(|before| before.0 == sequence) {
+            *self = before.1;
+        }
     }
 }
 
 /// The clients of a session, and the notices that they are all to get once.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Readers {
     /// The most recently used is last.
     readers: Vec<(ClientId, Reader)>,
@@ -86,7 +88,7 @@ impl Readers {
         if self.readers.iter().all(|(known, _)| *known != heir)
             && let Some(reader) = self.remove(predecessor)
         {
-            self.readers.push((heir, Reader { writes: VecDeque::new(), ..reader }));
+            self.readers.push((heir, Reader { before: None, ..reader }));
         }
     }
 

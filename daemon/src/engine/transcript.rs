@@ -6,11 +6,13 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 /// Older stretches can no longer be read as unread output, though commands stay readable by id.
 const MOST_STRETCHES: usize = 4096;
 
 /// A command in the log.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
     /// Its number.
     pub id: u64,
@@ -20,21 +22,6 @@ pub struct Entry {
     pub status: Option<i32>,
     /// The terminal's width when it started.
     pub cols: u16,
-}
-
-impl Entry {
-    /// The one of `entries` with `id`, or else the latest, or the reason that there is none.
-    pub fn find(entries: &[Self], id: Option<u64>) -> Result<&Self, String> {
-        let latest = entries.last().ok_or("No command has run in this session yet.")?;
-        let Some(id) = id else { return Ok(latest) };
-        let entry = entries.iter().rfind(|entry| entry.id == id);
-        entry.ok_or_else(|| {
-            format!(
-                "command_id {id} is unknown in this session, whose latest command is {}.",
-                latest.id
-            )
-        })
-    }
 }
 
 /// Parts of the log, with what rendering them needs.
@@ -60,7 +47,7 @@ pub enum Source {
 }
 
 /// How far a client has read. A command's result skips over background output, which stays unread.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
     /// The offset in commands' output.
     pub commands: u64,
@@ -85,18 +72,63 @@ struct Stretch {
     owner: u64,
 }
 
-/// The index of a log.
-#[derive(Debug)]
+/// What the store knows of a log.
+#[derive(Debug, Default)]
+pub struct Past {
+    /// The commands, in the order that they started.
+    pub entries: Vec<Entry>,
+    /// What background jobs printed, in order.
+    pub background: Vec<Range<u64>>,
+    /// The highest number that a command has had.
+    pub last_id: u64,
+    /// The log's length.
+    pub end: u64,
+}
+
+/// The index of a log. A checkpoint holds only its end, and the store gives the rest back.
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Transcript {
+    /// Where this session's part starts. Earlier output is never unread.
+    start: u64,
     end: u64,
+    #[serde(serialize_with = "super::saving::last")]
     entries: Vec<Entry>,
+    #[serde(skip)]
     stretches: VecDeque<Stretch>,
 }
 
 impl Transcript {
-    /// The index of a log that is `end` long and holds `entries`.
-    pub fn new(entries: Vec<Entry>, end: u64) -> Self {
-        Self { end, entries, stretches: VecDeque::new() }
+    /// The index for a new session.
+    pub fn new(past: Past) -> Self {
+        let mut transcript = Self {
+            start: past.end,
+            end: past.end,
+            entries: Vec::new(),
+            stretches: VecDeque::new(),
+        };
+        transcript.refill(past);
+        transcript
+    }
+
+    /// Adds what came before the latest command.
+    pub fn refill(&mut self, Past { mut entries, background, .. }: Past) {
+        entries.retain(|entry| self.entry(entry.id).is_none());
+        self.entries.splice(..0, entries);
+        let own =
+            self.entries.iter().rev().take(MOST_STRETCHES).filter(|entry| !entry.range.is_empty());
+        let own = own.map(|entry| Stretch {
+            range: entry.range.clone(),
+            source: Source::Command,
+            owner: entry.id,
+        });
+        let background = background.into_iter().filter_map(|range| {
+            let earlier = self.entries.partition_point(|entry| entry.range.start <= range.start);
+            let owner = self.entries.get(earlier.checked_sub(1)?)?.id;
+            Some(Stretch { range, source: Source::Background, owner })
+        });
+        let mut stretches: Vec<_> = own.chain(background).collect();
+        stretches.sort_by_key(|stretch| stretch.range.start);
+        self.stretches = stretches.split_off(stretches.len().saturating_sub(MOST_STRETCHES)).into();
     }
 
     /// The log's length.
@@ -116,7 +148,14 @@ impl Transcript {
 
     /// The command that a client means: the one with `id`, or else the latest.
     pub fn find(&self, id: Option<u64>) -> Result<&Entry, String> {
-        Entry::find(&self.entries, id)
+        let latest = self.entries.last().ok_or("No command has run in this session yet.")?;
+        let Some(id) = id else { return Ok(latest) };
+        self.entry(id).ok_or_else(|| {
+            format!(
+                "command_id {id} is unknown in this session, whose latest command is {}.",
+                latest.id
+            )
+        })
     }
 
     /// Starts a command.
@@ -158,7 +197,7 @@ impl Transcript {
 
     /// The output past `position`, each part with the command that it belongs to.
     pub fn unread(&self, position: Position) -> impl Iterator<Item = (u64, Range<u64>)> {
-        let earliest = position.commands.min(position.background);
+        let earliest = position.commands.min(position.background).max(self.start);
         let first = self.stretches.partition_point(|stretch| stretch.range.end <= earliest);
         self.stretches.range(first..).filter_map(move |stretch| {
             let read = match stretch.source {

@@ -7,42 +7,85 @@
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use cleat_proto::paths::Paths;
+use cleat_proto::SessionId;
+use cleat_proto::paths::{Paths, fingerprint};
+use cleat_shell_integration::hook_files;
+use serde::{Deserialize, Serialize};
+
+use super::kept::{Inheritance, Kept};
+use super::point;
 
 /// A report of exported variables that is longer than this is dropped.
 const LONGEST_EXPORTS: usize = 4 << 20;
 
-/// Writes the hooks into a folder for this host's live shells, and returns it.
-pub fn prepare_folder(paths: &Paths) -> io::Result<PathBuf> {
-    let folder = paths.state.join(format!("{}.run", paths.host));
-    fs::create_dir_all(&folder)?;
-    for entry in fs::read_dir(&folder)? {
-        let entry = entry?;
-        if entry.file_name().as_bytes().first().is_some_and(u8::is_ascii_digit) {
-            fs::remove_file(entry.path())?;
+/// The folder for the files of this host's live shells.
+#[derive(Debug)]
+pub struct RunFolder {
+    pub path: PathBuf,
+    /// Holds this release's hooks. Shells that an earlier one started go on using its.
+    pub hooks: PathBuf,
+}
+
+impl RunFolder {
+    pub fn of(paths: &Paths) -> Self {
+        let all: String = hook_files().into_iter().map(|(_, text)| text).collect();
+        let path = paths.of_host("run");
+        Self { hooks: path.join(format!("hooks-{:08x}", fingerprint(all.as_ref()) as u32)), path }
+    }
+
+    /// Removes what earlier daemons have left. No session may be open.
+    pub fn tidy(&self) {
+        let left =
+            fs::read_dir(&self.path).into_iter().flatten().flatten().map(|entry| entry.path());
+        for path in left.filter(|path| *path != self.hooks) {
+            let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path));
         }
     }
-    for (name, text) in cleat_shell_integration::hook_files() {
-        // Leaving a current file alone lets the daemon start on a full disk.
-        if fs::read(folder.join(name)).ok().as_deref() != Some(text.as_bytes()) {
-            fs::write(folder.join(name), text)?;
+
+    pub fn write_hooks(&self) -> io::Result<()> {
+        fs::create_dir_all(&self.hooks)?;
+        for (name, text) in hook_files() {
+            // Leaving a current file alone lets the daemon start on a full disk.
+            if fs::read(self.hooks.join(name)).ok().as_deref() != Some(text.as_bytes()) {
+                fs::write(self.hooks.join(name), text)?;
+            }
         }
+        Ok(())
     }
-    Ok(folder)
+
+    /// What the names of a session's files start with.
+    pub fn stem(&self, session: SessionId) -> PathBuf {
+        self.path.join(session.0.to_string())
+    }
 }
 
 /// The daemon's ends of one shell's files. Dropping it removes them.
 #[derive(Debug)]
 pub struct Channel {
     stem: PathBuf,
-    command: File,
-    reply: File,
+    command: Kept,
+    reply: Kept,
     unsent: Vec<u8>,
-    exports: File,
+    exports: Kept,
+    received: Vec<u8>,
+    /// Whether the next report may lack its start, which a daemon read before it crashed.
+    is_torn: bool,
+    /// Whether the shell may have been sent a release that it did not need.
+    has_spare_release: bool,
+}
+
+/// A [`Channel`] in a checkpoint.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SavedChannel {
+    files: [RawFd; 3],
+    #[serde(with = "serde_bytes")]
+    unsent: Vec<u8>,
+    #[serde(with = "serde_bytes")]
     received: Vec<u8>,
 }
 
@@ -56,10 +99,47 @@ impl Channel {
             exports: pipe(&stem.with_extension("exports"))?,
             unsent: greeting,
             received: Vec::new(),
+            is_torn: false,
+            has_spare_release: false,
             stem,
         };
         channel.send();
         Ok(channel)
+    }
+
+    pub fn save(&self) -> SavedChannel {
+        let files = [&self.command, &self.reply, &self.exports].map(Kept::as_raw_fd);
+        SavedChannel { files, unsent: self.unsent.clone(), received: self.received.clone() }
+    }
+
+    /// Takes the files over. Unless the checkpoint `is_exact`, the pipes may have moved on since.
+    pub fn restore(
+        stem: PathBuf,
+        saved: SavedChannel,
+        is_exact: bool,
+        inheritance: &mut Inheritance,
+    ) -> io::Result<Self> {
+        let [command, reply, exports] = saved.files.map(|number| inheritance.take(number));
+        let (command, reply, exports) = (command?, reply?, exports?);
+        if !is_exact && !saved.unsent.is_empty() {
+            return Err(io::Error::other("it is not known how much of its greeting the shell has"));
+        }
+        let link = stem.with_extension("command");
+        if link.is_symlink() {
+            point(&link, &own_path(&command))?;
+        }
+        let is_torn = !is_exact && rustix::io::ioctl_fionread(&exports)? > 0;
+        let received = if is_exact { saved.received } else { Vec::new() };
+        Ok(Self {
+            stem,
+            command,
+            reply,
+            unsent: saved.unsent,
+            exports,
+            received,
+            is_torn,
+            has_spare_release: true,
+        })
     }
 
     /// What the files' names start with.
@@ -67,9 +147,16 @@ impl Channel {
         &self.stem
     }
 
+    /// The shell has taken its command, and must wait at the end mark.
+    pub fn note_start(&mut self) {
+        if std::mem::take(&mut self.has_spare_release) {
+            self.forget_releases();
+        }
+    }
+
     /// Ctrl-C can stop a shell before it reads its release, which must not count for the next.
     pub fn forget_releases(&mut self) {
-        let _ = self.reply.read(&mut [0; 64]);
+        let _ = (&*self.reply).read(&mut [0; 64]);
     }
 
     /// Puts `offer` in the command file.
@@ -87,7 +174,7 @@ impl Channel {
     /// Writes as much as the reply pipe takes. A long greeting needs several calls.
     pub fn send(&mut self) {
         if !self.unsent.is_empty() {
-            let written = self.reply.write(&self.unsent).unwrap_or(0);
+            let written = (&*self.reply).write(&self.unsent).unwrap_or(0);
             self.unsent.drain(..written);
         }
     }
@@ -95,7 +182,7 @@ impl Channel {
     /// The latest whole report of exported variables that has arrived since the last call.
     pub fn receive_exports(&mut self) -> Option<Vec<u8>> {
         // It stops with `WouldBlock`, having read what there is.
-        let _ = self.exports.read_to_end(&mut self.received);
+        let _ = (&*self.exports).read_to_end(&mut self.received);
         let Some(end) = memchr::memrchr(0, &self.received) else {
             if self.received.len() > LONGEST_EXPORTS {
                 self.received = Vec::new();
@@ -104,7 +191,8 @@ impl Channel {
         };
         let rest = self.received.split_off(end + 1);
         let reports = std::mem::replace(&mut self.received, rest);
-        reports[..end].rsplit(|&byte| byte == 0).next().map(Vec::from)
+        let torn = std::mem::take(&mut self.is_torn).into();
+        reports[..end].split(|&byte| byte == 0).skip(torn).last().map(Vec::from)
     }
 }
 
@@ -121,27 +209,30 @@ fn remove_files(stem: &Path) {
 }
 
 /// A named pipe, opened for reading and writing so that the shell never blocks in opening it.
-fn pipe(path: &Path) -> io::Result<File> {
+fn pipe(path: &Path) -> io::Result<Kept> {
     let name = CString::new(path.as_os_str().as_bytes())?;
     // SAFETY: `name` is a valid C string that outlives the call.
     if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
         return Err(io::Error::last_os_error());
     }
-    File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path)
+    File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path).map(Kept::new)
 }
 
 /// Shells read a pipe one byte at a time, so commands go through a file. Where it can be, that is
 /// a link to one in memory, which a slow or full disk does not affect.
-fn command_file(path: &Path) -> io::Result<File> {
+fn command_file(path: &Path) -> io::Result<Kept> {
     #[cfg(target_os = "linux")]
-    if let Ok(memory) = rustix::fs::memfd_create("cleat-command", rustix::fs::MemfdFlags::CLOEXEC) {
-        use std::os::fd::AsRawFd;
-        let target = format!("/proc/{}/fd/{}", std::process::id(), memory.as_raw_fd());
-        if Path::new(&target).exists() {
-            rustix::fs::fchmod(&memory, rustix::fs::Mode::from_raw_mode(0o600))?;
-            std::os::unix::fs::symlink(target, path)?;
-            return Ok(memory.into());
-        }
+    if let Ok(memory) = rustix::fs::memfd_create("cleat-command", rustix::fs::MemfdFlags::CLOEXEC)
+        && own_path(&memory).exists()
+    {
+        rustix::fs::fchmod(&memory, rustix::fs::Mode::from_raw_mode(0o600))?;
+        std::os::unix::fs::symlink(own_path(&memory), path)?;
+        return Ok(Kept::new(memory));
     }
-    File::create(path)
+    File::create(path).map(Kept::new)
+}
+
+/// The path by which other processes reach a file of this one's.
+fn own_path(file: &impl AsRawFd) -> PathBuf {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
 }

@@ -7,12 +7,16 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use cleat_proto::paths::{HOME_VARIABLE, INSIDE_VARIABLE};
+use cleat_proto::paths::{HOME_VARIABLE, INSIDE_VARIABLE, Paths};
 use cleat_proto::text::quote;
 use cleat_proto::{Identity, SessionId, Size, Start};
 use cleat_shell_integration::{PAGERS, Shell, Startup};
 use portable_pty::CommandBuilder;
 use rustix::fs::Access;
+use serde::{Deserialize, Serialize};
+
+use super::ssh_agent;
+use crate::engine::saving;
 
 /// Variables that belong to the client's own terminal or agent run.
 const NOT_INHERITED: [&str; 6] =
@@ -27,19 +31,25 @@ type Environment = BTreeMap<OsString, OsString>;
 
 /// Everything needed to start a session's shell or program, as often as it has to be. It stays in
 /// memory.
+#[derive(Serialize, Deserialize)]
 pub struct Recipe {
     /// The kind of shell, unless another program runs in its place.
     pub shell: Option<Shell>,
     /// Where it first starts.
+    #[serde(with = "saving::path")]
     pub directory: PathBuf,
     /// The terminal's first size.
     pub size: Size,
+    #[serde(with = "saving::path")]
     program: PathBuf,
     /// The program and its arguments as they were given, or nothing for a shell.
     words: Vec<OsString>,
     skips_rc: bool,
     environment: Environment,
     umask: u32,
+    /// The link that stands in for the client's ssh agent.
+    #[serde(with = "saving::optional_path")]
+    agent: Option<PathBuf>,
 }
 
 impl Recipe {
@@ -55,6 +65,7 @@ impl Recipe {
             skips_rc: skip_rc,
             environment: inherited(client),
             umask: client.umask,
+            agent: None,
         };
         for (name, value) in additions {
             let [name_bytes, value_bytes] = [&name, &value].map(|text| text.as_encoded_bytes());
@@ -93,6 +104,20 @@ impl Recipe {
             }
         }
         Ok(recipe)
+    }
+
+    /// Has the session reach its ssh agent through a link, which can be moved later.
+    pub fn link_agent(&mut self, paths: &Paths) {
+        self.agent = self
+            .variable(ssh_agent::VARIABLE)
+            .and_then(|socket| ssh_agent::link_for(paths, socket.as_ref()));
+        self.environment
+            .extend(self.agent.clone().map(|link| (ssh_agent::VARIABLE.into(), link.into())));
+    }
+
+    /// Moves that link if its agent has gone.
+    pub fn mend_agent(&self) {
+        self.agent.iter().for_each(|link| ssh_agent::mend(link));
     }
 
     fn variable(&self, name: &str) -> Option<&OsStr> {

@@ -2,11 +2,31 @@
 #![allow(unsafe_code)]
 
 pub mod channel;
+pub mod clock;
+pub mod keeper;
+pub mod kept;
 pub mod launch;
 pub mod ports;
 mod probe;
 pub mod processes;
 pub mod pty;
 pub mod socket;
+pub mod ssh_agent;
 pub mod startup;
+pub mod stash;
 pub mod watch;
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+/// Makes `link` lead to `target`, with no moment in which it is missing.
+fn point(link: &Path, target: &Path) -> std::io::Result<()> {
+    if fs::read_link(link).is_ok_and(|old| old == target) {
+        return Ok(());
+    }
+    let draft = link.with_extension("new");
+    let _ = fs::remove_file(&draft);
+    symlink(target, &draft)?;
+    fs::rename(draft, link)
+}

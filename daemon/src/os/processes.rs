@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use rustix::process::{self, Pid, Signal, WaitOptions};
+use cleat_proto::SessionId;
+use cleat_proto::paths::INSIDE_VARIABLE;
+use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
@@ -22,6 +24,20 @@ mod system {
     pub fn arguments(pid: Pid) -> Vec<String> {
         let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
         String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
+    }
+
+    /// Whether the process has the same parent as this one.
+    pub fn is_sibling(pid: Pid) -> bool {
+        let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+        let stat = String::from_utf8_lossy(&stat);
+        let parent = stat.rsplit(") ").next().and_then(|rest| rest.split(' ').nth(1)?.parse().ok());
+        parent == Some(Pid::as_raw(rustix::process::getppid()))
+    }
+
+    /// Whether the process was started with `setting` in its environment.
+    pub fn has_setting(pid: Pid, setting: &str) -> bool {
+        let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|found| found == setting.as_bytes())
     }
 
     /// The process's name, unless it has ended.
@@ -47,6 +63,15 @@ mod system {
         pids.into_iter().filter_map(Pid::from_raw)
     }
 
+    /// Orphans go to launchd, and never to the keeper.
+    pub fn is_sibling(_: Pid) -> bool {
+        false
+    }
+
+    pub fn has_setting(_: Pid, _setting: &str) -> bool {
+        false
+    }
+
     /// The process's command line, of which only the program is looked up here.
     pub fn arguments(pid: Pid) -> Vec<String> {
         name(pid).into_iter().collect()
@@ -64,7 +89,7 @@ mod system {
     }
 }
 
-pub use system::{arguments, name};
+pub use system::{arguments, is_sibling, name};
 
 // rustix assumes that these ids are never 0, but they are for kernel threads.
 fn group_of(pid: Pid) -> Option<Pid> {
@@ -102,12 +127,26 @@ pub fn send(signal: Signal, pids: impl IntoIterator<Item = Pid>) {
     }
 }
 
-/// A notice that names those of `pids` that are still alive.
-pub fn survivors_notice(pids: &[Pid]) -> Option<String> {
+/// The names and ids of those of `pids` that are alive, if any is.
+fn describe(pids: &[Pid]) -> Option<String> {
     let named: Vec<_> =
         pids.iter().filter_map(|&pid| Some(format!("{} (pid {pid})", name(pid)?))).collect();
-    (!named.is_empty())
-        .then(|| format!("These processes could not be ended: {}.", named.join(", ")))
+    (!named.is_empty()).then(|| named.join(", "))
+}
+
+/// A notice that names those of `pids` that are still alive.
+pub fn survivors_notice(pids: &[Pid]) -> Option<String> {
+    Some(format!("These processes could not be ended: {}.", describe(pids)?))
+}
+
+/// A notice that names the processes which have detached themselves from a closed session.
+pub fn detached_notice(session: SessionId, survivors: &[Pid]) -> Option<String> {
+    let setting = format!("{INSIDE_VARIABLE}={session}");
+    // The keeper has adopted them by now. Ruling out the daemon's own children is the cheapest test.
+    let orphans =
+        system::all().filter(|&pid| !is_child(pid) && is_sibling(pid) && !survivors.contains(&pid));
+    let detached: Vec<_> = orphans.filter(|&pid| system::has_setting(pid, &setting)).collect();
+    Some(format!("These processes had detached themselves, and live on: {}.", describe(&detached)?))
 }
 
 /// Ends every process of the terminals that `leaders` were started on, and returns those that
@@ -137,4 +176,15 @@ pub async fn reap(child: Pid) {
     while matches!(process::waitpid(Some(child), WaitOptions::NOHANG), Ok(None)) {
         ends.recv().await;
     }
+}
+
+/// The status as a shell would give it.
+pub fn shell_status(status: WaitStatus) -> i32 {
+    status.exit_status().unwrap_or_else(|| 128 + status.terminating_signal().unwrap_or(0))
+}
+
+/// Whether the process is a child of this one.
+pub fn is_child(pid: Pid) -> bool {
+    use rustix::process::{WaitId, WaitIdOptions as Options};
+    process::waitid(WaitId::Pid(pid), Options::EXITED | Options::NOHANG | Options::NOWAIT).is_ok()
 }

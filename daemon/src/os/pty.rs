@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 use anyhow::Context;
 use cleat_proto::Size;
-use portable_pty::{CommandBuilder, PtySize};
+use portable_pty::{CommandBuilder, PtyPair, PtySize};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -14,9 +14,11 @@ use rustix::process::{Pid, WaitOptions};
 use rustix::termios::{
     self, InputModes, LocalModes, OptionalActions, QueueSelector, Termios, Winsize,
 };
+use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use super::kept::{Inheritance, Kept};
 use super::{probe, processes};
 use crate::engine::{Activity, Facts, Launcher, Launchers};
 
@@ -26,46 +28,87 @@ const MOST_UNWRITTEN: usize = 16 << 20;
 /// The daemon's side of a terminal. Dropping it hangs the terminal up.
 #[derive(Debug)]
 pub struct Pty {
-    master: AsyncFd<OwnedFd>,
+    master: AsyncFd<Kept>,
     /// Held open to look at and flush the input queue.
-    slave: OwnedFd,
+    slave: Kept,
     leader: Pid,
     first_settings: Termios,
     /// Input that the kernel has had no room for.
     unwritten: VecDeque<u8>,
 }
 
+/// A [`Pty`] in a checkpoint.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct SavedPty {
+    master: RawFd,
+    slave: RawFd,
+    leader: i32,
+    #[serde(with = "serde_bytes")]
+    unwritten: Vec<u8>,
+}
+
+/// A new terminal, the daemon's own descriptors for its master and slave, and its settings.
+fn open(size: Size) -> anyhow::Result<(PtyPair, OwnedFd, OwnedFd, Termios)> {
+    let size = PtySize { rows: size.rows.get(), cols: size.cols.get(), ..PtySize::default() };
+    let pair = portable_pty::native_pty_system().openpty(size)?;
+
+    // portable-pty's own writer types a newline when it is dropped, so only descriptors are kept.
+    let master = pair.master.as_raw_fd().context("the terminal has no descriptor")?;
+    // SAFETY: `pair` keeps the descriptor open until this function returns.
+    let master = unsafe { BorrowedFd::borrow_raw(master) }.try_clone_to_owned()?;
+    rustix::io::ioctl_fionbio(&master, true)?;
+    let name = pair.master.tty_name().context("the terminal has no name")?;
+    let slave = rustix::fs::open(
+        name,
+        OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC | OFlags::NONBLOCK,
+        Mode::empty(),
+    )?;
+
+    let mut first_settings = termios::tcgetattr(&slave)?;
+    // Has Backspace erase a whole character.
+    first_settings.input_modes |= InputModes::IUTF8;
+    termios::tcsetattr(&slave, OptionalActions::Now, &first_settings)?;
+
+    Ok((pair, master, slave, first_settings))
+}
+
+fn register(master: Kept) -> io::Result<AsyncFd<Kept>> {
+    // SAFETY: the `AsyncFd` owns the descriptor, which stays open and the same until it drops.
+    Ok(unsafe { AsyncFd::register(master) }?)
+}
+
 impl Pty {
     /// Runs `command` on a new terminal.
     pub fn spawn(command: CommandBuilder, size: Size) -> anyhow::Result<Self> {
-        let size = PtySize { rows: size.rows.get(), cols: size.cols.get(), ..PtySize::default() };
-        let pair = portable_pty::native_pty_system().openpty(size)?;
-
-        // portable-pty's own writer types a newline when it is dropped, so only descriptors are kept.
-        let master = pair.master.as_raw_fd().context("the terminal has no descriptor")?;
-        // SAFETY: `pair` keeps the descriptor open until this function returns.
-        let master = unsafe { BorrowedFd::borrow_raw(master) }.try_clone_to_owned()?;
-        rustix::io::ioctl_fionbio(&master, true)?;
-        let name = pair.master.tty_name().context("the terminal has no name")?;
-        let slave = rustix::fs::open(
-            name,
-            OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC | OFlags::NONBLOCK,
-            Mode::empty(),
-        )?;
-
-        let mut first_settings = termios::tcgetattr(&slave)?;
-        // Has Backspace erase a whole character.
-        first_settings.input_modes |= InputModes::IUTF8;
-        termios::tcsetattr(&slave, OptionalActions::Now, &first_settings)?;
-
-        // SAFETY: the `AsyncFd` owns the descriptor, which stays open and the same until it drops.
-        let master = unsafe { AsyncFd::register(master) }.map_err(io::Error::from)?;
+        let (pair, master, slave, first_settings) = open(size)?;
+        let (master, slave) = (register(Kept::new(master))?, Kept::new(slave));
         let child = pair.slave.spawn_command(command)?;
         let leader = child
             .process_id()
             .and_then(|pid| Pid::from_raw(pid as i32))
             .context("the child has no pid")?;
         Ok(Self { master, slave, leader, first_settings, unwritten: VecDeque::new() })
+    }
+
+    /// The terminal for a checkpoint. Only the last one before a restart `is_exact`: after any other,
+    /// queued input may have been written, and must not be again.
+    pub fn save(&self, is_exact: bool) -> SavedPty {
+        SavedPty {
+            master: self.master.as_raw_fd(),
+            slave: self.slave.as_raw_fd(),
+            leader: self.leader.as_raw_pid(),
+            unwritten: if is_exact { self.unwritten.clone().into() } else { Vec::new() },
+        }
+    }
+
+    pub fn restore(saved: SavedPty, inheritance: &mut Inheritance) -> anyhow::Result<Self> {
+        Ok(Self {
+            master: register(inheritance.take(saved.master)?)?,
+            slave: inheritance.take(saved.slave)?,
+            leader: Pid::from_raw(saved.leader).context("the shell has no pid")?,
+            first_settings: open(Size::default())?.3,
+            unwritten: saved.unwritten.into(),
+        })
     }
 
     /// The process that was spawned. Its pid is also the id of the terminal's session.
@@ -218,6 +261,6 @@ impl Pty {
     pub fn reap(&self) -> Option<i32> {
         let (_, status) =
             rustix::process::waitpid(Some(self.leader), WaitOptions::NOHANG).ok()??;
-        status.exit_status().or(status.terminating_signal().map(|signal| 128 + signal))
+        Some(processes::shell_status(status))
     }
 }

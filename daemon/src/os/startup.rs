@@ -4,23 +4,51 @@ use std::fs::File;
 use std::io;
 
 use rustix::fs::Mode;
-use rustix::process::{Resource, Rlimit};
+use rustix::process::{Pid, Resource, Rlimit};
 
-/// A session takes five descriptors. The shells inherit this limit, so it stays modest.
+use super::kept::{Inheritance, Kept};
+
+/// A session takes six descriptors. The shells inherit this limit, so it stays modest.
 const DESCRIPTORS: u64 = 4096;
 
-/// Resets what a process inherits. It must run before any file is opened or thread started.
-pub fn shed_inheritance(close_descriptors: bool) {
+/// Closes the descriptors past the standard ones, except a socket that systemd has passed, which it
+/// returns. An inherited pipe would keep the client's own parent waiting for its end.
+pub fn close_inherited_files() -> io::Result<Option<Kept>> {
+    let variable = |name| std::env::var(name).ok()?.parse::<u32>().ok();
+    let is_activated =
+        variable("LISTEN_PID") == Some(std::process::id()) && variable("LISTEN_FDS") > Some(0);
+    Ok(Inheritance::collect(None)?.take(3).ok().filter(|_| is_activated))
+}
+
+pub fn ignore(signal: i32) {
+    // SAFETY: it installs no code.
+    unsafe { libc::signal(signal, libc::SIG_IGN) };
+}
+
+/// Sets the name that `ps` and `pkill` know the process by.
+#[cfg(target_os = "linux")]
+pub fn set_name(name: &std::ffi::CStr) {
+    // SAFETY: the kernel copies the string.
+    unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+}
+
+/// Resets the settings that a process inherits. It must run before any thread is started.
+pub fn shed_inheritance() {
     rustix::process::umask(Mode::from_raw_mode(0o077));
-    if close_descriptors {
-        // An inherited pipe would keep the client's own parent waiting for its end.
-        portable_pty::unix::close_random_fds();
+    #[cfg(target_os = "linux")]
+    set_name(c"cleatd");
+    // Signals stay ignored or blocked across exec, and would reach every shell so.
+    // SAFETY: the default action is valid for every signal, and so is an empty mask.
+    unsafe {
+        for signal in (1..32).filter(|&signal| signal != libc::SIGPIPE) {
+            libc::signal(signal, libc::SIG_DFL);
+        }
+        let mut none = std::mem::zeroed();
+        libc::sigemptyset(&mut none);
+        libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());
     }
-    // Ignored signals stay ignored across exec, and would reach every shell.
-    for signal in (1..32).filter(|&signal| signal != libc::SIGPIPE) {
-        // SAFETY: the default action is valid for every signal that can be changed.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
-    }
+    // A limit on file sizes should fail a write, and not end the daemon.
+    ignore(libc::SIGXFSZ);
     let limit = rustix::process::getrlimit(Resource::Nofile);
     if limit.current.is_some_and(|current| current < DESCRIPTORS) {
         let current = Some(limit.maximum.map_or(DESCRIPTORS, |most| most.min(DESCRIPTORS)));
@@ -28,14 +56,17 @@ pub fn shed_inheritance(close_descriptors: bool) {
     }
 }
 
-/// Goes on in a child with no terminal, parent or standard streams. The caller's process exits.
-pub fn detach() -> io::Result<()> {
-    // SAFETY: no other thread has been started, so the child may run any code.
+/// Returns the child in the parent. No other thread may have been started.
+pub fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: with one thread, the child may run any code.
     match unsafe { libc::fork() } {
-        -1 => return Err(io::Error::last_os_error()),
-        0 => {}
-        _ => std::process::exit(0),
+        -1 => Err(io::Error::last_os_error()),
+        child => Ok(Pid::from_raw(child)),
     }
+}
+
+/// Gives up the terminal, the working directory and the standard streams.
+pub fn detach() -> io::Result<()> {
     rustix::process::setsid()?;
     std::env::set_current_dir("/")?;
     let null = File::options().read(true).write(true).open("/dev/null")?;

@@ -2,21 +2,19 @@
 
 use std::rc::Rc;
 
-use cleat_proto::config::Config;
 use cleat_proto::{
-    Access, Action, Attach, Field, Identity, Refusal, Report, Request, Role, Run, SessionId,
-    SessionName, Start, State, Target, Timeout, VERSION, field,
+    Access, Action, Attach, ClientId, Field, Identity, Refusal, Report, Request, Run, SessionId,
+    Start, State, Target, Timeout, VERSION, field,
 };
 use futures_util::future::join_all;
 
 use super::conditions::{Conditions, OldListeners};
 use super::connection::{Attachment, Outlet};
-use super::host::{self, Extras, Mailbox, Message};
+use super::host::{Extras, Mailbox, Message};
 use super::registry::{Attached, Found, Slot};
 use super::results::compile;
-use super::{Daemon, past, stream};
+use super::{Daemon, past, stream, succession};
 use crate::engine::{Ask, Caller, Keystrokes};
-use crate::os::launch::Recipe;
 
 /// A call, with what it needs.
 pub struct Call {
@@ -50,27 +48,25 @@ impl Drop for Presence<'_> {
     }
 }
 
-fn refusal(error: impl std::fmt::Display) -> Refusal {
+pub fn refusal(error: impl std::fmt::Display) -> Refusal {
     Refusal(format!("{error:#}"))
-}
-
-/// Closes every session.
-pub async fn close_all(daemon: &Daemon) {
-    let mailboxes: Vec<_> =
-        daemon.registry.borrow().all().map(|slot| slot.mailbox.clone()).collect();
-    join_all(mailboxes.iter().map(|mailbox| mailbox.request(Message::Close))).await;
 }
 
 impl Call {
     pub async fn carry_out(self, request: Request) -> Result<Report, Refusal> {
         match request {
             Request::Welcome => self.welcome().await,
-            Request::Status => Ok(Report(vec![
-                Field::Pid(Some(std::process::id())),
-                Field::Version(VERSION.into()),
-                Field::Socket(self.daemon.paths.socket.to_string_lossy().into()),
-                Field::SessionCount(self.daemon.registry.borrow().all().count() as u64),
-            ])),
+            Request::Status => Ok(self.status()),
+            Request::Restart(program) => {
+                let restarted =
+                    succession::restart(&self.daemon, program.as_ref(), self.id()).await;
+                restarted.map_err(|error| {
+                    Refusal(format!(
+                        "The daemon goes on as it was, because it cannot move to {error:#}."
+                    ))
+                })?;
+                Ok(self.status())
+            }
             Request::Stop { force } => self.stop(force).await,
             Request::List { all, history } => {
                 let sessions =
@@ -81,20 +77,38 @@ impl Call {
                 ))
             }
             Request::Session(target, Action::Start(start, timeout)) => {
-                self.start(&target, start, timeout).await
+                let (id, report) = self.start(&target, start, timeout).await?;
+                Ok(self.with_news(report, Some(id)))
+            }
+            Request::Session(_, Action::Close)
+                if let Some(name) = self.daemon.registry.borrow().closed_by(self.id()) =>
+            {
+                Ok(Report(vec![Field::Session(name), Field::Closed]))
             }
             Request::Session(target, action) => {
-                let found = self.daemon.registry.borrow().find(&self.client, &target)?;
-                if let (Found::Missing(name), Action::History(_) | Action::Log { .. }) =
-                    (found, &action)
-                    && let Some(result) = self.recall(&name, &action).await
+                if let Found::Missing(name) = self.find(&target)?
+                    && let Some(report) = self.recall(&name, &action).await?
                 {
-                    return result;
+                    return Ok(report);
                 }
                 let slot = self.session(&target, &action)?;
                 Ok(self.with_news(self.act(&slot, action).await?, Some(slot.id)))
             }
         }
+    }
+
+    /// What tells this call from every other, and not from its own retry.
+    pub(super) fn id(&self) -> (ClientId, u64) {
+        (self.client.id, self.outlet.sequence)
+    }
+
+    fn status(&self) -> Report {
+        Report(vec![
+            Field::Pid(Some(std::process::id())),
+            Field::Version(VERSION.into()),
+            Field::Socket(self.daemon.paths.socket.to_string_lossy().into()),
+            Field::SessionCount(self.daemon.registry.borrow().all().count() as u64),
+        ])
     }
 
     fn with_news(&self, mut report: Report, current: Option<SessionId>) -> Report {
@@ -139,7 +153,11 @@ impl Call {
         Ok(past::field(commands.await.map_err(|_| internal_fault())?))
     }
 
-    async fn describe(&self, history: u32, wanted: impl Fn(&Slot) -> bool) -> Vec<Report> {
+    pub(super) async fn describe(
+        &self,
+        history: u32,
+        wanted: impl Fn(&Slot) -> bool,
+    ) -> Vec<Report> {
         let slots: Vec<_> =
             self.daemon.registry.borrow().all().filter(|slot| wanted(slot)).cloned().collect();
         let reports = join_all(slots.into_iter().map(async |slot| {
@@ -199,119 +217,14 @@ impl Call {
         Ok(Report::default())
     }
 
-    fn settings(&self, start: Start) -> Result<(Config, Recipe), Refusal> {
-        let config = Config::load(&self.daemon.paths.config).map_err(refusal)?;
-        let recipe = Recipe::new(&self.client, start, config.shell.as_deref()).map_err(refusal)?;
-        Ok((config, recipe))
-    }
-
-    fn create(
+    pub(super) async fn await_start(
         &self,
-        name: SessionName,
-        (config, recipe): (Config, Recipe),
-    ) -> Result<SessionId, Refusal> {
-        if self.daemon.registry.borrow().all().count() >= config.max_sessions.get() {
-            return Err(Refusal(format!(
-                "{} sessions are open, which is the limit. Close one, or raise max_sessions in {}.",
-                config.max_sessions,
-                self.daemon.paths.config.display()
-            )));
-        }
-        Ok(host::start(&self.daemon, &self.client, name, config, recipe))
-    }
-
-    /// The session for `action`, which is created if need be.
-    fn session(&self, target: &Target, action: &Action) -> Result<Slot, Refusal> {
-        let registry = &self.daemon.registry;
-        let creates = matches!(action, Action::Run(_) | Action::Stream { .. } | Action::Watch(_));
-        let found = registry.borrow().find(&self.client, target)?;
-        let id = match found {
-            Found::Live(id) => id,
-            Found::Missing(name) if creates || *target == Target::Default => {
-                self.create(name, self.settings(Start::default())?)?
-            }
-            Found::Missing(name) => {
-                match self.only_session_named(&name).filter(|_| matches!(action, Action::Attach(_)))
-                {
-                    Some(id) => id,
-                    None => return Err(registry.borrow().unknown(&self.client, name)),
-                }
-            }
-        };
-        let shows_output = matches!(
-            action,
-            Action::Stream { .. } | Action::Attach(_) | Action::Log { follow: true, .. }
-        );
-        if shows_output
-            && self.client.inside.is_some_and(|inside| registry.borrow().reaches(inside, id))
-        {
-            return Err(inside_itself(id));
-        }
-        let writes = match action {
-            Action::Run(_)
-            | Action::Stream { .. }
-            | Action::SendKeys(_)
-            | Action::Resize(_)
-            | Action::Restart(_) => true,
-            Action::Interrupt { .. } | Action::Close => self.client.role == Role::Agent,
-            _ => false,
-        };
-        if writes && registry.borrow().is_taken_over(id) {
-            return Err(Refusal(TAKEN_OVER.into()));
-        }
-        self.enter(id)
-    }
-
-    fn enter(&self, id: SessionId) -> Result<Slot, Refusal> {
-        let registry = &self.daemon.registry;
-        let (slot, predecessor) =
-            registry.borrow_mut().enter(&self.client, id).ok_or_else(internal_fault)?;
-        if let Some(predecessor) = predecessor {
-            slot.mailbox.send(Message::Inherit { heir: self.client.id, predecessor });
-        }
-        Ok(slot)
-    }
-
-    async fn start(
-        &self,
-        target: &Target,
-        start: Start,
+        slot: &Slot,
         timeout: Timeout,
     ) -> Result<Report, Refusal> {
-        let Target::Name(name) = target else {
-            return Err(Refusal("`session` must be a new name.".into()));
-        };
-        let settings = self.settings(start)?;
-        let find = || self.daemon.registry.borrow().find(&self.client, target);
-        if let Found::Live(id) = find()? {
-            let old = self.describe(0, |slot| slot.id == id).await;
-            if old.iter().all(|old| field!(old, State) == Some(&State::Exited)) {
-                let _ = self.enter(id)?.mailbox.request(Message::Close).await;
-            }
-        }
-        if let Found::Live(_) = find()? {
-            return Err(Refusal(format!(
-                "Session {name} is open already. Restart it, close it, or choose another name."
-            )));
-        }
-        let slot = self.enter(self.create(name.clone(), settings)?)?;
-        let started = self.await_start(&slot, timeout).await;
-        if started.is_err() {
-            let _ = slot.mailbox.request(Message::Close).await;
-        }
-        Ok(self.with_news(started?, Some(slot.id)))
-    }
-
-    async fn await_start(&self, slot: &Slot, timeout: Timeout) -> Result<Report, Refusal> {
         let mut report = self.ask(&slot.mailbox, Ask::Started(timeout)).await?;
         report.0.insert(0, Field::Session(slot.name.clone()));
         Ok(report)
-    }
-
-    fn only_session_named(&self, name: &SessionName) -> Option<SessionId> {
-        let registry = self.daemon.registry.borrow();
-        let mut ids = registry.all().filter(|slot| slot.name == *name).map(|slot| slot.id);
-        ids.next().filter(|_| ids.next().is_none())
     }
 
     async fn act(&self, slot: &Slot, action: Action) -> Result<Report, Refusal> {
@@ -346,7 +259,7 @@ impl Call {
             Action::ReadScreen { format, scrollback } => Ask::ReadScreen(format, scrollback),
             Action::Start(_, timeout) => return self.await_start(slot, timeout).await,
             Action::Restart(timeout) => {
-                mailbox.request(|done| Message::Restart(self.client.id, done)).await?;
+                mailbox.request(|done| Message::Restart(self.caller(mailbox), done)).await?;
                 return self.await_start(slot, timeout).await;
             }
             Action::Describe => {
@@ -372,6 +285,7 @@ impl Call {
                 )]));
             }
             Action::Close => {
+                self.daemon.registry.borrow_mut().note_closing(self.id(), slot);
                 let mut report = Report(vec![Field::Session(name.clone()), Field::Closed]);
                 report.add_notices(mailbox.request(Message::Close).await?);
                 return Ok(report);

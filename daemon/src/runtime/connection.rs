@@ -7,17 +7,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use cleat_proto::{Codec, Identity, Refusal, Report, ToClient, ToDaemon, handshake};
+use cleat_proto::{
+    Codec, Identity, Refusal, Report, Request, ToClient, ToDaemon, VERSION, handshake,
+};
 use futures_util::{FutureExt, SinkExt, StreamExt};
 use tokio::net::UnixStream;
-use tokio::net::unix::OwnedWriteHalf;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task::{AbortHandle, spawn_local};
 use tokio_util::codec::{FramedRead, FramedWrite};
 
 use super::host::{Mailbox, Message};
 use super::{Daemon, calls};
 use crate::engine::CallId;
+use crate::os::ssh_agent;
 
 /// How long a new connection may stay silent.
 const GREETING_TIME: Duration = Duration::from_secs(10);
@@ -27,11 +30,20 @@ const MOST_UNSENT: u32 = 512 << 10;
 
 type Outgoing = (ToClient, Option<OwnedSemaphorePermit>);
 
+/// How far a call had got with an earlier daemon.
+#[derive(Debug, Clone, Copy)]
+pub struct Retry {
+    /// The offset in the log from which its output goes on.
+    pub mark: Option<u64>,
+}
+
 /// Where one call's messages go.
 #[derive(Debug, Clone)]
 pub struct Outlet {
     /// The client's number for the call.
     pub sequence: u64,
+    /// Set if the call was first made to an earlier daemon.
+    pub retry: Option<Retry>,
     queue: mpsc::UnboundedSender<Outgoing>,
     room: Arc<Semaphore>,
 }
@@ -56,9 +68,9 @@ impl Outlet {
     }
 
     /// Sends output once the client has room for it.
-    pub async fn output(&self, bytes: Vec<u8>) {
+    pub async fn output(&self, bytes: Vec<u8>, mark: Option<u64>) {
         let room = self.room.clone().acquire_many_owned(Self::share(&bytes)).await.ok();
-        self.send(ToClient::Output { sequence: self.sequence, bytes }, room);
+        self.send(ToClient::Output { sequence: self.sequence, bytes, mark }, room);
     }
 
     /// Sends output if the client has room for it now, and says whether it had.
@@ -66,7 +78,10 @@ impl Outlet {
         let Ok(room) = self.room.clone().try_acquire_many_owned(Self::share(bytes)) else {
             return false;
         };
-        self.send(ToClient::Output { sequence: self.sequence, bytes: bytes.into() }, Some(room));
+        self.send(
+            ToClient::Output { sequence: self.sequence, bytes: bytes.into(), mark: None },
+            Some(room),
+        );
         true
     }
 
@@ -85,25 +100,49 @@ struct OpenCall {
 }
 
 /// Serves a connection until it closes. Its calls are then cancelled, and its commands go on.
-pub async fn serve(daemon: Rc<Daemon>, stream: UnixStream) {
-    if let Err(error) = converse(daemon, stream).await {
+/// Until it has said who it is, it can be `evicted`.
+pub async fn serve(daemon: Rc<Daemon>, stream: UnixStream, evicted: oneshot::Receiver<()>) {
+    if let Err(error) = converse(daemon, stream, evicted).await {
         tracing::debug!("dropped a connection: {error:#}");
     }
 }
 
-async fn converse(daemon: Rc<Daemon>, mut stream: UnixStream) -> anyhow::Result<()> {
-    let peer = stream.peer_cred()?.uid();
-    ensure!(peer == rustix::process::geteuid().as_raw(), "it comes from user {peer}");
-    tokio::time::timeout(GREETING_TIME, handshake::exchange(&mut stream)).await??;
+type Reader = FramedRead<OwnedReadHalf, Codec<ToDaemon>>;
+type Writer = FramedWrite<OwnedWriteHalf, Codec<ToDaemon>>;
+
+async fn greet(lineage: u64, mut stream: UnixStream) -> anyhow::Result<(Identity, Reader, Writer)> {
+    handshake::exchange(&mut stream).await?;
     let (reader, writer) = stream.into_split();
-    let mut messages = FramedRead::new(reader, Codec::<ToDaemon>::default());
-    let first = tokio::time::timeout(GREETING_TIME, messages.next()).await?;
-    let ToDaemon::Hello(client) = first.context("it closed")?? else { bail!("it sent no hello") };
+    let (mut reader, mut writer) =
+        (Reader::new(reader, Codec::default()), Writer::new(writer, Codec::default()));
+    writer.send(ToClient::Hello { lineage, version: VERSION.into() }).await?;
+    let ToDaemon::Hello(client) = reader.next().await.context("it closed")?? else {
+        bail!("it sent no hello")
+    };
+    Ok((client, reader, writer))
+}
+
+async fn converse(
+    daemon: Rc<Daemon>,
+    stream: UnixStream,
+    evicted: oneshot::Receiver<()>,
+) -> anyhow::Result<()> {
+    let peer = stream.peer_cred()?;
+    ensure!(peer.uid() == rustix::process::geteuid().as_raw(), "it comes from user {}", peer.uid());
+    let (client, mut messages, writer) = tokio::select! {
+        greeted = tokio::time::timeout(GREETING_TIME, greet(daemon.office.lineage, stream)) => greeted??,
+        _ = evicted => bail!("too many connections are silent"),
+    };
+    ssh_agent::welcome(&daemon.paths, &client);
 
     let (queue, outgoing) = mpsc::unbounded_channel();
     let writer = spawn_local(write(writer, outgoing));
-    let outlet =
-        Outlet { sequence: 0, queue, room: Arc::new(Semaphore::new(MOST_UNSENT as usize)) };
+    let outlet = Outlet {
+        sequence: 0,
+        retry: None,
+        queue,
+        room: Arc::new(Semaphore::new(MOST_UNSENT as usize)),
+    };
     let connection = Connection {
         daemon,
         client: Rc::new(client),
@@ -111,15 +150,20 @@ async fn converse(daemon: Rc<Daemon>, mut stream: UnixStream) -> anyhow::Result<
         outlet,
         writer: writer.abort_handle(),
     };
-    connection.daemon.registry.borrow_mut().arrive(connection.client.id);
+    connection.daemon.registry.borrow_mut().arrive(connection.client.id, peer.pid());
     while let Some(message) = messages.next().await {
-        connection.handle(message?);
+        let message = message?;
+        let is_retry = matches!(message, ToDaemon::Again { .. });
+        connection.handle(message);
+        if is_retry {
+            // A terminal must be attached again before the keys that follow can reach it.
+            tokio::task::yield_now().await;
+        }
     }
     Ok(())
 }
 
-async fn write(writer: OwnedWriteHalf, mut outgoing: mpsc::UnboundedReceiver<Outgoing>) {
-    let mut frames = FramedWrite::new(writer, Codec::<ToDaemon>::default());
+async fn write(mut frames: Writer, mut outgoing: mpsc::UnboundedReceiver<Outgoing>) {
     while let Some((message, _room)) = outgoing.recv().await {
         if let Err(error) = frames.send(message).await {
             return tracing::debug!(%error, "cannot write to a client");
@@ -136,28 +180,32 @@ struct Connection {
 }
 
 impl Connection {
+    fn begin(&self, sequence: u64, request: Request, retry: Option<Retry>) {
+        let attachment = Attachment::default();
+        let outlet = Outlet { sequence, retry, ..self.outlet.clone() };
+        let call = calls::Call {
+            daemon: self.daemon.clone(),
+            client: self.client.clone(),
+            outlet: outlet.clone(),
+            attachment: attachment.clone(),
+        };
+        let open = self.calls.clone();
+        let task = spawn_local(async move {
+            let result = std::panic::AssertUnwindSafe(call.carry_out(request)).catch_unwind().await;
+            outlet.reply(result.unwrap_or_else(|_| Err(calls::internal_fault())));
+            open.borrow_mut().remove(&sequence);
+        });
+        self.calls
+            .borrow_mut()
+            .insert(sequence, OpenCall { task: task.abort_handle(), attachment });
+    }
+
     fn handle(&self, message: ToDaemon) {
         match message {
             ToDaemon::Hello(_) => {}
-            ToDaemon::Call { sequence, request } => {
-                let attachment = Attachment::default();
-                let outlet = Outlet { sequence, ..self.outlet.clone() };
-                let call = calls::Call {
-                    daemon: self.daemon.clone(),
-                    client: self.client.clone(),
-                    outlet: outlet.clone(),
-                    attachment: attachment.clone(),
-                };
-                let open = self.calls.clone();
-                let task = spawn_local(async move {
-                    let result =
-                        std::panic::AssertUnwindSafe(call.carry_out(request)).catch_unwind().await;
-                    outlet.reply(result.unwrap_or_else(|_| Err(calls::internal_fault())));
-                    open.borrow_mut().remove(&sequence);
-                });
-                self.calls
-                    .borrow_mut()
-                    .insert(sequence, OpenCall { task: task.abort_handle(), attachment });
+            ToDaemon::Call { sequence, request } => self.begin(sequence, request, None),
+            ToDaemon::Again { sequence, request, mark } => {
+                self.begin(sequence, request, Some(Retry { mark }))
             }
             ToDaemon::Cancel { sequence } => {
                 if let Some(call) = self.calls.borrow_mut().remove(&sequence) {

@@ -1,92 +1,163 @@
 //! Joins the engine, the system and the store, on one tokio thread.
 //!
 //! - `connection` reads a client's messages, and gives each call a task.
-//! - `calls` carries a call out, finding its session in the `registry`.
+//! - `calls` carries a call out. `opening` finds its session in the `registry`, or creates it.
 //! - `host` is the task that owns a session. `shell` is its terminal and `viewers` its audience.
 //! - `results`, `stream`, `conditions` and `past` do what takes time, away from the host.
+//! - `succession` passes everything on to the next daemon, and `orphans` follows the shells that
+//!   have lived through a crash.
+//! - `housekeeping` closes idle sessions and prunes history.
 
 mod calls;
 mod conditions;
 mod connection;
 mod host;
+mod housekeeping;
+mod opening;
+mod orphans;
 mod past;
 mod registry;
 mod results;
 mod shell;
 mod stream;
+mod succession;
 mod viewers;
 
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::time::Duration;
 
+use cleat_proto::config::Config;
 use cleat_proto::paths::Paths;
-use tokio::net::UnixListener;
-use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Notify;
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use rustix::process::Signal;
+use tokio::signal::unix::signal;
+use tokio::sync::{Notify, RwLock, oneshot};
 use tokio::task::{LocalSet, spawn_local};
 
+use self::host::Message;
+use self::housekeeping::Housekeeping;
+use self::orphans::Orphans;
 use self::registry::Registry;
-use crate::os::socket::Claim;
+use self::succession::Office;
+pub use self::succession::{Succession, confirm_format};
+use crate::os::channel::RunFolder;
+use crate::os::socket;
 use crate::store::Disk;
 
-/// How long the disk gets to finish when the daemon stops.
+/// How long the disk gets to finish when the daemon stops or restarts.
 const LAST_WRITES: Duration = Duration::from_secs(5);
+/// How many connections may be open without having said who they are. The oldest makes way.
+const MOST_STRANGERS: usize = 256;
 
 /// What all tasks share.
 struct Daemon {
     paths: Paths,
-    /// Holds the hooks, and the files of live shells.
-    run_folder: PathBuf,
+    run_folder: RunFolder,
     disk: Disk,
     registry: RefCell<Registry>,
+    office: Office,
+    orphans: Orphans,
+    housekeeping: Housekeeping,
+    /// Read while a session closes, and written while the daemon hands over.
+    handover: RwLock<()>,
     stop: Notify,
 }
 
 /// Serves clients until one asks the daemon to stop, or a signal does.
-pub fn serve(paths: Paths, run_folder: PathBuf, claim: Claim) -> anyhow::Result<()> {
+pub fn serve(succession: Succession) -> anyhow::Result<()> {
+    succession.ensure_keeper()?;
+    let Succession { paths, office, registry, inheritance } = succession;
+    // A fault in the file is reported to whoever next asks for a session.
+    crate::logging::start(&paths, Config::load(&paths.config).unwrap_or_default().log_level);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let daemon = Rc::new(Daemon {
+        run_folder: RunFolder::of(&paths),
         paths,
-        run_folder,
         disk: Disk::start()?,
-        registry: RefCell::default(),
+        registry: registry.into(),
+        office,
+        orphans: Orphans::default(),
+        housekeeping: Housekeeping::default(),
+        handover: RwLock::default(),
         stop: Notify::new(),
     });
-    let tasks = LocalSet::new();
-    let outcome = tasks.block_on(&runtime, async {
+    let life = async {
+        // With a handler, shells get the signal's usual action and the daemon still ignores it.
+        let _ = signal(Signal::XFSZ.as_raw().into())?;
+        succession::restore_sessions(&daemon, inheritance)?;
         tracing::info!(version = cleat_proto::VERSION, pid = std::process::id(), "started");
-        accept(&daemon, UnixListener::from_std(claim.listener)?).await?;
-        let _ = std::fs::remove_file(&daemon.paths.socket);
-        calls::close_all(&daemon).await;
-        let _ = tokio::time::timeout(LAST_WRITES, daemon.disk.then(|| ())).await;
-        tracing::info!("stopped");
-        Ok(())
-    });
-    // Clients take their connection's end to mean that a new daemon can start.
-    drop(claim.lock);
-    drop(tasks);
-    runtime.shutdown_background();
-    outcome
+        spawn_local(orphans::listen(daemon.clone()));
+        spawn_local(housekeeping::run(daemon.clone()));
+        accept(&daemon).await?;
+        stop(&daemon).await;
+        anyhow::Ok(())
+    };
+    // The process ends with its tasks in place. Dropping them would let go of every shell.
+    let tasks = LocalSet::new();
+    let outcome = tasks.block_on(&runtime, AssertUnwindSafe(life).catch_unwind());
+    if let Ok(Err(error)) = &outcome {
+        tracing::error!("{error:#}");
+    }
+    std::process::exit(if matches!(outcome, Ok(Ok(()))) { 0 } else { 1 })
 }
 
-async fn accept(daemon: &Rc<Daemon>, listener: UnixListener) -> anyhow::Result<()> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+async fn stop(daemon: &Daemon) {
+    daemon.office.claim.borrow().withdraw();
+    let mailboxes = daemon.registry.borrow().mailboxes();
+    join_all(mailboxes.iter().map(|mailbox| mailbox.request(Message::Suspend))).await;
+    let _ = tokio::time::timeout(LAST_WRITES, daemon.disk.then(|| ())).await;
+    tracing::info!("stopped");
+    // Clients take their connection's end to mean that a new daemon can start.
+    daemon.office.claim.borrow().unlock();
+}
+
+async fn accept(daemon: &Rc<Daemon>) -> anyhow::Result<()> {
+    let [terminate, interrupt, restart, rebind] =
+        [Signal::TERM, Signal::INT, Signal::HUP, Signal::USR1]
+            .map(|kind| signal(kind.as_raw().into()));
+    let (mut terminate, mut interrupt, mut restart, mut rebind) =
+        (terminate?, interrupt?, restart?, rebind?);
+    let _reachable = socket::take_signals(&daemon.paths);
+    daemon.mend_socket();
+    let mut listener = daemon.office.claim.borrow().listener()?;
+    let mut strangers = VecDeque::<oneshot::Sender<()>>::new();
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted {
-                Ok((stream, _)) => drop(spawn_local(connection::serve(daemon.clone(), stream))),
+                Ok((stream, _)) => {
+                    strangers.retain(|stranger| !stranger.is_closed());
+                    strangers.drain(..strangers.len().saturating_sub(MOST_STRANGERS));
+                    let (welcome, evicted) = oneshot::channel();
+                    strangers.push_back(welcome);
+                    spawn_local(connection::serve(daemon.clone(), stream, evicted));
+                }
                 Err(error) => {
                     // Descriptors have run out, and trying again at once would spin.
                     tracing::warn!(%error, "cannot accept a connection");
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
             },
+            _ = rebind.recv() => if daemon.mend_socket() {
+                listener = daemon.office.claim.borrow().listener()?;
+            },
+            _ = restart.recv() => drop(spawn_local(succession::restart_in_place(daemon.clone()))),
             () = daemon.stop.notified() => return Ok(()),
             _ = terminate.recv() => return Ok(()),
             _ = interrupt.recv() => return Ok(()),
         }
+    }
+}
+
+impl Daemon {
+    /// Binds the socket again if it has gone, and says whether it had.
+    fn mend_socket(&self) -> bool {
+        let mended = self.office.claim.borrow_mut().mend(&self.paths);
+        let old = mended.inspect_err(|error| tracing::warn!("{error:#}")).ok().flatten();
+        // The old listener stays open until no record names it.
+        old.inspect(|_| self.save()).is_some()
     }
 }

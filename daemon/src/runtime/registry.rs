@@ -1,25 +1,52 @@
 //! The live sessions, and which agent holds which default shell.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ffi::OsString;
+use std::os::fd::RawFd;
 
 use cleat_proto::{ClientId, Identity, Refusal, Role, SessionId, SessionName, Target};
+use rustix::process::Pid;
+use serde::{Deserialize, Serialize};
 
 use super::host::{Mailbox, Message};
+use crate::os::processes;
+
+/// How many calls to close a session are remembered, in case they are made again.
+const MOST_CLOSINGS: usize = 32;
 
 /// A live session.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Slot {
     pub id: SessionId,
     pub name: SessionName,
     pub project: OsString,
+    /// The directory of the client that created it, and that client's call.
+    pub origin: OsString,
+    pub creation: (ClientId, u64),
+    /// The descriptor of its records.
+    pub stash: Option<RawFd>,
+    #[serde(skip)]
     pub mailbox: Mailbox,
     has_shell: bool,
-    /// The directory of the client that created it.
-    origin: OsString,
     /// The agent whose default it is, or was last.
     holder: Option<ClientId>,
+    last_user: Option<ClientId>,
     last_used: u64,
+}
+
+/// A client that is connected, or was to an earlier daemon.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Peer {
+    #[serde(skip)]
+    connections: u32,
+    pid: Option<i32>,
+}
+
+impl Peer {
+    /// A client connects again only for its next call, so until then its process stands for it.
+    fn is_present(&self) -> bool {
+        self.connections > 0 || self.pid.and_then(Pid::from_raw).and_then(processes::name).is_some()
+    }
 }
 
 /// Where a call leads.
@@ -40,20 +67,22 @@ pub struct Attached {
     pub is_exclusive: bool,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Registry {
     slots: BTreeMap<SessionId, Slot>,
-    /// How many connections each client has.
-    connections: HashMap<ClientId, u32>,
+    peers: HashMap<ClientId, Peer>,
+    /// The latest calls that closed a session, and which it was.
+    closings: VecDeque<((ClientId, u64), SessionId, SessionName)>,
     /// For each client, the sessions in which a command that it left running has ended, and how.
     news: HashMap<ClientId, BTreeMap<SessionId, String>>,
+    #[serde(skip)]
     attached: Vec<Attached>,
     last_id: u64,
     uses: u64,
 }
 
 /// The name of the default shell with this number, from 1.
-fn default_name(number: usize) -> Option<SessionName> {
+pub fn default_name(number: usize) -> Option<SessionName> {
     if number == 1 { "main".parse().ok() } else { format!("main-{number}").parse().ok() }
 }
 
@@ -63,21 +92,57 @@ fn is_default_name(name: &SessionName) -> bool {
 }
 
 impl Registry {
-    pub fn arrive(&mut self, client: ClientId) {
-        *self.connections.entry(client).or_default() += 1;
+    pub fn arrive(&mut self, client: ClientId, pid: Option<i32>) {
+        let peer = self.peers.entry(client).or_default();
+        (peer.connections, peer.pid) = (peer.connections + 1, pid);
     }
 
     pub fn depart(&mut self, client: ClientId) {
-        if let Some(count @ 2..) = self.connections.remove(&client) {
-            self.connections.insert(client, count - 1);
+        if let Some(Peer { connections: count @ 2.., pid }) = self.peers.remove(&client) {
+            self.peers.insert(client, Peer { connections: count - 1, pid });
         } else {
             self.news.remove(&client);
         }
     }
 
+    /// Forgets the clients of earlier daemons that have ended since.
+    pub fn forget_absent(&mut self) {
+        self.peers.retain(|_, peer| peer.is_present());
+        self.news.retain(|client, _| self.peers.contains_key(client));
+    }
+
+    fn is_present(&self, client: ClientId) -> bool {
+        self.peers.get(&client).is_some_and(Peer::is_present)
+    }
+
+    /// The sessions whose clients have all gone.
+    pub fn unattended(&self) -> impl Iterator<Item = &Slot> {
+        self.all().filter(|slot| {
+            ![slot.holder, slot.last_user]
+                .into_iter()
+                .flatten()
+                .any(|client| self.is_present(client))
+        })
+    }
+
+    pub fn mailboxes(&self) -> Vec<Mailbox> {
+        self.all().map(|slot| slot.mailbox.clone()).collect()
+    }
+
+    pub fn note_closing(&mut self, call: (ClientId, u64), slot: &Slot) {
+        self.closings.truncate(MOST_CLOSINGS);
+        self.closings.push_front((call, slot.id, slot.name.clone()));
+    }
+
+    /// The session that `call` has closed already, if it has.
+    pub fn closed_by(&self, call: (ClientId, u64)) -> Option<SessionName> {
+        let (_, id, name) = self.closings.iter().find(|closing| closing.0 == call)?;
+        (!self.slots.contains_key(id)).then(|| name.clone())
+    }
+
     /// Keeps `news` of a session for the client's next result, from whichever session.
     pub fn announce(&mut self, client: ClientId, session: SessionId, news: String) {
-        if self.connections.contains_key(&client) {
+        if self.is_present(client) {
             self.news.entry(client).or_default().insert(session, news);
         }
     }
@@ -132,11 +197,10 @@ impl Registry {
 
     /// Whether the session is the default of a live agent other than `client`.
     pub fn is_anothers(&self, slot: &Slot, client: &Identity) -> bool {
-        slot.holder
-            .is_some_and(|holder| holder != client.id && self.connections.contains_key(&holder))
+        slot.holder.is_some_and(|holder| holder != client.id && self.is_present(holder))
     }
 
-    fn named(&self, client: &Identity, name: &SessionName) -> Found {
+    pub fn named(&self, client: &Identity, name: &SessionName) -> Found {
         let slot = self.of_project(client).find(|slot| slot.name == *name);
         slot.map_or_else(|| Found::Missing(name.clone()), |slot| Found::Live(slot.id))
     }
@@ -179,8 +243,12 @@ impl Registry {
     }
 
     /// Notes that `client` uses a session, and returns it. If that makes it the client's default,
-    /// the agent whose default it was comes with it.
-    pub fn enter(&mut self, client: &Identity, id: SessionId) -> Option<(Slot, Option<ClientId>)> {
+    /// who had it before comes with it.
+    pub fn enter(
+        &mut self,
+        client: &Identity,
+        id: SessionId,
+    ) -> Option<(Slot, Option<Option<ClientId>>)> {
         let slot = self.slots.get(&id)?;
         let becomes_default = client.role == Role::Agent
             && slot.project == client.project
@@ -194,26 +262,43 @@ impl Registry {
         self.uses += 1;
         let slot = self.slots.get_mut(&id)?;
         slot.last_used = self.uses;
-        let predecessor = if becomes_default { slot.holder.replace(client.id) } else { None };
-        Some((slot.clone(), predecessor.filter(|predecessor| *predecessor != client.id)))
+        if client.role == Role::Agent {
+            slot.last_user = Some(client.id);
+        }
+        let is_new = becomes_default && slot.holder != Some(client.id);
+        let predecessor = is_new.then(|| slot.holder.replace(client.id));
+        Some((slot.clone(), predecessor))
     }
 
-    /// Adds a session for `client`.
+    /// Adds a session for the call of `client` with this `sequence` number.
     pub fn insert(
         &mut self,
         client: &Identity,
+        sequence: u64,
         name: SessionName,
-        mailbox: Mailbox,
+        stash: Option<RawFd>,
         has_shell: bool,
-    ) -> SessionId {
+    ) -> Slot {
         self.last_id += 1;
-        let (id, project, origin) =
-            (SessionId(self.last_id), client.project.clone(), client.directory.clone());
-        self.slots.insert(
-            id,
-            Slot { id, name, project, mailbox, has_shell, origin, holder: None, last_used: 0 },
-        );
-        id
+        let slot = Slot {
+            id: SessionId(self.last_id),
+            name,
+            project: client.project.clone(),
+            origin: client.directory.clone(),
+            creation: (client.id, sequence),
+            stash,
+            mailbox: Mailbox::default(),
+            has_shell,
+            holder: None,
+            last_user: None,
+            last_used: 0,
+        };
+        self.slots.entry(slot.id).or_insert(slot).clone()
+    }
+
+    /// Gives a session the address of its task.
+    pub fn connect(&mut self, id: SessionId, mailbox: Mailbox) {
+        self.slots.entry(id).and_modify(|slot| slot.mailbox = mailbox);
     }
 
     pub fn remove(&mut self, id: SessionId) {

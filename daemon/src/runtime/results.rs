@@ -75,6 +75,7 @@ pub fn compile(argument: &str, pattern: &str) -> Result<Regex, Refusal> {
 
 enum Body {
     Captured(Excerpt),
+    Recalled(Source, MaxChars),
     Unread { source: Source, continues: Option<(u64, Source)>, max_chars: MaxChars },
     Stored(Source, Page),
 }
@@ -100,6 +101,9 @@ impl Draft {
     ) -> Self {
         let body = answer.text.map(|text| match text {
             Text::Captured(excerpt) => Body::Captured(excerpt),
+            Text::Recalled(extract, max_chars) => {
+                Body::Recalled(Source::new(&extract, history), max_chars)
+            }
             Text::Unread { extract, continues, max_chars } => {
                 let continues = continues.map(|(id, earlier)| (id, Source::new(&earlier, history)));
                 Body::Unread { source: Source::new(&extract, history), continues, max_chars }
@@ -124,10 +128,19 @@ impl Draft {
         let id = command.unwrap_or_default();
         let mut cut_from = None;
         if let Some(body) = body {
-            let as_field =
-                if matches!(body, Body::Captured(_)) { Field::Stdout } else { Field::Output };
+            let as_field = if matches!(body, Body::Captured(_) | Body::Recalled(..)) {
+                Field::Stdout
+            } else {
+                Field::Output
+            };
             let excerpt = match body {
                 Body::Captured(excerpt) => excerpt,
+                Body::Recalled(mut source, max_chars) => {
+                    let digest = perform(source.selection.blocks(), move || {
+                        source.render(Digest::new(max_chars.get()))
+                    });
+                    digest.await?.finish(Numbering::Command { id, lines_before: 0 })
+                }
                 Body::Unread { source, continues, max_chars } => {
                     command = continues.as_ref().map(|(id, _)| *id).or(command);
                     unread(source, continues, max_chars).await?

@@ -1,18 +1,20 @@
 //! A shell that is running: its terminal, its channel, and the signals that recover it.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use cleat_proto::{SessionId, Size};
 use cleat_shell_integration::greeting;
 use rustix::process::{Pid, Signal as UnixSignal, kill_process};
+use serde::{Deserialize, Serialize};
 
 use crate::engine::{Facts, Launchers, Signal};
-use crate::os::channel::Channel;
+use crate::os::channel::{Channel, RunFolder, SavedChannel};
+use crate::os::kept::Inheritance;
 use crate::os::launch::Recipe;
 use crate::os::processes;
-use crate::os::pty::Pty;
+use crate::os::pty::{Pty, SavedPty};
 
 pub struct LiveShell {
     pub pty: Pty,
@@ -27,6 +29,15 @@ pub struct LiveShell {
     killed: Vec<Pid>,
 }
 
+/// A [`LiveShell`] in a checkpoint.
+#[derive(Serialize, Deserialize)]
+pub struct SavedShell {
+    pty: SavedPty,
+    channel: SavedChannel,
+    signalled: Vec<i32>,
+    is_exact: bool,
+}
+
 impl LiveShell {
     /// Starts a shell with the `exports` of the one before it, and returns the secret in its marks.
     pub fn launch(
@@ -34,26 +45,57 @@ impl LiveShell {
         session: SessionId,
         directory: &Path,
         size: Size,
-        run_folder: &Path,
+        run_folder: &RunFolder,
         exports: &[u8],
     ) -> anyhow::Result<(Self, String)> {
         // Upper case survives `stty olcuc`.
         let secret = format!("{:016X}", getrandom::u64().map_err(io::Error::other)?);
-        let stem = run_folder.join(session.0.to_string());
+        // An upgrade brings new hooks, and anything can have removed them.
+        run_folder.write_hooks().context("cannot write its hooks")?;
+        let stem = run_folder.stem(session);
         let channel =
             Channel::create(stem, greeting(&secret, exports)).context("cannot create its pipes")?;
-        let pty = Pty::spawn(recipe.command(session, directory, run_folder, channel.stem()), size)?;
-        Ok((
-            Self {
-                pty,
-                channel,
-                is_shell: recipe.shell.is_some(),
-                paused: None,
-                signalled: Vec::new(),
-                killed: Vec::new(),
-            },
-            secret,
-        ))
+        let pty = Pty::spawn(
+            recipe.command(session, directory, &run_folder.hooks, channel.stem()),
+            size,
+        )?;
+        Ok((Self::new(pty, channel, recipe), secret))
+    }
+
+    fn new(pty: Pty, channel: Channel, recipe: &Recipe) -> Self {
+        Self {
+            pty,
+            channel,
+            is_shell: recipe.shell.is_some(),
+            paused: None,
+            signalled: Vec::new(),
+            killed: Vec::new(),
+        }
+    }
+
+    /// The shell for a checkpoint, which `is_exact` if nothing is done after it.
+    pub fn save(&mut self, is_exact: bool) -> SavedShell {
+        if is_exact {
+            self.resume_input();
+        }
+        let signalled = self.signalled.iter().map(|group| group.as_raw_pid()).collect();
+        SavedShell {
+            pty: self.pty.save(is_exact),
+            channel: self.channel.save(),
+            signalled,
+            is_exact,
+        }
+    }
+
+    pub fn restore(
+        saved: SavedShell,
+        recipe: &Recipe,
+        stem: PathBuf,
+        inheritance: &mut Inheritance,
+    ) -> anyhow::Result<Self> {
+        let channel = Channel::restore(stem, saved.channel, saved.is_exact, inheritance)?;
+        let signalled = saved.signalled.into_iter().filter_map(Pid::from_raw).collect();
+        Ok(Self { signalled, ..Self::new(Pty::restore(saved.pty, inheritance)?, channel, recipe) })
     }
 
     /// Waits until the shell has output. Without a shell that is never.

@@ -41,13 +41,13 @@ pub async fn copy(
     style: Style,
     outlet: &Outlet,
 ) -> Result<(), Refusal> {
-    let mut position = None;
+    let mut position = outlet.retry.and_then(|retry| retry.mark);
     let mut formatter: Option<Box<Formatter>> = None;
     while ranges.changed().await.is_ok() {
         let Some(range) = ranges.borrow_and_update().clone() else { continue };
         if position.is_none() {
             // Tells the client that its command has started.
-            outlet.output(Vec::new()).await;
+            outlet.output(Vec::new(), Some(range.start)).await;
         }
         let start = position.get_or_insert(range.start);
         while *start < range.end {
@@ -56,14 +56,20 @@ pub async fn copy(
             let (mut selection, cols) = select(slice).await?;
             let mut taken =
                 formatter.take().unwrap_or_else(|| Box::new(Formatter::new(style, cols)));
-            let (bytes, returned) =
+            let ((mut bytes, open_line), returned) =
                 perform(selection.blocks(), move || (taken.format(&mut selection), taken)).await?;
             formatter = Some(returned);
-            outlet.output(bytes).await;
+            // A retry can go on from the start of any line.
+            let line_start = memchr::memrchr(b'\n', &bytes).zip(open_line);
+            let rest = line_start.map_or(Vec::new(), |(at, _)| bytes.split_off(at + 1));
+            outlet.output(bytes, line_start.map(|(_, open_line)| *start - open_line)).await;
+            if !rest.is_empty() {
+                outlet.output(rest, None).await;
+            }
         }
     }
     if let Some(formatter) = formatter {
-        outlet.output(formatter.finish()).await;
+        outlet.output(formatter.finish(), None).await;
     }
     Ok(())
 }
@@ -82,7 +88,8 @@ impl Formatter {
         Self { framer: Framer::default(), renderer, missing: 0 }
     }
 
-    fn format(&mut self, selection: &mut Selection) -> Vec<u8> {
+    /// The bytes to send and, if a line ended in the slice, how much of the slice came after that.
+    fn format(&mut self, selection: &mut Selection) -> (Vec<u8>, Option<u64>) {
         let mut raw = Vec::new();
         selection.read(|part| {
             match part {
@@ -98,10 +105,12 @@ impl Formatter {
             }
             ControlFlow::Continue(())
         });
-        let Some(renderer) = &mut self.renderer else { return raw };
+        let open_line =
+            memchr::memrchr(b'\n', &raw).map(|at| (raw.len() - at - 1) as u64 + self.missing);
+        let Some(renderer) = &mut self.renderer else { return (raw, open_line) };
         self.framer.push(&raw, |whole| renderer.feed(whole));
         renderer.commit_lines();
-        std::mem::take(renderer.sink()).into_bytes()
+        (std::mem::take(renderer.sink()).into_bytes(), open_line)
     }
 
     fn finish(mut self) -> Vec<u8> {

@@ -4,7 +4,7 @@
 //! none is left. A viewer of that size gets the output as it is. Any other gets frames that are cut
 //! to fit. A viewer that falls behind is sent nothing until it has caught up, and then a redraw.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cleat_proto::text::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
 use cleat_proto::{Access, Attach, Refusal, Report, Size};
@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 use super::connection::Outlet;
 use super::host::{Mailbox, Message};
 use crate::engine::{CallId, Session, is_focus_report};
+use crate::os::clock;
 
 /// How many earlier lines a new viewer gets.
 const SCROLLBACK: usize = 2000;
@@ -92,6 +93,11 @@ impl Viewers {
         Self { viewers: Vec::new(), own_size, mailbox }
     }
 
+    /// The size that the terminal has when no viewer decides it.
+    pub fn own_size(&self) -> Size {
+        self.own_size
+    }
+
     pub fn is_empty(&self) -> bool {
         self.viewers.is_empty()
     }
@@ -108,7 +114,9 @@ impl Viewers {
         if let Some(size) = viewer.size.filter(|_| viewer.access != Access::ReadOnly) {
             self.set_size(size, session);
         }
-        viewer.redraw(SCROLLBACK, session, &self.mailbox);
+        // A terminal that an earlier daemon served has its scrollback already.
+        let scrollback = if viewer.outlet.retry.is_some() { 0 } else { SCROLLBACK };
+        viewer.redraw(scrollback, session, &self.mailbox);
         self.viewers.push(viewer);
     }
 
@@ -143,7 +151,7 @@ impl Viewers {
             self.viewers[index..].rotate_left(1);
             self.fit(session);
         }
-        session.on_typed(Instant::now(), bytes);
+        session.on_typed(clock::now(), bytes);
     }
 
     pub fn resize(&mut self, call: CallId, size: Size, session: &mut Session) {
@@ -190,7 +198,7 @@ impl Viewers {
 
     fn set_size(&mut self, size: Size, session: &mut Session) {
         if size != session.size() {
-            session.resize(Instant::now(), size);
+            session.resize(clock::now(), size);
             for viewer in self.viewers.iter_mut().filter(|viewer| !viewer.is_behind) {
                 viewer.redraw(0, session, &self.mailbox);
             }

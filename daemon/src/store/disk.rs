@@ -1,67 +1,23 @@
 //! The thread that writes history. A slow or full disk costs output, and never stalls a terminal.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
+use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
+
+use super::files::{Files, Folder, Progress, Resumption};
 
 /// The most output that may wait for the disk, over all sessions.
 const MOST_QUEUED: usize = 24 << 20;
-
-/// The files of one session name.
-#[derive(Debug)]
-pub struct Files {
-    folder: PathBuf,
-    losses: Mutex<Losses>,
-}
-
-/// What could not be written.
-#[derive(Debug, Default)]
-pub struct Losses {
-    /// Ranges of the log, in order.
-    pub ranges: Vec<Range<u64>>,
-    /// Why writing began to fail, until someone has been told.
-    pub news: Option<String>,
-    failing: bool,
-}
-
-impl Files {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, losses: Mutex::default() }
-    }
-
-    pub fn log(&self) -> PathBuf {
-        self.folder.join("output")
-    }
-
-    pub fn journal(&self) -> PathBuf {
-        self.folder.join("journal")
-    }
-
-    pub fn losses(&self) -> std::sync::MutexGuard<'_, Losses> {
-        self.losses.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn note(&self, range: Range<u64>, outcome: io::Result<()>) {
-        let mut losses = self.losses();
-        let was_failing = std::mem::replace(&mut losses.failing, outcome.is_err());
-        let Err(error) = outcome else { return };
-        if !was_failing {
-            tracing::warn!(folder = %self.folder.display(), %error, "cannot store history");
-            losses.news = Some(error.to_string());
-        }
-        match losses.ranges.last_mut() {
-            Some(last) if last.end == range.start => last.end = range.end,
-            _ => losses.ranges.push(range),
-        }
-        losses.ranges.sort_by_key(|range| range.start);
-    }
-}
+/// How long written files gather before the kernel is made to put them on the disk.
+const SYNC_DELAY: Duration = Duration::from_millis(600);
 
 /// Writes that belong together.
 #[derive(Debug, Default)]
@@ -72,6 +28,15 @@ pub struct Batch {
     pub output: Vec<(u64, Vec<u8>)>,
     /// Whole lines for the journal.
     pub records: Vec<u8>,
+    /// What replaces the `resume` file.
+    pub resumption: Option<Resumption>,
+}
+
+/// Replaces a file, with no moment in which it is partly written.
+pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    let written = File::create(&draft).and_then(|mut file| write(&mut file));
+    written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
 }
 
 impl Batch {
@@ -79,17 +44,14 @@ impl Batch {
         (self.range.end - self.range.start) as usize
     }
 
-    fn write(&self, files: &Files) -> io::Result<()> {
-        let open = |path: &Path| {
-            File::options().create(true).truncate(false).read(true).write(true).open(path)
-        };
-        let log = open(&files.log())
-            .or_else(|_| fs::create_dir_all(&files.folder).and_then(|()| open(&files.log())))?;
+    fn write(&self, folder: &Folder) -> io::Result<()> {
+        let open = || File::options().create(true).truncate(false).write(true).open(folder.log());
+        let log = open().or_else(|_| fs::create_dir_all(&folder.0).and_then(|()| open()))?;
         let output =
             self.output.iter().try_for_each(|(offset, bytes)| log.write_all_at(bytes, *offset));
         if !self.records.is_empty() {
             let mut journal =
-                File::options().create(true).read(true).append(true).open(files.journal())?;
+                File::options().create(true).read(true).append(true).open(folder.journal())?;
             let mut last = [b'\n'];
             if let Some(offset) = journal.metadata()?.len().checked_sub(1) {
                 journal.read_exact_at(&mut last, offset)?;
@@ -99,6 +61,9 @@ impl Batch {
                 journal.write_all(b"\n")?;
             }
             journal.write_all(&self.records)?;
+        }
+        if let Some(resumption) = &self.resumption {
+            replace(&folder.resume(), |file| file.write_all(&serde_json::to_vec(resumption)?))?;
         }
         output
     }
@@ -110,7 +75,35 @@ type Job = Box<dyn FnOnce() + Send>;
 #[derive(Debug, Clone)]
 pub struct Disk {
     jobs: mpsc::Sender<Job>,
-    queued: Arc<AtomicUsize>,
+    shared: Arc<Shared>,
+}
+
+#[derive(Debug)]
+struct Shared {
+    queued: AtomicUsize,
+    unsynced: mpsc::Sender<PathBuf>,
+    in_use: Mutex<Vec<Weak<Files>>>,
+    /// How many more bytes may be written before `grown` is notified.
+    allowance: AtomicU64,
+    grown: Notify,
+}
+
+/// Makes the files in each folder that it is given safe from a power cut. That can take long, so
+/// it has a thread of its own.
+fn sync(written: &mpsc::Receiver<PathBuf>) {
+    while let Ok(first) = written.recv() {
+        std::thread::sleep(SYNC_DELAY);
+        for folder in written.try_iter().chain([first]).collect::<BTreeSet<_>>() {
+            let folder = Folder(folder);
+            for file in [folder.log(), folder.journal(), folder.resume()]
+                .map(File::open)
+                .into_iter()
+                .flatten()
+            {
+                let _ = file.sync_data();
+            }
+        }
+    }
 }
 
 impl Disk {
@@ -123,7 +116,16 @@ impl Disk {
                 let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(job));
             }
         })?;
-        Ok(Self { jobs, queued: Arc::default() })
+        let (unsynced, written) = mpsc::channel();
+        std::thread::Builder::new().name("sync".into()).spawn(move || sync(&written))?;
+        let shared = Shared {
+            queued: 0.into(),
+            unsynced,
+            in_use: Mutex::default(),
+            allowance: u64::MAX.into(),
+            grown: Notify::new(),
+        };
+        Ok(Self { jobs, shared: shared.into() })
     }
 
     /// Runs `job` once everything given before it is written.
@@ -136,19 +138,53 @@ impl Disk {
         result
     }
 
+    /// Has [`Disk::grown`] return once this many more bytes have been written.
+    pub fn allow(&self, bytes: u64) {
+        self.shared.allowance.store(bytes, Ordering::Relaxed);
+    }
+
+    pub async fn grown(&self) {
+        self.shared.grown.notified().await;
+    }
+
+    /// Starts using `folder`.
+    pub(super) fn open(&self, folder: Folder, progress: Progress) -> Arc<Files> {
+        let files = Arc::new(Files::new(folder, progress));
+        let mut in_use = self.shared.in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        in_use.retain(|files| files.strong_count() > 0);
+        in_use.push(Arc::downgrade(&files));
+        files
+    }
+
+    pub(super) fn users_of(&self, folder: &Folder) -> Vec<Arc<Files>> {
+        let in_use = self.shared.in_use.lock().unwrap_or_else(PoisonError::into_inner);
+        in_use.iter().filter_map(Weak::upgrade).filter(|files| files.folder == *folder).collect()
+    }
+
     pub(super) fn write(&self, files: &Arc<Files>, mut batch: Batch) {
-        if self.queued.load(Ordering::Relaxed) > MOST_QUEUED {
+        if self.shared.queued.load(Ordering::Relaxed) > MOST_QUEUED {
             files.note(batch.range.clone(), Err(io::Error::other("the disk cannot keep up")));
             if batch.records.is_empty() {
                 return;
             }
-            batch = Batch { records: batch.records, ..Batch::default() };
+            (batch.range, batch.output) = (0..0, Vec::new());
         }
-        let (files, queued) = (files.clone(), self.queued.clone());
-        queued.fetch_add(batch.output_size(), Ordering::Relaxed);
+        let (files, shared) = (files.clone(), self.shared.clone());
+        shared.queued.fetch_add(batch.output_size(), Ordering::Relaxed);
         let _ = self.jobs.send(Box::new(move || {
-            files.note(batch.range.clone(), batch.write(&files));
-            queued.fetch_sub(batch.output_size(), Ordering::Relaxed);
+            files.note(batch.range.clone(), batch.write(&files.folder));
+            let mut progress = files.progress();
+            progress.settled = progress.settled.max(batch.range.end);
+            shared.queued.fetch_sub(batch.output_size(), Ordering::Relaxed);
+            let _ = shared.unsynced.send(files.folder.0.clone());
+            let size = (batch.output_size() + batch.records.len()) as u64;
+            if shared
+                .allowance
+                .try_update(Ordering::Relaxed, Ordering::Relaxed, |left| left.checked_sub(size))
+                .is_err()
+            {
+                shared.grown.notify_one();
+            }
         }));
     }
 }

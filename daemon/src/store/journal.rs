@@ -2,14 +2,16 @@
 //!
 //! A line that does not parse is skipped, so a torn record costs only itself.
 
+use std::collections::{HashSet, VecDeque};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
+use std::ops::Range;
 use std::path::Path;
 
 use cleat_proto::Role;
 use serde::{Deserialize, Serialize};
 
-use super::section::{Cut, Layout};
+use super::section::{Cut, Layout, Section};
 use crate::engine::text::first_chars;
 
 /// The format that this release writes.
@@ -20,11 +22,17 @@ pub const FORMAT: u32 = 1;
 #[serde(rename_all = "snake_case")]
 pub enum Record {
     /// A session was opened under this name.
-    Opened { format: u32, project: String, session: String },
+    Opened { format: u32, project: String, session: String, time_ms: u64 },
     /// A command started.
     Began(Began),
     /// It ended.
     Ended(Ended),
+    /// Background jobs printed these `ranges` of a section.
+    Background { section: Section, ranges: Vec<Range<u64>> },
+    /// A crash cost this part of the log.
+    Lost(Range<u64>),
+    /// The records before this one have been removed, with the log up to `end`.
+    Pruned { format: u32, last_id: u64, end: u64 },
 }
 
 /// The start of a command.
@@ -37,6 +45,8 @@ pub struct Began {
     /// Milliseconds since 1970.
     pub time_ms: u64,
     pub cols: u16,
+    /// Where its output starts in the log.
+    pub start: u64,
     pub layout: Layout,
 }
 
@@ -79,18 +89,11 @@ pub struct PastCommand {
 impl PastCommand {
     const LONGEST_TEXT: usize = 1000;
 
-    pub fn new(Began { id, command, cwd, by, time_ms, .. }: Began, ended: Option<Ended>) -> Self {
+    fn new(Began { id, command, cwd, by, time_ms, .. }: Began) -> Self {
         let start = first_chars(&command, Self::LONGEST_TEXT);
         let command = if start.len() < command.len() { format!("{start}…") } else { command };
         let by = if by == Author::Agent { Role::Agent } else { Role::Person };
-        Self {
-            id,
-            command,
-            cwd,
-            by,
-            started_ms: time_ms,
-            end: ended.map(|ended| (ended.status, ended.time_ms)),
-        }
+        Self { id, command, cwd, by, started_ms: time_ms, end: None }
     }
 }
 
@@ -104,31 +107,66 @@ impl Record {
     }
 }
 
-/// Calls `visit` for each command in the journal at `path`, with its end if that was recorded.
-pub fn read(path: &Path, mut visit: impl FnMut(Began, Option<Ended>)) -> io::Result<()> {
+/// Milliseconds since 1970.
+pub fn now_ms() -> u64 {
+    std::time::SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64)
+}
+
+/// The lines of the journal at `path`, of which there are none if it is missing.
+pub fn lines(path: &Path) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>> + use<>> {
     let file = match File::open(path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-        opened => opened?,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        opened => Some(opened?),
     };
-    let mut open: Option<Began> = None;
-    for line in BufReader::new(file).split(b'\n') {
-        match serde_json::from_slice(&line?) {
-            Ok(Record::Opened { format, .. }) if format > FORMAT => {
+    Ok(file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n')))
+}
+
+/// Calls `visit` for each record in `lines`, with the offset of its line.
+pub fn read(
+    lines: impl Iterator<Item = io::Result<Vec<u8>>>,
+    mut visit: impl FnMut(Record, u64),
+) -> io::Result<()> {
+    let mut offset = 0;
+    for line in lines {
+        let line = line?;
+        match serde_json::from_slice(&line) {
+            Ok(Record::Opened { format, .. } | Record::Pruned { format, .. })
+                if format > FORMAT =>
+            {
                 return Err(io::Error::other(format!(
                     "it has format {format}, and this cleat reads up to {FORMAT}; upgrade cleat"
                 )));
             }
-            Ok(Record::Began(began)) => {
-                open.replace(began).into_iter().for_each(|began| visit(began, None))
-            }
-            Ok(Record::Ended(ended)) => {
-                if let Some(began) = open.take_if(|began| began.id == ended.id) {
-                    visit(began, Some(ended));
-                }
-            }
-            Ok(Record::Opened { .. }) | Err(_) => {}
+            Ok(record) => visit(record, offset),
+            Err(_) => {}
         }
+        offset += line.len() as u64 + 1;
     }
-    open.into_iter().for_each(|began| visit(began, None));
     Ok(())
+}
+
+/// The latest `count` commands in the journal at `path`, the oldest first, as far as it can be read.
+pub fn latest(path: &Path, count: usize) -> Vec<PastCommand> {
+    let mut latest = VecDeque::<PastCommand>::new();
+    let visit = |record, _| match (record, latest.back_mut()) {
+        (Record::Began(began), _) => {
+            latest.push_back(PastCommand::new(began));
+            latest.drain(..latest.len().saturating_sub(count));
+        }
+        (Record::Ended(ended), Some(last)) if last.id == ended.id => {
+            last.end = Some((ended.status, ended.time_ms))
+        }
+        _ => {}
+    };
+    let _ = lines(path).and_then(|lines| read(lines, visit));
+    latest.into()
+}
+
+/// Those of the `latest` lines that the journal at `path` has not been given yet.
+pub fn missing(path: &Path, mut latest: Vec<u8>) -> io::Result<Vec<u8>> {
+    let written: HashSet<_> =
+        latest.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).collect();
+    let last = lines(path)?.map_while(Result::ok).filter(|line| written.contains(&line[..])).last();
+    let end = last.and_then(|line| Some(memchr::memmem::rfind(&latest, &line)? + line.len() + 1));
+    Ok(latest.split_off(end.unwrap_or(0).min(latest.len())))
 }

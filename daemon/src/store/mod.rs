@@ -5,12 +5,17 @@
 //! reading happens on a [`Selection`], which can be taken to another thread.
 
 mod disk;
+mod files;
 mod history;
+mod index;
 mod journal;
+pub mod pruning;
+mod ring;
 mod section;
 mod selection;
 
 pub use disk::Disk;
-pub use history::History;
+pub use files::{Folder, Resumption};
+pub use history::{History, Memory, Policy, SavedHistory};
 pub use journal::PastCommand;
 pub use selection::{Part, Selection};

@@ -55,7 +55,7 @@ pub struct Cut {
 }
 
 /// A stretch of the log.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Section {
     /// Where it starts in the log, which counts every byte ever shown.
     pub start: u64,
@@ -64,11 +64,12 @@ pub struct Section {
     /// Where they are in the file.
     pub layout: Layout,
     /// Which of them are gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cut: Option<Cut>,
 }
 
 /// Counts a growing section's lines, so that those after a cut keep their numbers.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Tally {
     lines: u64,
     lines_in_head: u64,
@@ -77,6 +78,16 @@ pub struct Tally {
 }
 
 impl Section {
+    /// Where it ends in the log.
+    pub fn end(&self) -> u64 {
+        self.start + self.length
+    }
+
+    /// Where it ends in the file.
+    pub fn file_end(&self) -> u64 {
+        self.layout.offset + self.layout.stored(self.length)
+    }
+
     /// Adds `bytes` to the section's length, and moves the cut if the ring overflows.
     pub fn grow(&mut self, bytes: &[u8], tally: &mut Tally) {
         let Layout { head, ring, .. } = self.layout;

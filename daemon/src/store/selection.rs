@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use tokio::sync::oneshot;
 
-use super::disk::Files;
+use super::files::Files;
 use crate::engine::escape::Framer;
 use crate::engine::text::Gap;
 
@@ -61,7 +61,7 @@ impl Selection {
         if let Some(written) = self.written.take() {
             let _ = written.blocking_recv();
         }
-        let file = self.blocks().then(|| File::open(self.files.log()).ok()).flatten();
+        let file = self.blocks().then(|| File::open(self.files.folder.log()).ok()).flatten();
         let mut reader = Reader { framer: Framer::default(), missing: 0, visit: &mut visit };
         let _ =
             self.pieces.iter().chain([&Piece::Memory(vec![])]).try_for_each(|piece| match piece {
@@ -98,13 +98,7 @@ impl Selection {
 
     /// Where the first part of `range` that is all written, or all lost, ends; and if it is lost.
     fn next_block(&self, range: Range<u64>) -> (u64, bool) {
-        match self
-            .files
-            .losses()
-            .ranges
-            .iter()
-            .find(|lost| lost.end > range.start && !lost.is_empty())
-        {
+        match self.files.progress().losses.iter().find(|lost| lost.end > range.start) {
             Some(lost) if lost.start <= range.start => (lost.end.min(range.end), true),
             Some(lost) => (lost.start.min(range.end), false),
             None => (range.end, false),

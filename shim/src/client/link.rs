@@ -1,64 +1,145 @@
-//! One connection, and the calls that are open on it.
+//! The link to one lineage of daemons, and the calls that are open on it.
+//!
+//! When a daemon restarts or crashes, the link connects to its successor and repeats the open
+//! calls, unnoticed by their callers. The successor knows which writes were done already.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
-use cleat_proto::{Codec, Identity, Report, Request, ToClient, ToDaemon, ViewerEvent};
+use cleat_proto::paths::Paths;
+use cleat_proto::{Action, Codec, Identity, Report, Request, ToClient, ToDaemon, ViewerEvent};
 use futures_util::{SinkExt, StreamExt};
-use tokio::net::UnixStream;
 use tokio::sync::mpsc;
-use tokio_util::codec::{FramedRead, FramedWrite};
+use tokio_util::codec::FramedWrite;
 
 use super::Error;
+use super::connect::{self, Connection, Peer};
+
+/// A call that has had no reply.
+struct Open {
+    request: Request,
+    caller: mpsc::Sender<ToClient>,
+    /// When it was last sent, if it has been.
+    sent: Option<Instant>,
+    /// The last mark in its output, and how many bytes the caller has had since.
+    mark: Option<u64>,
+    past_mark: usize,
+    /// How many of those bytes are still to come a second time.
+    repeated: usize,
+}
+
+impl Open {
+    /// The message that repeats the call, if it was sent.
+    fn again(&mut self, sequence: u64) -> Option<ToDaemon> {
+        let sent = std::mem::replace(self.sent.as_mut()?, Instant::now());
+        self.request.shorten(sent.elapsed());
+        // An attached terminal is redrawn instead.
+        self.repeated = if self.mark.is_some() { self.past_mark } else { 0 };
+        Some(ToDaemon::Again { sequence, request: self.request.clone(), mark: self.mark })
+    }
+
+    /// Takes out of `bytes` what the caller has had already.
+    fn note_output(&mut self, bytes: &mut Vec<u8>, mark: Option<u64>) {
+        self.repeated -= bytes.drain(..self.repeated.min(bytes.len())).len();
+        self.past_mark += bytes.len();
+        if mark.is_some() {
+            (self.mark, self.past_mark) = (mark, self.repeated);
+        }
+    }
+}
 
 /// The open calls, by sequence number.
 #[derive(Clone, Default)]
-struct Calls(Arc<Mutex<HashMap<u64, mpsc::Sender<ToClient>>>>);
+struct Calls(Arc<Mutex<BTreeMap<u64, Open>>>);
 
 impl Calls {
-    fn lock(&self) -> MutexGuard<'_, HashMap<u64, mpsc::Sender<ToClient>>> {
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Open>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Who `message` is for.
+    fn route(&self, message: &mut ToClient) -> Option<mpsc::Sender<ToClient>> {
+        let mut calls = self.lock();
+        match message {
+            ToClient::Reply { sequence, .. } => Some(calls.remove(sequence)?.caller),
+            ToClient::Notice { sequence, .. } => Some(calls.get(sequence)?.caller.clone()),
+            ToClient::Output { sequence, bytes, mark } => {
+                let call = calls.get_mut(sequence)?;
+                call.note_output(bytes, *mark);
+                Some(call.caller.clone())
+            }
+            ToClient::Hello { .. } => None,
+        }
+    }
+
+    /// Carries messages both ways, starting with `opening`, until the connection ends.
+    async fn converse(
+        &self,
+        Connection { mut incoming, outgoing, .. }: Connection,
+        opening: Vec<ToDaemon>,
+        queue: &mut mpsc::UnboundedReceiver<ToDaemon>,
+    ) {
+        let write = async {
+            let mut frames = FramedWrite::new(outgoing, Codec::<ToClient>::default());
+            for message in opening {
+                frames.send(message).await?;
+            }
+            while let Some(message) = queue.recv().await {
+                if let ToDaemon::Call { sequence, .. } = &message
+                    && let Some(call) = self.lock().get_mut(sequence)
+                {
+                    call.sent = Some(Instant::now());
+                }
+                frames.send(message).await?;
+            }
+            Ok::<_, cleat_proto::CodecError>(())
+        };
+        let read = async {
+            while let Some(Ok(mut message)) = incoming.next().await {
+                if let Some(caller) = self.route(&mut message) {
+                    // Waiting here is what slows the daemon to the pace of a stream's reader.
+                    let _ = caller.send(message).await;
+                }
+            }
+        };
+        // After a failed write, what the daemon sent before it went is still read.
+        tokio::select! { Ok(()) = write => {}, () = read => {} }
     }
 }
 
 pub struct Link {
+    /// The daemon that the link was opened to.
+    pub daemon: Peer,
     outgoing: mpsc::UnboundedSender<ToDaemon>,
     calls: Calls,
 }
 
 impl Link {
-    /// Takes over a stream on which the handshake is done.
-    pub fn open(stream: UnixStream, identity: Identity) -> Self {
+    pub fn open(mut connection: Connection, paths: Paths, identity: Identity) -> Self {
         let (outgoing, mut queue) = mpsc::unbounded_channel();
-        let _ = outgoing.send(ToDaemon::Hello(identity));
-        let calls = Calls::default();
-        let open = calls.clone();
+        let link = Self { daemon: connection.daemon.clone(), outgoing, calls: Calls::default() };
+        let (calls, lineage) = (link.calls.clone(), link.daemon.lineage);
         tokio::spawn(async move {
-            let (reader, writer) = stream.into_split();
-            let write = async {
-                let mut frames = FramedWrite::new(writer, Codec::<ToClient>::default());
-                while let Some(message) = queue.recv().await
-                    && frames.send(message).await.is_ok()
-                {}
-            };
-            let read = async {
-                let mut messages = FramedRead::new(reader, Codec::<ToClient>::default());
-                while let Some(Ok(message)) = messages.next().await {
-                    let (ToClient::Reply { sequence, .. }
-                    | ToClient::Output { sequence, .. }
-                    | ToClient::Notice { sequence, .. }) = message;
-                    let call = open.lock().get(&sequence).cloned();
-                    if let Some(call) = call {
-                        // Waiting here is what slows the daemon to the pace of a stream's reader.
-                        let _ = call.send(message).await;
-                    }
+            loop {
+                let mut opening = vec![ToDaemon::Hello(identity.clone())];
+                opening.extend(
+                    calls.lock().iter_mut().filter_map(|(sequence, call)| call.again(*sequence)),
+                );
+                calls.converse(connection, opening, &mut queue).await;
+                if calls.lock().is_empty() {
+                    break;
                 }
-            };
-            tokio::select! { () = write => {}, () = read => {} }
+                match connect::to_running(&paths).await {
+                    // Any other daemon knows nothing of the calls, and would run them again.
+                    Ok(next) if next.daemon.lineage == lineage => connection = next,
+                    _ => break,
+                }
+            }
             queue.close();
-            open.lock().clear();
+            calls.lock().clear();
         });
-        Self { outgoing, calls }
+        link
     }
 
     pub fn is_open(&self) -> bool {
@@ -70,18 +151,20 @@ impl Link {
     }
 
     pub fn call(&self, sequence: u64, request: Request) -> Call {
-        let (sender, messages) = mpsc::channel(4);
-        self.calls.lock().insert(sequence, sender);
+        let (caller, messages) = mpsc::channel(4);
+        let open = Open {
+            request: request.clone(),
+            caller,
+            sent: None,
+            mark: None,
+            past_mark: 0,
+            repeated: 0,
+        };
+        self.calls.lock().insert(sequence, open);
         if self.outgoing.send(ToDaemon::Call { sequence, request }).is_err() {
             self.calls.lock().remove(&sequence);
         }
-        Call {
-            sequence,
-            messages,
-            outgoing: self.outgoing.clone(),
-            calls: self.calls.clone(),
-            is_over: false,
-        }
+        Call { sequence, messages, outgoing: self.outgoing.clone(), calls: self.calls.clone() }
     }
 }
 
@@ -102,19 +185,16 @@ pub struct Call {
     messages: mpsc::Receiver<ToClient>,
     outgoing: mpsc::UnboundedSender<ToDaemon>,
     calls: Calls,
-    is_over: bool,
 }
 
 impl Call {
     /// Waits for what comes next.
     pub async fn next(&mut self) -> Result<Event, Error> {
-        match self.messages.recv().await.ok_or(Error::Lost)? {
-            ToClient::Output { bytes, .. } => Ok(Event::Output(bytes)),
-            ToClient::Notice { text, .. } => Ok(Event::Notice(text)),
-            ToClient::Reply { result, .. } => {
-                self.is_over = true;
-                Ok(Event::Reply(result?))
-            }
+        match self.messages.recv().await {
+            Some(ToClient::Output { bytes, .. }) => Ok(Event::Output(bytes)),
+            Some(ToClient::Notice { text, .. }) => Ok(Event::Notice(text)),
+            Some(ToClient::Reply { result, .. }) => Ok(Event::Reply(result?)),
+            Some(ToClient::Hello { .. }) | None => Err(Error::Lost),
         }
     }
 
@@ -129,14 +209,19 @@ impl Call {
 
     /// Passes on what happened at an attached terminal.
     pub fn send(&self, event: ViewerEvent) {
+        if let ViewerEvent::Resized(size) = event
+            && let Some(call) = self.calls.lock().get_mut(&self.sequence)
+            && let Request::Session(_, Action::Attach(attach)) = &mut call.request
+        {
+            attach.size = Some(size);
+        }
         let _ = self.outgoing.send(ToDaemon::Viewer { sequence: self.sequence, event });
     }
 }
 
 impl Drop for Call {
     fn drop(&mut self) {
-        self.calls.lock().remove(&self.sequence);
-        if !self.is_over {
+        if self.calls.lock().remove(&self.sequence).is_some() {
             let _ = self.outgoing.send(ToDaemon::Cancel { sequence: self.sequence });
         }
     }

@@ -9,9 +9,11 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use cleat_proto::paths::{PathError, Paths};
-use cleat_proto::{Action, Identity, Refusal, Report, Request, Role, SessionName, Target};
+use cleat_proto::{Action, Identity, Refusal, Report, Request, Role, SessionName, Target, VERSION};
 use tokio::sync::Mutex;
 
+use self::connect::Connection;
+pub use self::connect::installed;
 use self::link::Link;
 pub use self::link::{Call, Event};
 
@@ -32,17 +34,21 @@ pub enum Error {
     Connect(PathBuf, io::Error),
     /// The daemon is an older release.
     #[error(
-        "the running cleatd speaks protocol {daemon}, and this client needs {needed}; \
-         run `cleatctl daemon stop` when its sessions can end"
+        "the running cleatd {version} speaks protocol {daemon}, and this cleat {VERSION} needs \
+         {needed}; run `cleatctl daemon restart`, which keeps every session"
     )]
     TooOld {
+        /// The daemon's release.
+        version: String,
         /// The daemon's newest protocol.
         daemon: u16,
         /// The oldest that would do.
         needed: u16,
     },
-    /// The connection ended during the call.
-    #[error("cleatd went away during the call; the next call starts it again")]
+    /// The daemon ended during the call, and none took its sessions over.
+    #[error(
+        "cleatd and its shells ended during the call, which may or may not have run; the next call starts it again"
+    )]
     Lost,
     /// The project or working directory cannot be used.
     #[error("cannot use the directory {0}: {1}")]
@@ -84,9 +90,12 @@ impl Client {
 
     /// Connects to a daemon that is already running.
     pub async fn connect_only(&self) -> Result<(), Error> {
-        let stream = connect::to_running(&self.paths).await?;
-        *self.link.lock().await = Some(Link::open(stream, self.identity.clone()));
+        *self.link.lock().await = Some(self.link_over(connect::to_running(&self.paths).await?));
         Ok(())
+    }
+
+    fn link_over(&self, connection: Connection) -> Link {
+        Link::open(connection, self.paths.clone(), self.identity.clone())
     }
 
     /// Starts a call. Dropping it cancels it.
@@ -94,10 +103,13 @@ impl Client {
         let mut slot = self.link.lock().await;
         let link = match slot.take().filter(Link::is_open) {
             Some(link) => link,
-            None => {
-                Link::open(connect::starting_if_needed(&self.paths).await?, self.identity.clone())
-            }
+            None => self.link_over(connect::starting_if_needed(&self.paths).await?),
         };
+        let (daemon, needed) = (&link.daemon, request.protocol());
+        if daemon.protocol < needed {
+            let version = daemon.version.clone();
+            return Err(Error::TooOld { version, daemon: daemon.protocol, needed });
+        }
         Ok(slot.insert(link).call(self.last_sequence.fetch_add(1, Ordering::Relaxed) + 1, request))
     }
 

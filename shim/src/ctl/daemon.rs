@@ -2,13 +2,15 @@
 
 use cleat_proto::Request;
 
-use crate::client::{Client, Error};
+use crate::client::{Client, Error, installed};
 
-/// Start or stop the daemon
+/// Start, restart or stop the daemon
 #[derive(clap::Subcommand)]
 pub enum Daemon {
     /// Start the daemon, unless it runs already. Other commands do this when they need it
     Start,
+    /// Move every session to the installed cleatd. Running commands go on
+    Restart,
     /// Close every session and stop the daemon
     Stop {
         /// Also when commands are running
@@ -21,6 +23,9 @@ impl Daemon {
     pub async fn run(self, client: &Client) -> Result<(), Error> {
         match self {
             Self::Start => client.call(Request::Status).await.map(drop),
+            Self::Restart => {
+                client.call(Request::Restart(installed("cleatd").into())).await.map(drop)
+            }
             Self::Stop { force } => {
                 match client.connect_only().await {
                     Err(Error::NotRunning) => return Ok(()),

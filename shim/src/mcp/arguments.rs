@@ -3,11 +3,16 @@
 
 use std::fmt::Display;
 
+use cleat_proto::config::Config;
 use rmcp::model::JsonObject;
 use serde_json::Value;
 
 /// The arguments of one call. Each is taken out as it is read.
-pub struct Arguments(pub JsonObject);
+pub struct Arguments<'a> {
+    pub given: JsonObject,
+    /// Has the defaults.
+    pub config: &'a Config,
+}
 
 /// Says which argument an error is about.
 pub fn about<T>(name: &str, outcome: Result<T, impl Display>) -> Result<T, String> {
@@ -19,14 +24,14 @@ pub fn required<T>(name: &str, value: Option<T>) -> Result<T, String> {
     about(name, value.ok_or("is required"))
 }
 
-impl Arguments {
+impl Arguments<'_> {
     fn take<T>(
         &mut self,
         name: &str,
         kind: &str,
         read: impl FnOnce(Value) -> Option<T>,
     ) -> Result<Option<T>, String> {
-        let value = self.0.remove(name).filter(|value| !value.is_null());
+        let value = self.given.remove(name).filter(|value| !value.is_null());
         value
             .map(|value| about(name, read(value).ok_or_else(|| format!("must be {kind}"))))
             .transpose()

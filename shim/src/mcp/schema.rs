@@ -2,13 +2,15 @@
 //!
 //! Schemas are written out, since some clients reject what generators emit.
 
+use cleat_proto::config::Config;
 use cleat_proto::{Request, Target};
 use rmcp::model::{self, JsonObject, MetaObject, ToolAnnotations};
 use serde_json::json;
 
 use super::arguments::{Arguments, about};
 
-/// A tool's argument: its name, its type, and what a model needs to know.
+/// A tool's argument: its name, its type, and what a model needs to know, in which a setting's
+/// name in braces stands for its value.
 pub struct Parameter(pub &'static str, pub Kind, pub &'static str);
 
 #[derive(Clone, Copy)]
@@ -47,7 +49,7 @@ pub struct Tool {
 
 impl Tool {
     /// The request for a call with these arguments, or the reason that there is none.
-    pub fn request(&self, given: JsonObject) -> Result<Request, String> {
+    pub fn request(&self, given: JsonObject, config: &Config) -> Result<Request, String> {
         let names: Vec<_> = self.parameters.iter().map(|parameter| parameter.0).collect();
         if let Some(unknown) = given.keys().find(|name| !names.contains(&name.as_str())) {
             let unknown = &unknown[..unknown.floor_char_boundary(100)];
@@ -57,7 +59,7 @@ impl Tool {
                 names.join(", ")
             ));
         }
-        let mut arguments = Arguments(given);
+        let mut arguments = Arguments { given, config };
         let target = arguments
             .text("session")?
             .map_or(Ok(Target::Default), |text| about("session", text.parse()))?;
@@ -65,11 +67,11 @@ impl Tool {
     }
 
     /// The entry in `tools/list`.
-    pub fn describe(&self) -> model::Tool {
+    pub fn describe(&self, config: &Config) -> model::Tool {
         let properties: JsonObject = self
             .parameters
             .iter()
-            .map(|parameter| (parameter.0.into(), parameter.schema()))
+            .map(|parameter| (parameter.0.into(), parameter.schema(config)))
             .collect();
         let mut schema = JsonObject::from_iter([
             ("type".into(), json!("object")),
@@ -99,7 +101,7 @@ impl Tool {
 }
 
 impl Parameter {
-    fn schema(&self) -> serde_json::Value {
+    fn schema(&self, config: &Config) -> serde_json::Value {
         let mut schema = match self.1 {
             Kind::Text => json!({"type": "string"}),
             Kind::Number => json!({"type": "number"}),
@@ -110,7 +112,12 @@ impl Parameter {
             Kind::Choice(words) => json!({"type": "string", "enum": words}),
         };
         if !self.2.is_empty() {
-            schema["description"] = self.2.into();
+            let text =
+                self.2.replace("{command_timeout}", &f64::from(config.command_timeout).to_string());
+            let text =
+                text.replace("{input_timeout}", &f64::from(config.input_timeout).to_string());
+            schema["description"] =
+                text.replace("{max_chars}", &config.max_chars.get().to_string()).into();
         }
         schema
     }

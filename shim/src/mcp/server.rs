@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use cleat_proto::config::Config;
 use cleat_proto::{Report, Request, field};
 use futures_util::FutureExt;
 use rmcp::model::{
@@ -27,6 +28,7 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Server {
     client: Client,
+    config: Config,
     instructions: String,
     /// What the first result says about earlier sessions. Not every client shows instructions.
     first_notice: Mutex<Option<String>>,
@@ -37,11 +39,13 @@ impl Server {
         // If the daemon cannot be reached, each call says why, which a failed start-up would not.
         let welcome = client.call(Request::Welcome).await.unwrap_or_default();
         let first_notice = instructions::earlier_sessions(&welcome).into();
-        Self { client, instructions: instructions::text(&welcome), first_notice }
+        // The daemon reports a fault in the file, with the first call that needs a session.
+        let config = Config::load(&client.paths().config).unwrap_or_default();
+        Self { client, config, instructions: instructions::text(&welcome), first_notice }
     }
 
     async fn call(&self, tool: &Tool, arguments: JsonObject) -> Result<Report, String> {
-        let mut report = match tool.request(arguments)? {
+        let mut report = match tool.request(arguments, &self.config)? {
             Request::Session(target, _) if tool.name == SHOW_SESSION => {
                 window::show(&self.client, target).await.map_err(|error| error.to_string())?
             }
@@ -78,7 +82,9 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(Tool::describe).collect()))
+        Ok(ListToolsResult::with_all_items(
+            TOOLS.iter().map(|tool| tool.describe(&self.config)).collect(),
+        ))
     }
 
     async fn call_tool(

@@ -22,10 +22,11 @@ const FORMATS: &[&str] = &["plain", "ansi", "png"];
 
 const SESSION: Parameter = Parameter("session", Kind::Text, "");
 const LONG_TIMEOUT: Parameter =
-    Parameter("timeout", Kind::Number, "Seconds to wait (30, at most 3600)");
-const SHORT_TIMEOUT: Parameter = Parameter("timeout", Kind::Number, "Seconds to wait (2)");
+    Parameter("timeout", Kind::Number, "Seconds to wait ({command_timeout}, at most 3600)");
+const SHORT_TIMEOUT: Parameter =
+    Parameter("timeout", Kind::Number, "Seconds to wait ({input_timeout})");
 const START_TIMEOUT: Parameter = Parameter("timeout", Kind::Number, "Seconds to wait (10)");
-const MAX_CHARS: Parameter = Parameter("max_chars", Kind::Integer, "Output limit (20000)");
+const MAX_CHARS: Parameter = Parameter("max_chars", Kind::Integer, "Output limit ({max_chars})");
 const PATTERN: Parameter =
     Parameter("pattern", Kind::Text, "Return once the output matches this regex");
 const PORT: Parameter = Parameter("port", Kind::Integer, "Return once this TCP port is listening");
@@ -87,7 +88,7 @@ pub const TOOLS: [Tool; 13] = [
         ],
         required: &[],
         read: |arguments, target| {
-            let (timeout, max_chars) = (timeout(arguments, 2.0)?, max_chars(arguments)?);
+            let (timeout, max_chars) = (input_timeout(arguments)?, max_chars(arguments)?);
             let page = Page {
                 command_id: arguments.count("command_id", 1)?,
                 from_line: arguments.integer("from_line")?,
@@ -159,7 +160,7 @@ pub const TOOLS: [Tool; 13] = [
                 enter: arguments.flag("enter")?,
                 pattern: arguments.text("pattern")?,
                 wants_output: arguments.choice("view", VIEWS)? == "output",
-                timeout: timeout(arguments, 2.0)?,
+                timeout: input_timeout(arguments)?,
                 confirm_password_prompt: arguments.flag("confirm_password_prompt")?,
             };
             Ok(Request::Session(target, Action::SendKeys(keys)))
@@ -280,7 +281,7 @@ pub const TOOLS: [Tool; 13] = [
         read: |arguments, target| {
             Ok(Request::Session(
                 target,
-                Action::Start(start(arguments)?, timeout(arguments, 10.0)?),
+                Action::Start(start(arguments)?, timeout(arguments, Timeout::seconds(10))?),
             ))
         },
     },
@@ -291,7 +292,7 @@ pub const TOOLS: [Tool; 13] = [
         parameters: &[SESSION, START_TIMEOUT],
         required: &[],
         read: |arguments, target| {
-            Ok(Request::Session(target, Action::Restart(timeout(arguments, 10.0)?)))
+            Ok(Request::Session(target, Action::Restart(timeout(arguments, Timeout::seconds(10))?)))
         },
     },
     Tool {
@@ -330,19 +331,25 @@ fn amount(arguments: &mut Arguments, name: &str) -> Result<u32, String> {
     Ok(arguments.count(name, 0)?.map_or(0, |count| count.try_into().unwrap_or(u32::MAX)))
 }
 
-fn timeout(arguments: &mut Arguments, default: f64) -> Result<Timeout, String> {
-    about("timeout", Timeout::from_seconds(arguments.number("timeout")?.unwrap_or(default)))
+fn timeout(arguments: &mut Arguments, default: Timeout) -> Result<Timeout, String> {
+    about("timeout", arguments.number("timeout")?.map_or(Ok(default), Timeout::from_seconds))
+}
+
+fn input_timeout(arguments: &mut Arguments) -> Result<Timeout, String> {
+    let usual = arguments.config.input_timeout.0;
+    timeout(arguments, usual)
 }
 
 fn max_chars(arguments: &mut Arguments) -> Result<MaxChars, String> {
-    Ok(arguments.limited("max_chars")?.unwrap_or_default())
+    Ok(arguments.limited("max_chars")?.unwrap_or(arguments.config.max_chars))
 }
 
 fn wait(arguments: &mut Arguments) -> Result<Wait, String> {
     let in_range =
         |port| u16::try_from(port).ok().and_then(NonZeroU16::new).ok_or("must be from 1 to 65535");
+    let usual = arguments.config.command_timeout.0;
     Ok(Wait {
-        timeout: timeout(arguments, 30.0)?,
+        timeout: timeout(arguments, usual)?,
         max_chars: max_chars(arguments)?,
         pattern: arguments.text("pattern")?,
         port: arguments.integer("port")?.map(|port| about("port", in_range(port))).transpose()?,

@@ -3,17 +3,18 @@
 //! The text goes into the command file, and one key has the shell run it. The key is only safe
 //! at a fresh prompt, so whatever has been typed there is cleared first.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cleat_proto::Role;
 use cleat_shell_integration::{RUN_KEY, offer};
+use serde::{Deserialize, Serialize};
 
 use super::nested::ANSWER_TIME;
 use super::typing::Typing;
 use super::{Phase, Session};
 use crate::engine::terminal::as_typed;
 use crate::engine::text::brief;
-use crate::engine::{Caller, Effect, Facts};
+use crate::engine::{Caller, Effect, Facts, Moment};
 
 /// A key counts as swallowed when the shell waits for input again and this much time has passed.
 /// Editors also wait briefly in the middle of handling a key.
@@ -24,7 +25,7 @@ const REPLACE_AFTER: u8 = 5;
 const REFUSE_AFTER: u8 = 7;
 
 /// A command that has been accepted and has not started.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Pending {
     pub id: u64,
     pub brief: String,
@@ -37,16 +38,16 @@ pub struct Pending {
     pub enters: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum Stage {
     Waiting,
-    ClearKeySent(Instant),
-    RunKeySent(Instant),
+    ClearKeySent(Moment),
+    RunKeySent(Moment),
 }
 
 impl Session {
     /// [`Effect::CheckEditor`] found the line editor open.
-    pub fn on_editor_open(&mut self, now: Instant) {
+    pub fn on_editor_open(&mut self, now: Moment) {
         if let Phase::Prompt { editor_open, .. } = &mut self.phase {
             *editor_open = true;
             self.advance(now, None);
@@ -141,6 +142,16 @@ impl Session {
     /// Whether the shell's editor has taken all its input, and waits for more.
     pub(super) fn waits_at_editor(&mut self, facts: &Facts) -> bool {
         facts.settled(self.pace.quiet(self.now)) && self.at_editor(facts)
+    }
+
+    /// Gives the shell its whole time again, for a key that it may not have been able to answer.
+    pub(super) fn renew_patience(&mut self) {
+        if let Some(Pending { stage: Stage::ClearKeySent(at) | Stage::RunKeySent(at), .. }) =
+            &mut self.pending
+        {
+            *at = self.now;
+        }
+        self.pace.stir(self.now);
     }
 
     fn set_stage(&mut self, stage: Stage) {

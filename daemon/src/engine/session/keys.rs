@@ -4,7 +4,7 @@
 //! an Enter for part of a paste, or an Esc for the start of the next key.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cleat_proto::{Keys, Role, State, Timeout};
 use regex::Regex;
@@ -12,7 +12,7 @@ use regex::Regex;
 use super::waits::{DRAWING_TIME, Goal};
 use super::{Phase, Session};
 use crate::engine::terminal::Key;
-use crate::engine::{Activity, Caller, Facts};
+use crate::engine::{Activity, Caller, Facts, Moment};
 
 /// How long a key waits for a program that has read the one before it, and is still at work.
 const KEY_GAP: Duration = Duration::from_millis(50);
@@ -88,11 +88,16 @@ pub struct Keying {
     rest: VecDeque<Key>,
     /// The command that the keys are for, unless they are for the shell.
     addressee: Option<u64>,
-    sent: Instant,
+    sent: Moment,
     gap: Duration,
 }
 
 impl Keying {
+    /// The same for keys that were sent earlier, to `first_command`.
+    pub fn since(self, first_command: u64) -> Self {
+        Self { first_command, ..self }
+    }
+
     pub fn has_more(&self) -> bool {
         !self.rest.is_empty()
     }
@@ -198,6 +203,17 @@ impl Session {
         while let Some(bytes) = self.next_key(keying) {
             self.type_for(caller.role, bytes);
         }
+    }
+
+    /// Types what is left of every call's keys, since a checkpoint holds no calls.
+    pub fn finish_typing(&mut self) {
+        let mut waiters = std::mem::take(&mut self.waiters);
+        for waiter in &mut waiters {
+            if let Goal::Keys(keying) = &mut waiter.goal {
+                self.finish_keys(&waiter.caller, keying);
+            }
+        }
+        self.waiters = waiters;
     }
 
     /// Types each call's next key if the program is ready for it, and says whether any was typed.

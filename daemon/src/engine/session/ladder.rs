@@ -1,18 +1,19 @@
 //! The recovery ladder: Ctrl-C, then signals, then a new shell. Only a mark ends the climb.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cleat_proto::Recovery;
 use cleat_shell_integration::{RUN_KEY, offer};
+use serde::{Deserialize, Serialize};
 
 use super::lifecycle::LOST_WITH_THE_SHELL;
 use super::{Phase, Session};
-use crate::engine::{Effect, Facts, Signal};
+use crate::engine::{Effect, Facts, Moment, Signal};
 
 /// The status of a command that was killed.
 pub const KILLED: i32 = 137;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum Rung {
     /// Nothing has been done yet.
     Ground,
@@ -35,10 +36,10 @@ impl Rung {
 }
 
 /// A recovery in progress.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Ladder {
     rung: Rung,
-    until: Instant,
+    until: Moment,
     force: bool,
     /// Whether the program was at work before Ctrl-C.
     was_working: bool,
@@ -66,7 +67,7 @@ impl Session {
         }
     }
 
-    pub(super) fn ladder_deadline(&self) -> Option<Instant> {
+    pub(super) fn ladder_deadline(&self) -> Option<Moment> {
         let recover_at = self.running.as_ref().and_then(|command| command.recover_at);
         self.ladder.as_ref().map(|ladder| ladder.until).or(recover_at)
     }

@@ -1,15 +1,14 @@
 //! The start and the end of a session's shell, or of the program that it runs in place of one.
 
-use std::time::Instant;
-
 use cleat_proto::text::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
-use cleat_proto::{ClientId, Recovery, Role};
+use cleat_proto::{Recovery, Role};
 use cleat_shell_integration::{Scanner, Shell};
 
 use super::sharing::Aside;
 use super::typing::Typing;
+use super::writes::Done;
 use super::{Phase, Session};
-use crate::engine::Effect;
+use crate::engine::{Caller, Effect, Moment};
 
 /// What a new shell lacks.
 pub const LOST_WITH_THE_SHELL: &str = "Exported variables are restored; other variables, functions, aliases, options and the job list are not.";
@@ -45,7 +44,7 @@ impl Session {
     }
 
     /// The shell or program has ended, and all its output has been passed on.
-    pub fn on_exit(&mut self, now: Instant, status: i32) {
+    pub fn on_exit(&mut self, now: Moment, status: i32) {
         self.now = now;
         if self.setup.program.is_some() {
             let recovered = self.end_ladder();
@@ -104,14 +103,19 @@ impl Session {
     }
 
     /// Ends every call, because the session is closing.
-    pub fn on_close(&mut self, now: Instant) {
+    pub fn on_close(&mut self, now: Moment) {
         self.now = now;
         self.refuse_all("The session was closed.");
         self.finish_command(HUNG_UP, None);
     }
 
-    /// Ends every call, and goes back to how the session began. Its history stays.
-    pub fn on_restart(&mut self, now: Instant, by: ClientId) {
+    /// Ends every call, and goes back to how the session began. Its history stays. Returns false
+    /// for a retry, which changes nothing.
+    pub fn on_restart(&mut self, now: Moment, caller: &Caller) -> bool {
+        if self.writes.find(caller).is_some() {
+            return false;
+        }
+        self.writes.note(caller, Done::Other);
         self.now = now;
         self.refuse_all("The session was restarted.");
         if let Some(command) = &self.running {
@@ -121,8 +125,10 @@ impl Session {
         self.nesting.forget();
         self.inject(b"\x1b[H\x1b[2J\x1b[3J");
         self.readers.skip_to(self.transcript.end());
-        self.readers.notify_others(by, "The session was restarted, as it was first launched.");
+        self.readers
+            .notify_others(caller.client, "The session was restarted, as it was first launched.");
         (self.directory, self.last_status) = (self.setup.directory.clone(), 0);
+        true
     }
 
     /// The status that the session's program ended with, if it has.

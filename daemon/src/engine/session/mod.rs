@@ -13,6 +13,7 @@
 //! - `search`: waiting for a pattern or a port
 //! - `ladder`: recovery
 //! - `nested`: shells inside the shell
+//! - `resuming`, `writes`: going on from a checkpoint, with no write done twice
 
 mod dispatch;
 mod keys;
@@ -21,6 +22,7 @@ mod lifecycle;
 mod nested;
 mod output;
 mod reports;
+mod resuming;
 mod search;
 mod sharing;
 #[cfg(test)]
@@ -28,36 +30,41 @@ mod tests;
 mod turns;
 mod typing;
 mod waits;
+mod writes;
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cleat_proto::{ClientId, Recovery, Refusal, Role, Size, State};
 use cleat_shell_integration::{Scanner, Shell};
+use serde::{Deserialize, Serialize};
 
 use self::dispatch::Pending;
 pub use self::keys::Keystrokes;
 use self::ladder::Ladder;
 use self::nested::Nesting;
+pub use self::resuming::UNKNOWN_STATUS;
 use self::sharing::Aside;
 use self::turns::Turn;
 use self::typing::Typing;
 pub use self::typing::is_focus_report;
 use self::waits::{Goal, Waiter};
+use self::writes::Writes;
+use super::Moment;
 use super::escape::Framer;
 use super::facts::{Facts, Pace};
 use super::launchers::Launchers;
 use super::readers::Readers;
 use super::terminal::{Place, Terminal};
-use super::transcript::{Entry, Transcript};
-use super::{CallId, Effect};
+use super::transcript::{Past, Transcript};
+use super::{CallId, Effect, saving};
 
 /// How long a prompt that never comes to rest is probed, when nobody waits for it.
 const UNATTENDED_PROBING: Duration = Duration::from_secs(5);
 
 /// Where the shell is in its round.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 enum Phase {
     /// There is no shell. The next write starts one.
     Absent,
@@ -79,9 +86,10 @@ enum Phase {
 }
 
 /// What a session is created with.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Setup {
     /// Where it starts.
+    #[serde(with = "saving::path")]
     pub directory: PathBuf,
     /// Its terminal's size.
     pub size: Size,
@@ -96,14 +104,15 @@ pub struct Setup {
 }
 
 /// The command that has the terminal.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Command {
     id: u64,
     /// The start of its text.
     brief: String,
     by: Role,
-    started: Instant,
+    started: Moment,
     /// Where it started.
+    #[serde(with = "saving::path")]
     directory: PathBuf,
     inside: Option<String>,
     /// Whether input that it leaves unread is a person's type-ahead, which the shell should get.
@@ -111,7 +120,7 @@ struct Command {
     /// Whether its output is over, though its end mark is still to come.
     output_ended: bool,
     forged_marks: u64,
-    recover_at: Option<Instant>,
+    recover_at: Option<Moment>,
     /// Whether its text says that it may open a shell, and whether it has been seen to.
     ends_in_launcher: bool,
     opened_shell: bool,
@@ -120,12 +129,13 @@ struct Command {
 }
 
 /// How a recent command ended.
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 struct Outcome {
     id: u64,
     brief: String,
     duration: Duration,
     /// The shell's directory, if the command changed it.
+    #[serde(with = "saving::optional_path")]
     directory: Option<PathBuf>,
     forged_marks: u64,
     recovered: Option<Recovery>,
@@ -136,64 +146,83 @@ struct Outcome {
 }
 
 /// A shell's terminal, and the calls that are waiting on it.
+///
+/// Its serialised form is what a checkpoint holds, and what later releases must read: a new field
+/// needs a default, and a renamed one an alias.
+#[derive(Serialize, Deserialize)]
 pub struct Session {
     setup: Setup,
     shell: Shell,
     phase: Phase,
+    #[serde(with = "saving::path")]
     directory: PathBuf,
     has_jobs: bool,
     last_status: i32,
     /// When the last command ended, or else the session began.
-    ended: Instant,
+    ended: Moment,
     next_id: u64,
 
     /// One for the shell, and one for each nested shell.
     scanners: Vec<Scanner>,
     framer: Framer,
+    #[serde(with = "saving::terminal")]
     terminal: Terminal,
     transcript: Transcript,
     /// Output from the run key to the start mark, which is shown once it can be rewritten.
+    #[serde(with = "serde_bytes")]
     held: Vec<u8>,
+    #[serde(skip)]
     held_from: Place,
     /// When the synchronized update in progress began.
-    update_began: Option<Instant>,
+    #[serde(skip)]
+    update_began: Option<Moment>,
 
     typing: Typing,
     aside: Aside,
     pending: Option<Pending>,
     running: Option<Command>,
+    #[serde(serialize_with = "saving::latest")]
     outcomes: VecDeque<Outcome>,
     ladder: Option<Ladder>,
     nesting: Nesting,
 
+    #[serde(skip)]
     turns: VecDeque<Turn>,
+    #[serde(skip)]
     waiters: Vec<Waiter>,
     readers: Readers,
+    writes: Writes,
+    /// Whether an earlier session has been resumed, and nobody told so yet.
+    is_resumed: bool,
+    /// When a client last asked for anything.
+    last_call: Moment,
 
-    now: Instant,
+    now: Moment,
     pace: Pace,
     /// Whether a probe has been asked for and not yet answered.
+    #[serde(skip)]
     probing: bool,
     /// Who typed last.
     typist: Role,
+    #[serde(skip)]
     effects: VecDeque<Effect>,
 }
 
 impl Session {
-    /// A session whose log is `log_end` long and holds `past` commands.
-    pub fn new(now: Instant, setup: Setup, past: Vec<Entry>, log_end: u64) -> Self {
-        let mut session = Self {
+    /// A session that follows the `past` ones of its name. It has no shell until one is needed.
+    pub fn new(now: Moment, setup: Setup, past: Past) -> Self {
+        Self {
             shell: Shell::Bash,
             phase: Phase::Absent,
             directory: setup.directory.clone(),
             ended: now,
             has_jobs: false,
             last_status: 0,
-            next_id: past.iter().map(|entry| entry.id).max().unwrap_or(0) + 1,
+            next_id: past.last_id + 1,
             scanners: Vec::new(),
             framer: Framer::default(),
             terminal: Terminal::new(setup.size),
-            transcript: Transcript::new(past, log_end),
+            transcript: Transcript::new(past),
             held: Vec::new(),
             held_from: Place::default(),
             update_began: None,
@@ -207,15 +236,16 @@ impl Session {
             turns: VecDeque::new(),
             waiters: Vec::new(),
             readers: Readers::default(),
+            writes: Writes::default(),
+            is_resumed: false,
+            last_call: now,
             now,
             pace: Pace::new(now),
             probing: false,
             typist: Role::Agent,
             effects: VecDeque::new(),
             setup,
-        };
-        session.ensure_shell();
-        session
+        }
     }
 
     /// The next thing for the runtime to do.
@@ -224,7 +254,7 @@ impl Session {
     }
 
     /// When [`Session::on_deadline`] is due, unless another event comes first.
-    pub fn deadline(&self) -> Option<Instant> {
+    pub fn deadline(&self) -> Option<Moment> {
         let turns = self.turns.iter().filter_map(Turn::deadline);
         let waiters = self.waiters.iter().filter_map(|waiter| self.wakes_at(waiter));
         let probe = self.wants_probes().then(|| self.pace.next());
@@ -238,7 +268,7 @@ impl Session {
     }
 
     /// The deadline has passed.
-    pub fn on_deadline(&mut self, now: Instant) {
+    pub fn on_deadline(&mut self, now: Moment) {
         self.advance(now, None);
         self.look_for_door();
         if self.wants_probes() && now >= self.pace.next() {
@@ -247,7 +277,7 @@ impl Session {
     }
 
     /// [`Effect::Probe`] has been carried out.
-    pub fn on_probed(&mut self, now: Instant, facts: &Facts) {
+    pub fn on_probed(&mut self, now: Moment, facts: &Facts) {
         self.probing = false;
         self.pace.probed(now);
         let facts = self.see_through(facts);
@@ -266,7 +296,7 @@ impl Session {
     }
 
     /// A caller no longer waits. What it started goes on.
-    pub fn on_cancel(&mut self, now: Instant, call: CallId) {
+    pub fn on_cancel(&mut self, now: Moment, call: CallId) {
         self.turns.retain(|turn| turn.caller.call != call);
         let index = self.waiters.iter().position(|waiter| waiter.caller.call == call);
         if let Some(Waiter { caller, goal: Goal::Keys(mut keying), .. }) =
@@ -278,12 +308,17 @@ impl Session {
     }
 
     /// Changes the terminal's size.
-    pub fn resize(&mut self, now: Instant, size: Size) {
+    pub fn resize(&mut self, now: Moment, size: Size) {
         if size != self.terminal.size() {
             self.terminal.resize(size);
             self.effects.push_back(Effect::Resize(size));
             self.stir(now);
         }
+    }
+
+    /// The programs that may open a nested shell.
+    pub fn launchers(&self) -> &Launchers {
+        &self.setup.launchers
     }
 
     /// The terminal's size.
@@ -318,7 +353,7 @@ impl Session {
 
     /// Moves everything on that can move. A step that needs `facts` and has none asks for a
     /// probe, so no decision rests on an old one.
-    fn advance(&mut self, now: Instant, facts: Option<&Facts>) {
+    fn advance(&mut self, now: Moment, facts: Option<&Facts>) {
         self.now = now;
         let mut facts = facts;
         if self.climb(facts) || self.continue_keys(facts) {
@@ -358,7 +393,7 @@ impl Session {
     }
 
     /// Notes that the terminal's program has something new to react to.
-    fn stir(&mut self, now: Instant) {
+    fn stir(&mut self, now: Moment) {
         self.pace.stir(now);
         if let Phase::Prompt { drawn, .. } = &mut self.phase {
             *drawn = false;

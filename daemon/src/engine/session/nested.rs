@@ -8,10 +8,12 @@
 use std::collections::VecDeque;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cleat_proto::{ClientId, Role};
 use cleat_shell_integration::{Dialect, Scanner, probe};
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
 
 use super::ladder::KILLED;
 use super::typing::Typing;
@@ -19,7 +21,7 @@ use super::waits::Goal;
 use super::{Phase, Session};
 use crate::engine::launchers::{Exit, Launcher, Launchers, Prompt, replaces_shell};
 use crate::engine::terminal::Terminal;
-use crate::engine::{Activity, Caller, Effect, Facts};
+use crate::engine::{Activity, Caller, Effect, Facts, Moment, saving};
 
 /// How long a line may go unanswered, in silence.
 pub const ANSWER_TIME: Duration = Duration::from_secs(4);
@@ -34,12 +36,14 @@ const DOOR_DELAY: Duration = Duration::from_millis(60);
 const PERSON: ClientId = ClientId(0);
 
 /// A nested shell that has cleat's hooks, or is being given them.
+#[derive(Serialize, Deserialize)]
 struct Nest {
     /// The start of the command that opened it, unless the start-up files did.
     opener: Option<String>,
     /// Whether it took the place of the shell around it, which then ends with it.
     replaces: bool,
     /// The directory of the shell around it.
+    #[serde(with = "saving::path")]
     outer_directory: PathBuf,
     /// Its process, if that is on this terminal and not behind a relay.
     process: Option<u32>,
@@ -49,16 +53,18 @@ struct Nest {
 }
 
 /// Lines that are being typed into a nested shell, out of sight.
+#[derive(Serialize, Deserialize)]
 pub struct Delivery {
-    lines: VecDeque<Vec<u8>>,
+    lines: VecDeque<ByteBuf>,
     /// Takes the echo, and answers any queries in it.
+    #[serde(with = "saving::terminal")]
     pub backstage: Terminal,
     /// Whether the lines bring the probe and the hooks, and not a command.
     is_entry: bool,
 }
 
 /// A session's nested shells, and who knows of them.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Nesting {
     pub launchers: Launchers,
     /// The outer shell's secret, from which the others are derived.
@@ -210,7 +216,7 @@ impl Session {
     }
 
     /// When to look for a nested shell's first prompt. No call need be waiting for that.
-    pub(super) fn door_deadline(&self) -> Option<Instant> {
+    pub(super) fn door_deadline(&self) -> Option<Moment> {
         let may_open = self.running.as_ref().is_some_and(|command| !command.opened_shell);
         (may_open && self.nesting.has_new_output)
             .then(|| self.now - self.pace.quiet(self.now) + DOOR_DELAY)
@@ -313,8 +319,11 @@ impl Session {
     /// Starts typing `lines`, each once the one before it has been answered.
     pub(super) fn deliver(&mut self, lines: Vec<Vec<u8>>, is_entry: bool) {
         let backstage = Terminal::new(self.terminal.size());
-        self.nesting.delivery =
-            Some(Box::new(Delivery { lines: lines.into(), backstage, is_entry }));
+        self.nesting.delivery = Some(Box::new(Delivery {
+            lines: lines.into_iter().map(ByteBuf::from).collect(),
+            backstage,
+            is_entry,
+        }));
         self.type_next_line();
     }
 
@@ -367,7 +376,7 @@ impl Session {
         self.inject(b"\r\x1b[K");
     }
 
-    pub(super) fn delivery_deadline(&self) -> Option<Instant> {
+    pub(super) fn delivery_deadline(&self) -> Option<Moment> {
         self.nesting.delivery.as_ref().map(|_| self.now - self.pace.quiet(self.now) + ANSWER_TIME)
     }
 

@@ -1,7 +1,6 @@
 //! The terminal's output, and the shell's marks.
 
 use std::path::PathBuf;
-use std::time::Instant;
 
 use cleat_proto::{Recovery, Role};
 use cleat_shell_integration::{End, Mark, Piece, Scanner, Shell};
@@ -15,7 +14,7 @@ use crate::engine::escape::Framer;
 use crate::engine::terminal::as_typed;
 use crate::engine::text::brief;
 use crate::engine::transcript::Source;
-use crate::engine::{Began, Effect, Ended};
+use crate::engine::{Began, Effect, Ended, Moment};
 
 const MOST_OUTCOMES: usize = 64;
 
@@ -29,7 +28,7 @@ fn may_be_jobs(line: &[u8]) -> bool {
 
 impl Session {
     /// The terminal has output.
-    pub fn on_output(&mut self, now: Instant, chunk: &[u8]) {
+    pub fn on_output(&mut self, now: Moment, chunk: &[u8]) {
         self.now = now;
         self.pace.stir(now);
         self.pace.set_awaits_output(false);
@@ -110,7 +109,7 @@ impl Session {
             self.capture(&bytes);
         }
         self.transcript.append(bytes.len(), source);
-        self.effects.push_back(Effect::Show(bytes));
+        self.effects.push_back(Effect::Show(bytes, source));
     }
 
     /// Shows the output that waited for a start mark.

@@ -31,7 +31,7 @@ impl Session {
             self.reader(caller).news.push(news);
         }
         let reader = self.reader(caller);
-        reader.note_write(caller.sequence, command);
+
         reader.watching = command.or(reader.watching);
         (reader.heard_elsewhere, reader.knows_way_in) = (false, false);
     }
@@ -67,6 +67,10 @@ impl Session {
     }
 
     pub(super) fn reply(&mut self, caller: Caller, goal: Goal, state: State) {
+        if !matches!(goal, Goal::Look(Look::Describe)) {
+            self.reader(&caller).note_call(caller.sequence);
+            self.is_resumed = false;
+        }
         let latest =
             self.current().map(|(id, _)| id).or(self.outcomes.back().map(|outcome| outcome.id));
         let matched = match &goal {
@@ -241,14 +245,20 @@ impl Session {
             )]);
             return answer;
         };
-        let excerpt = own.capture.finish().finish(Numbering::Command { id, lines_before: 0 });
-        answer.text = Some(Text::Captured(excerpt));
+        let extract = Extract {
+            ranges: vec![entry.range.clone()],
+            cols: entry.cols,
+            in_alternate_screen: false,
+        };
+        let numbering = Numbering::Command { id, lines_before: 0 };
+        answer.text = Some(match own.capture {
+            Some(capture) => Text::Captured(capture.finish().finish(numbering)),
+            None => Text::Recalled(extract.clone(), max_chars),
+        });
         let in_alternate_screen = self.terminal.in_alternate_screen();
         let position = &mut self.reader(caller).position;
         *position = Position { commands: entry.range.end, in_alternate_screen, ..*position };
         if own.exact {
-            let extract =
-                Extract { ranges: vec![entry.range], cols: entry.cols, in_alternate_screen: false };
             answer.exact = Some((extract, max_chars));
         }
         if state == State::Tui {

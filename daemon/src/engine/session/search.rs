@@ -1,13 +1,11 @@
 //! Waits for a pattern or a port. The runtime does the looking, since both can take time.
 
-use std::time::Instant;
-
 use cleat_proto::Wait;
 
 use super::Session;
 use super::waits::Goal;
 use crate::engine::text::Bookmark;
-use crate::engine::{CallId, Caller, Effect, Search};
+use crate::engine::{CallId, Caller, Effect, Moment, Search};
 
 /// How a call's pattern and port stand.
 #[derive(Debug, Default)]
@@ -41,7 +39,7 @@ impl Sought {
 impl Session {
     /// [`Effect::Search`] is done. If the pattern matched, `found` is where in the command's text
     /// the match ends.
-    pub fn on_searched(&mut self, now: Instant, call: CallId, found: Option<Bookmark>) {
+    pub fn on_searched(&mut self, now: Moment, call: CallId, found: Option<Bookmark>) {
         if let Some((caller, id, sought)) = self.sought_by(call) {
             sought.is_searching = false;
             if let Some(end) = found {
@@ -53,7 +51,7 @@ impl Session {
     }
 
     /// The port of [`Effect::AwaitPort`] is open, or a pattern has matched.
-    pub fn on_matched(&mut self, now: Instant, call: CallId) {
+    pub fn on_matched(&mut self, now: Moment, call: CallId) {
         if let Some((_, id, sought)) = self.sought_by(call) {
             sought.matched = true;
             if let Some(command) = self.running.as_mut().filter(|command| command.id == id) {

@@ -1,15 +1,14 @@
 //! A person and an agent at one prompt. The person's half-typed line is set aside while the agent
 //! writes, and given back afterwards.
 
-use std::time::Instant;
-
 use cleat_proto::Role;
 use cleat_shell_integration::{ASIDE_KEY, BACK_KEY};
+use serde::{Deserialize, Serialize};
 
 use super::dispatch::KEY_PATIENCE;
 use super::typing::is_focus_report;
 use super::{Phase, Session};
-use crate::engine::{Effect, Facts};
+use crate::engine::{Effect, Facts, Moment};
 
 /// Ctrl-E and Ctrl-U, which empty the line in any editor.
 const KILL_LINE: &[u8] = b"\x05\x15";
@@ -18,10 +17,10 @@ const KILL_LINE: &[u8] = b"\x05\x15";
 const MOST_HELD: usize = 64 << 10;
 
 /// What has been set aside.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Aside {
     /// When the shell was asked to keep the line, until it answers.
-    asked: Option<Instant>,
+    asked: Option<Moment>,
     /// The keys that bring each line back, with the depth of its shell.
     lines: Vec<(usize, Vec<u8>)>,
     /// What the person typed while the agent had the prompt.
@@ -46,8 +45,8 @@ impl Aside {
 
 impl Session {
     /// A person typed at an attached terminal.
-    pub fn on_typed(&mut self, now: Instant, bytes: Vec<u8>) {
-        self.now = now;
+    pub fn on_typed(&mut self, now: Moment, bytes: Vec<u8>) {
+        (self.now, self.last_call) = (now, now);
         if is_focus_report(&bytes) {
             return self.effects.extend((self.phase == Phase::Busy).then_some(Effect::Type(bytes)));
         }

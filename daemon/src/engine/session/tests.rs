@@ -9,8 +9,8 @@ use crate::engine::{Activity, Ask, Caller, Signal, Text};
 /// Stands in for the runtime, and records when each effect came.
 struct Bench {
     session: Session,
-    start: Instant,
-    now: Instant,
+    start: Moment,
+    now: Moment,
     facts: Facts,
     effects: Vec<(Duration, Effect)>,
     probes: usize,
@@ -88,8 +88,9 @@ fn keys(text: &str, press: &[&str]) -> Ask {
 impl Bench {
     /// A session whose shell is at its prompt.
     fn new() -> Self {
-        let now = Instant::now();
-        let session = Session::new(now, setup(), vec![], 0);
+        let now = Moment::default();
+        let mut session = Session::new(now, setup(), Past::default());
+        session.ensure_shell();
         let mut bench = Self {
             session,
             start: now,

@@ -1,12 +1,13 @@
 //! Takes calls in. Those that write to the terminal take turns; the others never queue.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cleat_proto::{CommandText, Run, State, Timeout};
 
 use super::waits::{Goal, Look};
+use super::writes::Done;
 use super::{Keystrokes, Phase, Session};
-use crate::engine::{Ask, Caller, Facts};
+use crate::engine::{Ask, Caller, Facts, Moment};
 
 pub const INTERRUPTED_EARLY: &str =
     "The command was interrupted before it started, so it never ran.";
@@ -15,7 +16,7 @@ pub const INTERRUPTED_EARLY: &str =
 #[derive(Debug)]
 pub struct Turn {
     pub caller: Caller,
-    deadline: Option<Instant>,
+    deadline: Option<Moment>,
     write: Write,
 }
 
@@ -27,18 +28,21 @@ enum Write {
 }
 
 impl Turn {
-    pub fn deadline(&self) -> Option<Instant> {
+    pub fn deadline(&self) -> Option<Moment> {
         self.deadline
     }
 }
 
 impl Session {
     /// A client asks for something. The call gets one reply, unless it is cancelled.
-    pub fn on_call(&mut self, now: Instant, caller: Caller, ask: Ask) {
+    pub fn on_call(&mut self, now: Moment, caller: Caller, ask: Ask) {
         self.now = now;
         let after = |timeout: Timeout| Some(now + timeout.duration());
         if !matches!(ask, Ask::Describe) {
-            self.reader(&caller);
+            self.last_call = now;
+            let reader = self.reader(&caller);
+            reader.rewind(caller.sequence);
+            reader.note_call(caller.sequence);
         }
         match ask {
             Ask::Run(run) => self.enqueue(caller, after(run.wait.timeout), Write::Run(run)),
@@ -88,25 +92,33 @@ impl Session {
         self.advance(now, None);
     }
 
-    fn enqueue(&mut self, caller: Caller, deadline: Option<Instant>, write: Write) {
-        if let Some(command) = self.reader(&caller).earlier_write(caller.sequence) {
+    fn enqueue(&mut self, caller: Caller, deadline: Option<Moment>, write: Write) {
+        let goal = match (self.writes.find(&caller), write) {
+            (None, write) => return self.turns.push_back(Turn { caller, deadline, write }),
             // A retry of a write that was done waits for its result.
-            let goal = match write {
-                Write::Run(run) => Goal::command(command, &run.wait),
-                Write::Stream(..) => Goal::Stream {
-                    id: command.unwrap_or_default(),
-                    is_own: false,
-                    sent: None,
-                    told: false,
-                },
-                Write::Keys(keys) => Goal::Keys(Box::new(self.keying(&keys))),
-            };
-            return self.add_waiter(caller, deadline, goal);
-        }
-        self.turns.push_back(Turn { caller, deadline, write });
+            (Some(Done::Refused(reason)), _) => return self.refuse(caller.call, reason),
+            (Some(Done::Command(id)), Write::Keys(keys)) => {
+                Goal::Keys(Box::new(self.keying(&keys).since(id)))
+            }
+            (Some(Done::Command(id)), write)
+                if self.is_current(id) || self.transcript.entry(id).is_some() =>
+            {
+                self.reader(&caller).watching.get_or_insert(id);
+                match write {
+                    Write::Run(run) => Goal::run(id, &run.wait, run.exact, run.recover, None),
+                    _ => Goal::Stream { id, is_own: true, sent: None, told: false },
+                }
+            }
+            _ => return self.refuse(caller.call, INTERRUPTED_EARLY),
+        };
+        self.add_waiter(caller, deadline, goal);
     }
 
     fn interrupt(&mut self, caller: Caller, force: bool) {
+        if let Some(done) = self.writes.find(&caller) {
+            let command = if let Done::Command(id) = done { Some(id) } else { None };
+            return self.add_waiter(caller, None, Goal::Recovery { command });
+        }
         let stuck_before_prompt =
             self.phase == Phase::Starting || self.pending.is_some() && self.phase == Phase::Hooks;
         // Once its key is sent a command may have started, and then only a mark can tell.
@@ -116,6 +128,7 @@ impl Session {
         let command = self.current().map(|(id, _)| id);
         let typed_ahead =
             matches!(self.phase, Phase::Prompt { drawn: false, .. }) && !self.typing.is_clean();
+        self.writes.note(&caller, command.map_or(Done::Other, Done::Command));
         self.nesting.acknowledge_loss(&caller);
         if command.is_some()
             || stuck_before_prompt
@@ -187,7 +200,10 @@ impl Session {
         let done = match write {
             _ if let Some(reason) = self.misdirection(&caller) => Err(reason),
             _ if state == State::Exited => Err(self.exited_message()),
-            Write::Keys(_) if state == State::Idle && self.typing.is_persons() && !is_stopping => {
+            Write::Keys(_) if std::mem::take(&mut self.is_resumed) => {
+                Err("Nothing was sent: the session's earlier shell and its programs are gone, and a new shell has taken its place.".into())
+            }
+Write::Keys(_) if state == State::Idle && self.typing.is_persons() && !is_stopping => {
                 Err("Nothing was sent: the person is typing at the prompt. Try again, or use run_command.".into())
             }
             Write::Keys(keys) => self.send_keys(&caller, keys, state, facts).map(|goal| (None, goal)),
@@ -197,7 +213,7 @@ impl Session {
             Write::Run(Run { command, wait, recover, exact }) => {
                 let id =
                     self.accept(command.into(), &caller, recover.then(|| wait.timeout.duration()));
-                Ok((Some(id), Goal::run(id, &wait, exact, recover, self.size())))
+                Ok((Some(id), Goal::run(id, &wait, exact, recover, Some(self.size()))))
             }
             Write::Stream(command, timeout) => {
                 let id = self.accept(command.into(), &caller, timeout.map(Timeout::duration));
@@ -206,10 +222,19 @@ impl Session {
         };
         match done {
             Ok((command, goal)) => {
+                let addressee = if let Goal::Keys(keying) = &goal {
+                    Some(keying.first_command)
+                } else {
+                    command
+                };
+                self.writes.note(&caller, addressee.map_or(Done::Other, Done::Command));
                 self.note_write(&caller, command);
                 self.add_waiter(caller, deadline, goal);
             }
-            Err(reason) => self.refuse(caller.call, reason),
+            Err(reason) => {
+                self.writes.note(&caller, Done::Refused(reason.clone()));
+                self.refuse(caller.call, reason);
+            }
         }
         true
     }

@@ -1,6 +1,7 @@
 //! What has been typed at the shell's prompt, as far as the keys alone can tell.
 
 use cleat_proto::Role;
+use serde::{Deserialize, Serialize};
 
 use crate::engine::escape::{self, Csi, Token};
 
@@ -8,7 +9,7 @@ use crate::engine::escape::{self, Csi, Token};
 const LONGEST_REPLAY: usize = 4096;
 
 /// Input that may still be in the shell's editor.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Typing {
     /// Lines that no prompt has followed yet. The shell may be at a continuation prompt.
     lines: u32,

@@ -1,6 +1,6 @@
 //! When each kind of call returns.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use cleat_proto::{MaxChars, Page, ScreenFormat, Size, State, Wait};
 
@@ -8,7 +8,7 @@ use super::keys::Keying;
 use super::search::Sought;
 use super::{Phase, Session};
 use crate::engine::text::{Digest, Renderer};
-use crate::engine::{Caller, Effect, Facts};
+use crate::engine::{Caller, Effect, Facts, Moment};
 
 /// `read_output` returns once output has paused for this long, or has flowed for `LONGEST_BURST`.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -26,7 +26,7 @@ const LONGEST_UPDATE: Duration = Duration::from_secs(3);
 /// A call that has not returned.
 pub struct Waiter {
     pub caller: Caller,
-    deadline: Option<Instant>,
+    deadline: Option<Moment>,
     pub goal: Goal,
 }
 
@@ -38,7 +38,7 @@ pub enum Goal {
         max_chars: MaxChars,
         /// Set if this call started the command.
         own: Option<Box<Own>>,
-        full_screen_since: Option<Instant>,
+        full_screen_since: Option<Moment>,
         /// Whether a need for input ends the wait.
         is_attentive: bool,
         sought: Option<Sought>,
@@ -46,11 +46,11 @@ pub enum Goal {
     /// A command's end, with its output reported as it grows.
     Stream { id: u64, is_own: bool, sent: Option<u64>, told: bool },
     /// Some output, or the end of `command`.
-    Output { max_chars: MaxChars, first_seen: Option<Instant>, command: Option<u64> },
+    Output { max_chars: MaxChars, first_seen: Option<Moment>, command: Option<u64> },
     /// The program's taking of some keys.
     Keys(Box<Keying>),
     /// A new shell's prompt, or a new program's first screen.
-    Started { drawing_since: Option<Instant> },
+    Started { drawing_since: Option<Moment> },
     /// The end of a recovery.
     Recovery { command: Option<u64> },
     /// Only the present state.
@@ -60,7 +60,8 @@ pub enum Goal {
 /// What the call that started a command adds to waiting for it.
 pub struct Own {
     /// Renders the output as it arrives, so that nothing is left to do at the end.
-    pub capture: Renderer<Digest>,
+    /// A retry has missed the start, and reads the log instead.
+    pub capture: Option<Renderer<Digest>>,
     pub exact: bool,
     recover: bool,
 }
@@ -87,10 +88,11 @@ impl Goal {
         }
     }
 
-    pub fn run(id: u64, wait: &Wait, exact: bool, recover: bool, size: Size) -> Self {
+    pub fn run(id: u64, wait: &Wait, exact: bool, recover: bool, size: Option<Size>) -> Self {
         let mut goal = Self::command(Some(id), wait);
         if let Self::Command { own, .. } = &mut goal {
-            let capture = Renderer::new(Digest::new(wait.max_chars.get()), size.cols.get());
+            let capture =
+                size.map(|size| Renderer::new(Digest::new(wait.max_chars.get()), size.cols.get()));
             *own = Some(Box::new(Own { capture, exact, recover }));
         }
         goal
@@ -134,7 +136,7 @@ impl Goal {
 }
 
 impl Session {
-    pub(super) fn add_waiter(&mut self, caller: Caller, deadline: Option<Instant>, goal: Goal) {
+    pub(super) fn add_waiter(&mut self, caller: Caller, deadline: Option<Moment>, goal: Goal) {
         self.waiters.push(Waiter { caller, deadline, goal });
     }
 
@@ -162,8 +164,9 @@ impl Session {
         for waiter in &mut self.waiters {
             if let Goal::Command { id, own: Some(own), .. } = &mut waiter.goal
                 && *id == running
+                && let Some(capture) = &mut own.capture
             {
-                own.capture.feed(bytes);
+                capture.feed(bytes);
             }
         }
     }
@@ -190,7 +193,7 @@ impl Session {
     }
 
     /// When time alone may end the wait.
-    pub(super) fn wakes_at(&self, waiter: &Waiter) -> Option<Instant> {
+    pub(super) fn wakes_at(&self, waiter: &Waiter) -> Option<Moment> {
         match waiter.goal {
             Goal::Output { first_seen: Some(first), .. } => {
                 let pause_ends = self.now - self.pace.quiet(self.now) + PAUSE;

@@ -1,6 +1,7 @@
 //! Looks for a pattern in text that arrives in pieces.
 
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 
 use super::{Renderer, Sink};
 
@@ -12,7 +13,7 @@ const REMEMBERED: usize = 256;
 
 /// Where a match ended: after `text`, which starts at `offset`. If a redraw has changed that text,
 /// all of it is new.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Bookmark {
     offset: u64,
     text: String,

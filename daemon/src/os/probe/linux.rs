@@ -3,7 +3,6 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -36,13 +35,13 @@ struct Thread {
 }
 
 /// Fills in what the processes of `group` are doing with `terminal`.
-pub fn examine(group: &[Pid], terminal: &OwnedFd, facts: &mut Facts) {
+pub fn examine(group: &[Pid], terminal: &File, facts: &mut Facts) {
     facts.activity = activity(group, terminal, facts.canonical, &mut facts.pause);
 }
 
 fn activity(
     group: &[Pid],
-    terminal: &OwnedFd,
+    terminal: &File,
     canonical: bool,
     pause: &mut Option<Duration>,
 ) -> Activity {

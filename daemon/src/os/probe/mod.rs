@@ -10,10 +10,6 @@ pub use linux::examine;
 
 /// Without `/proc`, only the terminal's settings are left to go by.
 #[cfg(not(target_os = "linux"))]
-pub fn examine(
-    _: &[rustix::process::Pid],
-    _: &std::os::fd::OwnedFd,
-    facts: &mut crate::engine::Facts,
-) {
+pub fn examine(_: &[rustix::process::Pid], _: &std::fs::File, facts: &mut crate::engine::Facts) {
     facts.activity = crate::engine::Activity::Unknown;
 }

@@ -40,6 +40,7 @@ type Touched = Option<HashMap<PathBuf, Touch>>;
 enum Job {
     Baseline(oneshot::Sender<()>),
     Collect(u64),
+    Missed(u64),
     Fetch(Vec<u64>, oneshot::Sender<FileChanges>),
 }
 
@@ -66,6 +67,10 @@ impl Watch {
                         collected.truncate(REMEMBERED);
                         collected.push_front((command, tree.update()));
                     }
+                    Job::Missed(command) => collected.push_front((
+                        command,
+                        FileChanges { truncated: true, ..FileChanges::default() },
+                    )),
                     Job::Fetch(commands, reply) => {
                         let wanted = collected.iter().rev().filter(|(id, _)| commands.contains(id));
                         if let Some(changes) =
@@ -90,6 +95,11 @@ impl Watch {
     /// Puts the changes so far down to `command`.
     pub fn collect(&self, command: u64) {
         let _ = self.jobs.send(Job::Collect(command));
+    }
+
+    /// Notes that `command` began before the watch did, so its list is incomplete.
+    pub fn note_missed(&self, command: u64) {
+        let _ = self.jobs.send(Job::Missed(command));
     }
 
     /// The changes of `commands`. The sender is dropped if there are none on record.

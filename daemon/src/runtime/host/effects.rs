@@ -1,7 +1,6 @@
 //! Carries out what the engine decides.
 
 use std::path::Path;
-use std::time::Instant;
 
 use cleat_proto::{Field, Refusal, Size, field};
 use cleat_shell_integration::offer;
@@ -10,7 +9,7 @@ use tokio::task::spawn_local;
 
 use super::{Host, Message};
 use crate::engine::{Answer, CallId, Effect};
-use crate::os::processes;
+use crate::os::{clock, processes};
 use crate::runtime::conditions::OldListeners;
 use crate::runtime::results::Draft;
 use crate::runtime::shell::LiveShell;
@@ -20,13 +19,16 @@ impl Host {
         // Looking at the terminal comes last, so that it sees all that was done to it.
         let (mut probe, mut check_editor) = (false, false);
         loop {
-            match self.session.poll_effect() {
+            if self.take_effects() {
+                self.save();
+            }
+            match self.effects.pop_front() {
                 Some(Effect::Probe) => probe = true,
                 Some(Effect::CheckEditor) => check_editor = true,
                 Some(effect) => self.carry_out(effect),
                 None if std::mem::take(&mut check_editor) => {
                     if self.shell.as_ref().is_some_and(|shell| shell.pty.editor_is_open()) {
-                        self.session.on_editor_open(Instant::now());
+                        self.session.on_editor_open(clock::now());
                     }
                 }
                 None if std::mem::take(&mut probe) => self.probe(),
@@ -39,14 +41,11 @@ impl Host {
         match effect {
             Effect::Launch(directory, size) => self.launch(&directory, size),
             Effect::Abandon => self.abandon_shell(),
-            Effect::Show(bytes) => {
-                self.history.append(&bytes);
-                self.viewers.show(&bytes);
-            }
-            Effect::Began(began) => {
-                self.history.began(began);
+            Effect::Show(bytes, _) => self.viewers.show(&bytes),
+            Effect::Began(_) => {
+                self.shell.iter_mut().for_each(|shell| shell.channel.note_start());
                 self.old_listeners = OldListeners::default();
-                self.census_at = Some(Instant::now() + OldListeners::DELAY);
+                self.census_at = Some(clock::now() + OldListeners::DELAY);
             }
             Effect::Search(search) => {
                 if let Some(call) = self.calls.get(&search.call) {
@@ -75,11 +74,10 @@ impl Host {
             }
             Effect::Baseline => self.baseline(),
             Effect::Ended(ended) => {
-                self.history.ended(&ended);
                 if self.census_at.take().is_some() {
                     self.old_listeners.close();
                 }
-                self.watch.iter().for_each(|watch| watch.collect(ended.id));
+                self.watch.iter().for_each(|(watch, _)| watch.collect(ended.id));
             }
             Effect::Stream(call, range) => {
                 if let Some(progress) =
@@ -121,7 +119,7 @@ impl Host {
 
     fn launch(&mut self, wanted: &Path, size: Size) {
         let directory = wanted.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
-        if directory != wanted && self.recipe.shell.is_none() {
+        if directory != wanted && self.charter.recipe.shell.is_none() {
             return self
                 .session
                 .on_launch_failed(&format!("Cannot start in {}: it is gone.", wanted.display()));
@@ -133,23 +131,24 @@ impl Host {
             ));
         }
         match LiveShell::launch(
-            &self.recipe,
+            &self.charter.recipe,
             self.id,
             directory,
             size,
             &self.daemon.run_folder,
-            &self.exports,
+            &self.charter.exports,
         ) {
             Ok((shell, secret)) => {
-                tracing::info!(pid = %shell.pty.leader(), shell = ?self.recipe.shell, "started a shell");
-                self.shell = Some(shell);
-                self.session.on_launched(self.recipe.shell, &secret);
+                let pid = self.shell.insert(shell).pty.leader();
+                self.session.on_launched(self.charter.recipe.shell, &secret);
+                self.save();
+                tracing::info!(%pid, shell = ?self.charter.recipe.shell, "started a shell");
             }
             Err(error) => {
                 tracing::warn!("cannot start a shell: {error:#}");
                 self.session.on_launch_failed(&format!(
                     "Cannot start {}: {error:#}.",
-                    self.recipe.program().display()
+                    self.charter.recipe.program().display()
                 ));
             }
         }
@@ -166,6 +165,7 @@ impl Host {
 
     fn offer(&mut self, bytes: &[u8]) {
         self.receive_exports();
+        self.charter.recipe.mend_agent();
         let Some(shell) = &mut self.shell else { return };
         shell.channel.forget_releases();
         if let Err(error) = shell.channel.put(bytes) {
@@ -178,7 +178,7 @@ impl Host {
     }
 
     fn baseline(&mut self) {
-        if let Some((watch, shell)) = self.watch.as_ref().zip(self.shell.as_mut()) {
+        if let Some(((watch, _), shell)) = self.watch.as_ref().zip(self.shell.as_mut()) {
             shell.pause_input();
             let (baselined, mailbox) = (watch.baseline(), self.mailbox.clone());
             spawn_local(async move {
@@ -191,14 +191,17 @@ impl Host {
     fn probe(&mut self) {
         // A shell with many variables fills the pipes, and then looks as if it were at work.
         self.receive_exports();
-        let mut facts =
-            self.shell.as_mut().map(|shell| shell.probe(&self.launchers)).unwrap_or_default();
+        let mut facts = self
+            .shell
+            .as_mut()
+            .map(|shell| shell.probe(self.session.launchers()))
+            .unwrap_or_default();
         // Whatever was printed before the probe must reach the engine before its result does.
         facts.stale |= self.read_output() > 0;
-        self.session.on_probed(Instant::now(), &facts);
+        self.session.on_probed(clock::now(), &facts);
     }
 
-    fn leader(&self) -> Option<Pid> {
+    pub(super) fn leader(&self) -> Option<Pid> {
         self.shell.as_ref().map(|shell| shell.pty.leader())
     }
 
@@ -208,14 +211,14 @@ impl Host {
             if call.describes {
                 let pid = self.leader().map(|leader| leader.as_raw_pid() as u32);
                 answer.report.push(Field::Pid(pid));
-                answer.report.0.extend(self.recipe.shell.map(|shell| Field::Shell(shell.to_string())));
+                answer.report.0.extend(self.charter.recipe.shell.map(|shell| Field::Shell(shell.to_string())));
             } else if let Some(cause) = self.history.take_failure() {
                 answer.report.add_notices([format!(
                     "History cannot be written: {cause}. Commands go on, but their output may not be readable later."
                 )]);
             }
             let ended = std::mem::take(&mut answer.ended);
-            let files = self.watch.as_ref().filter(|_| !ended.is_empty()).map(|watch| watch.fetch(ended));
+            let files = self.watch.as_ref().filter(|_| !ended.is_empty()).map(|(watch, _)| watch.fetch(ended));
             let is_unfinished = field!(answer.report, Completed) == Some(&false) || field!(answer.report, Command).is_some();
             let listener = self.leader().filter(|_| is_unfinished);
             Draft::new(answer, &mut self.history, files, listener)

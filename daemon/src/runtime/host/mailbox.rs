@@ -5,8 +5,10 @@ use std::ffi::OsString;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
 use cleat_proto::{Attach, ClientId, Refusal, Report, Size, ViewerEvent};
+use rustix::process::Pid;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::engine::text::Bookmark;
@@ -56,10 +58,18 @@ pub enum Message {
     Viewer(CallId, ViewerEvent),
     /// A viewer that fell behind has taken what it was sent.
     CaughtUp(CallId),
+    /// A shell that is not this daemon's child has ended with this status.
+    Exited(Pid, i32),
     /// Replies once the old processes have ended.
-    Restart(ClientId, oneshot::Sender<()>),
-    /// Replies with a notice if any process would not end.
-    Close(oneshot::Sender<Option<String>>),
+    Restart(Caller, oneshot::Sender<()>),
+    /// Writes an exact checkpoint, and stands still until the reply is dropped.
+    Freeze(oneshot::Sender<oneshot::Sender<()>>),
+    /// Replies with notices of the processes that live on.
+    Close(oneshot::Sender<Vec<String>>),
+    /// The same, but the next command for its name resumes it.
+    Suspend(oneshot::Sender<Vec<String>>),
+    /// Suspends the session if it has been idle for this long.
+    Expire(Duration),
 }
 
 /// The address of a session's task.
@@ -79,6 +89,13 @@ impl Drop for CancelOnDrop<'_> {
         if let Some(call) = self.1 {
             self.0.send(Message::Cancel(call));
         }
+    }
+}
+
+impl Default for Mailbox {
+    /// The address of no task.
+    fn default() -> Self {
+        Self::new(String::new()).0
     }
 }
 

@@ -1,0 +1,54 @@
+//! The process that stands for the daemon in a terminal or a service manager. The daemon itself is
+//! always in the background, so that whatever ends this process need not end the shells.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixListener;
+use std::time::Duration;
+
+use cleat_proto::paths::Paths;
+use rustix::process::Signal;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::os::kept::Kept;
+use crate::os::socket::inode;
+
+/// Returns once the daemon has ended. If this process `stops_it`, SIGINT and SIGTERM are passed on.
+pub fn attend(paths: &Paths, stops_it: bool) -> anyhow::Result<()> {
+    let lock = File::open(paths.of_host("lock"))?;
+    if !stops_it {
+        return Ok(lock.lock_shared()?);
+    }
+    tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
+        let [mut terminate, mut interrupt] =
+            [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        let mut ended = tokio::task::spawn_blocking(move || lock.lock_shared());
+        loop {
+            tokio::select! {
+                ended = &mut ended => return Ok(ended??),
+                _ = terminate.recv() => paths.signal_daemon(Signal::TERM),
+                _ = interrupt.recv() => paths.signal_daemon(Signal::TERM),
+            };
+        }
+    })
+}
+
+/// Starts the service beside a daemon that runs already, which so moves to the installed program.
+pub fn join(paths: &Paths, activated: Option<Kept>) -> anyhow::Result<()> {
+    let bound = inode(&paths.socket);
+    paths.signal_daemon(Signal::HUP);
+    if let Some(listener) = activated {
+        // If the daemon does not have this socket, it binds its own again. The clients that are
+        // waiting here are then sent away, and find it there.
+        let listener = UnixListener::from(listener.as_fd().try_clone_to_owned()?);
+        let is_replaced = |_| {
+            std::thread::sleep(Duration::from_millis(50));
+            inode(&paths.socket) != bound
+        };
+        if (0..100).take_while(|_| paths.is_claimed()).any(is_replaced) {
+            listener.set_nonblocking(true)?;
+            listener.incoming().map_while(Result::ok).for_each(drop);
+        }
+    }
+    attend(paths, false)
+}

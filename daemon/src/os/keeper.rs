@@ -1,0 +1,188 @@
+//! The keeper: the daemon's parent, which lets the shells outlive a crash.
+//!
+//! It holds a copy of each [kept](super::kept) descriptor, under the number that the daemon has it
+//! under. When the daemon dies, it starts the next, which so inherits just what an `exec` would
+//! have left it. It also adopts the orphaned shells, and passes their statuses on.
+//!
+//! A keeper outlives upgrades, so its messages and the arguments that it gives never change.
+
+use std::collections::BTreeMap;
+use std::io::{self, IoSliceMut};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, Stdio, exit};
+use std::time::Duration;
+
+use rustix::io::{Errno, FdFlags};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags};
+use rustix::process::{Pid, WaitOptions};
+
+use super::processes::shell_status;
+
+/// How many daemons in a row may die before they serve.
+const MOST_FAILURES: u32 = 30;
+
+/// A message in either direction: two numbers.
+pub type Message = [u8; 8];
+/// From the daemon, with a descriptor's number: hold the attached copy, release the copy, or take
+/// it as the program to start, since that now serves. From the keeper come a pid and its status.
+pub const HOLD: i32 = 1;
+pub const RELEASE: i32 = 2;
+pub const SERVING: i32 = 3;
+
+pub fn encode(first: i32, second: i32) -> Message {
+    (i64::from(first) << 32 | i64::from(second as u32)).to_be_bytes()
+}
+
+pub fn decode(message: Message) -> (i32, i32) {
+    let both = i64::from_be_bytes(message);
+    ((both >> 32) as i32, both as i32)
+}
+
+/// The arguments that have a daemon take over from the one whose records are at `root`.
+pub fn arguments(root: RawFd, link: Option<RawFd>) -> impl Iterator<Item = String> {
+    [format!("--resume={root}")].into_iter().chain(link.map(|link| format!("--keeper={link}")))
+}
+
+/// A path that runs the program open at `file`, even if that has been replaced since.
+pub fn path_of_program(file: impl AsFd) -> io::Result<PathBuf> {
+    #[cfg(target_os = "linux")]
+    return Ok(format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).into());
+    #[cfg(not(target_os = "linux"))]
+    return Ok(rustix::fs::getpath(file)?.to_string_lossy().into_owned().into());
+}
+
+/// Forks. The parent becomes the keeper of `kept`, and the child gets its link to it.
+/// No other thread may have been started.
+pub fn start(kept: Vec<RawFd>, root: RawFd, program: RawFd) -> io::Result<OwnedFd> {
+    let (link, own_end) = UnixStream::pair()?;
+    let Some(daemon) = super::startup::fork()? else { return Ok(link.into()) };
+    #[cfg(target_os = "linux")]
+    {
+        let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+        super::startup::set_name(c"cleat-keeper");
+    }
+    // No kept descriptor is ever 0, so none can need this number.
+    if rustix::stdio::dup2_stdin(&own_end).is_err() {
+        exit(1);
+    }
+    drop(own_end);
+    // SAFETY: their owners are never used or dropped again, since this process never returns.
+    let held = kept.into_iter().map(|number| (number, unsafe { OwnedFd::from_raw_fd(number) }));
+    Keeper { held: held.collect(), link: link.into(), root, program, daemon, failures: 0 }.run()
+}
+
+struct Keeper {
+    held: BTreeMap<RawFd, OwnedFd>,
+    /// The daemon's end of the link. What one daemon leaves unread there is for the next.
+    link: OwnedFd,
+    root: RawFd,
+    program: RawFd,
+    daemon: Pid,
+    failures: u32,
+}
+
+impl Keeper {
+    fn run(mut self) -> ! {
+        block_signals();
+        loop {
+            self.receive();
+            while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
+                match shell_status(status) {
+                    0 if pid == self.daemon => exit(0),
+                    _ if pid == self.daemon => self.replace_daemon(),
+                    status => {
+                        let message = encode(pid.as_raw_pid(), status);
+                        let _ = rustix::net::send(io::stdin(), &message, SendFlags::DONTWAIT);
+                    }
+                }
+            }
+            await_message_or_child();
+        }
+    }
+
+    /// Deals with every message that has arrived.
+    fn receive(&mut self) {
+        loop {
+            let mut message = Message::default();
+            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+            let mut attached = RecvAncillaryBuffer::new(&mut space);
+            let parts = &mut [IoSliceMut::new(&mut message)];
+            match rustix::net::recvmsg(io::stdin(), parts, &mut attached, RecvFlags::DONTWAIT) {
+                Ok(received) if received.bytes > 0 => {}
+                Err(Errno::INTR) => continue,
+                _ => return,
+            }
+            match (decode(message), attached.drain().next()) {
+                ((HOLD, number), Some(RecvAncillaryMessage::ScmRights(mut copies))) => {
+                    self.held.extend(
+                        copies.next().and_then(|copy| Some((number, renumber(copy, number)?))),
+                    );
+                }
+                ((RELEASE, number), _) => drop(self.held.remove(&number)),
+                ((SERVING, number), _) => (self.program, self.failures) = (number, 0),
+                _ => {}
+            }
+        }
+    }
+
+    fn replace_daemon(&mut self) {
+        self.receive();
+        while self.failures < MOST_FAILURES {
+            std::thread::sleep(Duration::from_millis(10) * self.failures);
+            self.failures += 1;
+            if let Some(daemon) = self.start_daemon() {
+                return self.daemon = daemon;
+            }
+        }
+        exit(1);
+    }
+
+    fn start_daemon(&self) -> Option<Pid> {
+        for file in self.held.values().chain([&self.link]) {
+            let _ = rustix::io::fcntl_setfd(file, FdFlags::empty());
+        }
+        let mut command = Command::new(path_of_program(self.held.get(&self.program)?).ok()?);
+        command
+            .arg0("cleatd")
+            .args(arguments(self.root, Some(self.link.as_raw_fd())))
+            .arg("--after-crash");
+        Some(Pid::from_child(&command.stdin(Stdio::null()).spawn().ok()?))
+    }
+}
+
+/// Moves `file` to `number`, which is free here because it was free in the daemon.
+fn renumber(file: OwnedFd, number: RawFd) -> Option<OwnedFd> {
+    if file.as_raw_fd() == number {
+        return Some(file);
+    }
+    rustix::io::fcntl_dupfd_cloexec(&file, number).ok()
+}
+
+/// Blocks every signal. A signal for all of cleat's processes stops the daemon, and so the keeper.
+fn block_signals() {
+    extern "C" fn wake(_: i32) {}
+    // SAFETY: the handler does nothing, and the set is filled in before it is used.
+    unsafe {
+        libc::signal(libc::SIGCHLD, wake as *const () as libc::sighandler_t);
+        let mut all = std::mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::sigprocmask(libc::SIG_SETMASK, &all, std::ptr::null_mut());
+    }
+}
+
+/// Sleeps until descriptor 0 has input or a child has ended, even if that was just before.
+fn await_message_or_child() {
+    use std::ptr::{null, null_mut};
+    // SAFETY: both sets are valid when zeroed, and outlive the calls.
+    unsafe {
+        let (mut input, mut blocked) = std::mem::zeroed();
+        libc::FD_SET(0, &mut input);
+        libc::sigfillset(&mut blocked);
+        libc::sigdelset(&mut blocked, libc::SIGCHLD);
+        libc::pselect(1, &mut input, null_mut(), null_mut(), null(), &blocked);
+    }
+}

@@ -1,0 +1,266 @@
+//! How a session's task begins, afresh or from records, and how it ends.
+
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use cleat_proto::config::Config;
+use cleat_proto::{SessionId, SessionName, Size};
+use rustix::process::Pid;
+use tokio::sync::oneshot;
+use tokio::task::spawn_local;
+use tracing::Instrument;
+
+use super::records::{Cells, Charter, Checkpoint, Records};
+use super::{Host, Mailbox, Message};
+use crate::engine::{Caller, Launchers, Session, Setup};
+use crate::os::kept::Inheritance;
+use crate::os::stash::Stash;
+use crate::os::{clock, processes};
+use crate::runtime::Daemon;
+use crate::runtime::calls::{Call, internal_fault};
+use crate::runtime::conditions::OldListeners;
+use crate::runtime::registry::Slot;
+use crate::runtime::shell::LiveShell;
+use crate::runtime::viewers::Viewers;
+use crate::store::{Folder, History, Policy, Resumption};
+
+/// How long closing waits for the disk.
+const LAST_WRITE: Duration = Duration::from_secs(1);
+
+/// How a session ends.
+pub struct Ending {
+    pub may_resume: bool,
+    /// Gets notices of the processes that live on.
+    pub done: Option<oneshot::Sender<Vec<String>>>,
+}
+
+/// Takes a session out of the registry however its task ends, a panic included.
+struct Registration(Rc<Daemon>, SessionId);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.0.registry.borrow_mut().remove(self.1);
+        self.0.save();
+    }
+}
+
+/// Starts the task, whose host `build` makes from its slot.
+fn spawn(
+    daemon: &Rc<Daemon>,
+    mut slot: Slot,
+    build: impl AsyncFnOnce(Rc<Daemon>, Slot, Folder) -> io::Result<Host> + 'static,
+) {
+    let (mailbox, mut inbox) = Mailbox::new(internal_fault().0);
+    daemon.registry.borrow_mut().connect(slot.id, mailbox.clone());
+    slot.mailbox = mailbox.clone();
+    let span = tracing::info_span!("session", id = %slot.id, name = %slot.name);
+    let daemon = daemon.clone();
+    let task = async move {
+        // Declared first, the host is dropped last: no record names a descriptor that is closed.
+        let mut host;
+        let registration = Registration(daemon.clone(), slot.id);
+        let folder = Folder::of(&daemon.paths, slot.project.as_ref(), &slot.name);
+        host = match build(daemon.clone(), slot, folder).await {
+            Ok(host) => Box::new(host),
+            Err(error) => {
+                return mailbox
+                    .set_farewell(format!("Cannot read this session's history in {error}."));
+            }
+        };
+        match host.serve(&mut inbox).await {
+            Ok(Ending { may_resume, done }) => {
+                mailbox.set_farewell("The session was closed.".into());
+                drop((registration, inbox));
+                let _restart_waits = daemon.handover.try_read();
+                let notices = host.close(may_resume).await;
+                done.map(|done| done.send(notices));
+            }
+            Err(error) => tracing::error!("{error:#}"),
+        }
+    };
+    spawn_local(task.instrument(span));
+}
+
+/// Registers a session for `call` and starts its task. Its shell starts in `resumed`, if given.
+pub fn start(
+    call: &Call,
+    name: SessionName,
+    config: &Config,
+    charter: Charter,
+    resumed: Option<String>,
+) -> io::Result<SessionId> {
+    let (Call { daemon, client, .. }, recipe) = (call, &charter.recipe);
+    let stash = Stash::create(Cells::PARTS)?;
+    let (cells, memory) = Cells::of(&stash)?;
+    let slot = daemon.registry.borrow_mut().insert(
+        client,
+        call.outlet.sequence,
+        name,
+        stash.number(),
+        recipe.shell.is_some(),
+    );
+    daemon.save();
+    let (id, policy) = (slot.id, Policy::of(config));
+    let setup = Setup {
+        directory: recipe.directory.clone(),
+        size: recipe.size,
+        program: recipe.text(),
+        creator: client.role,
+        launchers: Launchers::new(&config.launchers),
+        attach_command: daemon.paths.command_line(&["attach", &id.to_string()]),
+    };
+    spawn(daemon, slot, async move |daemon, slot, folder| {
+        let (mut history, past) =
+            History::open(daemon.disk.clone(), folder, policy, memory).await?;
+        history.opened(slot.project.as_ref(), &slot.name);
+        let (size, mut session) = (setup.size, Session::new(clock::now(), setup, past));
+        resumed.into_iter().for_each(|directory| session.resume_in(directory.into()));
+        session.ensure_shell();
+        let mut host = Host::new(daemon, slot, session, history, charter, cells, size);
+        host.set_exports(Vec::new());
+        tracing::info!("opened");
+        Ok(host)
+    });
+    Ok(id)
+}
+
+/// Starts the task for a session that an earlier daemon left.
+pub fn restore(daemon: &Rc<Daemon>, slot: Slot, records: Records, inheritance: &mut Inheritance) {
+    let Records { charter, checkpoint, screen, cells, memory } = records;
+    let Checkpoint { mut session, history, shell, former_shells, own_size, watch_root, round } =
+        checkpoint;
+    let shell = shell.and_then(|shell| {
+        let restored = LiveShell::restore(
+            shell,
+            &charter.recipe,
+            daemon.run_folder.stem(slot.id),
+            inheritance,
+        );
+        restored
+            .inspect_err(|error| tracing::error!(session = %slot.id, "lost its shell: {error:#}"))
+            .ok()
+    });
+    spawn(daemon, slot, async move |daemon, slot, folder| {
+        let (history, past) = History::restore(daemon.disk.clone(), folder, history, memory).await;
+        let latest = past.entries.last().map(|entry| entry.id);
+        session.restore(
+            clock::now(),
+            past,
+            &[screen.bytes, history.recent(screen.offset)].concat(),
+            shell.is_some(),
+        );
+        let mut host = Host::new(daemon, slot, session, history, charter, cells, own_size);
+        host.shell = shell;
+        host.former_shells = former_shells.into_iter().filter_map(Pid::from_raw).collect();
+        host.former_shells.iter().for_each(|&leader| drop(spawn_local(processes::reap(leader))));
+        host.old_listeners.close();
+        if watch_root.is_some() && host.set_watch(watch_root).is_ok() {
+            host.watch.iter().zip(latest).for_each(|((watch, _), id)| watch.note_missed(id));
+        }
+        host.follow_orphan();
+        let unsaved = host.cells.inbox.recover(round);
+        if !unsaved.is_empty() {
+            host.session.on_output(clock::now(), unsaved);
+        }
+        host.flush();
+        Ok(host)
+    });
+}
+
+impl Host {
+    fn new(
+        daemon: Rc<Daemon>,
+        slot: Slot,
+        session: Session,
+        history: History,
+        charter: Charter,
+        mut cells: Cells,
+        own_size: Size,
+    ) -> Self {
+        let (origin, shell) = (slot.origin.to_string_lossy().into(), charter.asked_shell.clone());
+        cells.screen_at.1 = session.size();
+        Self {
+            daemon,
+            id: slot.id,
+            viewers: Viewers::new(slot.mailbox.clone(), own_size),
+            mailbox: slot.mailbox,
+            session,
+            effects: VecDeque::new(),
+            history,
+            flush_at: None,
+            resumption: Resumption { origin, directory: String::new(), shell },
+            charter,
+            cells,
+            shell: None,
+            former_shells: Vec::new(),
+            calls: HashMap::new(),
+            old_listeners: OldListeners::default(),
+            census_at: None,
+            watch: None,
+            watches_started: 0,
+        }
+    }
+
+    /// Has the shell's end reported, if it is not this daemon's child.
+    fn follow_orphan(&self) {
+        if let Some(leader) = self.leader().filter(|&leader| !processes::is_child(leader)) {
+            let (daemon, mailbox) = (self.daemon.clone(), self.mailbox.clone());
+            spawn_local(async move {
+                mailbox.send(Message::Exited(leader, daemon.orphans.end_of(leader).await))
+            });
+        }
+    }
+
+    /// Whether the session has had no job, viewer, call or activity for `limit`.
+    pub(super) fn has_idled(&self, limit: Duration) -> bool {
+        let leaders: Vec<_> = self.former_shells.iter().copied().chain(self.leader()).collect();
+        self.session.idle_since().is_some_and(|since| clock::now() - since >= limit)
+            && self.viewers.is_empty()
+            && self.calls.is_empty()
+            && processes::on_terminals(&leaders).iter().all(|&pid| Some(pid) == self.leader())
+    }
+
+    /// Starts the session again. There is no terminal to drain while the old processes end.
+    pub(super) async fn restart(&mut self, caller: Caller) {
+        self.read_last_output();
+        if self.session.on_restart(clock::now(), &caller) {
+            let survivors = self.end_processes().await;
+            processes::survivors_notice(&survivors)
+                .into_iter()
+                .for_each(|notice| self.session.notify(notice));
+            self.viewers.reset_size(self.charter.recipe.size, &mut self.session);
+            self.session.ensure_shell();
+        }
+    }
+
+    /// Closes the session, and returns notices of the processes that live on.
+    async fn close(&mut self, may_resume: bool) -> Vec<String> {
+        self.read_last_output();
+        self.session.on_close(clock::now());
+        self.flush();
+        let written = self.history.close(may_resume);
+        let survivors = self.end_processes().await;
+        let _ = tokio::time::timeout(LAST_WRITE, written).await;
+        tracing::info!("closed");
+        let detached =
+            (!may_resume).then(|| processes::detached_notice(self.id, &survivors)).flatten();
+        processes::survivors_notice(&survivors).into_iter().chain(detached).collect()
+    }
+
+    /// Ends every process of the session's terminals, and returns those that would not go.
+    async fn end_processes(&mut self) -> Vec<Pid> {
+        if self.shell.is_none() {
+            self.former_shells.retain(|&leader| !processes::exists(leader));
+        }
+        // The terminal hangs up now, and the channel stays until nothing can write to it.
+        let (leader, _channel) =
+            self.retire_shell().map(|shell| (shell.pty.leader(), shell.channel)).unzip();
+        self.set_exports(Vec::new());
+        self.carry_out_effects();
+        let survivors = processes::end_terminals(&std::mem::take(&mut self.former_shells)).await;
+        leader.map(|leader| spawn_local(processes::reap(leader)));
+        survivors
+    }
+}

@@ -1,0 +1,199 @@
+//! A session's records, which are current at every instant that the daemon could die in.
+//!
+//! A checkpoint is written before each effect that cannot be repeated, and output waits in the inbox
+//! until one covers it. The next daemon reads the checkpoint and plays the inbox again.
+
+use std::ffi::OsString;
+use std::io;
+
+use cleat_proto::Size;
+use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
+
+use super::Host;
+use crate::engine::{Effect, Session};
+use crate::os::kept::Inheritance;
+use crate::os::launch::Recipe;
+use crate::os::stash::{Cell, Inbox, Stash};
+use crate::runtime::registry::Slot;
+use crate::runtime::shell::SavedShell;
+use crate::store::{Memory, SavedHistory};
+
+/// The screen is saved once this much output has come since. Any less is played again from memory.
+const SCREEN_INTERVAL: u64 = 64 << 10;
+/// How many earlier lines are saved with it, unless the daemon is about to restart.
+const SOME_SCROLLBACK: usize = 200;
+
+/// What rarely changes.
+#[derive(Serialize, Deserialize)]
+pub struct Charter {
+    pub recipe: Recipe,
+    /// The shell, if the client chose one.
+    pub asked_shell: Option<String>,
+    /// The exported variables, as the shell last reported them.
+    #[serde(with = "serde_bytes")]
+    pub exports: Vec<u8>,
+}
+
+/// What changes with every command.
+#[derive(Serialize, Deserialize)]
+pub struct Checkpoint<S> {
+    pub session: S,
+    pub history: SavedHistory,
+    pub shell: Option<SavedShell>,
+    pub former_shells: Vec<i32>,
+    pub own_size: Size,
+    pub watch_root: Option<OsString>,
+    /// The round of the inbox that it covers.
+    pub round: u64,
+}
+
+/// What redraws the screen as it was at an offset in the log.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Screen {
+    pub offset: u64,
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+}
+
+/// Where the records are written.
+pub struct Cells {
+    charter: Cell,
+    checkpoint: Cell,
+    screen: Cell,
+    pub inbox: Inbox,
+    /// The offset and the size at which the screen was last saved.
+    pub screen_at: (u64, Size),
+}
+
+impl Cells {
+    pub const PARTS: u64 = 6;
+
+    pub fn of(stash: &Stash) -> io::Result<(Self, Memory)> {
+        let memory =
+            Memory::new([stash.memory(4, Memory::SIZES[0])?, stash.memory(5, Memory::SIZES[1])?]);
+        let (charter, checkpoint, screen) = (stash.cell(0)?, stash.cell(1)?, stash.cell(2)?);
+        Ok((
+            Self {
+                charter,
+                checkpoint,
+                screen,
+                inbox: stash.inbox(3)?,
+                screen_at: Default::default(),
+            },
+            memory,
+        ))
+    }
+}
+
+/// What an earlier daemon left of a session.
+pub struct Records {
+    pub(super) charter: Charter,
+    pub(super) checkpoint: Checkpoint<Session>,
+    pub(super) screen: Screen,
+    pub(super) cells: Cells,
+    pub(super) memory: Memory,
+}
+
+impl Records {
+    /// Reads them, and changes nothing. A session that had not started anything yet has none.
+    pub fn read(slot: &Slot, inheritance: &mut Inheritance) -> io::Result<Option<Self>> {
+        let Some(number) = slot.stash else { return Ok(None) };
+        let (mut cells, memory) = Cells::of(&Stash::adopt(inheritance.take(number)?))?;
+        let Some((charter, checkpoint)) = cells.charter.read()?.zip(cells.checkpoint.read()?)
+        else {
+            return Ok(None);
+        };
+        let screen = cells.screen.read()?.unwrap_or_default();
+        Ok(Some(Self { charter, checkpoint, screen, cells, memory }))
+    }
+}
+
+fn write(cell: &mut Cell, record: &impl Serialize) {
+    if let Err(error) = cell.write(record) {
+        tracing::error!(%error, "cannot save a record");
+    }
+}
+
+impl Host {
+    /// Takes the engine's effects, and brings history level with it. Says whether any of them needs
+    /// a checkpoint first.
+    pub(super) fn take_effects(&mut self) -> bool {
+        let mut is_final = false;
+        while let Some(effect) = self.session.poll_effect() {
+            match &effect {
+                Effect::Show(bytes, source) => self.history.append(bytes, *source),
+                Effect::Began(began) => self.history.began(began),
+                Effect::Ended(ended) => self.history.ended(ended),
+                _ => {}
+            }
+            is_final |= effect.is_final();
+            self.effects.push_back(effect);
+        }
+        is_final
+    }
+
+    /// Writes a checkpoint.
+    pub(super) fn save(&mut self) {
+        self.write_checkpoint(false);
+    }
+
+    fn write_checkpoint(&mut self, is_exact: bool) {
+        self.take_effects();
+        let checkpoint = Checkpoint {
+            session: &self.session,
+            history: self.history.save(),
+            shell: self.shell.as_mut().map(|shell| shell.save(is_exact)),
+            former_shells: self.former_shells.iter().map(|leader| leader.as_raw_pid()).collect(),
+            own_size: self.viewers.own_size(),
+            watch_root: self.watch.as_ref().map(|(_, root)| root.into()),
+            round: self.cells.inbox.round(),
+        };
+        write(&mut self.cells.checkpoint, &checkpoint);
+        self.cells.inbox.clear();
+    }
+
+    pub(super) fn set_exports(&mut self, exports: Vec<u8>) {
+        self.charter.exports = exports;
+        write(&mut self.cells.charter, &self.charter);
+    }
+
+    fn save_screen(&mut self, scrollback: usize) {
+        let (offset, size) = (self.history.end(), self.session.size());
+        let terminal = self.session.terminal();
+        let bytes = [terminal.scroll_in(scrollback, size), terminal.redraw()].concat();
+        write(&mut self.cells.screen, &Screen { offset, bytes });
+        self.cells.screen_at = (offset, size);
+    }
+
+    /// Hands history to the disk, and saves what is too costly for every checkpoint.
+    pub(super) fn flush(&mut self) {
+        self.save();
+        let directory = self.session.directory().to_string_lossy();
+        if self.charter.recipe.shell.is_some() && directory != self.resumption.directory {
+            self.resumption.directory = directory.into();
+            self.history.set_resumption(self.resumption.clone());
+        }
+        self.history.flush();
+        let (offset, size) = self.cells.screen_at;
+        if self.history.end() >= offset + SCREEN_INTERVAL || size != self.session.size() {
+            self.save_screen(SOME_SCROLLBACK);
+        }
+    }
+
+    /// Makes the records exact, and stands still until the daemon has gone or the guard is dropped.
+    pub(super) async fn freeze(&mut self, frozen: oneshot::Sender<oneshot::Sender<()>>) {
+        self.session.finish_typing();
+        self.carry_out_effects();
+        self.receive_exports();
+        self.flush();
+        // The next daemon then knows that nothing is missing from the disk.
+        self.history.flushed().await;
+        self.save_screen(usize::MAX);
+        self.write_checkpoint(true);
+        let (guard, thawed) = oneshot::channel();
+        let _ = frozen.send(guard);
+        let _ = thawed.await;
+        self.save();
+    }
+}

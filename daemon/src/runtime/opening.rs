@@ -1,0 +1,199 @@
+//! Finds the session that a call is for, and creates or resumes it if need be.
+
+use cleat_proto::config::Config;
+use cleat_proto::{
+    Action, Refusal, Report, Role, SessionId, SessionName, Start, State, Target, Timeout, field,
+};
+
+use super::calls::{Call, TAKEN_OVER, inside_itself, internal_fault, refusal};
+use super::host::{self, Charter, Message};
+use super::registry::{Found, Slot, default_name};
+use crate::os::launch::Recipe;
+use crate::store::{Folder, Resumption};
+
+impl Call {
+    pub(super) fn folder(&self, name: &SessionName) -> Folder {
+        Folder::of(&self.daemon.paths, self.client.project.as_ref(), name)
+    }
+
+    pub(super) fn settings(&self, start: Start) -> Result<(Config, Recipe), Refusal> {
+        let config = self.daemon.config().map_err(refusal)?;
+        let recipe = Recipe::new(&self.client, start, config.shell.as_deref()).map_err(refusal)?;
+        Ok((config, recipe))
+    }
+
+    /// How the session `name` would resume for `target`. A default resumes only for a client in the
+    /// directory that it was created from.
+    fn resumption(&self, target: &Target, name: &SessionName) -> Option<Resumption> {
+        let is_named = *target != Target::Default || self.client.pinned.is_some();
+        let fits = |found: &Resumption| {
+            is_named || found.origin == self.client.directory.to_string_lossy()
+        };
+        self.folder(name).resumption().filter(fits)
+    }
+
+    /// Where `target` leads. Of the defaults that can resume, it is the one that was used last.
+    pub(super) fn find(&self, target: &Target) -> Result<Found, Refusal> {
+        let registry = self.daemon.registry.borrow();
+        let found = registry.find(&self.client, target)?;
+        if matches!(found, Found::Live(_))
+            || *target != Target::Default
+            || self.client.pinned.is_some()
+        {
+            return Ok(found);
+        }
+        let names = (1..).filter_map(default_name).take_while(|name| self.folder(name).exists());
+        let dormant = names.filter(|name| {
+            matches!(registry.named(&self.client, name), Found::Missing(_))
+                && self.resumption(target, name).is_some()
+        });
+        Ok(dormant.max_by_key(|name| self.folder(name).last_used()).map_or(found, Found::Missing))
+    }
+
+    /// Creates a session, whose shell starts in `resumed` if that is given.
+    fn create(
+        &self,
+        name: SessionName,
+        start: Start,
+        resumed: Option<String>,
+    ) -> Result<SessionId, Refusal> {
+        let shell = start.shell.as_ref().map(|shell| shell.to_string_lossy().into());
+        let (config, mut recipe) = self.settings(start)?;
+        if self.daemon.registry.borrow().all().count() >= config.max_sessions.get() {
+            return Err(Refusal(format!(
+                "{} sessions are open, which is the limit. Close one, or raise max_sessions in {}.",
+                config.max_sessions,
+                self.daemon.paths.config.display()
+            )));
+        }
+        recipe.link_agent(&self.daemon.paths);
+        let charter = Charter { recipe, asked_shell: shell, exports: Vec::new() };
+        host::start(self, name, &config, charter, resumed).map_err(|error| {
+            Refusal(format!(
+                "Cannot open a session: {error}. Close some, or raise the daemon's `ulimit -n`."
+            ))
+        })
+    }
+
+    fn resume(
+        &self,
+        name: SessionName,
+        Resumption { directory, shell, .. }: Resumption,
+    ) -> Result<SessionId, Refusal> {
+        let start = Start { shell: shell.map(Into::into), ..Start::default() };
+        // The shell that it had may no longer be installed.
+        let start = if self.settings(start.clone()).is_ok() { start } else { Start::default() };
+        self.create(name, start, Some(directory))
+    }
+
+    /// The session for `action`.
+    pub(super) fn session(&self, target: &Target, action: &Action) -> Result<Slot, Refusal> {
+        let registry = &self.daemon.registry;
+        let creates = matches!(action, Action::Run(_) | Action::Stream { .. } | Action::Watch(_));
+        let id = match self.find(target)? {
+            Found::Live(id) => id,
+            Found::Missing(name) if let Some(resumption) = self.resumption(target, &name) => {
+                self.resume(name, resumption)?
+            }
+            Found::Missing(name) if creates || *target == Target::Default => {
+                self.create(name, Start::default(), None)?
+            }
+            Found::Missing(name) => {
+                let elsewhere =
+                    self.only_session_named(&name).filter(|_| matches!(action, Action::Attach(_)));
+                elsewhere.ok_or_else(|| registry.borrow().unknown(&self.client, name))?
+            }
+        };
+        let shows_output = matches!(
+            action,
+            Action::Stream { .. } | Action::Attach(_) | Action::Log { follow: true, .. }
+        );
+        if shows_output
+            && self.client.inside.is_some_and(|inside| registry.borrow().reaches(inside, id))
+        {
+            return Err(inside_itself(id));
+        }
+        let writes = match action {
+            Action::Run(_)
+            | Action::Stream { .. }
+            | Action::SendKeys(_)
+            | Action::Resize(_)
+            | Action::Restart(_) => true,
+            Action::Interrupt { .. } | Action::Close => self.client.role == Role::Agent,
+            _ => false,
+        };
+        // A retry may have been done already, and must not be told otherwise.
+        if writes && self.outlet.retry.is_none() && registry.borrow().is_taken_over(id) {
+            return Err(Refusal(TAKEN_OVER.into()));
+        }
+        self.enter(id)
+    }
+
+    fn only_session_named(&self, name: &SessionName) -> Option<SessionId> {
+        let registry = self.daemon.registry.borrow();
+        let mut ids = registry.all().filter(|slot| slot.name == *name).map(|slot| slot.id);
+        ids.next().filter(|_| ids.next().is_none())
+    }
+
+    fn enter(&self, id: SessionId) -> Result<Slot, Refusal> {
+        let entered = self.daemon.registry.borrow_mut().enter(&self.client, id);
+        let (slot, taken_from) = entered.ok_or_else(internal_fault)?;
+        if let Some(predecessor) = taken_from {
+            self.daemon.save();
+            if let Some(predecessor) = predecessor {
+                slot.mailbox.send(Message::Inherit { heir: self.client.id, predecessor });
+            }
+        }
+        Ok(slot)
+    }
+
+    /// Carries out `start_session`.
+    pub(super) async fn start(
+        &self,
+        target: &Target,
+        start: Start,
+        timeout: Timeout,
+    ) -> Result<(SessionId, Report), Refusal> {
+        let Target::Name(name) = target else {
+            return Err(Refusal("`session` must be a new name.".into()));
+        };
+        let own = self
+            .daemon
+            .registry
+            .borrow()
+            .all()
+            .find(|slot| slot.creation == self.id())
+            .map(|slot| slot.id);
+        let id = match own {
+            Some(id) => id,
+            None => {
+                // A bad argument must not cost the session that this one would replace.
+                self.settings(start.clone())?;
+                self.make_way(target, name).await?;
+                self.create(name.clone(), start, None)?
+            }
+        };
+        let slot = self.enter(id)?;
+        let started = self.await_start(&slot, timeout).await;
+        if started.is_err() {
+            let _ = slot.mailbox.request(Message::Close).await;
+        }
+        Ok((id, started?))
+    }
+
+    /// Frees a name whose program has exited, and refuses one that is in use.
+    async fn make_way(&self, target: &Target, name: &SessionName) -> Result<(), Refusal> {
+        if let Found::Live(id) = self.find(target)? {
+            let old = self.describe(0, |slot| slot.id == id).await;
+            if old.iter().all(|old| field!(old, State) == Some(&State::Exited)) {
+                let _ = self.enter(id)?.mailbox.request(Message::Close).await;
+            }
+        }
+        match self.find(target)? {
+            Found::Missing(_) => Ok(()),
+            Found::Live(_) => Err(Refusal(format!(
+                "Session {name} is open already. Restart it, close it, or choose another name."
+            ))),
+        }
+    }
+}

@@ -1,0 +1,305 @@
+//! One daemon after another. `docs/daemon.md` gives the overview.
+//!
+//! Each daemon keeps its records current in memory that the next inherits: one here, and some for
+//! each session. A restart only makes them exact before it calls `exec`, so the next daemon takes
+//! over in the same way after a restart and after a crash.
+
+use std::cell::RefCell;
+use std::fs::File;
+use std::os::fd::RawFd;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use cleat_proto::ClientId;
+use cleat_proto::paths::Paths;
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+use tokio::time::timeout;
+
+use super::host::{self, Message};
+use super::registry::Registry;
+use super::{Daemon, LAST_WRITES};
+use crate::engine::saving;
+use crate::os::channel::RunFolder;
+use crate::os::kept::{self, Inheritance, Kept};
+use crate::os::socket::{Claim, SavedClaim};
+use crate::os::stash::{Cell, Stash};
+use crate::os::{keeper, ssh_agent};
+
+/// The form of the records. A release reads every form up to its own.
+const FORMAT: u32 = 1;
+const CONFIRMATION: &str = "cleatd can take over";
+/// How long a new program may take to say that.
+const CHECK_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Paths")]
+struct SavedPaths {
+    #[serde(with = "saving::path")]
+    state: PathBuf,
+    #[serde(with = "saving::path")]
+    config: PathBuf,
+    #[serde(with = "saving::path")]
+    socket: PathBuf,
+    host: String,
+}
+
+/// The daemon's own record.
+#[derive(Serialize, Deserialize)]
+struct Root<R> {
+    #[serde(with = "SavedPaths")]
+    paths: Paths,
+    lineage: u64,
+    claim: SavedClaim,
+    upgrade: Upgrade,
+    registry: R,
+}
+
+/// Which program serves, and how the latest restart went.
+#[derive(Clone, Serialize, Deserialize)]
+struct Upgrade {
+    /// Where the program is installed.
+    #[serde(with = "saving::path")]
+    installed: PathBuf,
+    /// The program that is being handed over to.
+    #[serde(with = "saving::optional_path")]
+    heir: Option<PathBuf>,
+    /// The calls that asked for the latest restarts, each with what went wrong if anything did.
+    calls: Vec<((ClientId, u64), Option<String>)>,
+}
+
+/// What passes from one daemon to the next, apart from the sessions.
+pub struct Office {
+    pub lineage: u64,
+    pub claim: RefCell<Claim>,
+    upgrade: RefCell<Upgrade>,
+    stash: Stash,
+    record: RefCell<Cell>,
+    /// The running program, for the keeper to start again.
+    program: Kept,
+    follows_crash: bool,
+}
+
+/// What a daemon starts with.
+pub struct Succession {
+    pub(super) paths: Paths,
+    pub(super) office: Office,
+    pub(super) registry: Registry,
+    pub(super) inheritance: Inheritance,
+}
+
+/// Answers the check that a daemon makes before it hands over to this program.
+pub fn confirm_format(format: u32) -> anyhow::Result<()> {
+    ensure!(
+        format <= FORMAT,
+        "cleat {} is too old for the running daemon's sessions",
+        cleat_proto::VERSION
+    );
+    println!("{CONFIRMATION}");
+    Ok(())
+}
+
+impl Succession {
+    /// The start of a lineage.
+    pub fn found(paths: Paths, claim: Claim) -> anyhow::Result<Self> {
+        let folder = RunFolder::of(&paths);
+        folder.tidy();
+        folder.write_hooks().context("cannot write the shell hooks")?;
+        ssh_agent::tidy(&paths);
+        let root = Root {
+            paths,
+            lineage: getrandom::u64().map_err(std::io::Error::other)?,
+            claim: claim.save(),
+            upgrade: Upgrade { installed: std::env::current_exe()?, heir: None, calls: Vec::new() },
+            registry: Registry::default(),
+        };
+        let stash = Stash::create(1)?;
+        stash.cell(0)?.write(&root)?;
+        Self::new(root, |_, _| Ok(claim), stash, Inheritance::default(), false)
+    }
+
+    /// Goes on from the daemon whose record is at descriptor `root`.
+    pub fn take_over(
+        root: RawFd,
+        mut inheritance: Inheritance,
+        follows_crash: bool,
+    ) -> anyhow::Result<Self> {
+        let stash = Stash::adopt(inheritance.take(root)?);
+        let mut root: Root<Registry> = stash.cell(0)?.read()?.context("there is no record")?;
+        root.registry.forget_absent();
+        match (root.upgrade.heir.take(), root.upgrade.calls.last_mut()) {
+            (Some(heir), Some(call)) if follows_crash => {
+                call.1 = Some(format!("{} ended as it took over", heir.display()));
+            }
+            (Some(heir), _) if !follows_crash => root.upgrade.installed = heir,
+            _ => {}
+        }
+        Self::new(root, Claim::restore, stash, inheritance, follows_crash)
+    }
+
+    fn new(
+        root: Root<Registry>,
+        claim: impl FnOnce(SavedClaim, &mut Inheritance) -> std::io::Result<Claim>,
+        stash: Stash,
+        mut inheritance: Inheritance,
+        follows_crash: bool,
+    ) -> anyhow::Result<Self> {
+        let own = if cfg!(target_os = "linux") {
+            "/proc/self/exe".into()
+        } else {
+            std::env::current_exe()?
+        };
+        let office = Office {
+            lineage: root.lineage,
+            claim: claim(root.claim, &mut inheritance)?.into(),
+            upgrade: root.upgrade.into(),
+            record: stash.cell(0)?.into(),
+            stash,
+            program: Kept::new(File::open(own)?),
+            follows_crash,
+        };
+        Ok(Self { paths: root.paths, office, registry: root.registry, inheritance })
+    }
+
+    pub(super) fn ensure_keeper(&self) -> std::io::Result<()> {
+        self.office
+            .stash
+            .number()
+            .map_or(Ok(()), |root| kept::ensure_keeper(root, &self.office.program))
+    }
+}
+
+impl Daemon {
+    /// Brings the daemon's record up to date.
+    pub(super) fn save(&self) {
+        let Office { lineage, claim, upgrade, record, .. } = &self.office;
+        let (claim, upgrade) = (claim.borrow().save(), upgrade.borrow().clone());
+        let root = Root {
+            paths: self.paths.clone(),
+            lineage: *lineage,
+            claim,
+            upgrade,
+            registry: &*self.registry.borrow(),
+        };
+        if let Err(error) = record.borrow_mut().write(&root) {
+            tracing::error!(%error, "cannot save the daemon's record");
+        }
+    }
+}
+
+/// Starts a task for each session in the registry.
+pub(super) fn restore_sessions(
+    daemon: &Rc<Daemon>,
+    mut inheritance: Inheritance,
+) -> anyhow::Result<()> {
+    let (mut found, follows_crash) = (Vec::new(), daemon.office.follows_crash);
+    let slots: Vec<_> = daemon.registry.borrow().all().cloned().collect();
+    for slot in slots {
+        match host::Records::read(&slot, &mut inheritance) {
+            Ok(Some(records)) => {
+                found.push((slot, records));
+                continue;
+            }
+            // Nothing has been touched yet, and the keeper goes back to the earlier program.
+            Err(error) if !follows_crash => {
+                return Err(error).context("cannot take a session over");
+            }
+            Err(error) => tracing::error!(session = %slot.id, %error, "cannot take it over"),
+            Ok(None) => {}
+        }
+        daemon.registry.borrow_mut().remove(slot.id);
+    }
+    if follows_crash {
+        tracing::warn!(sessions = found.len(), "taking over after a crash");
+    }
+    kept::announce_serving(&daemon.office.program);
+    daemon.save();
+    for (slot, records) in found {
+        host::restore(daemon, slot, records, &mut inheritance);
+    }
+    Ok(())
+}
+
+/// Refuses a program that could not take over.
+async fn check(program: &Path) -> anyhow::Result<()> {
+    let mut command = tokio::process::Command::new(program);
+    command.arg(format!("--can-resume={FORMAT}")).stdin(Stdio::null()).kill_on_drop(true);
+    let output =
+        timeout(CHECK_TIME, command.output()).await.ok().context("it does not answer")??;
+    if output.stdout.trim_ascii() != CONFIRMATION.as_bytes() {
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        let complaint = complaint.lines().next().map_or(String::new(), |line| format!(": {line}"));
+        bail!("it does not answer as cleatd does ({}){complaint}", output.status);
+    }
+    Ok(())
+}
+
+/// Hands over to `heir` for a client's `call`. It returns only with an error, or for that call's
+/// retry, which the next daemon gets.
+pub(super) async fn restart(
+    daemon: &Daemon,
+    heir: &Path,
+    call: (ClientId, u64),
+) -> anyhow::Result<()> {
+    let earlier =
+        daemon.office.upgrade.borrow().calls.iter().find(|known| known.0 == call).cloned();
+    if let Some((_, fault)) = earlier {
+        return fault.map_or(Ok(()), |fault| Err(anyhow::Error::msg(fault)));
+    }
+    let attempt = async {
+        check(heir).await?;
+        hand_over(daemon, Some((heir, call))).await
+    };
+    attempt.await.with_context(|| heir.display().to_string())
+}
+
+/// Hands over to the installed program, at a signal's request.
+pub(super) async fn restart_in_place(daemon: Rc<Daemon>) {
+    let installed = daemon.office.upgrade.borrow().installed.clone();
+    let call = (ClientId(0), getrandom::u64().unwrap_or_default());
+    if let Err(error) = restart(&daemon, &installed, call).await {
+        tracing::error!("cannot restart: {error:#}");
+    }
+}
+
+/// Hands over to `heir`, or else to this same program under a new keeper.
+pub(super) async fn hand_over(
+    daemon: &Daemon,
+    heir: Option<(&Path, (ClientId, u64))>,
+) -> anyhow::Result<()> {
+    let _alone = daemon.handover.write().await;
+    let office = &daemon.office;
+    let is_saved = daemon.registry.borrow().all().all(|slot| slot.stash.is_some());
+    let root = office.stash.number().filter(|_| is_saved);
+    let root = root.context("`ulimit -f` keeps this daemon from saving its sessions")?;
+
+    // Each session stands still for as long as its guard lives.
+    let mailboxes = daemon.registry.borrow().mailboxes();
+    let settle = async {
+        let guards =
+            join_all(mailboxes.iter().map(|mailbox| mailbox.request(Message::Freeze))).await;
+        let _ = daemon.disk.then(|| ()).await;
+        guards
+    };
+    let _guards = timeout(LAST_WRITES, settle).await.ok().context("the disk has not caught up")?;
+
+    let before = office.upgrade.borrow().clone();
+    if let Some((heir, call)) = heir {
+        let mut upgrade = office.upgrade.borrow_mut();
+        upgrade.heir = Some(heir.into());
+        upgrade.calls =
+            [&before.calls[before.calls.len().saturating_sub(7)..], &[(call, None)]].concat();
+    }
+    daemon.save();
+    tracing::info!("restarting");
+    let error = match heir {
+        Some((heir, _)) => kept::exec(heir, root, true),
+        None => kept::exec(&keeper::path_of_program(&office.program)?, root, false),
+    };
+    office.upgrade.replace(before);
+    daemon.save();
+    Err(error.into())
+}

@@ -1,0 +1,74 @@
+//! The latest bytes of a stream, in memory that may outlive the daemon.
+
+use std::ops::Range;
+
+use memmap2::MmapMut;
+
+use crate::os::stash::{publish, word};
+
+/// Two words come first: where in the stream the ring began, and the furthest that it has reached.
+const HEADER: usize = 16;
+
+#[derive(Debug)]
+pub struct Ring(pub MmapMut);
+
+impl Ring {
+    /// Empties the ring, for a stream that goes on from `offset`.
+    pub fn begin_at(&mut self, offset: u64) {
+        (0..2).for_each(|index| publish(&mut self.0, index, offset));
+    }
+
+    fn capacity(&self) -> u64 {
+        (self.0.len() - HEADER) as u64
+    }
+
+    /// The earliest offset that it holds.
+    pub fn start(&self) -> u64 {
+        word(&self.0, 0).max(word(&self.0, 1).saturating_sub(self.capacity()))
+    }
+
+    /// Where `range` of the stream is in memory, before and after the ring's turn.
+    fn places(&self, range: Range<u64>) -> [Range<usize>; 2] {
+        let at = ((range.start - word(&self.0, 0)) % self.capacity()) as usize + HEADER;
+        let length = (range.end - range.start) as usize;
+        let first = length.min(self.0.len() - at);
+        [at..at + first, HEADER..HEADER + length - first]
+    }
+
+    /// Puts `bytes` at `offset`. After a crash, that can be short of what has been reached.
+    pub fn write(&mut self, offset: u64, bytes: &[u8]) {
+        let end = offset + bytes.len() as u64;
+        let reached = word(&self.0, 1).max(end);
+        publish(&mut self.0, 1, reached);
+        let start = offset.max(self.start()).min(end);
+        let [first, second] = self.places(start..end);
+        let (before, after) = bytes[(start - offset) as usize..].split_at(first.len());
+        self.0[first].copy_from_slice(before);
+        self.0[second].copy_from_slice(after);
+    }
+
+    /// As much of the end of `range` as it holds.
+    pub fn read(&self, range: Range<u64>) -> Vec<u8> {
+        let start = range.start.max(self.start());
+        self.places(start..range.end.max(start)).map(|place| &self.0[place]).concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_holds_the_latest_bytes_and_never_gives_overwritten_ones() {
+        let mut ring = Ring(MmapMut::map_anon(HEADER + 8).unwrap());
+        ring.begin_at(100);
+        ring.write(100, b"abcde");
+        assert_eq!(ring.read(0..105), b"abcde");
+        ring.write(105, b"fghij");
+        assert_eq!(ring.read(100..110), b"cdefghij");
+        ring.write(105, b"FG");
+        assert_eq!(ring.read(100..107), b"cdeFG", "written again after a crash");
+        ring.write(107, b"0123456789");
+        assert_eq!((ring.read(100..117), ring.read(100..105)), (b"23456789".into(), vec![]));
+    }
+}
