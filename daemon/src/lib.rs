@@ -7,6 +7,8 @@
 
 mod engine;
 mod foreground;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod logging;
 mod os;
 mod runtime;
@@ -16,7 +18,7 @@ use std::os::fd::RawFd;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use cleat_proto::paths::Paths;
 
 use self::os::kept::Inheritance;
@@ -29,7 +31,7 @@ use self::runtime::Succession;
 /// and keeps them, and SIGUSR1 brings a deleted socket back.
 #[derive(Parser)]
 #[command(name = "cleatd", version)]
-pub struct Arguments {
+struct Arguments {
     /// Go into the background, and return once the socket is ready
     #[arg(long, conflicts_with = "service")]
     detach: bool,
@@ -48,6 +50,9 @@ pub struct Arguments {
     /// Only say whether records of this format could be taken over
     #[arg(long, hide = true)]
     can_resume: Option<u32>,
+    /// Print the man page
+    #[arg(long, hide = true)]
+    man: bool,
 }
 
 /// Runs the daemon until it is stopped.
@@ -63,6 +68,9 @@ pub fn main() -> ExitCode {
 }
 
 fn serve(arguments: &Arguments) -> anyhow::Result<()> {
+    if arguments.man {
+        return Ok(clap_mangen::Man::new(Arguments::command()).render(&mut std::io::stdout())?);
+    }
     if let Some(format) = arguments.can_resume {
         return runtime::confirm_format(format);
     }

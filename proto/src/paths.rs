@@ -77,11 +77,16 @@ impl Paths {
         Self { config: config_folder.join("config.toml"), state, socket, host }
     }
 
+    /// Whether `CLEAT_HOME` has chosen the places.
+    pub fn is_moved(&self) -> bool {
+        self.config.parent() == Some(&self.state)
+    }
+
     /// The `cleatctl` command with these arguments, as a person must type it to reach this daemon.
     pub fn command_line(&self, arguments: &[&str]) -> String {
-        let is_moved = self.config.parent() == Some(&self.state);
-        let setting =
-            is_moved.then(|| format!("{HOME_VARIABLE}={} ", quote([self.state.to_string_lossy()])));
+        let setting = self
+            .is_moved()
+            .then(|| format!("{HOME_VARIABLE}={} ", quote([self.state.to_string_lossy()])));
         format!("{}cleatctl {}", setting.unwrap_or_default(), quote(arguments))
     }
 

@@ -165,6 +165,8 @@ pub enum Field {
     OpenedIn(String),
     /// How long the running command has run, or else how long ago the last one ended.
     AgeMs(u64),
+    /// The config file that the daemon reads.
+    Config(String),
 }
 
 /// The result of a call.

@@ -47,6 +47,7 @@ pub fn from_report(report: Report) -> Value {
             }
             Field::SessionCount(count) => put("sessions", count.into()),
             Field::Socket(path) => put("socket", path.into()),
+            Field::Config(path) => put("config", path.into()),
             Field::Shell(shell) => put("shell", shell.into()),
             Field::YourDefault | Field::Png(_) | Field::AgeMs(_) => {}
             Field::Highlighted(runs) => put("highlighted", runs.into()),

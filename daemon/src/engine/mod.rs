@@ -21,4 +21,6 @@ pub use launchers::{Launcher, Launchers};
 pub use moment::Moment;
 pub use session::{Keystrokes, Session, Setup, UNKNOWN_STATUS, is_focus_report};
 pub use terminal::Picture;
+#[cfg(feature = "fuzzing")]
+pub use terminal::Terminal;
 pub use transcript::{Entry, Extract, Past, Source, Transcript};

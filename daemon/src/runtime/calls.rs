@@ -107,6 +107,7 @@ impl Call {
             Field::Pid(Some(std::process::id())),
             Field::Version(VERSION.into()),
             Field::Socket(self.daemon.paths.socket.to_string_lossy().into()),
+            Field::Config(self.daemon.paths.config.to_string_lossy().into()),
             Field::SessionCount(self.daemon.registry.borrow().all().count() as u64),
         ])
     }

@@ -21,8 +21,16 @@ pub const FORMAT: u32 = 1;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
-    /// A session was opened under this name.
-    Opened { format: u32, project: String, session: String, time_ms: u64 },
+    /// A session was opened under this name. Only `format` is sure to be in a later release's.
+    Opened {
+        format: u32,
+        #[serde(default)]
+        project: String,
+        #[serde(default)]
+        session: String,
+        #[serde(default)]
+        time_ms: u64,
+    },
     /// A command started.
     Began(Began),
     /// It ended.

@@ -1,17 +1,21 @@
 //! `cleatctl`: the command line. Each subcommand has a module, which also holds its help.
 
 mod attach;
+mod config;
 mod daemon;
+mod doctor;
 mod history;
 mod interrupt;
 mod kill;
 mod list;
 mod log;
+mod manual;
 mod open;
 mod print;
 mod run;
 mod screen;
 mod send;
+mod service;
 mod start;
 mod status;
 mod terminal;
@@ -60,6 +64,12 @@ enum Command {
     Status(status::Status),
     #[command(subcommand)]
     Daemon(daemon::Daemon),
+    #[command(subcommand)]
+    Service(service::Service),
+    Doctor(doctor::Doctor),
+    Config(config::ShowConfig),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 /// Runs the subcommand that the arguments name.
@@ -91,6 +101,11 @@ async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Command::Wait(command) => return command.run(&client).await,
         Command::Top(command) => return command.run(&client).await,
         Command::Send(command) => return command.run(&client).await,
+        Command::Doctor(command) => return command.run(&client).await,
+        Command::Config(command) => command.run(&client).await?,
+        Command::Service(command) => command.run(client.paths())?,
+        Command::Completions(command) => command.run()?,
+        Command::Man(command) => command.run()?,
         Command::Open(command) => command.run(&client).await?,
         Command::Start(command) => command.run(&client).await?,
         Command::Restart(command) => command.run(&client).await?,

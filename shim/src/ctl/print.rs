@@ -47,6 +47,11 @@ pub fn bytes(bytes: &[u8]) -> io::Result<()> {
     stdout.write_all(bytes).and_then(|()| stdout.flush())
 }
 
+/// Prints a line on stdout.
+pub fn line(text: impl std::fmt::Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{text}")
+}
+
 /// `text` on one line, with its control characters spelled out.
 pub fn plain(text: &str) -> String {
     text.chars()

@@ -20,6 +20,7 @@ impl Status {
                 vec!["pid".into(), cell(field!(report, Pid).and_then(Option::as_ref))],
                 vec!["version".into(), cell(field!(report, Version))],
                 vec!["socket".into(), cell(field!(report, Socket))],
+                vec!["config".into(), cell(field!(report, Config))],
                 vec!["sessions".into(), cell(field!(report, SessionCount))],
             ])
         })?)

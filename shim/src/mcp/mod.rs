@@ -25,7 +25,7 @@ use crate::client::Client;
 /// Gives a coding agent real terminals, over MCP on stdin and stdout.
 #[derive(Parser)]
 #[command(name = "cleat-mcp", version)]
-struct Arguments {
+pub(crate) struct Arguments {
     /// The project whose sessions to use [default: the git work tree, or else this directory]
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,

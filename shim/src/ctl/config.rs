@@ -1,0 +1,45 @@
+//! `cleatctl config`
+
+use std::path::PathBuf;
+
+use cleat_proto::config::Config;
+use cleat_proto::{Request, field};
+use serde_json::json;
+
+use super::print::{self, Format};
+use crate::client::Client;
+
+/// Show the config file's path, and the values in force
+#[derive(clap::Args)]
+pub struct ShowConfig {
+    #[command(flatten)]
+    format: Format,
+}
+
+/// The file that the running daemon reads, or else the one that a new daemon would.
+pub async fn path_in_force(client: &Client) -> PathBuf {
+    let status = async {
+        client.connect_only().await?;
+        client.call(Request::Status).await
+    };
+    let status = status.await.unwrap_or_default();
+    field!(status, Config).map_or_else(|| client.paths().config.clone(), PathBuf::from)
+}
+
+impl ShowConfig {
+    pub async fn run(self, client: &Client) -> anyhow::Result<()> {
+        let path = path_in_force(client).await;
+        let config = Config::load(&path)?;
+        if self.format.is_json() {
+            let found =
+                json!({"path": path.to_string_lossy(), "exists": path.exists(), "values": config});
+            return Ok(print::line(found)?);
+        }
+        let remark = if path.exists() { "" } else { " (not there, so these are the defaults)" };
+        print::line(format!("# {}{remark}", print::plain(&path.to_string_lossy())))?;
+        if config.shell.is_none() {
+            print::line("# shell is not set, so SHELL decides")?;
+        }
+        Ok(print::bytes(config.to_toml()?.as_bytes())?)
+    }
+}
