@@ -25,12 +25,14 @@ function __cleat_pagers_off
     end
 end
 
+# Succeeds if the command file could be read. A failed redirection's own status does not tell.
 function __cleat_take
+    set -g __cleat_status
     begin
         read -g __cleat_status
         read -gz __cleat_text
-        true
     end <$__cleat_channel.command
+    set -q __cleat_status[1]
 end
 
 # Takes the command from the daemon and puts the line that runs it in the editor.

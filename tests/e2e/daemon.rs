@@ -1,8 +1,6 @@
 //! Starting, stopping and configuring the daemon.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::os::unix::net::UnixStream;
 
 use serde_json::json;
 
@@ -80,21 +78,51 @@ fn a_state_path_too_long_for_a_socket_works() {
 }
 
 #[test]
-fn garbage_on_the_socket_costs_only_its_connection() {
+fn config_shows_the_values_in_force_as_a_file_that_gives_them() {
     let user = User::new();
-    let agent = user.agent();
-    agent.out("kept=yes");
-    for garbage in [
-        &b"GET / HTTP/1.1\r\n"[..],
-        b"cleat\0\0\x01\xff\xff\xff\xff",
-        b"cleat\0\0\x01\0\0\0\x02\xfd\xfd",
-    ] {
-        let mut peer =
-            UnixStream::connect(user.ctl_json(&["status"])["socket"].as_str().unwrap()).unwrap();
-        peer.write_all(garbage).unwrap();
-        let mut answer = Vec::new();
-        let _ = peer.read_to_end(&mut answer);
-        assert!(answer.starts_with(b"cleat\0") && answer.len() < 40, "a greeting, then the end");
+    let defaults = user.ctl_json(&["config"]);
+    assert_has(&defaults, json!({"exists": false, "path": user.state.join("config.toml")}));
+    assert_has(
+        &defaults["values"],
+        json!({"max_sessions": 256, "max_history_mib": 1024, "idle_timeout": "1day"}),
+    );
+    assert_eq!(user.ctl(&["status"]).status.code(), Some(3), "it starts no daemon");
+    user.config(&user.ctl_text(&["config"]));
+    assert_eq!(user.ctl_json(&["config"])["values"], defaults["values"]);
+    for wrong in
+        ["max_sessions = 0", "idle_timeout = 'soon'", "command_timeout = -1", "max_session = 1"]
+    {
+        user.config(&format!("# a comment\r\n{wrong}\r\n"));
+        let complaint = String::from_utf8(user.ctl(&["config"]).stderr).unwrap();
+        assert_mentions(complaint, &format!("config.toml, line 2 (`{wrong}`)"));
     }
+}
+
+#[test]
+fn the_config_sets_the_waits_of_calls_that_give_none() {
+    let user = User::new();
+    user.config("command_timeout = 0.2\nmax_chars = 300");
+    let agent = user.agent();
+    assert_eq!(agent.run_with("seq 1000", json!({"timeout": 30}))["truncated"], true);
+    assert_eq!(agent.run("sleep 20")["completed"], false);
+    assert_mentions(agent.request("tools/list", json!({})), "(0.2, at most");
+}
+
+#[test]
+fn a_limit_on_file_sizes_costs_only_history_and_restarts() {
+    let user = User::new();
+    assert!(
+        user.command("sh")
+            .args(["-c", "ulimit -f 200; cleatd --detach"])
+            .status()
+            .unwrap()
+            .success()
+    );
+    let agent = user.agent();
+    assert_has(&agent.run("kept=yes; seq 100000"), json!({"exit_code": 0, "total_lines": 100_000}));
+    assert_mentions(
+        String::from_utf8(user.ctl(&["daemon", "restart"]).stderr).unwrap(),
+        "ulimit -f",
+    );
     assert_eq!(agent.out("echo $kept"), "yes");
 }

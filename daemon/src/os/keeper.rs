@@ -24,6 +24,8 @@ use super::processes::shell_status;
 
 /// How many daemons in a row may die before they serve.
 const MOST_FAILURES: u32 = 30;
+/// The status of a daemon that was told to stop. A broken program could exit with 0 too.
+pub const STOPPED: i32 = 99;
 
 /// A message in either direction: two numbers.
 pub type Message = [u8; 8];
@@ -92,7 +94,7 @@ impl Keeper {
             self.receive();
             while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
                 match shell_status(status) {
-                    0 if pid == self.daemon => exit(0),
+                    STOPPED if pid == self.daemon => exit(0),
                     _ if pid == self.daemon => self.replace_daemon(),
                     status => {
                         let message = encode(pid.as_raw_pid(), status);

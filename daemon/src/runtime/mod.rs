@@ -45,7 +45,7 @@ use self::registry::Registry;
 use self::succession::Office;
 pub use self::succession::{Succession, confirm_format};
 use crate::os::channel::RunFolder;
-use crate::os::socket;
+use crate::os::{keeper, socket};
 use crate::store::Disk;
 
 /// How long the disk gets to finish when the daemon stops or restarts.
@@ -102,7 +102,7 @@ pub fn serve(succession: Succession) -> anyhow::Result<()> {
     if let Ok(Err(error)) = &outcome {
         tracing::error!("{error:#}");
     }
-    std::process::exit(if matches!(outcome, Ok(Ok(()))) { 0 } else { 1 })
+    std::process::exit(if matches!(outcome, Ok(Ok(()))) { keeper::STOPPED } else { 1 })
 }
 
 async fn stop(daemon: &Daemon) {

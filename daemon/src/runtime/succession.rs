@@ -303,3 +303,15 @@ pub(super) async fn hand_over(
     daemon.save();
     Err(error.into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_record_of_format_1_is_read() {
+        let root: Root<Registry> = rmp_serde::from_slice(include_bytes!("../../recordings/root-1.msgpack")).unwrap();
+        assert_eq!(root.registry.all().map(|slot| slot.name.as_str()).collect::<Vec<_>>(), ["main"]);
+        assert_eq!(root.upgrade.calls.len(), 1);
+    }
+}

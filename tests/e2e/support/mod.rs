@@ -13,7 +13,7 @@ pub use agent::Agent;
 use serde_json::Value;
 pub use sshd::Sshd;
 pub use tmux::Tmux;
-pub use user::{ALL, FISH, POSIX, Shell, User, each};
+pub use user::{ALL, FISH, NOBODY, POSIX, Shell, User, each, is_root};
 pub use viewer::Viewer;
 
 /// Only a failing test waits this long.
@@ -36,6 +36,16 @@ pub fn is_alive(pid: impl Display) -> bool {
         .output()
         .unwrap();
     !matches!(listed.stdout.trim_ascii(), [] | [b'Z', ..])
+}
+
+/// Signals a process that the test has started.
+pub fn signal(pid: i32, kind: rustix::process::Signal) {
+    let _ = rustix::process::kill_process(rustix::process::Pid::from_raw(pid).unwrap(), kind);
+}
+
+/// What `seq` prints for these numbers, without the last newline.
+pub fn numbers(range: std::ops::RangeInclusive<u32>) -> String {
+    range.map(|number| number.to_string()).collect::<Vec<_>>().join("\n")
 }
 
 /// Asserts that `result` has the fields of `expected`, whatever else it has.

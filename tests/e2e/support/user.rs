@@ -4,10 +4,11 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Agent, eventually};
+use super::{Agent, eventually, is_alive, signal};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shell {
@@ -26,7 +27,7 @@ pub const ALL: &[Shell] = &[Shell::Bash, Shell::Bash3, Shell::Zsh, Shell::Fish, 
 
 const SYSTEM_PATH: &str = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin";
 
-const NOBODY: u32 = 65534;
+pub const NOBODY: u32 = 65534;
 
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
@@ -204,6 +205,48 @@ impl User {
     #[track_caller]
     pub fn ctl_json(&self, arguments: &[&str]) -> Value {
         serde_json::from_str(&self.ctl_text(&[arguments, &["--json"]].concat())).unwrap()
+    }
+
+    #[track_caller]
+    pub fn daemon_pid(&self) -> i32 {
+        self.ctl_json(&["status"])["pid"].as_i64().unwrap() as i32
+    }
+
+    #[track_caller]
+    pub fn keeper_pid(&self) -> i32 {
+        let listed =
+            Command::new("ps").args(["-o", "ppid=", "-p", &self.daemon_pid().to_string()]).output();
+        String::from_utf8(listed.unwrap().stdout).unwrap().trim().parse().unwrap()
+    }
+
+    #[track_caller]
+    pub fn socket(&self) -> PathBuf {
+        self.ctl_json(&["status"])["socket"].as_str().unwrap().into()
+    }
+
+    /// Kills the daemon, and returns once it has gone.
+    pub fn crash(&self) {
+        let daemon = self.daemon_pid();
+        signal(daemon, Signal::KILL);
+        eventually("the daemon ends", || !is_alive(daemon));
+    }
+
+    /// Ends the daemon and its keeper with no chance to tidy up, as a power cut does.
+    pub fn cut_power(&self) {
+        let both = [self.keeper_pid(), self.daemon_pid()];
+        [Signal::STOP, Signal::KILL]
+            .into_iter()
+            .for_each(|kind| both.into_iter().for_each(|pid| signal(pid, kind)));
+        eventually("both end", || !both.into_iter().any(is_alive));
+    }
+
+    /// The folder with a session's history, once there is one.
+    pub fn history_of(&self, session: &str) -> Option<PathBuf> {
+        let host = fs::read_dir(self.state.join("history")).ok()?.next()?.ok()?.path();
+        let mut folders = fs::read_dir(host).ok()?.flatten();
+        folders
+            .find(|folder| folder.file_name().to_string_lossy().starts_with(&format!("{session}-")))
+            .map(|folder| folder.path())
     }
 
     /// Waits for the first session's state, without using up anything that an agent would read.
