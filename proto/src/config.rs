@@ -10,6 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{DetachKey, Invalid, MaxChars, Timeout};
 
+/// What a person is told in place of a Rust type's name.
+const COUNT: &str = "whole number from 1 up";
+
 /// The settings. `docs/configuration.md` describes them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -165,7 +168,10 @@ impl Config {
                 path: path.into(),
                 number: index + 1,
                 line,
-                fault: error.message().into(),
+                fault: error
+                    .message()
+                    .replace("nonzero usize", COUNT)
+                    .replace("nonzero u32", COUNT),
             }
         })
     }
@@ -178,7 +184,7 @@ mod tests {
     #[test]
     fn a_fault_names_the_file_and_the_line() {
         for (text, fault) in
-            [("#\r\nmax_sessions = 0", "nonzero"), ("\nshel = 'zsh'", "unknown field `shel`")]
+            [("#\r\nmax_sessions = 0", "from 1 up"), ("\nshel = 'zsh'", "unknown field `shel`")]
         {
             let message = Config::parse(text, Path::new("c.toml")).unwrap_err().to_string();
             assert!(message.starts_with("c.toml, line 2") && message.contains(fault), "{message}");

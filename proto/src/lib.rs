@@ -26,3 +26,8 @@ pub use values::*;
 
 /// This release of cleat.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The system's monotonic clock, which every process reads alike.
+pub fn uptime() -> std::time::Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::Monotonic).try_into().unwrap_or_default()
+}

@@ -81,6 +81,8 @@ pub enum ToDaemon {
         request: Request,
         /// The last mark in the call's output, from which the output goes on.
         mark: Option<u64>,
+        /// When it was first sent, by [`crate::uptime`].
+        sent: Duration,
     },
 }
 

@@ -100,7 +100,12 @@ fn to_daemon() -> Vec<ToDaemon> {
         ToDaemon::Hello(identity(Role::Agent)),
         ToDaemon::Hello(identity(Role::Person)),
         ToDaemon::Cancel { sequence: 2 },
-        ToDaemon::Again { sequence: 2, request: Request::Status, mark: Some(9) },
+        ToDaemon::Again {
+            sequence: 2,
+            request: Request::Status,
+            mark: Some(9),
+            sent: std::time::Duration::from_millis(1500),
+        },
         ToDaemon::Viewer { sequence: 2, event: ViewerEvent::Typed(vec![0xff, 3]) },
         ToDaemon::Viewer { sequence: 2, event: ViewerEvent::Resized(size()) },
     ];

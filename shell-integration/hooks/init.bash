@@ -23,6 +23,7 @@ __cleat_directory=("$PWD")
 __cleat_trap_depth=(0) # how deep in functions the user's error trap runs
 __cleat_unwinding=("") # set while `set -e` ends the command
 __cleat_traps=("")     # set while a function stands in for `trap`
+__cleat_broken=("")    # set while the command is one that does not parse
 __cleat_next_entry=("")
 __cleat_exports=("")
 __cleat_version=($((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1])))
@@ -82,11 +83,12 @@ __cleat_begin() {
     __cleat_pagers_off
 
     # `eval` flattens PIPESTATUS, so the end hook goes inside the text. That is only safe when
-    # the text is complete. A syntax error leaves the parser confused until the next `eval`.
+    # the text is complete.
     if __cleat_parses; then
         __cleat_text+=$'\n\n{ __cleat_end "$?" "${PIPESTATUS[@]}"; } 2>/dev/null'
     else
-        builtin eval :
+        __cleat_broken=yes
+        __cleat_mend_parser
     fi
     if [[ $__cleat_options == *x* ]]; then
         __cleat_text="{ \\builtin set -x; __cleat_return $__cleat_status && \\builtin :; } 2>/dev/null; $__cleat_text"
@@ -105,6 +107,14 @@ __cleat_begin() {
     builtin return "$__cleat_status"
 }
 
+# A syntax error leaves the parser confused until the next `eval`. After one inside `$(`, bash 5.2
+# also writes outside its stack of quotes, and in the end aborts. A plain error resets that stack.
+__cleat_mend_parser() {
+    if [[ -n $__cleat_broken ]]; then
+        builtin eval ')' || builtin eval :
+    fi
+}
+
 # bash parses a whole line before it runs any of it, and the first thing that it runs returns.
 __cleat_parses() {
     builtin eval "\\builtin return 0; { :"$'\n'"$__cleat_text"$'\n}'
@@ -117,6 +127,8 @@ __cleat_end() {
         builtin return 0
     fi
     builtin set +ex
+    __cleat_mend_parser
+    __cleat_broken=
     builtin local IFS=' ' jobs='' released option
     __cleat_open=
     __cleat_status=$1
@@ -168,7 +180,7 @@ __cleat_exiting() {
 # Ends the typed line, and gives the command's status to the user's prompt hooks.
 __cleat_finish() {
     __cleat_end "$?"
-    builtin eval : # in case of a syntax error, as in __cleat_begin
+    builtin eval : # in case the command has sourced something with a syntax error
     __cleat_install
     if [[ -z $__cleat_hooked ]]; then
         __cleat_prompt
@@ -214,17 +226,18 @@ __cleat_depth() {
 
 # Sets the trap for $1, ERR or EXIT, so that it also runs the user's text $2.
 __cleat_wrap_trap() {
-    builtin local save='{ __cleat_status=$?; } 2>/dev/null'
+    # The first line has no quotes, so that it is safe to parse.
+    builtin local save='{ __cleat_status=$?; __cleat_mend_parser; } 2>/dev/null'$'\n'
     builtin local own='{ __cleat_return "$__cleat_status" && \builtin :; } 2>/dev/null'$'\n'"$2"$'\n'
     if [[ $1 == EXIT ]]; then
-        builtin trap -- "$save; { __cleat_exiting || \\builtin :; } 2>/dev/null; $own" EXIT
+        builtin trap -- "$save{ __cleat_exiting || \\builtin :; } 2>/dev/null; $own" EXIT
         builtin return
     fi
     own="if { __cleat_trap_applies; } 2>/dev/null; then $own fi"
     [[ -n $2 ]] || own=
     __cleat_trap_depth=0
     __cleat_depth || __cleat_trap_depth=$?
-    builtin trap -- "$save; $own"'
+    builtin trap -- "$save$own"'
 { __cleat_must_unwind && \builtin return "$__cleat_status"; } 2>/dev/null' ERR
 }
 

@@ -29,6 +29,8 @@ __cleat_begin() {
 
 __cleat_end() {
     set +ex
+    # A plain syntax error mends what one inside `$(` does to the parser of bash 5.2.
+    case $1:${BASH_VERSION-} in 2:?*) command eval ')' || eval : ;; esac
     __cleat_jobs=
     if kill -0 %%; then __cleat_jobs=yes; fi
     __cleat_mark D "${__cleat_failure:-$1};;$__cleat_jobs;$PWD"

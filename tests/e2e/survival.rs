@@ -184,7 +184,7 @@ fn a_nested_shell_a_watch_and_a_recovery_go_on() {
 #[test]
 fn a_shell_that_exits_afterwards_gives_its_status_and_its_exports() {
     for upheaval in UPHEAVALS {
-        let user = User::new();
+        let user = User::ordinary();
         let agent = user.agent();
         agent.out("export KEPT=yes");
         agent.call(
@@ -334,4 +334,83 @@ fn a_foreground_daemon_stops_at_ctrl_c() {
     front.stderr.take().unwrap().read_to_string(&mut complaints).unwrap();
     assert_eq!((front.wait().unwrap().code(), complaints), (Some(0), String::new()));
     assert_eq!(user.ctl(&["status"]).status.code(), Some(3));
+}
+
+#[test]
+fn a_client_that_comes_back_late_never_runs_its_command_again() {
+    let close = |user: &User| drop(user.ctl_text(&["kill", "main"]));
+    let crowd = |user: &User| {
+        (0..70).for_each(|_| drop(user.ctl_text(&["run", "-s", "main", "--", "true"])))
+    };
+    for meanwhile in [close, crowd] as [fn(&User); 2] {
+        let user = User::new();
+        let agent = user.agent();
+        let call = agent.begin("run_command", json!({"command": gated()}));
+        eventually("it starts", || user.has("ran"));
+        signal(agent.process.id() as i32, Signal::STOP);
+        restart(&user);
+        user.write("go", "");
+        user.await_state("idle");
+        meanwhile(&user);
+        signal(agent.process.id() as i32, Signal::CONT);
+        assert_mentions(agent.finish(call).unwrap_err(), "not repeated");
+        assert_eq!(agent.out("cat ran"), "once");
+    }
+}
+
+#[test]
+fn a_reboot_keeps_a_jobs_output_and_the_tail_of_an_unfinished_flood() {
+    let user = User::new();
+    user.config("max_command_output_mib = 1");
+    let agent = user.agent();
+    agent.run_with(
+        &format!("{{ {}; echo from the job; }} &", until_exists("go")),
+        json!({"session": "job"}),
+    );
+    agent.run_with("seq 300000; sleep 90", json!({"session": "flood", "pattern": "^300000$"}));
+    user.write("go", "");
+    let stored = |session| {
+        let open = fs::read(user.history_of(session)?.join("open")).ok()?;
+        serde_json::from_slice::<serde_json::Value>(&open)
+            .ok()
+            .map(|mut record| record["section"].take())
+    };
+    eventually("both are on disk", || {
+        stored("job").is_some()
+            && stored("flood").is_some_and(|open| open["section"]["length"] == 2_288_895)
+    });
+    user.cut_power();
+    for _ in ["before", "and after the sessions resume"] {
+        let last_line = |session| {
+            agent.call("read_output", json!({"session": session, "command_id": 1, "from_line": -1}))
+                ["output"]
+                .clone()
+        };
+        assert_eq!([last_line("job"), last_line("flood")], ["from the job", "300000"]);
+        ["job", "flood"]
+            .into_iter()
+            .for_each(|session| drop(user.ctl_text(&["run", "-s", session, "--", "true &"])));
+        user.ctl_text(&["daemon", "stop"]);
+    }
+}
+
+#[test]
+fn agents_that_outlive_a_daemon_get_their_own_directories_and_no_stranger_by_id() {
+    let user = User::new();
+    let agents = [user.agent(), user.agent()];
+    agents[0].out("cd /usr");
+    agents[1].out("cd /etc");
+    agents[0].run_with("dash", json!({"session": "remote"}));
+    agents[0].run_with("true", json!({"session": "remote"}));
+    user.ctl_text(&["daemon", "stop"]);
+    assert_eq!([agents[0].out("pwd"), agents[1].out("pwd")], ["/usr", "/etc"]);
+    assert_mentions(
+        agents[0].refusal("run_command", json!({"session": "@2", "command": "true"})),
+        "no session @2",
+    );
+    assert_mentions(
+        agents[0].refusal("run_command", json!({"session": "remote", "command": "touch here"})),
+        "`dash`",
+    );
+    assert!(!user.has("here"));
 }

@@ -9,7 +9,7 @@ use cleat_proto::{
 };
 
 use super::text::{Bookmark, Excerpt};
-use super::{Extract, Keystrokes, Picture, Source};
+use super::{Extract, Keystrokes, Moment, Picture, Source};
 
 /// Tells one call to a session from the others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -26,6 +26,8 @@ pub struct Caller {
     pub role: Role,
     /// The client's own number for the call, which a retry repeats.
     pub sequence: u64,
+    /// If it is a retry: when it was first made.
+    pub first_made: Option<Moment>,
 }
 
 /// The calls that a session answers.

@@ -19,7 +19,7 @@ pub use effect::*;
 pub use facts::{Activity, Facts};
 pub use launchers::{Launcher, Launchers};
 pub use moment::Moment;
-pub use session::{Keystrokes, Session, Setup, UNKNOWN_STATUS, is_focus_report};
+pub use session::{Keystrokes, MAY_BE_DONE, Session, Setup, UNKNOWN_STATUS, is_focus_report};
 pub use terminal::Picture;
 #[cfg(feature = "fuzzing")]
 pub use terminal::Terminal;

@@ -29,13 +29,19 @@ pub struct RunFolder {
     pub path: PathBuf,
     /// Holds this release's hooks. Shells that an earlier one started go on using its.
     pub hooks: PathBuf,
+    /// Keeps the files apart from those of a daemon whose state folder was removed under it.
+    lineage: u64,
 }
 
 impl RunFolder {
-    pub fn of(paths: &Paths) -> Self {
+    pub fn of(paths: &Paths, lineage: u64) -> Self {
         let all: String = hook_files().into_iter().map(|(_, text)| text).collect();
         let path = paths.of_host("run");
-        Self { hooks: path.join(format!("hooks-{:08x}", fingerprint(all.as_ref()) as u32)), path }
+        Self {
+            hooks: path.join(format!("hooks-{:08x}", fingerprint(all.as_ref()) as u32)),
+            path,
+            lineage,
+        }
     }
 
     /// Removes what earlier daemons have left. No session may be open.
@@ -60,7 +66,7 @@ impl RunFolder {
 
     /// What the names of a session's files start with.
     pub fn stem(&self, session: SessionId) -> PathBuf {
-        self.path.join(session.0.to_string())
+        self.path.join(format!("{:08x}-{}", self.lineage as u32, session.0))
     }
 }
 

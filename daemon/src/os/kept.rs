@@ -25,6 +25,15 @@ static NUMBERS: Mutex<BTreeSet<RawFd>> = Mutex::new(BTreeSet::new());
 static LINK: OnceLock<OwnedFd> = OnceLock::new();
 static IS_SERVING: AtomicBool = AtomicBool::new(false);
 
+/// A new program that is not serving by then is ended, and the keeper goes back to the old one.
+const SECONDS_TO_SERVE: u32 = 8;
+
+/// Has the kernel end this process, whatever it runs by then, after so many seconds. 0 calls that off.
+fn set_alarm(seconds: u32) {
+    // SAFETY: it takes and returns plain numbers.
+    unsafe { libc::alarm(seconds) };
+}
+
 fn numbers() -> MutexGuard<'static, BTreeSet<RawFd>> {
     NUMBERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -135,6 +144,7 @@ pub fn ensure_keeper(root: RawFd, program: &Kept) -> io::Result<()> {
 
 /// Tells the keeper that `program` works, and is the one to start after a crash.
 pub fn announce_serving(program: &Kept) {
+    set_alarm(0);
     tell(SERVING, program.as_fd());
     IS_SERVING.store(true, Ordering::Relaxed);
 }
@@ -173,7 +183,9 @@ pub fn exec(program: &Path, root: RawFd, has_keeper: bool) -> io::Error {
         }
     };
     set_flags(FdFlags::empty());
+    set_alarm(if has_keeper { SECONDS_TO_SERVE } else { 0 });
     let error = Command::new(program).arg0("cleatd").args(keeper::arguments(root, link)).exec();
+    set_alarm(0);
     set_flags(FdFlags::CLOEXEC);
     // `exec` has put SIGPIPE back to its default, which would end this daemon.
     super::startup::ignore(libc::SIGPIPE);

@@ -44,7 +44,7 @@ pub struct Recipe {
     program: PathBuf,
     /// The program and its arguments as they were given, or nothing for a shell.
     words: Vec<OsString>,
-    skips_rc: bool,
+    pub skips_rc: bool,
     environment: Environment,
     umask: u32,
     /// The link that stands in for the client's ssh agent.

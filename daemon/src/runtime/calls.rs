@@ -123,6 +123,7 @@ impl Call {
             client: self.client.id,
             role: self.client.role,
             sequence: self.outlet.sequence,
+            first_made: self.outlet.retry.map(|retry| retry.sent),
         }
     }
 

@@ -19,7 +19,7 @@ use tokio_util::codec::{FramedRead, FramedWrite};
 
 use super::host::{Mailbox, Message};
 use super::{Daemon, calls};
-use crate::engine::CallId;
+use crate::engine::{CallId, Moment};
 use crate::os::ssh_agent;
 
 /// How long a new connection may stay silent.
@@ -35,6 +35,8 @@ type Outgoing = (ToClient, Option<OwnedSemaphorePermit>);
 pub struct Retry {
     /// The offset in the log from which its output goes on.
     pub mark: Option<u64>,
+    /// When it was first made.
+    pub sent: Moment,
 }
 
 /// Where one call's messages go.
@@ -204,8 +206,8 @@ impl Connection {
         match message {
             ToDaemon::Hello(_) => {}
             ToDaemon::Call { sequence, request } => self.begin(sequence, request, None),
-            ToDaemon::Again { sequence, request, mark } => {
-                self.begin(sequence, request, Some(Retry { mark }))
+            ToDaemon::Again { sequence, request, mark, sent } => {
+                self.begin(sequence, request, Some(Retry { mark, sent: Moment::default() + sent }))
             }
             ToDaemon::Cancel { sequence } => {
                 if let Some(call) = self.calls.borrow_mut().remove(&sequence) {

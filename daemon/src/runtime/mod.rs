@@ -75,7 +75,7 @@ pub fn serve(succession: Succession) -> anyhow::Result<()> {
     crate::logging::start(&paths, Config::load(&paths.config).unwrap_or_default().log_level);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let daemon = Rc::new(Daemon {
-        run_folder: RunFolder::of(&paths),
+        run_folder: RunFolder::of(&paths, office.lineage),
         paths,
         disk: Disk::start()?,
         registry: registry.into(),

@@ -8,6 +8,7 @@ use cleat_proto::{
 use super::calls::{Call, TAKEN_OVER, inside_itself, internal_fault, refusal};
 use super::host::{self, Charter, Message};
 use super::registry::{Found, Slot, default_name};
+use crate::engine::MAY_BE_DONE;
 use crate::os::launch::Recipe;
 use crate::store::{Folder, Resumption};
 
@@ -32,7 +33,8 @@ impl Call {
         self.folder(name).resumption().filter(fits)
     }
 
-    /// Where `target` leads. Of the defaults that can resume, it is the one that was used last.
+    /// Where `target` leads. Of the defaults that can resume, it is the client's own, or else the
+    /// one that was used last.
     pub(super) fn find(&self, target: &Target) -> Result<Found, Refusal> {
         let registry = self.daemon.registry.borrow();
         let found = registry.find(&self.client, target)?;
@@ -47,15 +49,19 @@ impl Call {
             matches!(registry.named(&self.client, name), Found::Missing(_))
                 && self.resumption(target, name).is_some()
         });
-        Ok(dormant.max_by_key(|name| self.folder(name).last_used()).map_or(found, Found::Missing))
+        let rank = |name: &SessionName| {
+            let holder = self.resumption(target, name).and_then(|found| found.holder);
+            (holder == Some(self.client.id), self.folder(name).last_used())
+        };
+        Ok(dormant.max_by_key(rank).map_or(found, Found::Missing))
     }
 
-    /// Creates a session, whose shell starts in `resumed` if that is given.
+    /// Creates a session, which goes on from the `resumed` one if that is given.
     fn create(
         &self,
         name: SessionName,
         start: Start,
-        resumed: Option<String>,
+        resumed: Option<Resumption>,
     ) -> Result<SessionId, Refusal> {
         let shell = start.shell.as_ref().map(|shell| shell.to_string_lossy().into());
         let (config, mut recipe) = self.settings(start)?;
@@ -75,21 +81,43 @@ impl Call {
         })
     }
 
-    fn resume(
-        &self,
-        name: SessionName,
-        Resumption { directory, shell, .. }: Resumption,
-    ) -> Result<SessionId, Refusal> {
-        let start = Start { shell: shell.map(Into::into), ..Start::default() };
+    fn resume(&self, name: SessionName, resumption: Resumption) -> Result<SessionId, Refusal> {
+        let Resumption { shell, skip_rc, size, .. } = resumption.clone();
+        let mut start = Start { shell: shell.map(Into::into), skip_rc, size, ..Start::default() };
         // The shell that it had may no longer be installed.
-        let start = if self.settings(start.clone()).is_ok() { start } else { Start::default() };
-        self.create(name, start, Some(directory))
+        if self.settings(start.clone()).is_err() {
+            start.shell = None;
+        }
+        self.create(name, start, Some(resumption))
+    }
+
+    /// Refuses a write that may have been done in a session which has since ended.
+    fn check_retry(&self, target: &Target) -> Result<(), Refusal> {
+        let registry = self.daemon.registry.borrow();
+        match self.outlet.retry {
+            Some(retry) if registry.has_ended_since(&self.client, target, retry.sent) => {
+                Err(Refusal(MAY_BE_DONE.into()))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The session for `action`.
     pub(super) fn session(&self, target: &Target, action: &Action) -> Result<Slot, Refusal> {
         let registry = &self.daemon.registry;
         let creates = matches!(action, Action::Run(_) | Action::Stream { .. } | Action::Watch(_));
+        let writes = match action {
+            Action::Run(_)
+            | Action::Stream { .. }
+            | Action::SendKeys(_)
+            | Action::Resize(_)
+            | Action::Restart(_) => true,
+            Action::Interrupt { .. } | Action::Close => self.client.role == Role::Agent,
+            _ => false,
+        };
+        if writes {
+            self.check_retry(target)?;
+        }
         let id = match self.find(target)? {
             Found::Live(id) => id,
             Found::Missing(name) if let Some(resumption) = self.resumption(target, &name) => {
@@ -113,15 +141,6 @@ impl Call {
         {
             return Err(inside_itself(id));
         }
-        let writes = match action {
-            Action::Run(_)
-            | Action::Stream { .. }
-            | Action::SendKeys(_)
-            | Action::Resize(_)
-            | Action::Restart(_) => true,
-            Action::Interrupt { .. } | Action::Close => self.client.role == Role::Agent,
-            _ => false,
-        };
         // A retry may have been done already, and must not be told otherwise.
         if writes && self.outlet.retry.is_none() && registry.borrow().is_taken_over(id) {
             return Err(Refusal(TAKEN_OVER.into()));
@@ -167,6 +186,7 @@ impl Call {
         let id = match own {
             Some(id) => id,
             None => {
+                self.check_retry(target)?;
                 // A bad argument must not cost the session that this one would replace.
                 self.settings(start.clone())?;
                 self.make_way(target, name).await?;

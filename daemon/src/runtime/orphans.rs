@@ -10,7 +10,7 @@ use tokio::io::Interest;
 use tokio::sync::Notify;
 
 use super::{Daemon, succession};
-use crate::engine::UNKNOWN_STATUS;
+
 use crate::os::{kept, processes};
 
 /// Statuses can arrive before their sessions ask, and most are of processes that nobody asks about.
@@ -26,14 +26,14 @@ pub struct Orphans {
 }
 
 impl Orphans {
-    /// Waits for the process to end, and returns its status.
-    pub async fn end_of(&self, pid: Pid) -> i32 {
+    /// Waits for the process to end, and returns its status if that is known.
+    pub async fn end_of(&self, pid: Pid) -> Option<i32> {
         let mut was_gone = false;
         loop {
             if let Some((_, status)) = self.ended.borrow().iter().find(|ended| ended.0 == pid) {
-                return *status;
+                return Some(*status);
             } else if was_gone {
-                return UNKNOWN_STATUS;
+                return None;
             }
             // Its status is not passed on if it went to an earlier daemon or to another parent.
             let is_gone = !processes::exists(pid);

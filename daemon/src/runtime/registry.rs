@@ -9,10 +9,11 @@ use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::host::{Mailbox, Message};
-use crate::os::processes;
+use crate::engine::Moment;
+use crate::os::{clock, processes};
 
-/// How many calls to close a session are remembered, in case they are made again.
-const MOST_CLOSINGS: usize = 32;
+/// How many sessions are remembered after their end, for the sake of calls that are made again.
+const MOST_CLOSINGS: usize = 64;
 
 /// A live session.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -29,7 +30,7 @@ pub struct Slot {
     pub mailbox: Mailbox,
     has_shell: bool,
     /// The agent whose default it is, or was last.
-    holder: Option<ClientId>,
+    pub holder: Option<ClientId>,
     last_user: Option<ClientId>,
     last_used: u64,
 }
@@ -73,6 +74,8 @@ pub struct Registry {
     peers: HashMap<ClientId, Peer>,
     /// The latest calls that closed a session, and which it was.
     closings: VecDeque<((ClientId, u64), SessionId, SessionName)>,
+    /// The sessions that ended last, each with its project and the time, the latest first.
+    ended: VecDeque<(OsString, SessionName, Moment)>,
     /// For each client, the sessions in which a command that it left running has ended, and how.
     news: HashMap<ClientId, BTreeMap<SessionId, String>>,
     #[serde(skip)]
@@ -92,6 +95,11 @@ fn is_default_name(name: &SessionName) -> bool {
 }
 
 impl Registry {
+    /// A registry whose ids follow an earlier lineage's, which clients may still remember.
+    pub fn after(last_id: Option<u32>) -> Self {
+        Self { last_id: last_id.unwrap_or(0).into(), ..Self::default() }
+    }
+
     pub fn arrive(&mut self, client: ClientId, pid: Option<i32>) {
         let peer = self.peers.entry(client).or_default();
         (peer.connections, peer.pid) = (peer.connections + 1, pid);
@@ -185,6 +193,10 @@ impl Registry {
             .filter(|terminal| terminal.shows == source)
             .filter_map(|terminal| terminal.inside);
         source == id || next.any(|inside| self.reaches(inside, id))
+    }
+
+    pub fn get(&self, id: SessionId) -> Option<&Slot> {
+        self.slots.get(&id)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Slot> {
@@ -302,6 +314,22 @@ impl Registry {
     }
 
     pub fn remove(&mut self, id: SessionId) {
-        self.slots.remove(&id);
+        self.ended.truncate(MOST_CLOSINGS);
+        if let Some(slot) = self.slots.remove(&id) {
+            self.ended.push_front((slot.project, slot.name, clock::now()));
+        }
+    }
+
+    /// Whether a session that `target` meant may have ended since `time`.
+    pub fn has_ended_since(&self, client: &Identity, target: &Target, time: Moment) -> bool {
+        let is_meant = |name: &SessionName| match (target, &client.pinned) {
+            (Target::Name(meant), _) | (Target::Default, Some(meant)) => name == meant,
+            (Target::Default, None) => is_default_name(name),
+            (Target::Id(_), _) => false,
+        };
+        let mut since = self.ended.iter().take_while(|ended| ended.2 >= time).enumerate();
+        since.any(|(index, (project, name, _))| {
+            index == MOST_CLOSINGS || *project == client.project && is_meant(name)
+        })
     }
 }

@@ -80,7 +80,7 @@ pub struct Office {
     record: RefCell<Cell>,
     /// The running program, for the keeper to start again.
     program: Kept,
-    follows_crash: bool,
+    pub follows_crash: bool,
 }
 
 /// What a daemon starts with.
@@ -105,16 +105,20 @@ pub fn confirm_format(format: u32) -> anyhow::Result<()> {
 impl Succession {
     /// The start of a lineage.
     pub fn found(paths: Paths, claim: Claim) -> anyhow::Result<Self> {
-        let folder = RunFolder::of(&paths);
+        let lineage = getrandom::u64().map_err(std::io::Error::other)?;
+        let folder = RunFolder::of(&paths, lineage);
         folder.tidy();
         folder.write_hooks().context("cannot write the shell hooks")?;
         ssh_agent::tidy(&paths);
+        let registry = Registry::after(
+            std::fs::read_to_string(paths.of_host("ids")).ok().and_then(|text| text.parse().ok()),
+        );
         let root = Root {
             paths,
-            lineage: getrandom::u64().map_err(std::io::Error::other)?,
+            lineage,
             claim: claim.save(),
             upgrade: Upgrade { installed: std::env::current_exe()?, heir: None, calls: Vec::new() },
-            registry: Registry::default(),
+            registry,
         };
         let stash = Stash::create(1)?;
         stash.cell(0)?.write(&root)?;
@@ -310,8 +314,12 @@ mod tests {
 
     #[test]
     fn the_record_of_format_1_is_read() {
-        let root: Root<Registry> = rmp_serde::from_slice(include_bytes!("../../recordings/root-1.msgpack")).unwrap();
-        assert_eq!(root.registry.all().map(|slot| slot.name.as_str()).collect::<Vec<_>>(), ["main"]);
+        let root: Root<Registry> =
+            rmp_serde::from_slice(include_bytes!("../../recordings/root-1.msgpack")).unwrap();
+        assert_eq!(
+            root.registry.all().map(|slot| slot.name.as_str()).collect::<Vec<_>>(),
+            ["main"]
+        );
         assert_eq!(root.upgrade.calls.len(), 1);
     }
 }

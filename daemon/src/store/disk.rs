@@ -30,6 +30,8 @@ pub struct Batch {
     pub records: Vec<u8>,
     /// What replaces the `resume` file.
     pub resumption: Option<Resumption>,
+    /// What replaces the `open` file.
+    pub open_section: Vec<u8>,
 }
 
 /// Replaces a file, with no moment in which it is partly written.
@@ -61,6 +63,9 @@ impl Batch {
                 journal.write_all(b"\n")?;
             }
             journal.write_all(&self.records)?;
+        }
+        if !self.open_section.is_empty() {
+            replace(&folder.open_section(), |file| file.write_all(&self.open_section))?;
         }
         if let Some(resumption) = &self.resumption {
             replace(&folder.resume(), |file| file.write_all(&serde_json::to_vec(resumption)?))?;
@@ -95,7 +100,7 @@ fn sync(written: &mpsc::Receiver<PathBuf>) {
         std::thread::sleep(SYNC_DELAY);
         for folder in written.try_iter().chain([first]).collect::<BTreeSet<_>>() {
             let folder = Folder(folder);
-            for file in [folder.log(), folder.journal(), folder.resume()]
+            for file in [folder.log(), folder.journal(), folder.open_section(), folder.resume()]
                 .map(File::open)
                 .into_iter()
                 .flatten()

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
-use cleat_proto::SessionName;
 use cleat_proto::paths::{Paths, fingerprint};
+use cleat_proto::{ClientId, SessionName, Size};
 use serde::{Deserialize, Serialize};
 
 /// Where a session name's history is.
@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize};
 pub struct Folder(pub(super) PathBuf);
 
 /// How to go on with a session that ended without being closed.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Resumption {
     /// The directory of the client that created it.
     pub origin: String,
@@ -24,6 +25,13 @@ pub struct Resumption {
     pub directory: String,
     /// Its shell, if one was asked for.
     pub shell: Option<String>,
+    /// Whether that left the user's start-up files unread.
+    pub skip_rc: bool,
+    pub size: Size,
+    /// The command that opened the nested shell which it was in.
+    pub inside: Option<String>,
+    /// The agent whose default it was.
+    pub holder: Option<ClientId>,
 }
 
 impl Folder {
@@ -47,6 +55,11 @@ impl Folder {
 
     pub(super) fn journal(&self) -> PathBuf {
         self.0.join("journal")
+    }
+
+    /// Holds the journal's record for the section that is still being written, if that needs one.
+    pub(super) fn open_section(&self) -> PathBuf {
+        self.0.join("open")
     }
 
     pub(super) fn resume(&self) -> PathBuf {

@@ -55,10 +55,14 @@ impl Index {
                         (section.start + ended.length, Some(ended.status));
                 }
             }
-            Record::Background { section, ranges } => {
+            Record::Section { section, .. }
+                if self.sections.last().is_some_and(|last| {
+                    (last.start, last.length) >= (section.start, section.length)
+                }) => {}
+            Record::Section { section, background } => {
                 self.sections.pop_if(|last| last.start == section.start);
                 self.sections.push(section);
-                self.past.background.extend(ranges);
+                self.past.background.extend(background);
             }
             Record::Lost(range) => self.losses.push(range),
             Record::Pruned { last_id, end, .. } => {
@@ -76,10 +80,12 @@ impl Index {
     /// Gives a command without an end record the output up to `offset` in the file.
     fn close_unended(&mut self, offset: u64) {
         if let Some((entry, section)) = self.latest().filter(|(entry, _)| entry.status.is_none()) {
-            // A ring that may have gone round cannot be put in order.
+            // A ring that has gone round cannot be put in order without a record of its cut.
             let (written, layout) = (offset.saturating_sub(section.layout.offset), section.layout);
-            section.length =
-                if written < layout.head + layout.ring { written } else { layout.head };
+            if section.cut.is_none() {
+                section.length =
+                    if written < layout.head + layout.ring { written } else { layout.head };
+            }
             entry.range.end = section.end();
         }
     }

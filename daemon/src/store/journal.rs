@@ -35,8 +35,9 @@ pub enum Record {
     Began(Began),
     /// It ended.
     Ended(Ended),
-    /// Background jobs printed these `ranges` of a section.
-    Background { section: Section, ranges: Vec<Range<u64>> },
+    /// How far a section has got, and the ranges of it that background jobs printed. It is recorded
+    /// only if it has any, or if it was cut and its command has no end.
+    Section { section: Section, background: Vec<Range<u64>> },
     /// A crash cost this part of the log.
     Lost(Range<u64>),
     /// The records before this one have been removed, with the log up to `end`.

@@ -5,10 +5,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::Duration;
 
 use cleat_proto::paths::Paths;
-use cleat_proto::{Action, Codec, Identity, Report, Request, ToClient, ToDaemon, ViewerEvent};
+use cleat_proto::{
+    Action, Codec, Identity, Report, Request, ToClient, ToDaemon, ViewerEvent, uptime,
+};
 use futures_util::{SinkExt, StreamExt};
 use tokio::sync::mpsc;
 use tokio_util::codec::FramedWrite;
@@ -20,8 +22,8 @@ use super::connect::{self, Connection, Peer};
 struct Open {
     request: Request,
     caller: mpsc::Sender<ToClient>,
-    /// When it was last sent, if it has been.
-    sent: Option<Instant>,
+    /// When it was first sent, if it has been.
+    sent: Option<Duration>,
     /// The last mark in its output, and how many bytes the caller has had since.
     mark: Option<u64>,
     past_mark: usize,
@@ -32,11 +34,11 @@ struct Open {
 impl Open {
     /// The message that repeats the call, if it was sent.
     fn again(&mut self, sequence: u64) -> Option<ToDaemon> {
-        let sent = std::mem::replace(self.sent.as_mut()?, Instant::now());
-        self.request.shorten(sent.elapsed());
+        let (sent, mut request) = (self.sent?, self.request.clone());
+        request.shorten(uptime().saturating_sub(sent));
         // An attached terminal is redrawn instead.
         self.repeated = if self.mark.is_some() { self.past_mark } else { 0 };
-        Some(ToDaemon::Again { sequence, request: self.request.clone(), mark: self.mark })
+        Some(ToDaemon::Again { sequence, request, mark: self.mark, sent })
     }
 
     /// Takes out of `bytes` what the caller has had already.
@@ -89,7 +91,7 @@ impl Calls {
                 if let ToDaemon::Call { sequence, .. } = &message
                     && let Some(call) = self.lock().get_mut(sequence)
                 {
-                    call.sent = Some(Instant::now());
+                    call.sent = Some(uptime());
                 }
                 frames.send(message).await?;
             }

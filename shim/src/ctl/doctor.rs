@@ -74,7 +74,17 @@ async fn daemon(client: &Client) -> Finding {
 
 async fn settings(client: &Client) -> Finding {
     let (path, own) = (config::path_in_force(client).await, &client.paths().config);
-    Config::load(&path).map_err(|error| fault(error, "correct or remove that line"))?;
+    let config =
+        Config::load(&path).map_err(|error| fault(error, "correct or remove that line"))?;
+    // The daemon names no shell if it could not start one.
+    if let Some(shell) = config.shell
+        && client.call(Request::Welcome).await.is_ok_and(|welcome| field!(welcome, Shell).is_none())
+    {
+        return Err(fault(
+            format!("`shell` is {shell:?} in {}", path.display()),
+            "name an installed bash, zsh or fish",
+        ));
+    }
     if path != *own && own.exists() {
         let what = format!("the daemon reads {}, and not {}", path.display(), own.display());
         return Err(fault(
@@ -144,6 +154,7 @@ async fn shell(client: &Client, shell: &str, file: &str) -> Finding {
     let began = Instant::now();
     match attempt(false).await {
         Ok(()) => Ok(format!("starts and runs a command in {}", print::span(began.elapsed()))),
+        Err(what) if what.contains("max_sessions") => Err(fault(what, "do as the message says")),
         Err(what) if attempt(true).await.is_ok() => Err(fault(
             what,
             format!(

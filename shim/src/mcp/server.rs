@@ -31,17 +31,22 @@ pub struct Server {
     config: Config,
     instructions: String,
     /// What the first result says about earlier sessions. Not every client shows instructions.
-    first_notice: Mutex<Option<String>>,
+    first_notices: Mutex<Vec<String>>,
 }
 
 impl Server {
     pub async fn new(client: Client) -> Self {
         // If the daemon cannot be reached, each call says why, which a failed start-up would not.
         let welcome = client.call(Request::Welcome).await.unwrap_or_default();
-        let first_notice = instructions::earlier_sessions(&welcome).into();
-        // The daemon reports a fault in the file, with the first call that needs a session.
-        let config = Config::load(&client.paths().config).unwrap_or_default();
-        Self { client, config, instructions: instructions::text(&welcome), first_notice }
+        let config = Config::load(&client.paths().config);
+        let fault = config
+            .as_ref()
+            .err()
+            .map(|fault| format!("The default waits and limits apply, because of {fault}."));
+        let first_notices =
+            Mutex::new(instructions::earlier_sessions(&welcome).into_iter().chain(fault).collect());
+        let config = config.unwrap_or_default();
+        Self { client, config, instructions: instructions::text(&welcome), first_notices }
     }
 
     async fn call(&self, tool: &Tool, arguments: JsonObject) -> Result<Report, String> {
@@ -51,7 +56,9 @@ impl Server {
             }
             request => self.client.call(request).await.map_err(|error| error.to_string())?,
         };
-        report.add_notices(self.first_notice.lock().unwrap_or_else(PoisonError::into_inner).take());
+        report.add_notices(
+            self.first_notices.lock().unwrap_or_else(PoisonError::into_inner).drain(..),
+        );
         Ok(report)
     }
 }

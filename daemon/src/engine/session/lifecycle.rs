@@ -115,8 +115,8 @@ impl Session {
         if self.writes.find(caller).is_some() {
             return false;
         }
-        self.writes.note(caller, Done::Other);
         self.now = now;
+        self.writes.note(now, caller, Done::Other);
         self.refuse_all("The session was restarted.");
         if let Some(command) = &self.running {
             self.readers.watchers(command.id).for_each(|(_, reader)| reader.watching = None);

@@ -50,6 +50,7 @@ use self::turns::Turn;
 use self::typing::Typing;
 pub use self::typing::is_focus_report;
 use self::waits::{Goal, Waiter};
+pub use self::writes::MAY_BE_DONE;
 use self::writes::Writes;
 use super::Moment;
 use super::escape::Framer;
@@ -194,6 +195,11 @@ pub struct Session {
     writes: Writes,
     /// Whether an earlier session has been resumed, and nobody told so yet.
     is_resumed: bool,
+    /// Until when the calls that an earlier daemon had are still expected, and whether it crashed.
+    #[serde(skip)]
+    regathering_until: Option<Moment>,
+    #[serde(skip)]
+    follows_crash: bool,
     /// When a client last asked for anything.
     last_call: Moment,
 
@@ -238,6 +244,8 @@ impl Session {
             readers: Readers::default(),
             writes: Writes::default(),
             is_resumed: false,
+            regathering_until: None,
+            follows_crash: false,
             last_call: now,
             now,
             pace: Pace::new(now),
@@ -263,6 +271,7 @@ impl Session {
             .chain(self.ladder_deadline())
             .chain(self.delivery_deadline())
             .chain(self.door_deadline())
+            .chain(self.regathering_until)
             .chain(probe)
             .min()
     }
@@ -355,6 +364,7 @@ impl Session {
     /// probe, so no decision rests on an old one.
     fn advance(&mut self, now: Moment, facts: Option<&Facts>) {
         self.now = now;
+        self.regathering_until.take_if(|until| *until <= now);
         let mut facts = facts;
         if self.climb(facts) || self.continue_keys(facts) {
             facts = None;

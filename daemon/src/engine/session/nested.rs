@@ -142,6 +142,11 @@ impl Nesting {
         self.leaver = self.last_writer.zip(Exit::of(text));
     }
 
+    /// Refuses every write until someone acknowledges a loss.
+    pub fn open_loss(&mut self, refusal: String) {
+        (self.loss, self.is_loss_open) = (refusal, true);
+    }
+
     pub fn acknowledge_loss(&mut self, caller: &Caller) {
         self.unaware.retain(|client| *client != identity(caller));
         if std::mem::take(&mut self.is_loss_open) {
@@ -277,14 +282,18 @@ impl Session {
         door.or(self.nesting.opener()).or(self.nesting.is_nested().then_some("the start-up files"))
     }
 
+    /// The command that opened the nested shell in which clients expect their writes to land.
+    pub fn nested_place(&self) -> Option<&str> {
+        let at_door = self.running.as_ref().is_some_and(|command| command.opened_shell);
+        self.inside().filter(|_| at_door || self.nesting.opener().is_some())
+    }
+
     /// Why a write must be refused, if it would land somewhere that the caller does not expect.
     pub(super) fn misdirection(&mut self, caller: &Caller) -> Option<String> {
         if self.nesting.is_loss_open || self.nesting.unaware.contains(&identity(caller)) {
             return Some(self.nesting.loss.clone());
         }
-        let at_door = self.running.as_ref().is_some_and(|command| command.opened_shell);
-        let place =
-            self.inside().filter(|_| at_door || self.nesting.opener().is_some())?.to_owned();
+        let place = self.nested_place()?.to_owned();
         if self.nesting.insiders.contains(&identity(caller)) {
             return None;
         }
@@ -459,7 +468,7 @@ impl Session {
             .iter()
             .filter(|&&client| client != PERSON && Some(client) != leaver);
         self.nesting.unaware = unaware.copied().collect();
-        (self.nesting.loss, self.nesting.is_loss_open) = (refusal, true);
+        self.nesting.open_loss(refusal);
         match forcer {
             Some(caller) => {
                 self.nesting.acknowledge_loss(&caller);

@@ -4,6 +4,7 @@
 //! may be missing. Calls are not in it: their clients make them again.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::{Phase, Session};
 use crate::engine::{Effect, Moment, Past};
@@ -11,11 +12,23 @@ use crate::engine::{Effect, Moment, Past};
 /// The status of a shell or program that ended unseen.
 pub const UNKNOWN_STATUS: i32 = 255;
 
+/// How long a command may wait its turn behind one whose own caller has yet to come back.
+const REGATHERING_TIME: Duration = Duration::from_millis(500);
+
 impl Session {
     /// Completes a session that has been read from a checkpoint, with its `past` and what redraws
     /// its `screen`.
-    pub fn restore(&mut self, now: Moment, past: Past, screen: &[u8], has_shell: bool) {
+    pub fn restore(
+        &mut self,
+        now: Moment,
+        past: Past,
+        screen: &[u8],
+        has_shell: bool,
+        follows_crash: bool,
+    ) {
         self.now = now;
+        self.follows_crash = follows_crash;
+        self.regathering_until = Some(now + REGATHERING_TIME);
         self.transcript.refill(past);
         self.terminal.feed(screen, &mut Vec::new());
         self.held_from = self.terminal.place();
@@ -47,8 +60,15 @@ impl Session {
         }
     }
 
-    /// Has the first shell start in `directory`, where the last session of this name was left.
-    pub fn resume_in(&mut self, directory: PathBuf) {
+    /// Has the first shell start in `directory`, where the last session of this name was left. That may
+    /// have been `inside` a nested shell.
+    pub fn resume_in(&mut self, directory: PathBuf, inside: Option<String>) {
+        if let Some(opener) = inside {
+            self.nesting.open_loss(format!(
+                "Nothing was sent. The shell that `{opener}` opened ended with the earlier session. Commands now run \
+                 in this machine's own shell. Call interrupt to acknowledge that."
+            ));
+        }
         self.notify(format!(
             "The session was resumed in {}, with a new shell: its variables and jobs are gone. Its history is still readable.",
             directory.display()

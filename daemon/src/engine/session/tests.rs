@@ -144,8 +144,13 @@ impl Bench {
 
     fn call_as(&mut self, sequence: u64, ask: Ask) {
         self.calls += 1;
-        let caller =
-            Caller { call: CallId(self.calls), client: ClientId(1), role: Role::Agent, sequence };
+        let caller = Caller {
+            call: CallId(self.calls),
+            client: ClientId(1),
+            role: Role::Agent,
+            sequence,
+            first_made: None,
+        };
         self.session.on_call(self.now, caller, ask);
         self.drain();
     }

@@ -98,6 +98,9 @@ impl Session {
             // A retry of a write that was done waits for its result.
             (Some(Done::Refused(reason)), _) => return self.refuse(caller.call, reason),
             (Some(Done::Command(id)), Write::Keys(keys)) => {
+                if self.follows_crash {
+                    self.reader(&caller).news.push("cleatd crashed during this call, so some of the keys may not have arrived.".into());
+                }
                 Goal::Keys(Box::new(self.keying(&keys).since(id)))
             }
             (Some(Done::Command(id)), write)
@@ -128,7 +131,7 @@ impl Session {
         let command = self.current().map(|(id, _)| id);
         let typed_ahead =
             matches!(self.phase, Phase::Prompt { drawn: false, .. }) && !self.typing.is_clean();
-        self.writes.note(&caller, command.map_or(Done::Other, Done::Command));
+        self.writes.note(self.now, &caller, command.map_or(Done::Other, Done::Command));
         self.nesting.acknowledge_loss(&caller);
         if command.is_some()
             || stuck_before_prompt
@@ -145,6 +148,7 @@ impl Session {
         let taken = |waiter: &super::Waiter| waiter.goal.holds_turn();
         let keys_wait = self.waiters.iter().any(taken);
         let commands_wait = self.ladder.is_some()
+            || self.regathering_until.is_some() && self.current().is_some()
             || self.waiters.iter().any(|waiter| waiter.goal.attends_command());
         let mut commands_queued = false;
         for index in 0..self.turns.len() {
@@ -227,12 +231,12 @@ Write::Keys(_) if state == State::Idle && self.typing.is_persons() && !is_stoppi
                 } else {
                     command
                 };
-                self.writes.note(&caller, addressee.map_or(Done::Other, Done::Command));
+                self.writes.note(self.now, &caller, addressee.map_or(Done::Other, Done::Command));
                 self.note_write(&caller, command);
                 self.add_waiter(caller, deadline, goal);
             }
             Err(reason) => {
-                self.writes.note(&caller, Done::Refused(reason.clone()));
+                self.writes.note(self.now, &caller, Done::Refused(reason.clone()));
                 self.refuse(caller.call, reason);
             }
         }

@@ -5,11 +5,15 @@ use std::collections::VecDeque;
 use cleat_proto::ClientId;
 use serde::{Deserialize, Serialize};
 
-use crate::engine::Caller;
+use crate::engine::{Caller, Moment};
 
 /// Only a write whose reply is still on its way can be retried, and writes take turns.
 const MOST_OF_ONE_CLIENT: usize = 8;
 const MOST: usize = 64;
+
+/// The refusal for a retry of which there is no record either way.
+pub const MAY_BE_DONE: &str = "cleatd restarted during this call, and no longer knows what came of it. It may have run, so it was \
+     not repeated; history shows the commands that did.";
 
 /// What came of a write.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -22,23 +26,35 @@ pub enum Done {
     Refused(String),
 }
 
-/// Each with its client and sequence number, the oldest first.
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Writes(VecDeque<(ClientId, u64, Done)>);
+pub struct Writes {
+    /// Each with its client, its sequence number and its time, the oldest first.
+    latest: VecDeque<(ClientId, u64, Moment, Done)>,
+    /// The time of the last one that had to make way for other clients'.
+    horizon: Moment,
+}
 
 impl Writes {
-    pub fn note(&mut self, caller: &Caller, done: Done) {
-        let mut own = self.0.iter().enumerate().rev().filter(|(_, write)| write.0 == caller.client);
-        let oldest_own = own.nth(MOST_OF_ONE_CLIENT - 1).map(|(index, _)| index);
-        if let Some(index) = oldest_own.or((self.0.len() == MOST).then_some(0)) {
-            self.0.remove(index);
+    pub fn note(&mut self, now: Moment, caller: &Caller, done: Done) {
+        let mut own =
+            self.latest.iter().enumerate().rev().filter(|(_, write)| write.0 == caller.client);
+        if let Some((index, _)) = own.nth(MOST_OF_ONE_CLIENT - 1) {
+            self.latest.remove(index);
+        } else if self.latest.len() == MOST
+            && let Some(oldest) = self.latest.pop_front()
+        {
+            self.horizon = oldest.2;
         }
-        self.0.push_back((caller.client, caller.sequence, done));
+        self.latest.push_back((caller.client, caller.sequence, now, done));
     }
 
+    /// What came of the write, unless it is sure not to have been done.
     pub fn find(&self, caller: &Caller) -> Option<Done> {
         let write =
-            self.0.iter().find(|write| (write.0, write.1) == (caller.client, caller.sequence));
-        write.map(|write| write.2.clone())
+            self.latest.iter().find(|write| (write.0, write.1) == (caller.client, caller.sequence));
+        let may_be_forgotten = caller.first_made.is_some_and(|made| made <= self.horizon);
+        write
+            .map(|write| write.3.clone())
+            .or_else(|| may_be_forgotten.then(|| Done::Refused(MAY_BE_DONE.into())))
     }
 }

@@ -24,7 +24,7 @@ const REMEMBERED: usize = 16;
 
 /// What happened to a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux has events"))]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux has events"))]
 enum Touch {
     /// Its times or permissions changed.
     Attributes,

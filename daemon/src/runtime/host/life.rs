@@ -72,6 +72,7 @@ fn spawn(
         match host.serve(&mut inbox).await {
             Ok(Ending { may_resume, done }) => {
                 mailbox.set_farewell("The session was closed.".into());
+                host.flush();
                 drop((registration, inbox));
                 let _restart_waits = daemon.handover.try_read();
                 let notices = host.close(may_resume).await;
@@ -83,13 +84,13 @@ fn spawn(
     spawn_local(task.instrument(span));
 }
 
-/// Registers a session for `call` and starts its task. Its shell starts in `resumed`, if given.
+/// Registers a session for `call` and starts its task. It goes on from `resumed`, if given.
 pub fn start(
     call: &Call,
     name: SessionName,
     config: &Config,
     charter: Charter,
-    resumed: Option<String>,
+    resumed: Option<Resumption>,
 ) -> io::Result<SessionId> {
     let (Call { daemon, client, .. }, recipe) = (call, &charter.recipe);
     let stash = Stash::create(Cells::PARTS)?;
@@ -103,6 +104,8 @@ pub fn start(
     );
     daemon.save();
     let (id, policy) = (slot.id, Policy::of(config));
+    let counter = daemon.paths.of_host("ids");
+    drop(daemon.disk.then(move || std::fs::write(counter, id.0.to_string())));
     let setup = Setup {
         directory: recipe.directory.clone(),
         size: recipe.size,
@@ -116,7 +119,7 @@ pub fn start(
             History::open(daemon.disk.clone(), folder, policy, memory).await?;
         history.opened(slot.project.as_ref(), &slot.name);
         let (size, mut session) = (setup.size, Session::new(clock::now(), setup, past));
-        resumed.into_iter().for_each(|directory| session.resume_in(directory.into()));
+        resumed.into_iter().for_each(|old| session.resume_in(old.directory.into(), old.inside));
         session.ensure_shell();
         let mut host = Host::new(daemon, slot, session, history, charter, cells, size);
         host.set_exports(Vec::new());
@@ -150,6 +153,7 @@ pub fn restore(daemon: &Rc<Daemon>, slot: Slot, records: Records, inheritance: &
             past,
             &[screen.bytes, history.recent(screen.offset)].concat(),
             shell.is_some(),
+            daemon.office.follows_crash,
         );
         let mut host = Host::new(daemon, slot, session, history, charter, cells, own_size);
         host.shell = shell;
@@ -179,7 +183,6 @@ impl Host {
         mut cells: Cells,
         own_size: Size,
     ) -> Self {
-        let (origin, shell) = (slot.origin.to_string_lossy().into(), charter.asked_shell.clone());
         cells.screen_at.1 = session.size();
         Self {
             daemon,
@@ -190,7 +193,7 @@ impl Host {
             effects: VecDeque::new(),
             history,
             flush_at: None,
-            resumption: Resumption { origin, directory: String::new(), shell },
+            resumption: None,
             charter,
             cells,
             shell: None,

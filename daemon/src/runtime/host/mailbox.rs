@@ -58,8 +58,8 @@ pub enum Message {
     Viewer(CallId, ViewerEvent),
     /// A viewer that fell behind has taken what it was sent.
     CaughtUp(CallId),
-    /// A shell that is not this daemon's child has ended with this status.
-    Exited(Pid, i32),
+    /// A shell that is not this daemon's child has ended with this status, if that is known.
+    Exited(Pid, Option<i32>),
     /// Replies once the old processes have ended.
     Restart(Caller, oneshot::Sender<()>),
     /// Writes an exact checkpoint, and stands still until the reply is dropped.

@@ -7,7 +7,7 @@ use cleat_proto::{Access, Refusal, ViewerEvent};
 
 use super::mailbox::Watching;
 use super::{Host, Message, OpenCall};
-use crate::engine::Ask;
+use crate::engine::{Ask, UNKNOWN_STATUS};
 use crate::os::clock;
 use crate::os::watch::Watch;
 use crate::runtime::calls;
@@ -73,7 +73,12 @@ impl Host {
                 self.viewers.resize(call, size, &mut self.session)
             }
             Message::CaughtUp(call) => self.viewers.catch_up(call, &mut self.session),
-            Message::Exited(pid, status) if self.leader() == Some(pid) => self.on_exit(status),
+            Message::Exited(pid, status) if self.leader() == Some(pid) => {
+                if status.is_none() {
+                    self.session.notify(format!("The shell had lived through a crash of cleatd, so {UNKNOWN_STATUS} stands in for its status."));
+                }
+                self.on_exit(status.unwrap_or(UNKNOWN_STATUS))
+            }
             // These are out of date, or `serve` has dealt with them.
             Message::Exited(..)
             | Message::Expire(_)

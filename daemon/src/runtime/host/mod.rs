@@ -58,7 +58,7 @@ struct Host {
     history: History,
     flush_at: Option<Moment>,
     /// What history was last told.
-    resumption: Resumption,
+    resumption: Option<Resumption>,
     charter: Charter,
     cells: Cells,
     shell: Option<LiveShell>,

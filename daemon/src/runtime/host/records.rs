@@ -17,7 +17,7 @@ use crate::os::launch::Recipe;
 use crate::os::stash::{Cell, Inbox, Stash};
 use crate::runtime::registry::Slot;
 use crate::runtime::shell::SavedShell;
-use crate::store::{Memory, SavedHistory};
+use crate::store::{Memory, Resumption, SavedHistory};
 
 /// The screen is saved once this much output has come since. Any less is played again from memory.
 const SCREEN_INTERVAL: u64 = 64 << 10;
@@ -166,13 +166,28 @@ impl Host {
         self.cells.screen_at = (offset, size);
     }
 
+    fn resumption(&self) -> Option<Resumption> {
+        let (registry, Charter { recipe, asked_shell, .. }) =
+            (self.daemon.registry.borrow(), &self.charter);
+        let slot = registry.get(self.id).filter(|_| recipe.shell.is_some())?;
+        Some(Resumption {
+            origin: slot.origin.to_string_lossy().into(),
+            directory: self.session.directory().to_string_lossy().into(),
+            shell: asked_shell.clone(),
+            skip_rc: recipe.skips_rc,
+            size: recipe.size,
+            inside: self.session.nested_place().map(String::from),
+            holder: slot.holder,
+        })
+    }
+
     /// Hands history to the disk, and saves what is too costly for every checkpoint.
     pub(super) fn flush(&mut self) {
         self.save();
-        let directory = self.session.directory().to_string_lossy();
-        if self.charter.recipe.shell.is_some() && directory != self.resumption.directory {
-            self.resumption.directory = directory.into();
-            self.history.set_resumption(self.resumption.clone());
+        if let Some(resumption) =
+            self.resumption().filter(|new| Some(new) != self.resumption.as_ref())
+        {
+            self.history.set_resumption(self.resumption.insert(resumption).clone());
         }
         self.history.flush();
         let (offset, size) = self.cells.screen_at;
@@ -204,10 +219,12 @@ mod tests {
 
     #[test]
     fn the_records_of_format_1_are_read() {
-        let charter: Charter = rmp_serde::from_slice(include_bytes!("../../../recordings/charter-1.msgpack")).unwrap();
+        let charter: Charter =
+            rmp_serde::from_slice(include_bytes!("../../../recordings/charter-1.msgpack")).unwrap();
         assert!(charter.exports.starts_with(b"declare -x") && charter.recipe.shell.is_some());
         let Checkpoint::<Session> { session, shell, watch_root, .. } =
-            rmp_serde::from_slice(include_bytes!("../../../recordings/checkpoint-1.msgpack")).unwrap();
+            rmp_serde::from_slice(include_bytes!("../../../recordings/checkpoint-1.msgpack"))
+                .unwrap();
         assert_eq!((session.directory(), watch_root), ("/usr".as_ref(), Some("/usr/games".into())));
         assert!(shell.is_some() && session.idle_since().is_none());
     }

@@ -109,6 +109,8 @@ pub struct History {
     /// How many bytes of journal this session has made.
     recorded: u64,
     batch: Batch,
+    /// The log's length at the last whole flush.
+    flushed_to: u64,
 }
 
 /// Runs `job` on the disk thread, and names the journal in its error.
@@ -136,7 +138,18 @@ impl History {
         closed.retain(|section| section.length > 0 && section.start < open.section.start);
         let (end, open_length) = (open.section.end(), Arc::new(open.section.length.into()));
         let batch = Batch { range: end..end, ..Batch::default() };
-        Self { disk, files, policy, closed, open, open_length, memory, recorded: 0, batch }
+        Self {
+            disk,
+            files,
+            policy,
+            closed,
+            open,
+            open_length,
+            memory,
+            recorded: 0,
+            batch,
+            flushed_to: end,
+        }
     }
 
     /// Opens the history of a session name, and returns what it holds.
@@ -147,13 +160,20 @@ impl History {
         mut memory: Memory,
     ) -> io::Result<(Self, Past)> {
         let files = disk.open(folder, Progress::default());
-        let mut index = consult(&disk, &files.folder, |folder| Index::load(folder, &[])).await?;
+        let load = |folder: &Folder| {
+            let unrecorded = std::fs::read(folder.open_section()).unwrap_or_default();
+            Ok((Index::load(folder, &unrecorded)?, unrecorded))
+        };
+        let (mut index, unrecorded) = consult(&disk, &files.folder, load).await?;
         let end = index.past.end;
         memory.output.begin_at(end);
         files.progress().settled = end;
         index.losses.extend((!policy.is_stored).then_some(end..u64::MAX));
         let open = Open::at(end, index.file_end, policy);
-        Ok((Self::new(disk, files, policy, &mut index, open, memory), index.past))
+        let mut history = Self::new(disk, files, policy, &mut index, open, memory);
+        // This session will need the `open` file for itself.
+        serde_json::from_slice(&unrecorded).iter().for_each(|record| history.record(record));
+        Ok((history, index.past))
     }
 
     pub fn save(&self) -> SavedHistory {
@@ -297,7 +317,7 @@ impl History {
             self.closed.push(section);
         }
         if !ranges.is_empty() {
-            self.record(&Record::Background { section, ranges });
+            self.record(&Record::Section { section, background: ranges });
         }
     }
 
@@ -333,7 +353,7 @@ impl History {
 
     /// Whether anything waits for [`History::flush`].
     pub fn is_dirty(&self) -> bool {
-        !self.batch.output.is_empty()
+        self.flushed_to != self.end()
             || !self.batch.records.is_empty()
             || self.batch.resumption.is_some()
     }
@@ -346,8 +366,19 @@ impl History {
     /// Hands what has gathered to the disk thread. A checkpoint must cover it, or after a crash its
     /// journal lines would be made a second time.
     pub fn flush(&mut self) {
+        // Without this, a power cut would leave such output on disk with nothing to say what it is.
+        let Open { section, background, .. } = &self.open;
+        if self.is_dirty() && (section.cut.is_some() || !background.is_empty()) {
+            Record::Section { section: *section, background: background.clone() }
+                .write(&mut self.batch.open_section);
+        }
+        self.send_batch();
+        self.flushed_to = self.end();
+    }
+
+    fn send_batch(&mut self) {
         let next = Batch { range: self.end()..self.end(), ..Batch::default() };
-        let is_wanted = self.is_dirty() && self.policy.is_stored;
+        let is_wanted = (self.is_dirty() || !self.batch.output.is_empty()) && self.policy.is_stored;
         let batch = std::mem::replace(&mut self.batch, next);
         if is_wanted {
             self.disk.write(&self.files, batch);
@@ -363,7 +394,7 @@ impl History {
     /// The same for the output alone, which can be written twice.
     fn flush_output(&mut self) {
         let held = (std::mem::take(&mut self.batch.records), self.batch.resumption.take());
-        self.flush();
+        self.send_batch();
         (self.batch.records, self.batch.resumption) = held;
     }
 
