@@ -54,6 +54,8 @@ class MockApi(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.script = queue.SimpleQueue[Answer]()
+        # The answer once the script has run out.
+        self.always = Answer("unscripted")
         # Every request for a message, and those of the main conversation.
         self.requests: list[Json] = []
         self.turns: list[Json] = []
@@ -69,7 +71,7 @@ class MockApi(ThreadingHTTPServer):
         if not request.get("tools"):
             return Answer("aside")
         self.turns.append(request)
-        return Answer("unscripted") if self.script.empty() else self.script.get()
+        return self.always if self.script.empty() else self.script.get()
 
 
 class Handler(BaseHTTPRequestHandler):

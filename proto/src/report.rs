@@ -167,6 +167,8 @@ pub enum Field {
     AgeMs(u64),
     /// The config file that the daemon reads.
     Config(String),
+    /// How many terminals are attached.
+    Viewers(u32),
 }
 
 /// The result of a call.

@@ -22,6 +22,16 @@ fn require(holds: bool, rule: impl FnOnce() -> String) -> Result<(), Invalid> {
 pub struct SessionName(String);
 
 impl SessionName {
+    /// The session that runs the commands from Claude Code's prompt box.
+    pub fn prompt_box() -> Self {
+        Self("prompt-box".into())
+    }
+
+    /// Whether only people may know of the session.
+    pub fn is_private(&self) -> bool {
+        self.0 == "prompt-box"
+    }
+
     /// The name as text.
     pub fn as_str(&self) -> &str {
         &self.0

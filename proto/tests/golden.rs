@@ -170,6 +170,7 @@ fn to_client() -> Vec<ToClient> {
             Field::Png(vec![0x89]),
             Field::OpenedIn(text()),
             Field::AgeMs(5),
+            Field::Viewers(2),
             Field::Config(text()),
         ],
         vec![Field::Cursor(1, 2), Field::Size(size()), Field::Resized(size())],

@@ -49,7 +49,7 @@ pub fn from_report(report: Report) -> Value {
             Field::Socket(path) => put("socket", path.into()),
             Field::Config(path) => put("config", path.into()),
             Field::Shell(shell) => put("shell", shell.into()),
-            Field::YourDefault | Field::Png(_) | Field::AgeMs(_) => {}
+            Field::YourDefault | Field::Png(_) | Field::AgeMs(_) | Field::Viewers(_) => {}
             Field::Highlighted(runs) => put("highlighted", runs.into()),
             Field::OpenedIn(window) => put("opened_in", window.into()),
 

@@ -4,7 +4,9 @@
 //! - [`client`] connects, starts the daemon if need be, and makes calls.
 //! - [`mcp`] is `cleat-mcp`, for agents.
 //! - [`ctl`] is `cleatctl`, for people and scripts.
+//! - [`claude`] serves Claude Code's hooks, and drives Claude Code itself.
 
+pub mod claude;
 pub mod client;
 pub mod ctl;
 mod json;

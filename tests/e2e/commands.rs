@@ -109,7 +109,9 @@ fn a_forged_end_mark_ends_nothing_and_is_counted() {
 fn incomplete_syntax_fails_at_once_in_the_shells_own_words() {
     each(ALL, |user| {
         let agent = user.agent();
-        for command in ["echo \"open", "echo )", "echo a |", "echo $(echo", "echo \"$(a \"$(b", "while true"] {
+        for command in
+            ["echo \"open", "echo )", "echo a |", "echo $(echo", "echo \"$(a \"$(b", "while true"]
+        {
             // zsh takes this for a loop with an empty body.
             if user.shell == Shell::Zsh && command == "while true" {
                 continue;

@@ -6,7 +6,9 @@ use crate::support::*;
 
 #[track_caller]
 fn open(agent: &Agent, opener: &str) {
-    let result = agent.run(opener); assert_eq!(result["completed"], false, "{result}"); assert_mentions(&result, "opened a shell");
+    let result = agent.run(opener);
+    assert_eq!(result["completed"], false, "{result}");
+    assert_mentions(&result, "opened a shell");
 }
 
 /// Everything that must hold in a POSIX shell that `opener` opens.

@@ -45,18 +45,26 @@ pub enum Launcher {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Launchers {
     configured: Rc<[String]>,
+    #[serde(default)]
+    is_off: bool,
 }
 
 impl Launchers {
     /// The built-in launchers, and the `configured` relays.
     pub fn new(configured: &[String]) -> Self {
-        Self { configured: configured.into() }
+        Self { configured: configured.into(), is_off: false }
+    }
+
+    /// No launchers at all, for a session that never enters a nested shell.
+    pub fn none() -> Self {
+        Self { is_off: true, ..Self::default() }
     }
 
     /// What the program with these arguments is.
     pub fn classify(&self, arguments: &[impl AsRef<str>]) -> Option<Launcher> {
         let mut words = arguments.iter().map(AsRef::as_ref);
-        let name = words.next()?.rsplit('/').next()?.trim_start_matches('-');
+        let name =
+            words.next().filter(|_| !self.is_off)?.rsplit('/').next()?.trim_start_matches('-');
         if RELAYS.contains(&name) || self.configured.iter().any(|relay| relay == name) {
             return Some(Launcher::Relay);
         }

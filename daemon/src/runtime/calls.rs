@@ -160,8 +160,14 @@ impl Call {
         history: u32,
         wanted: impl Fn(&Slot) -> bool,
     ) -> Vec<Report> {
-        let slots: Vec<_> =
-            self.daemon.registry.borrow().all().filter(|slot| wanted(slot)).cloned().collect();
+        let slots: Vec<_> = self
+            .daemon
+            .registry
+            .borrow()
+            .all()
+            .filter(|slot| slot.is_visible_to(&self.client) && wanted(slot))
+            .cloned()
+            .collect();
         let reports = join_all(slots.into_iter().map(async |slot| {
             let mut details = self.ask(&slot.mailbox, Ask::Describe).await.ok()?;
             if history > 0 {

@@ -150,7 +150,10 @@ impl Call {
 
     fn only_session_named(&self, name: &SessionName) -> Option<SessionId> {
         let registry = self.daemon.registry.borrow();
-        let mut ids = registry.all().filter(|slot| slot.name == *name).map(|slot| slot.id);
+        let mut ids = registry
+            .all()
+            .filter(|slot| slot.name == *name && slot.is_visible_to(&self.client))
+            .map(|slot| slot.id);
         ids.next().filter(|_| ids.next().is_none())
     }
 

@@ -35,6 +35,12 @@ pub struct Slot {
     last_used: u64,
 }
 
+impl Slot {
+    pub fn is_visible_to(&self, client: &Identity) -> bool {
+        client.role == Role::Person || !self.name.is_private()
+    }
+}
+
 /// A client that is connected, or was to an earlier daemon.
 #[derive(Debug, Default, Serialize, Deserialize)]
 struct Peer {
@@ -204,7 +210,7 @@ impl Registry {
     }
 
     pub fn of_project(&self, client: &Identity) -> impl Iterator<Item = &Slot> {
-        self.all().filter(|slot| slot.project == client.project)
+        self.all().filter(|slot| slot.project == client.project && slot.is_visible_to(client))
     }
 
     /// Whether the session is the default of a live agent other than `client`.
@@ -220,8 +226,15 @@ impl Registry {
     /// Finds the session that `client` means by `target`.
     pub fn find(&self, client: &Identity, target: &Target) -> Result<Found, Refusal> {
         match (target, &client.pinned) {
-            (Target::Name(name), _) | (Target::Default, Some(name)) => Ok(self.named(client, name)),
-            (Target::Id(id), _) if self.slots.contains_key(id) => Ok(Found::Live(*id)),
+            (Target::Name(name), _) | (Target::Default, Some(name)) => match client.role {
+                Role::Agent if name.is_private() => {
+                    Err(Refusal("That name is reserved. Choose another.".into()))
+                }
+                _ => Ok(self.named(client, name)),
+            },
+            (Target::Id(id), _) if self.get(*id).is_some_and(|slot| slot.is_visible_to(client)) => {
+                Ok(Found::Live(*id))
+            }
             (Target::Id(id), _) => Err(self.unknown(client, id)),
             (Target::Default, None) => {
                 let held = self.of_project(client).find(|slot| slot.holder == Some(client.id));

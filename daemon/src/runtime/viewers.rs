@@ -98,8 +98,8 @@ impl Viewers {
         self.own_size
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.viewers.is_empty()
+    pub fn count(&self) -> u32 {
+        self.viewers.len() as u32
     }
 
     pub fn show(&mut self, bytes: &[u8]) {

@@ -88,6 +88,11 @@ impl Client {
         &self.paths
     }
 
+    /// The project whose sessions it uses.
+    pub fn project(&self) -> &Path {
+        self.identity.project.as_ref()
+    }
+
     /// Connects to a daemon that is already running.
     pub async fn connect_only(&self) -> Result<(), Error> {
         *self.link.lock().await = Some(self.link_over(connect::to_running(&self.paths).await?));

@@ -1,17 +1,19 @@
 //! `cleatctl`: the command line. Each subcommand has a module, which also holds its help.
 
 mod attach;
+mod claude;
 mod config;
 mod daemon;
 mod doctor;
 mod history;
+mod hook;
 mod interrupt;
 mod kill;
 mod list;
 mod log;
 mod manual;
 mod open;
-mod print;
+pub(crate) mod print;
 mod run;
 mod screen;
 mod send;
@@ -68,6 +70,8 @@ enum Command {
     Service(service::Service),
     Doctor(doctor::Doctor),
     Config(config::ShowConfig),
+    Hook(hook::Hook),
+    Claude(claude::Claude),
     Completions(manual::Completions),
     Man(manual::Man),
 }
@@ -94,8 +98,16 @@ pub fn main() -> ExitCode {
 }
 
 async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let client = Client::new(Role::Person, arguments.project.as_deref(), None)?;
-    match arguments.command {
+    let project = arguments.project.as_deref();
+    // A hook's input says which directory it is for.
+    let command = match arguments.command {
+        Command::Hook(command) => return command.run(project).await.map(|()| ExitCode::SUCCESS),
+        other => other,
+    };
+    let client = Client::new(Role::Person, project, None)?;
+    match command {
+        Command::Hook(_) => {}
+        Command::Claude(command) => return command.run(&client).await,
         Command::Run(command) => return command.run(&client).await,
         Command::Attach(command) => return command.run(&client).await,
         Command::Wait(command) => return command.run(&client).await,

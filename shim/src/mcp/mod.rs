@@ -2,7 +2,7 @@
 //! that a restart would miss.
 
 mod arguments;
-mod instructions;
+pub(crate) mod instructions;
 mod schema;
 mod server;
 mod tools;

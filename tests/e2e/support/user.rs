@@ -249,6 +249,27 @@ impl User {
             .map(|folder| folder.path())
     }
 
+    /// Gives `command` a Claude Code hook's input, and returns its answer or null.
+    #[track_caller]
+    pub fn hook(&self, command: &mut Command, event: &str, prompt: &str) -> Value {
+        let input =
+            serde_json::json!({"hook_event_name": event, "cwd": self.project, "prompt": prompt});
+        let mut hook =
+            command.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        // One that has nothing to do need not read it.
+        let _ = std::io::Write::write_all(
+            &mut hook.stdin.take().unwrap(),
+            input.to_string().as_bytes(),
+        );
+        let output = hook.wait_with_output().unwrap();
+        assert!(output.status.success(), "{prompt}: {output:?}");
+        if output.stdout.is_empty() {
+            Value::Null
+        } else {
+            serde_json::from_slice(&output.stdout).unwrap()
+        }
+    }
+
     /// Waits for the first session's state, without using up anything that an agent would read.
     #[track_caller]
     pub fn await_state(&self, state: &str) {

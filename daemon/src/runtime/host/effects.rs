@@ -210,7 +210,7 @@ impl Host {
         let draft = result.map(|mut answer| {
             if call.describes {
                 let pid = self.leader().map(|leader| leader.as_raw_pid() as u32);
-                answer.report.push(Field::Pid(pid));
+                answer.report.0.extend([Field::Pid(pid), Field::Viewers(self.viewers.count())]);
                 answer.report.0.extend(self.charter.recipe.shell.map(|shell| Field::Shell(shell.to_string())));
             } else if let Some(cause) = self.history.take_failure() {
                 answer.report.add_notices([format!(

@@ -111,7 +111,12 @@ pub fn start(
         size: recipe.size,
         program: recipe.text(),
         creator: client.role,
-        launchers: Launchers::new(&config.launchers),
+        // The prompt box's gate judges a command by the rules of the session's own shell.
+        launchers: if slot.name.is_private() {
+            Launchers::none()
+        } else {
+            Launchers::new(&config.launchers)
+        },
         attach_command: daemon.paths.command_line(&["attach", &id.to_string()]),
     };
     spawn(daemon, slot, async move |daemon, slot, folder| {
@@ -220,7 +225,7 @@ impl Host {
     pub(super) fn has_idled(&self, limit: Duration) -> bool {
         let leaders: Vec<_> = self.former_shells.iter().copied().chain(self.leader()).collect();
         self.session.idle_since().is_some_and(|since| clock::now() - since >= limit)
-            && self.viewers.is_empty()
+            && self.viewers.count() == 0
             && self.calls.is_empty()
             && processes::on_terminals(&leaders).iter().all(|&pid| Some(pid) == self.leader())
     }

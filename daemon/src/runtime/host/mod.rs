@@ -185,7 +185,7 @@ impl Host {
         if is_program || self.session.follows_person() || was_starting {
             self.dismiss_viewers(status, is_program || was_starting);
         }
-        if !self.viewers.is_empty() {
+        if self.viewers.count() > 0 {
             self.session.ensure_shell();
         }
     }

@@ -1,0 +1,181 @@
+//! Decides which commands may run. They bypass Claude Code's permission prompts, so by default only
+//! those that can neither write nor execute may.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use cleat_proto::text::quote;
+use rustix::fs::Access;
+
+use super::words::{Dialect, Word, split};
+
+/// Programs that no option can make write a file or run another. That rules out some that look
+/// harmless: `sort -o`, `uniq IN OUT`, `find -exec`, `file -C`, `date -s`, `diff -l`, `rg --pre`, `git`.
+pub const INSPECTORS: [&str; 30] = [
+    "basename",
+    "cat",
+    "cksum",
+    "cmp",
+    "comm",
+    "cut",
+    "df",
+    "dirname",
+    "du",
+    "grep",
+    "head",
+    "id",
+    "ls",
+    "md5sum",
+    "nl",
+    "od",
+    "printenv",
+    "ps",
+    "readlink",
+    "realpath",
+    "seq",
+    "sha256sum",
+    "stat",
+    "tac",
+    "tail",
+    "tr",
+    "uname",
+    "wc",
+    "which",
+    "whoami",
+];
+pub const HARMLESS_BUILTINS: [&str; 5] = ["cd", "echo", "false", "pwd", "true"];
+
+/// Programs whose arguments or project files can name another to run.
+const LAUNCHERS: &str = ". awk bash builtin bun bundle busybox cargo chroot claude cleatctl command dash deno doas docker env eval exec fd find \
+    fish flock gawk gdb git go gradle ionice just kubectl less lua make man mvn nice node nohup npm npx nvim parallel perl php pip pipx pnpm \
+    podman pytest python rg rsync ruby screen script sed setsid sh sort source sqlite ssh stdbuf strace su sudo tar time timeout tmux trap uv uvx \
+    vi vim watch xargs yarn zsh";
+const BUILTINS: &str = ". [ [[ alias bg bind builtin cd command declare dirs disown echo eval exec exit export false fg hash history jobs kill \
+    popd printf pushd pwd read set setopt shopt source time trap true type typeset ulimit umask unalias unset wait";
+/// These start English sentences too.
+const KEYWORDS: [&str; 7] = ["begin", "case", "for", "function", "if", "until", "while"];
+
+fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|known| known == word)
+}
+
+fn is_program(path: &Path) -> bool {
+    path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok()
+}
+
+/// The files that `name` can stand for, in the order of `PATH`.
+fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders: Vec<_> =
+        env::split_paths(&path).chain(["/usr/bin", "/bin"].map(PathBuf::from)).collect();
+    folders.into_iter().map(move |folder| folder.join(name)).filter(|file| is_program(file))
+}
+
+/// Whether `line` starts as a command does, and not as a quotation.
+pub fn is_command(line: &str, allowed: &[String]) -> bool {
+    let start = line.trim_start_matches(['(', '{', '$', '`', '!', ' ']);
+    let end =
+        start.find([' ', '\t', ';', '|', '&', '<', '>', '(', ')', '`', '$']).unwrap_or(start.len());
+    let name = start[..end].replace(['\'', '"', '\\'], "");
+    // On a file system that ignores case, `Which` would be found too.
+    let is_spelled_so = |file: PathBuf| {
+        let mut siblings = file
+            .parent()
+            .and_then(|folder| fs::read_dir(folder).ok())
+            .into_iter()
+            .flatten()
+            .flatten();
+        !name.contains(char::is_uppercase) || siblings.any(|sibling| sibling.file_name() == *name)
+    };
+    let assigns = name.split_once('=').is_some_and(|(variable, _)| {
+        !variable.is_empty() && variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    });
+    assigns
+        || is_among(BUILTINS, &name)
+        || KEYWORDS.contains(&&*name) && line.contains(';')
+        || allowed.iter().any(|entry| entry.split(' ').next() == Some(&name))
+        // The shell's directory is not known yet, so these may exist there.
+        || ["./", "../", "~/"].iter().any(|start| name.starts_with(start))
+        || !name.is_empty() && on_path(&name).chain(Some(PathBuf::from(&name)).filter(|file| name.contains('/') && is_program(file))).any(is_spelled_so)
+}
+
+/// The words of an allow entry, or why it is none.
+pub fn entry_words(entry: &str) -> Result<Vec<String>, String> {
+    let mut commands = split(entry, Dialect::Bash).map_err(|fault| fault.to_string())?;
+    let words = commands.pop().filter(|_| commands.is_empty()).ok_or("it holds a pipe")?;
+    words
+        .into_iter()
+        .map(|word| word.text)
+        .collect::<Option<_>>()
+        .ok_or("it holds a pattern or a variable".into())
+}
+
+/// Whether an entry with these words lets its program start others.
+pub fn launches_others(words: &[String]) -> bool {
+    let name = words.first().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
+    is_among(LAUNCHERS, name)
+        || is_among(LAUNCHERS, name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+}
+
+/// Whether a project could have put `path` there. A home directory is nobody's project.
+pub fn belongs_to(project: &Path, path: &Path) -> bool {
+    let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+    let is_inside = path.starts_with(project)
+        || path.canonicalize().is_ok_and(|real| real.starts_with(project));
+    !path.is_absolute()
+        || is_inside
+            && !home.is_some_and(|home| home.starts_with(project))
+            && project != Path::new("/")
+}
+
+/// The text to run for `line`, or the reason that it is refused.
+pub fn admit(
+    line: &str,
+    dialect: Dialect,
+    allowed: &[String],
+    project: &Path,
+) -> Result<String, String> {
+    let commands = split(line, dialect).map_err(|fault| {
+        format!("{fault}. Only commands and pipes between them may run, unless you type `cleat trust on`.")
+    })?;
+    let commands = commands.iter().map(|words| admit_command(words, dialect, allowed, project));
+    Ok(commands.collect::<Result<Vec<_>, _>>()?.join(" | "))
+}
+
+fn admit_command(
+    words: &[Word<'_>],
+    dialect: Dialect,
+    allowed: &[String],
+    project: &Path,
+) -> Result<String, String> {
+    let leads = |entry: Vec<String>| {
+        entry.len() <= words.len()
+            && entry.iter().zip(words).all(|(own, word)| word.text.as_ref() == Some(own))
+    };
+    let (name, source) = (words[0].text.as_deref().unwrap_or_default(), words[0].source);
+    let program = if name == "cd"
+        || allowed.iter().filter_map(|entry| entry_words(entry).ok()).any(leads)
+    {
+        source.into()
+    } else if HARMLESS_BUILTINS.contains(&name) {
+        format!("builtin {name}")
+    } else if INSPECTORS.contains(&name) {
+        // By its path, so that no alias, function or file of the project's can take its place.
+        let file = on_path(name).find(|file| !belongs_to(project, file));
+        quote([file
+            .ok_or(format!("`{name}` is not installed outside this project."))?
+            .to_string_lossy()])
+    } else {
+        return Err(format!(
+            "`{source}` is not allowed. To allow it, type `cleat allow {source}`, or add more of its leading words."
+        ));
+    };
+    let argument = |word: &Word<'_>| match &word.text {
+        // zsh can have an alias for any word that is not quoted.
+        Some(text) if dialect == Dialect::Zsh && text == word.source && !text.contains('~') => {
+            format!("'{text}'")
+        }
+        _ => word.source.into(),
+    };
+    Ok([program].into_iter().chain(words[1..].iter().map(argument)).collect::<Vec<_>>().join(" "))
+}

@@ -1,0 +1,176 @@
+//! Answers Claude Code's hooks.
+//!
+//! - `gate` decides what may run, from the `words` of the command.
+//! - `shell` runs it, and `show` presents the result.
+//! - `verbs` are the `cleat ...` prompts, which change the `settings`.
+
+mod gate;
+mod settings;
+mod shell;
+mod show;
+pub mod verbs;
+mod words;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Context;
+use cleat_proto::config::{Config, Look, Mode, PromptBox};
+use cleat_proto::paths::Paths;
+use cleat_proto::{Request, Role, field};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::client::Client;
+use crate::mcp::instructions;
+
+/// Set for a Claude Code that cleat drives, whose prompts are all for the model.
+pub const DRIVEN_VARIABLE: &str = "CLEAT_DRIVEN";
+/// The time past a command's limit that the recovery ladder may take.
+const RECOVERY_TIME: Duration = Duration::from_secs(9);
+/// How long a session's start waits for the daemon.
+const LISTING_TIME: Duration = Duration::from_secs(3);
+
+/// What Claude Code sends.
+#[derive(Deserialize)]
+pub struct Event {
+    #[serde(default)]
+    hook_event_name: Option<String>,
+    cwd: Option<PathBuf>,
+    #[serde(default)]
+    prompt: String,
+}
+
+impl Event {
+    fn client(&self, role: Role, project: Option<&Path>) -> anyhow::Result<Client> {
+        if let Some(folder) = &self.cwd {
+            std::env::set_current_dir(folder)
+                .with_context(|| format!("cannot use {}", folder.display()))?;
+        }
+        Ok(Client::new(role, project, None)?)
+    }
+
+    /// What to print for Claude Code. Nothing lets it go on as it would have.
+    pub async fn answer(&self, project: Option<&Path>) -> Option<Value> {
+        match self.hook_event_name.as_deref() {
+            Some("SessionStart") => {
+                tokio::time::timeout(LISTING_TIME, self.list_sessions(project)).await.ok()?
+            }
+            Some("UserPromptSubmit") | None if std::env::var_os(DRIVEN_VARIABLE).is_none() => {
+                self.take_prompt(project).await
+            }
+            _ => None,
+        }
+    }
+
+    async fn list_sessions(&self, project: Option<&Path>) -> Option<Value> {
+        // As an agent, it is not told of private sessions.
+        let client = self.client(Role::Agent, project).ok()?;
+        client.connect_only().await.ok()?;
+        let list = client.call(Request::List { all: false, history: 0 }).await.ok()?;
+        let context = format!(
+            "cleat's terminals in this project. {} Name one as `session` in cleat's tools.",
+            instructions::earlier_sessions(&list)?
+        );
+        Some(
+            json!({"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}}),
+        )
+    }
+
+    async fn take_prompt(&self, project: Option<&Path>) -> Option<Value> {
+        let prompt = Some(self.prompt.trim())
+            .filter(|prompt| !prompt.contains(['\n', '\r', '\u{2028}', '\u{2029}']))?;
+        if let Some((verb, rest)) = prompt.strip_prefix("cleat ").and_then(verbs::parse) {
+            let done =
+                async { verbs::carry_out(&self.client(Role::Person, project)?, verb, rest).await };
+            return Some(for_the_person(show::harmless(
+                &done.await.unwrap_or_else(|error| format!("cleat: {error:#}")),
+            )));
+        }
+        let line = prompt.strip_prefix('>')?;
+        let (line, is_for_model) =
+            line.strip_prefix('>').map_or((line, false), |line| (line, true));
+        let client = self.client(Role::Person, project);
+        let config = Paths::discover()
+            .map_err(anyhow::Error::from)
+            .and_then(|paths| Ok(Config::load(&paths.config)?));
+        if !gate::is_command(
+            line.trim(),
+            config.as_ref().map_or(&[], |config| &config.prompt_box.allow),
+        ) {
+            return None;
+        }
+        // From here on, no fault may let the prompt through to the model.
+        let attempt = async {
+            let (client, mut settings) = (client?, config?.prompt_box);
+            if gate::belongs_to(client.project(), &client.paths().config) {
+                (settings.trust, settings.allow) = (false, Vec::new());
+            }
+            let limit = Duration::from_secs(settings.timeout.0.into()).max(Duration::from_secs(11))
+                + RECOVERY_TIME;
+            let answered =
+                tokio::time::timeout(limit, run(&client, line.trim(), is_for_model, &settings))
+                    .await;
+            answered.unwrap_or_else(|_| {
+                Ok(for_the_person("cleat: the shell does not answer. Type `cleat restart`.".into()))
+            })
+        };
+        Some(
+            attempt.await.unwrap_or_else(|error| {
+                for_the_person(show::harmless(&format!("Not run: {error:#}")))
+            }),
+        )
+    }
+}
+
+/// Clears the prompt box and shows `message`, which the model never gets.
+fn for_the_person(message: String) -> Value {
+    json!({"continue": false, "stopReason": "cleat took this prompt.", "systemMessage": message})
+}
+
+async fn run(
+    client: &Client,
+    line: &str,
+    is_for_model: bool,
+    settings: &PromptBox,
+) -> anyhow::Result<Value> {
+    let ran = shell::run(client, line, settings).await?;
+    let (output, rest) = show::excerpt(&ran, settings);
+    let mut parts: Vec<_> = Some(output).filter(|output| !output.is_empty()).into_iter().collect();
+    if let Some(rest) = rest {
+        parts.push(format!(
+            "{rest}: {}",
+            shell::command_line(client, "log", shell::latest_id(client).await)
+        ));
+    }
+    let is_open = field!(ran.report, Completed) == Some(&false);
+    if !is_open && settings.mode == Mode::Stateless {
+        shell::close(client).await?;
+    }
+
+    let mut remarks: Vec<_> = field!(ran.report, Notices)
+        .into_iter()
+        .flatten()
+        .map(|notice| show::harmless(notice))
+        .collect();
+    if is_open {
+        remarks.push(format!(
+            "It is still open. Answer it with `{}`, or type `cleat restart`.",
+            shell::command_line(client, "attach", None)
+        ));
+    }
+    let look = if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        Look::Plain
+    } else {
+        settings.style
+    };
+    let status = |look| vec![show::status_line(line, &ran, settings, look)];
+    if !is_for_model || is_open {
+        return Ok(for_the_person([status(look), parts, remarks].concat().join("\n")));
+    }
+    let context = show::untrusted(&[status(Look::Plain), parts].concat().join("\n"));
+    Ok(json!({
+        "systemMessage": ([status(look), remarks].concat().join("\n")),
+        "hookSpecificOutput": {"hookEventName": "UserPromptSubmit", "additionalContext": context},
+    }))
+}

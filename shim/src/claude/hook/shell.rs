@@ -1,0 +1,141 @@
+//! Runs a command in the prompt box's own session.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{anyhow, bail};
+use cleat_proto::config::{Mode, PromptBox};
+use cleat_proto::{
+    Action, MaxChars, Report, Run, SessionName, Start, State, Target, Timeout, Wait, field,
+};
+
+use super::gate;
+use super::words::Dialect;
+use crate::client::{Client, Error};
+use crate::ctl::print;
+
+/// The most of a command's output that is looked at for its first lines.
+const MOST_CHARS: i64 = 2_000_000;
+const START_TIME: u16 = 10;
+
+/// What came of a command.
+pub struct Ran {
+    pub report: Report,
+    pub output: String,
+    pub is_stopped: bool,
+    pub took: Duration,
+}
+
+pub fn target() -> Target {
+    Target::Name(SessionName::prompt_box())
+}
+
+/// The `cleatctl` command that does something with the session, from any directory.
+pub fn command_line(client: &Client, verb: &str, more: Option<u64>) -> String {
+    let (name, project, more) = (
+        SessionName::prompt_box(),
+        client.project().to_string_lossy(),
+        more.map(|id| id.to_string()),
+    );
+    let words =
+        [verb, name.as_str()].into_iter().chain(more.as_deref()).chain(["--project", &project]);
+    client.paths().command_line(&words.collect::<Vec<_>>())
+}
+
+/// Closes the session, if there is one.
+pub async fn close(client: &Client) -> Result<(), Error> {
+    match client.act(target(), Action::Close).await {
+        Ok(_) | Err(Error::Refused(_)) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Starts the session in `directory`, or else in this process's.
+pub async fn start(client: &Client, directory: Option<&String>) -> Result<Report, Error> {
+    let directory =
+        directory.filter(|folder| std::path::Path::new(folder).is_dir()).map(Into::into);
+    let start =
+        Action::Start(Start { directory, ..Start::default() }, Timeout::seconds(START_TIME));
+    client.act(target(), start).await
+}
+
+/// Has the session ready as `mode` asks, and returns its shell's dialect.
+async fn prepare(client: &Client, mode: Mode) -> anyhow::Result<Dialect> {
+    let describe = || client.act(target(), Action::Describe);
+    match describe().await {
+        Ok(old) if field!(old, Command).is_some() || mode == Mode::Shell => {}
+        Ok(old) => {
+            close(client).await?;
+            start(client, field!(old, Cwd).filter(|_| mode == Mode::Cwd)).await?;
+        }
+        Err(Error::Refused(_)) => {
+            // Another prompt box may have just started it.
+            if let Err(error) = start(client, None).await
+                && describe().await.is_err()
+            {
+                return Err(error.into());
+            }
+        }
+        Err(error) => return Err(error.into()),
+    }
+    let session = describe().await?;
+    let ways_out = format!(
+        "Answer it with `{}`, or type `cleat restart`.",
+        command_line(client, "attach", None)
+    );
+    match (field!(session, Command), field!(session, State)) {
+        (Some(command), _) => bail!("`{command}` is still open. {ways_out}"),
+        (None, Some(State::Idle | State::Running)) => {}
+        (None, _) => bail!(
+            "the shell's start-up files want input, or have started another shell. {ways_out}"
+        ),
+    }
+    match field!(session, Shell).map(String::as_str) {
+        Some("bash") => Ok(Dialect::Bash),
+        Some("zsh") => Ok(Dialect::Zsh),
+        Some("fish") => Ok(Dialect::Fish),
+        _ => bail!("the session has no shell. Type `cleat restart`."),
+    }
+}
+
+pub async fn run(client: &Client, line: &str, settings: &PromptBox) -> anyhow::Result<Ran> {
+    let called = Instant::now();
+    let dialect = prepare(client, settings.mode).await?;
+    let text = match settings.trust {
+        true => line.into(),
+        false => gate::admit(line, dialect, &settings.allow, client.project())
+            .map_err(anyhow::Error::msg)?,
+    };
+    let command = text.try_into().map_err(|invalid| anyhow!("the command {invalid}"))?;
+    // A slow start counts against the limit, so that the hook itself never runs out of time.
+    let (began, limit) =
+        (Instant::now(), settings.timeout.0.saturating_sub(called.elapsed().as_secs() as u16));
+    let max_chars = MaxChars::try_from(MOST_CHARS).unwrap_or_default();
+    let wait = Wait {
+        timeout: Timeout::seconds(limit.max(1)),
+        max_chars,
+        pattern: None,
+        port: None,
+        until_exit: false,
+    };
+    let mut report = client
+        .act(target(), Action::Run(Run { command, wait, recover: false, exact: false }))
+        .await?;
+    let output = print::cell(field!(report, Screen).or(field!(report, Stdout)));
+    let is_stopped =
+        field!(report, State) == Some(&State::Running) && field!(report, Completed) == Some(&false);
+    if is_stopped {
+        let lengths = report
+            .0
+            .into_iter()
+            .filter(|field| matches!(field, cleat_proto::Field::Truncated { .. }));
+        report = client.act(target(), Action::Interrupt { force: true }).await?;
+        report.0.splice(..0, lengths);
+    }
+    Ok(Ran { report, output, is_stopped, took: began.elapsed() })
+}
+
+/// The number of the session's latest command.
+pub async fn latest_id(client: &Client) -> Option<u64> {
+    let history = client.act(target(), Action::History(1)).await.ok()?;
+    field!(field!(history, History)?.last()?, CommandId).copied()
+}

@@ -1,0 +1,123 @@
+//! `cleatctl claude`
+
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use cleat_proto::SessionName;
+use serde_json::{Value, json};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::{TIMED_OUT, print};
+use crate::claude::{self, Failure, Options};
+use crate::client::Client;
+
+/// Give the interactive Claude Code a prompt, and print the turn as JSON lines
+///
+/// The lines are those of `claude -p --output-format stream-json`. The status is 0 if the turn
+/// succeeded, 124 at the timeout, and otherwise 1.
+#[derive(clap::Args)]
+pub struct Claude {
+    /// The prompt [default: stdin]
+    prompt: Option<String>,
+    /// Changes nothing, so that this can stand in for `claude -p`
+    #[arg(short, long)]
+    print: bool,
+    /// Keep Claude Code open in this session, for the next prompt
+    #[arg(short, long, value_name = "NAME")]
+    session: Option<SessionName>,
+    /// Go on with this conversation
+    #[arg(long, value_name = "ID")]
+    resume: Option<String>,
+    /// The id for a new conversation
+    #[arg(long, value_name = "UUID")]
+    session_id: Option<String>,
+    /// Stop the turn after this many seconds
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// Where Claude Code runs
+    #[arg(long, value_name = "DIR")]
+    cwd: Option<PathBuf>,
+    /// Run this skill, with the prompt as its arguments
+    #[arg(long, value_name = "NAME")]
+    skill: Option<String>,
+    /// Give Claude Code only this server from .mcp.json. It can be repeated
+    #[arg(long, value_name = "NAME")]
+    mcp_server: Vec<String>,
+    /// More arguments for claude
+    #[arg(last = true)]
+    arguments: Vec<String>,
+    /// Be one of the driver's hooks, and append its input to this file
+    #[arg(long, hide = true)]
+    record: Option<PathBuf>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero()).ok_or("must be a number of seconds above 0")
+}
+
+impl Claude {
+    pub async fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
+        if let Some(file) = self.record {
+            return Ok(claude::record_event(&file).map(|()| ExitCode::SUCCESS)?);
+        }
+        let Self {
+            prompt,
+            session,
+            resume,
+            session_id,
+            timeout,
+            cwd,
+            skill,
+            mcp_server,
+            arguments,
+            ..
+        } = self;
+        let prompt = match prompt {
+            Some(prompt) => prompt,
+            None if io::stdin().is_terminal() => {
+                ensure!(skill.is_some(), "give a prompt, as an argument or on stdin");
+                String::new()
+            }
+            None => {
+                io::read_to_string(io::stdin()).context("cannot read the prompt")?.trim_end().into()
+            }
+        };
+        let stop = CancellationToken::new();
+        let options = Options {
+            session,
+            resume,
+            session_id,
+            cwd,
+            mcp_servers: mcp_server,
+            arguments,
+            timeout,
+            stop: stop.clone(),
+        };
+        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+            let (mut signal, stop) = (signal(kind)?, stop.clone());
+            tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
+        }
+        // With nobody reading, there is no point in going on.
+        let emit = |event: Value| print::line(event).unwrap_or_else(|_| stop.cancel());
+        let outcome = match skill {
+            Some(name) => claude::send_skill_stream(client, &name, &prompt, &options, emit).await,
+            None => claude::query_stream(client, &prompt, &options, emit).await,
+        };
+        let outcome = outcome.inspect_err(|error| {
+            let result = format!("{error:#}");
+            let _ = print::line(json!({"type": "result", "subtype": "error_during_execution", "is_error": true, "result": result}));
+        })?;
+        Ok(match outcome.failure {
+            None => ExitCode::SUCCESS,
+            Some(failure) => {
+                print::note(&outcome.text);
+                ExitCode::from(if failure == Failure::Timeout { TIMED_OUT } else { 1 })
+            }
+        })
+    }
+}

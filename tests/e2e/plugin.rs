@@ -1,0 +1,46 @@
+//! The plugin's launcher and its session-start hook. `scripts/test-claude` has the real client use them.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn hook(user: &User, event: &str, prompt: &str) -> Value {
+    let mut run = user.command(concat!(env!("CARGO_MANIFEST_DIR"), "/shim/plugin/run"));
+    user.hook(
+        run.args([user.environment.get("PROGRAM").map_or("cleatctl", String::as_str), "hook"]),
+        event,
+        prompt,
+    )
+}
+
+#[test]
+fn a_new_conversation_is_told_which_shells_run() {
+    let user = User::new();
+    assert_eq!(hook(&user, "SessionStart", ""), Value::Null);
+    assert_eq!(user.ctl(&["status"]).status.code(), Some(3), "it starts no daemon");
+    user.agent().run_with("sleep 90", json!({"session": "web", "timeout": 0.01}));
+    hook(&user, "UserPromptSubmit", "> pwd");
+    let told =
+        hook(&user, "SessionStart", "")["hookSpecificOutput"]["additionalContext"].to_string();
+    assert!(
+        told.contains("web in") && told.contains("`sleep 90`") && !told.contains("prompt-box"),
+        "{told}"
+    );
+}
+
+#[test]
+fn missing_programs_are_mentioned_once_and_block_no_prompt() {
+    let mut user = User::new();
+    user.environment.insert("PROGRAM".into(), "cleatctl-that-is-not-installed".into());
+    let first = hook(&user, "SessionStart", "");
+    assert_mentions(&first["systemMessage"], "cargo install");
+    assert_eq!(first.as_object().unwrap().len(), 1);
+    assert_eq!(hook(&user, "UserPromptSubmit", "> ls"), Value::Null);
+}
+
+#[test]
+fn the_plugin_has_cleats_version() {
+    let manifest: Value =
+        serde_json::from_str(include_str!("../../shim/plugin/.claude-plugin/plugin.json")).unwrap();
+    assert_eq!(manifest["version"], env!("CARGO_PKG_VERSION"));
+}
