@@ -28,6 +28,8 @@ pub struct Instance<'a> {
     pub id: SessionId,
     /// Whether it was started with the prompt.
     pub has_prompt: bool,
+/// Whether it has been started for this turn.
+pub is_new: bool,
     /// When this turn began, and the length of the events file then.
     pub since: SystemTime,
     events_offset: u64,
@@ -177,8 +179,9 @@ impl<'a> Instance<'a> {
             ]),
             folder.join("launch"),
         );
-        let (since, has_prompt) =
-            (SystemTime::now(), open.is_none() && prompt.len() < LONGEST_ARGUMENT);
+        // A prompt in the arguments would run before any server has connected.
+let has_prompt = open.is_none() && prompt.len() < LONGEST_ARGUMENT && mcp_servers.is_empty();
+let since = SystemTime::now();
         let events_offset =
             open.and(fs::metadata(folder.join("events")).ok()).map_or(0, |events| events.len());
         let id = if let Some(id) = open {
@@ -207,7 +210,7 @@ impl<'a> Instance<'a> {
             };
             started.await.inspect_err(|_| drop(fs::remove_dir_all(&folder)))?
         };
-        Ok(Self { client, name, id, has_prompt, since, events_offset, folder, _lock: lock })
+        Ok(Self { client, name, id, has_prompt, is_new: open.is_none(), since, events_offset, folder, _lock: lock })
     }
 
     /// The events of this turn.

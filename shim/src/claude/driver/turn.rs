@@ -18,6 +18,8 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(40);
 const STILL_TIME: Duration = Duration::from_secs(4);
 /// How long a dialog waits for someone to attach.
 const DIALOG_TIME: Duration = Duration::from_secs(15);
+/// What MCP servers get before the first prompt. Nothing tells when they have connected.
+const CONNECTING_TIME: Duration = Duration::from_secs(2);
 /// How long the transcript may lag behind the hook that ends a turn.
 const WRITING_TIME: Duration = Duration::from_secs(1);
 
@@ -172,7 +174,8 @@ impl<E: FnMut(Value)> Turn<'_, E> {
                 _ => {}
             }
         }
-        // The space keeps a last backslash from swallowing Enter, and a last word from being completed.
+        if self.instance.is_new { sleep(CONNECTING_TIME).await; }
+// The space keeps a last backslash from swallowing Enter, and a last word from being completed.
         self.press(&format!("{} ", text.trim_end()), None).await?;
         while self.look().await?.is_none_or(|shown| shown.is_empty) {
             if self.view.prompt_box.is_some() && self.changed.elapsed() > STILL_TIME {
