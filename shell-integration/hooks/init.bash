@@ -4,6 +4,8 @@
 # reach them. `builtin` gets past their functions. `2>/dev/null` keeps them out of `set -x`.
 #
 # State lives in one-element arrays, which bash never exports. `$name` is that element.
+#
+# bash copies a function's whole body for each call, so rare work has functions of its own.
 # shellcheck shell=bash disable=SC2128,SC2178,SC2179
 # Quoted dollars are expanded later, by a trap, a prompt or the typed line.
 # shellcheck disable=SC2016
@@ -24,6 +26,7 @@ __cleat_trap_depth=(0) # how deep in functions the user's error trap runs
 __cleat_unwinding=("") # set while `set -e` ends the command
 __cleat_traps=("")     # set while a function stands in for `trap`
 __cleat_broken=("")    # set while the command is one that does not parse
+__cleat_installed=("") # the variables that hold the hooks, as they were last left
 __cleat_next_entry=("")
 __cleat_exports=("")
 __cleat_version=($((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1])))
@@ -93,18 +96,22 @@ __cleat_begin() {
     if [[ $__cleat_options == *x* ]]; then
         __cleat_text="{ \\builtin set -x; __cleat_return $__cleat_status && \\builtin :; } 2>/dev/null; $__cleat_text"
     fi
-    # The command's own traps must not take the place of ours. A function cannot set the other two.
-    if [[ $__cleat_text == *trap* && $__cleat_text != *RETURN* && $__cleat_text != *DEBUG* ]] &&
-        ! builtin declare -F trap >/dev/null && [[ :$SHELLOPTS: != *:posix:* ]]; then
-        __cleat_traps=yes
-        builtin eval 'function trap { { __cleat_trap "$@"; } 3>&2 2>/dev/null; }'
-    fi
+    [[ $__cleat_text != *trap* ]] || __cleat_stand_in_for_trap
     # Lets the error trap see failures inside functions.
     builtin set -E
     __cleat_unwinding=
     __cleat_open=yes
     __cleat_mark C ''
     builtin return "$__cleat_status"
+}
+
+# The command's own traps must not take the place of ours. A function cannot set the other two.
+__cleat_stand_in_for_trap() {
+    if [[ $__cleat_text != *RETURN* && $__cleat_text != *DEBUG* && :$SHELLOPTS: != *:posix:* ]] &&
+        ! builtin declare -F trap >/dev/null; then
+        __cleat_traps=yes
+        builtin eval 'function trap { { __cleat_trap "$@"; } 3>&2 2>/dev/null; }'
+    fi
 }
 
 # A syntax error leaves the parser confused until the next `eval`. After one inside `$(`, bash 5.2
@@ -120,17 +127,18 @@ __cleat_parses() {
     builtin eval "\\builtin return 0; { :"$'\n'"$__cleat_text"$'\n}'
 }
 
-# Sends the end mark for status $1 and pipeline statuses $2..., then waits until the daemon has
-# thrown away input that the command left unread.
+# Ends the command, if that has not been done, with status $1 and pipeline statuses $2...
 __cleat_end() {
-    if [[ -z $__cleat_open ]]; then
-        builtin return 0
-    fi
+    [[ -z $__cleat_open ]] || __cleat_close "$@"
+}
+
+# Sends the end mark, then waits until the daemon has thrown away input that the command left unread.
+__cleat_close() {
     builtin set +ex
-    __cleat_mend_parser
-    __cleat_broken=
-    builtin local IFS=' ' jobs='' released option
+    [[ -z $__cleat_broken ]] || __cleat_mend_parser
+    builtin local IFS=' ' jobs='' released
     __cleat_open=
+    __cleat_broken=
     __cleat_status=$1
     __cleat_text=
     if builtin kill -0 %%; then
@@ -145,22 +153,30 @@ __cleat_end() {
         builtin unset -f trap
         __cleat_traps=
     fi
-    if [[ -n $__cleat_options ]]; then
-        if [[ $__cleat_options == *'|' ]]; then
-            builtin set -o pipefail
-        else
-            builtin set +o pipefail
-        fi
-        for option in u E v x; do
-            if [[ $__cleat_options == *$option* ]]; then
-                builtin set "-$option"
-            else
-                builtin set "+$option"
-            fi
-        done
-        __cleat_options=
+    if [[ $__cleat_options$- == *[uvx\|]* || $__cleat_options == *E* || :$SHELLOPTS: == *:pipefail:* ]]; then
+        __cleat_restore_options
+    elif [[ -n $__cleat_options ]]; then
+        builtin set +E
     fi
-} 2>/dev/null
+    __cleat_options=
+}
+
+__cleat_restore_options() {
+    [[ -n $__cleat_options ]] || builtin return 0
+    builtin local option
+    if [[ $__cleat_options == *'|' ]]; then
+        builtin set -o pipefail
+    else
+        builtin set +o pipefail
+    fi
+    for option in u E v x; do
+        if [[ $__cleat_options == *$option* ]]; then
+            builtin set "-$option"
+        else
+            builtin set "+$option"
+        fi
+    done
+}
 
 # The test keeps the variables from landing in a new file, once the daemon has removed the pipe.
 __cleat_report_exports() {
@@ -300,6 +316,10 @@ __cleat_writable() {
 
 # Puts back whatever a start-up file or a command has overwritten.
 __cleat_install() {
+    [[ ${PROMPT_COMMAND[*]-}:${PS0-}:${HISTIGNORE-}:$SHELLOPTS == "$__cleat_installed" ]] || __cleat_reinstall
+}
+
+__cleat_reinstall() {
     builtin local first='__cleat_first && \builtin :'
     if __cleat_writable PROMPT_COMMAND; then
         __cleat_hooked=yes
@@ -329,6 +349,7 @@ __cleat_install() {
     if [[ :$SHELLOPTS: != *:emacs:* && :$SHELLOPTS: != *:vi:* ]]; then
         builtin set -o emacs
     fi
+    __cleat_installed=${PROMPT_COMMAND[*]-}:${PS0-}:${HISTIGNORE-}:$SHELLOPTS
 } 2>/dev/null
 
 __cleat_load() {

@@ -47,6 +47,12 @@ fn ordinary_prompts_and_quotations_pass_through_and_start_no_daemon() {
         "cleat help me",
         "cleat allow me to explain",
         "cleat mode is confusing",
+        "cleat allow make to run without asking",
+        "> `ls` shows nothing",
+        "> [ ] write the docs",
+        "> if it fails; retry",
+        "> n=5 is too small",
+        "> \"make it faster\" he said",
     ] {
         assert_eq!(submit(&user, prompt), Value::Null, "{prompt:?}");
     }
@@ -91,6 +97,7 @@ fn the_gate_refuses_with_the_reason_and_quoted_operators_are_text() {
             ("echo \"$(touch made)\"", "substitution"),
             ("echo ${x:=made}", "variable's name"),
             ("A=1 ls", "not allowed"),
+            ("echo {Z..a}'$(touch made)'", "only numbers"),
             ("ls 'open", "cannot be parsed"),
             ("(touch made)", "subshell"),
             ("for f in made; do touch $f; done", "chains"),

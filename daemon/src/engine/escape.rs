@@ -87,6 +87,39 @@ pub fn is_style(sequence: &[u8]) -> bool {
     matches!(sequence, [ESC, b'[', b'0'..=b';' | b'm', ..]) && sequence.ends_with(b"m")
 }
 
+/// The length of the usual kind of [style](is_style) at the start of `bytes`, if one is there.
+/// Coloured logs have several on each line, and this is quicker than [`tokens`].
+#[inline]
+pub fn style_length(bytes: &[u8]) -> Option<usize> {
+    let numbers = bytes.strip_prefix(b"\x1b[")?;
+    let count = numbers.iter().take(64).position(|byte| !matches!(byte, b'0'..=b';'))?;
+    (numbers[count] == b'm').then_some(count + 3)
+}
+
+/// How much of `bytes` comes before the first sequence that is not such a style.
+pub fn styled_text_length(bytes: &[u8]) -> usize {
+    memchr::memchr_iter(ESC, bytes)
+        .find(|&at| style_length(&bytes[at..]).is_none())
+        .unwrap_or(bytes.len())
+}
+
+/// Where the first control byte is, or else the length. It looks at eight bytes at a time.
+#[inline]
+pub fn first_control(bytes: &[u8]) -> usize {
+    const EACH: u64 = u64::from_le_bytes([1; 8]);
+    let (words, rest) = bytes.as_chunks();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        // Within seven bits, adding one takes DEL round to 0 and the other controls up to 0x20.
+        let moved = ((word & (EACH * 0x7f)) + EACH) & (EACH * 0x7f);
+        let controls = !(moved + EACH * (0x7f - 0x20)) & !word & (EACH * 0x80);
+        if controls != 0 {
+            return index * 8 + controls.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + rest.iter().position(u8::is_ascii_control).unwrap_or(rest.len())
+}
+
 /// The character that `c` stands for in DEC's line drawing set.
 pub fn line_drawing(c: char) -> char {
     let index = u32::from(c).checked_sub('_'.into());
@@ -226,6 +259,17 @@ mod tests {
         for _ in 0..40 {
             framer.push(&[b'x'; 1 << 16], |_| panic!("nothing is whole"));
             assert!(framer.held.len() <= LONGEST_STRING);
+        }
+    }
+
+    #[test]
+    fn the_first_control_byte_is_found_wherever_it_is() {
+        for (byte, at, filler) in (0..=255)
+            .flat_map(|byte| (0..19).map(move |at| (byte, at, [b' ', b'~', 0x80, 0xff][at % 4])))
+        {
+            let mut bytes = [filler; 19];
+            bytes[at] = byte;
+            assert_eq!(first_control(&bytes), if u8::is_ascii_control(&byte) { at } else { 19 });
         }
     }
 }

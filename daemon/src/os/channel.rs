@@ -187,8 +187,13 @@ impl Channel {
 
     /// The latest whole report of exported variables that has arrived since the last call.
     pub fn receive_exports(&mut self) -> Option<Vec<u8>> {
-        // It stops with `WouldBlock`, having read what there is.
-        let _ = (&*self.exports).read_to_end(&mut self.received);
+        let mut block = [0; 8192];
+        while let Ok(length @ 1..) = (&*self.exports).read(&mut block) {
+            self.received.extend_from_slice(&block[..length]);
+            if length < block.len() {
+                break;
+            }
+        }
         let Some(end) = memchr::memrchr(0, &self.received) else {
             if self.received.len() > LONGEST_EXPORTS {
                 self.received = Vec::new();

@@ -10,6 +10,7 @@ pub mod ports;
 mod probe;
 pub mod processes;
 pub mod pty;
+mod roster;
 pub mod socket;
 pub mod ssh_agent;
 pub mod startup;

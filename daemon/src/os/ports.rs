@@ -5,15 +5,15 @@ use rustix::process::Pid;
 /// A listening socket: its port, and a number that tells it from an earlier one on that port.
 pub type Listener = (u16, u64);
 
-/// Every listening socket on this host. It takes milliseconds.
+/// Every listening socket on this host. It can take milliseconds.
 #[cfg(target_os = "linux")]
 pub use super::probe::sockets::listeners;
 
-/// The ports that the processes of `leader`'s terminal listen on, sorted.
+/// The ports that `processes` listen on, sorted.
 #[cfg(target_os = "linux")]
-pub fn of_terminal(leader: Pid) -> Vec<u16> {
+pub fn of(processes: &[Pid]) -> Vec<u16> {
     let mut sockets = Vec::new();
-    for pid in super::processes::on_terminals(&[leader]) {
+    for &pid in processes {
         for entry in std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten() {
             let socket = || {
                 let target = std::fs::read_link(entry.path()).ok()?;
@@ -47,6 +47,6 @@ pub fn listeners() -> Vec<Listener> {
 
 /// Without `/proc`, a socket's process is not known.
 #[cfg(not(target_os = "linux"))]
-pub fn of_terminal(_leader: Pid) -> Vec<u16> {
+pub fn of(_processes: &[Pid]) -> Vec<u16> {
     Vec::new()
 }

@@ -26,6 +26,14 @@ mod system {
         String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
     }
 
+    /// Whether the id is a process's, and not that of one of its other threads.
+    pub fn is_process(pid: Pid) -> bool {
+        // SAFETY: it takes plain numbers, and signal 0 is not sent.
+        let found =
+            unsafe { libc::syscall(libc::SYS_tgkill, pid.as_raw_pid(), pid.as_raw_pid(), 0) };
+        found == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
+    }
+
     /// Whether the process has the same parent as this one.
     pub fn is_sibling(pid: Pid) -> bool {
         let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
@@ -63,6 +71,8 @@ mod system {
         pids.into_iter().filter_map(Pid::from_raw)
     }
 
+    pub use super::exists as is_process;
+
     /// Orphans go to launchd, and never to the keeper.
     pub fn is_sibling(_: Pid) -> bool {
         false
@@ -89,15 +99,15 @@ mod system {
     }
 }
 
-pub use system::{arguments, is_sibling, name};
+pub use system::{all, arguments, is_process, is_sibling, name};
 
 // rustix assumes that these ids are never 0, but they are for kernel threads.
-fn group_of(pid: Pid) -> Option<Pid> {
+pub fn group_of(pid: Pid) -> Option<Pid> {
     // SAFETY: it takes and returns plain numbers.
     Pid::from_raw(unsafe { libc::getpgid(pid.as_raw_pid()) }.max(0))
 }
 
-fn session_of(pid: Pid) -> Option<Pid> {
+pub fn session_of(pid: Pid) -> Option<Pid> {
     // SAFETY: it takes and returns plain numbers.
     Pid::from_raw(unsafe { libc::getsid(pid.as_raw_pid()) }.max(0))
 }

@@ -19,11 +19,16 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::kept::{Inheritance, Kept};
+use super::roster::Roster;
 use super::{probe, processes};
 use crate::engine::{Activity, Facts, Launcher, Launchers};
 
 /// Input beyond this is dropped, when a program reads none of it.
 const MOST_UNWRITTEN: usize = 16 << 20;
+
+/// The kernel hands over 4 KiB at a time, and takes a moment to fetch the next. Work on a piece of
+/// this size fits into that moment, where work on several together would hold the program up.
+pub const FLOOD: usize = 2048;
 
 /// The daemon's side of a terminal. Dropping it hangs the terminal up.
 #[derive(Debug)]
@@ -33,6 +38,7 @@ pub struct Pty {
     slave: Kept,
     leader: Pid,
     first_settings: Termios,
+    roster: Roster,
     /// Input that the kernel has had no room for.
     unwritten: VecDeque<u8>,
 }
@@ -87,7 +93,14 @@ impl Pty {
             .process_id()
             .and_then(|pid| Pid::from_raw(pid as i32))
             .context("the child has no pid")?;
-        Ok(Self { master, slave, leader, first_settings, unwritten: VecDeque::new() })
+        Ok(Self {
+            master,
+            slave,
+            leader,
+            first_settings,
+            roster: Roster::default(),
+            unwritten: VecDeque::new(),
+        })
     }
 
     /// The terminal for a checkpoint. Only the last one before a restart `is_exact`: after any other,
@@ -107,6 +120,7 @@ impl Pty {
             slave: inheritance.take(saved.slave)?,
             leader: Pid::from_raw(saved.leader).context("the shell has no pid")?,
             first_settings: open(Size::default())?.3,
+            roster: Roster::default(),
             unwritten: saved.unwritten.into(),
         })
     }
@@ -139,10 +153,10 @@ impl Pty {
         }
     }
 
-    /// Reads the output that there is, as far as it fits, and returns its length.
+    /// Reads output, and returns its length. That is all there is, unless it is [`FLOOD`] or more.
     pub fn read(&self, buffer: &mut [u8]) -> usize {
         let mut length = 0;
-        while length < buffer.len() {
+        while length < FLOOD.min(buffer.len()) {
             match rustix::io::read(&self.master, &mut buffer[length..]) {
                 Ok(count @ 1..) => length += count,
                 Err(Errno::INTR) => {}
@@ -221,8 +235,13 @@ impl Pty {
             && self.foreground() == Some(self.leader)
     }
 
+    /// The processes on the terminal.
+    pub fn processes(&mut self) -> Vec<Pid> {
+        self.roster.members(self.leader).into()
+    }
+
     /// Asks the kernel what the foreground processes are doing.
-    pub fn probe(&self, launchers: &Launchers) -> Facts {
+    pub fn probe(&mut self, launchers: &Launchers) -> Facts {
         // This comes first: polling also has Linux deliver input that is on its way, which wakes
         // its reader.
         let mut slave = [PollFd::new(&self.slave, PollFlags::IN)];
@@ -239,7 +258,8 @@ impl Pty {
             ..Facts::default()
         };
         if let Some(group) = foreground {
-            let members: Vec<_> = processes::in_group(group).collect();
+            let mut members = self.processes();
+            members.retain(|&pid| processes::group_of(pid) == Some(group));
             facts.foreground = Some(group.as_raw_pid() as u32);
             probe::examine(&members, &self.slave, &mut facts);
             if facts.activity != Activity::Working {

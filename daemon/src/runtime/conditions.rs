@@ -14,6 +14,7 @@ use super::results::{compile, perform, render};
 use crate::engine::Search;
 use crate::engine::text::{Matcher, Renderer};
 use crate::os::ports::{self, Listener};
+use crate::os::processes;
 use crate::store::History;
 
 /// The kernel does not announce a new listener.
@@ -56,7 +57,9 @@ impl OldListeners {
                 ports::listeners().into_iter().filter(|listener| listener.0 == port);
             let is_own = || {
                 old.is_late
-                    && leader.is_some_and(|leader| ports::of_terminal(leader).contains(&port))
+                    && leader.is_some_and(|leader| {
+                        ports::of(&processes::on_terminals(&[leader])).contains(&port)
+                    })
             };
             listeners.any(|listener| !old.listeners.contains(&listener) || is_own())
         };

@@ -81,7 +81,7 @@ impl Call {
                     text: Some(Text::Stored(transcript.stored(entry, u64::MAX), page.clone())),
                     ..Answer::default()
                 };
-                Draft::new(answer, &mut history, None, None).complete().await?
+                Draft::new(answer, &mut history, None, Vec::new()).complete().await?
             }
             _ => return Ok(None),
         }))

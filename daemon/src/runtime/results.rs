@@ -88,8 +88,8 @@ pub struct Draft {
     exact: Option<(Selection, MaxChars)>,
     picture: Option<Picture>,
     files: Option<oneshot::Receiver<FileChanges>>,
-    /// The shell whose terminal's ports are to be given.
-    leader: Option<Pid>,
+    /// The processes whose ports are to be given.
+    listeners: Vec<Pid>,
 }
 
 impl Draft {
@@ -97,7 +97,7 @@ impl Draft {
         answer: Answer,
         history: &mut History,
         files: Option<oneshot::Receiver<FileChanges>>,
-        leader: Option<Pid>,
+        listeners: Vec<Pid>,
     ) -> Self {
         let body = answer.text.map(|text| match text {
             Text::Captured(excerpt) => Body::Captured(excerpt),
@@ -119,12 +119,12 @@ impl Draft {
             exact,
             picture: answer.picture,
             files,
-            leader,
+            listeners,
         }
     }
 
     pub async fn complete(self) -> Result<Report, Refusal> {
-        let Self { mut report, mut command, body, exact, picture, files, leader } = self;
+        let Self { mut report, mut command, body, exact, picture, files, listeners } = self;
         let id = command.unwrap_or_default();
         let mut cut_from = None;
         if let Some(body) = body {
@@ -177,8 +177,8 @@ impl Draft {
         if let Some(files) = files {
             report.0.extend(files.await.map(Field::FilesChanged));
         }
-        if let Some(leader) = leader {
-            let ports = perform(true, move || ports::of_terminal(leader)).await?;
+        if !listeners.is_empty() {
+            let ports = perform(true, move || ports::of(&listeners)).await?;
             report.0.extend((!ports.is_empty()).then_some(Field::Ports(ports)));
         }
         Ok(report)

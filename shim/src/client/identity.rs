@@ -17,12 +17,7 @@ pub fn of_this_process(
     let directory = env::current_dir().map_err(|error| Error::Directory(".".into(), error))?;
     let project = match project {
         Some(given) => folder(given).map_err(|error| Error::Directory(given.into(), error))?,
-        // In a linked work tree or a submodule, `.git` is a file.
-        None => directory
-            .ancestors()
-            .find(|folder| folder.join(".git").exists())
-            .unwrap_or(&directory)
-            .into(),
+        None => project_around(&directory).into(),
     };
     // The mask can only be read by setting it.
     let umask = rustix::process::umask(Mode::from_raw_mode(0o077));
@@ -38,6 +33,12 @@ pub fn of_this_process(
         pinned,
         inside: env::var(INSIDE_VARIABLE).ok().and_then(|id| id.parse().ok()),
     })
+}
+
+/// The git work tree around `directory`, or else that directory.
+pub fn project_around(directory: &Path) -> &Path {
+    // In a linked work tree or a submodule, `.git` is a file.
+    directory.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(directory)
 }
 
 fn folder(path: &Path) -> io::Result<PathBuf> {

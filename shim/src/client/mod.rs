@@ -14,6 +14,7 @@ use tokio::sync::Mutex;
 
 use self::connect::Connection;
 pub use self::connect::installed;
+pub use self::identity::project_around;
 use self::link::Link;
 pub use self::link::{Call, Event};
 

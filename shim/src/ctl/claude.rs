@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use cleat_proto::SessionName;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -21,7 +22,7 @@ use crate::client::Client;
 /// succeeded, 124 at the timeout, and otherwise 1.
 #[derive(clap::Args)]
 pub struct Claude {
-    /// The prompt [default: stdin]
+    /// The prompt. What is piped in follows it
     prompt: Option<String>,
     /// Changes nothing, so that this can stand in for `claude -p`
     #[arg(short, long)]
@@ -77,16 +78,24 @@ impl Claude {
             arguments,
             ..
         } = self;
-        let prompt = match prompt {
-            Some(prompt) => prompt,
-            None if io::stdin().is_terminal() => {
-                ensure!(skill.is_some(), "give a prompt, as an argument or on stdin");
-                String::new()
-            }
-            None => {
-                io::read_to_string(io::stdin()).context("cannot read the prompt")?.trim_end().into()
-            }
+        // As with `claude -p`, what is piped in follows the prompt. A pipe may be open and never used.
+        let patience = prompt.is_some().then_some(Timespec { tv_sec: 3, tv_nsec: 0 });
+        let stdin = io::stdin();
+        let has_input = !stdin.is_terminal()
+            && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], patience.as_ref()) != Ok(0);
+        let piped = if has_input {
+            io::read_to_string(stdin).context("cannot read the prompt")?
+        } else {
+            String::new()
         };
+        let parts: Vec<_> = prompt
+            .as_deref()
+            .into_iter()
+            .chain([piped.trim_end()])
+            .filter(|part| !part.is_empty())
+            .collect();
+        ensure!(!parts.is_empty() || skill.is_some(), "give a prompt, as an argument or on stdin");
+        let prompt = parts.join("\n");
         let stop = CancellationToken::new();
         let options = Options {
             session,

@@ -20,8 +20,8 @@ const KEY_GAP: Duration = Duration::from_millis(50);
 /// The same after text or Esc, when programs wait a little to see whether more follows.
 const LONG_KEY_GAP: Duration = Duration::from_millis(250);
 
-/// How many chunks of output after a key are each followed by a probe at once.
-const EAGER_PROBES: u8 = 16;
+/// How many probes after a key come at once, without waiting for a timer.
+const EAGER_PROBES: u8 = 24;
 
 const MOST_PRESSES: usize = 1000;
 
@@ -283,7 +283,8 @@ impl Session {
         }
     }
 
-    /// A step in a REPL is over in less than a timer's tick, so its output prompts a probe.
+    /// A step in a REPL is over in less than a timer's tick, so its output prompts a probe, and so
+    /// does a probe that finds it unfinished.
     pub(super) fn probe_after_keys(&mut self) {
         let spend = |waiter: &mut super::Waiter| match &mut waiter.goal {
             Goal::Keys(keying) => {

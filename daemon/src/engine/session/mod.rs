@@ -54,7 +54,7 @@ pub use self::writes::MAY_BE_DONE;
 use self::writes::Writes;
 use super::Moment;
 use super::escape::Framer;
-use super::facts::{Facts, Pace};
+use super::facts::{Activity, Facts, Pace};
 use super::launchers::Launchers;
 use super::readers::Readers;
 use super::terminal::{Place, Terminal};
@@ -302,6 +302,9 @@ impl Session {
         }
         self.note_door(&facts);
         self.advance(now, Some(&facts));
+        if facts.activity == Activity::Working || facts.stale || facts.input_pending {
+            self.probe_after_keys();
+        }
     }
 
     /// A caller no longer waits. What it started goes on.

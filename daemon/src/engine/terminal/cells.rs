@@ -121,11 +121,12 @@ pub fn rows(screen: &Screen, is_styled: bool) -> Vec<String> {
 
 /// Each run of text in reverse video.
 pub fn highlighted(screen: &Screen) -> Vec<String> {
-    let (rows, cols) = screen.size();
-    let mut runs = Vec::new();
-    for row in 0..rows.get() {
+    let (cols, mut runs) = (screen.size().1.get(), Vec::new());
+    for (row, text) in (0..).zip(screen.rows(0, cols)) {
+        // Looking a cell up is slow, and there is no text in more cells than it has bytes.
+        let used = text.len().min(cols.into()) as u16;
         let mut run = String::new();
-        let cells = of_row(screen, row, 0..cols.get()).filter(|cell| !cell.is_wide_continuation());
+        let cells = of_row(screen, row, 0..used).filter(|cell| !cell.is_wide_continuation());
         for cell in cells.map(Some).chain([None]) {
             if let Some(cell) = cell.filter(|cell| cell.inverse()) {
                 run.extend(characters(cell));

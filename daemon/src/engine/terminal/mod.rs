@@ -43,7 +43,13 @@ impl Terminal {
         let mut shown = Vec::with_capacity(bytes.len());
         // What comes after this in `shown` is on its way to the backlog.
         let mut queued = 0;
-        for token in escape::tokens(bytes) {
+        let (styled, rest) = bytes.split_at(if self.emulator.modes.is_plain() {
+            escape::styled_text_length(bytes)
+        } else {
+            0
+        });
+        shown.extend_from_slice(styled);
+        for token in escape::tokens(rest) {
             match token {
                 Token::Text(plain) if self.emulator.modes.is_plain() => {
                     shown.extend_from_slice(plain)

@@ -57,6 +57,7 @@ impl Canvas {
     }
 
     /// Writes characters that hold no control codes.
+    #[inline]
     pub fn write(&mut self, run: &str, sink: &mut impl Sink) {
         if self.is_appending() {
             self.text.push_str(run);
@@ -69,6 +70,7 @@ impl Canvas {
         }
     }
 
+    #[inline(never)]
     fn overwrite(&mut self, run: &str) {
         let wanted = self.beyond + columns(run);
         let (end, covered) = self.span(wanted, |covered, _| covered < wanted);
@@ -109,6 +111,7 @@ impl Canvas {
     }
 
     /// Moves to the start of the next line, which is added if need be.
+    #[inline]
     pub fn new_line(&mut self, sink: &mut impl Sink) {
         let end = if self.at == self.text.len() { self.at } else { self.line_end() };
         if end == self.text.len() {
@@ -209,6 +212,7 @@ impl Canvas {
         self.commit(self.at, sink);
     }
 
+    #[inline(never)]
     fn commit(&mut self, length: usize, sink: &mut impl Sink) {
         if length > 0 {
             sink.text(&self.text[..length]);

@@ -162,6 +162,9 @@ impl Digest {
 
 /// The last `count` characters of `text`.
 fn last_chars(text: &str, count: usize) -> &str {
+    if let Some(end) = text.get(text.len().saturating_sub(count)..).filter(|end| end.is_ascii()) {
+        return end;
+    }
     let start = text.char_indices().rev().take(count).last().map_or(text.len(), |(at, _)| at);
     &text[start..]
 }
@@ -187,6 +190,17 @@ impl Sink for Digest {
             overflow.errors.scan(text, self.line_ends);
         }
         self.line_ends += line_ends(text);
+        if let Some(overflow) = &mut self.overflow
+            && text.len() > 2 * self.limit
+        {
+            // A large piece displaces the whole tail, and only its own end is worth copying.
+            let end = last_chars(text, self.limit);
+            if end.len() < text.len() {
+                overflow.dropped += (self.tail.len() + text.len() - end.len()) as u64;
+                (text, self.tail_chars) = (end, 0);
+                self.tail.clear();
+            }
+        }
         self.tail.push_str(text);
         self.tail_chars += text.chars().count();
         if self.overflow.is_none() && self.tail_chars > self.limit {

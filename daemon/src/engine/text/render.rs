@@ -52,15 +52,21 @@ impl<S: Sink> Renderer<S> {
     }
 
     /// Renders bytes that end at a [`escape::Framer`]'s boundary.
-    pub fn feed(&mut self, bytes: &[u8]) {
+    pub fn feed(&mut self, mut bytes: &[u8]) {
+        // Most output is valid text and colours, which need no parser.
+        if let Ok(text) = std::str::from_utf8(bytes) {
+            bytes = self.pen.text(text).as_bytes();
+        }
         for token in escape::tokens(bytes) {
             match token {
                 Token::Sequence(sequence) if escape::is_style(sequence) => {}
                 Token::Sequence(sequence) => self.parser.advance(&mut self.pen, sequence),
-                Token::Text(text) => match std::str::from_utf8(text) {
-                    Ok(text) => self.pen.text(text),
-                    Err(_) => self.pen.text(&String::from_utf8_lossy(text)),
-                },
+                Token::Text(text) => {
+                    self.pen.text(
+                        &std::str::from_utf8(text)
+                            .map_or_else(|_| String::from_utf8_lossy(text), Into::into),
+                    );
+                }
             }
         }
     }
@@ -113,24 +119,36 @@ impl<S: Sink> Pen<S> {
         self.in_alternate_screen || self.in_status_bar
     }
 
-    fn text(&mut self, mut text: &str) {
-        while !text.is_empty() {
-            let length = text.bytes().position(|byte| byte < 0x20 || byte == 0x7f);
-            let (run, rest) = text.split_at(length.unwrap_or(text.len()));
+    /// Takes `text` up to its first sequence that is not a style, and returns the rest.
+    fn text<'a>(&mut self, mut text: &'a str) -> &'a str {
+        loop {
+            let (run, rest) = text.split_at(escape::first_control(text.as_bytes()));
             if !run.is_empty() && !self.is_hidden() {
-                let lines: Option<String> =
-                    self.draws_lines.then(|| run.chars().map(escape::line_drawing).collect());
-                self.canvas.write(lines.as_deref().unwrap_or(run), &mut self.sink);
+                if self.draws_lines {
+                    self.canvas.write(
+                        &run.chars().map(escape::line_drawing).collect::<String>(),
+                        &mut self.sink,
+                    );
+                } else {
+                    self.canvas.write(run, &mut self.sink);
+                }
                 self.rows_above = None;
             }
-            let rest =
-                rest.strip_prefix('\r').filter(|rest| rest.starts_with('\n')).unwrap_or(rest);
-            let Some(control) = rest.bytes().next() else { return };
+            let (control, length) = match *rest.as_bytes() {
+                [escape::ESC, ..] if let Some(length) = escape::style_length(rest.as_bytes()) => {
+                    text = &rest[length..];
+                    continue;
+                }
+                [] | [escape::ESC, ..] => return rest,
+                [b'\r', b'\n', ..] => (b'\n', 2),
+                [control, ..] => (control, 1),
+            };
             self.control(control);
-            text = &rest[1..];
+            text = &rest[length..];
         }
     }
 
+    #[inline]
     fn control(&mut self, byte: u8) {
         // A status bar is one line. Without this, a cursor never restored would hide the rest.
         self.in_status_bar &= byte != b'\n';
@@ -144,6 +162,7 @@ impl<S: Sink> Pen<S> {
         }
     }
 
+    #[inline]
     fn new_line(&mut self) {
         self.canvas.new_line(&mut self.sink);
         self.rows_above = None;

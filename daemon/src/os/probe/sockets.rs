@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::net::TcpListener;
 
+use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use crate::os::ports::Listener;
@@ -47,6 +48,61 @@ fn ask(pid: Pid, descriptor: i32) -> io::Result<Option<u16>> {
 
 /// The port and inode of every listening TCP socket on this host.
 pub fn listeners() -> Vec<Listener> {
+    let asked = [libc::AF_INET, libc::AF_INET6]
+        .into_iter()
+        .map(ask_for_listeners)
+        .collect::<Option<Vec<_>>>();
+    asked.map_or_else(read_listeners, |families| families.concat())
+}
+
+/// Asks the kernel for one family's listeners, as `man 7 sock_diag` describes.
+fn ask_for_listeners(family: i32) -> Option<Vec<Listener>> {
+    const BY_FAMILY: u16 = 20;
+    const LISTENING: u32 = 1 << 10;
+    let socket = net::socket_with(
+        AddressFamily::NETLINK,
+        SocketType::DGRAM,
+        SocketFlags::CLOEXEC,
+        Some(netlink::SOCK_DIAG),
+    )
+    .ok()?;
+    let flags = (libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16;
+    let header =
+        [&72u32.to_ne_bytes()[..], &BY_FAMILY.to_ne_bytes(), &flags.to_ne_bytes(), &[0; 8]]
+            .concat();
+    let request = [
+        &header[..],
+        &[family as u8, libc::IPPROTO_TCP as u8, 0, 0],
+        &LISTENING.to_ne_bytes(),
+        &[0; 48],
+    ]
+    .concat();
+    net::send(&socket, &request, SendFlags::empty()).ok()?;
+
+    let (mut listeners, mut block) = (Vec::new(), vec![0; 32 << 10]);
+    loop {
+        let (length, _) = net::recv(&socket, &mut block[..], RecvFlags::empty()).ok()?;
+        let mut messages = &block[..length];
+        while !messages.is_empty() {
+            let word = |at: usize| Some(u32::from_ne_bytes(*messages.get(at..)?.first_chunk()?));
+            match u16::from_ne_bytes(*messages.get(4..)?.first_chunk()?) {
+                BY_FAMILY => listeners.push((
+                    u16::from_be_bytes(*messages.get(20..)?.first_chunk()?),
+                    word(84)?.into(),
+                )),
+                // A kernel without the module for TCP ends the dump with an error number.
+                kind => {
+                    return (i32::from(kind) == libc::NLMSG_DONE && word(16) == Some(0))
+                        .then_some(listeners);
+                }
+            }
+            messages = messages.get((word(0)? as usize).max(16).next_multiple_of(4)..)?;
+        }
+    }
+}
+
+/// The same from `/proc`, where the kernel walks its table of all connections, for milliseconds.
+fn read_listeners() -> Vec<Listener> {
     let parse = |line: &str| {
         let fields: Vec<_> = line.split_whitespace().collect();
         let port = u16::from_str_radix(fields.get(1)?.rsplit_once(':')?.1, 16).ok()?;
@@ -55,4 +111,17 @@ pub fn listeners() -> Vec<Listener> {
     let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
         .map(|path| fs::read_to_string(path).unwrap_or_default());
     tables.iter().flat_map(|table| table.lines()).filter_map(parse).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_ways_of_asking_find_a_listener() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let own =
+            (listener.local_addr().unwrap().port(), rustix::fs::fstat(&listener).unwrap().st_ino);
+        assert!(listeners().contains(&own) && read_listeners().contains(&own));
+    }
 }

@@ -17,7 +17,7 @@ use crate::runtime::shell::LiveShell;
 impl Host {
     pub(super) fn carry_out_effects(&mut self) {
         // Looking at the terminal comes last, so that it sees all that was done to it.
-        let (mut probe, mut check_editor) = (false, false);
+        let (mut probe, mut has_probed, mut check_editor) = (false, false, false);
         loop {
             if self.take_effects() {
                 self.save();
@@ -31,7 +31,13 @@ impl Host {
                         self.session.on_editor_open(clock::now());
                     }
                 }
-                None if std::mem::take(&mut probe) => self.probe(),
+                None if std::mem::take(&mut probe) => {
+                    // The program that is being looked at again may need this core.
+                    if std::mem::replace(&mut has_probed, true) {
+                        std::thread::yield_now();
+                    }
+                    self.probe();
+                }
                 None => return,
             }
         }
@@ -220,8 +226,8 @@ impl Host {
             let ended = std::mem::take(&mut answer.ended);
             let files = self.watch.as_ref().filter(|_| !ended.is_empty()).map(|(watch, _)| watch.fetch(ended));
             let is_unfinished = field!(answer.report, Completed) == Some(&false) || field!(answer.report, Command).is_some();
-            let listener = self.leader().filter(|_| is_unfinished);
-            Draft::new(answer, &mut self.history, files, listener)
+            let listeners = self.shell.as_mut().filter(|_| is_unfinished).map(|shell| shell.pty.processes());
+Draft::new(answer, &mut self.history, files, listeners.unwrap_or_default())
         });
         let _ = call.reply.send(draft);
     }

@@ -33,6 +33,7 @@ use super::results::Draft;
 use super::shell::LiveShell;
 use super::viewers::Viewers;
 use crate::engine::{CallId, Effect, Moment, Session};
+use crate::os::pty::FLOOD;
 use crate::os::watch::Watch;
 use crate::os::{clock, processes};
 use crate::store::{History, Resumption};
@@ -40,7 +41,8 @@ use crate::store::{History, Resumption};
 /// How long history gathers before it is written.
 const FLUSH_DELAY: Duration = Duration::from_millis(200);
 /// A checkpoint empties the inbox before it has less room than this.
-const LEAST_ROOM: usize = 16 << 10;
+const LEAST_ROOM: usize = 4 << 10;
+const CHUNKS_IN_A_TURN: usize = 16;
 
 struct OpenCall {
     reply: oneshot::Sender<Result<Draft, Refusal>>,
@@ -126,14 +128,21 @@ impl Host {
                 }
                 ready = LiveShell::ready(&mut self.shell) => {
                     ready?;
-                    // A flood must leave other tasks their turns.
-                    if self.read_output() >= LEAST_ROOM {
-                        self.carry_out_effects();
-                        tokio::task::yield_now().await;
-                    }
+                    self.drain().await;
                 }
             }
         }
+    }
+
+    /// Takes the output that there is, but leaves other tasks their turns in a flood.
+    async fn drain(&mut self) {
+        for _ in 0..CHUNKS_IN_A_TURN {
+            if self.read_output() < FLOOD {
+                return;
+            }
+            self.carry_out_effects();
+        }
+        tokio::task::yield_now().await;
     }
 
     /// Gives the engine one chunk of output, and returns its length.
@@ -151,8 +160,10 @@ impl Host {
 
     /// Gives the engine what an ended shell has left, without chasing a job that prints on.
     fn read_last_output(&mut self) {
-        for _ in 0..6 {
-            self.read_output();
+        for _ in 0..8 * CHUNKS_IN_A_TURN {
+            if self.read_output() == 0 {
+                break;
+            }
         }
     }
 

@@ -303,7 +303,15 @@ impl History {
                 Some((last, joined)) if *last + joined.len() as u64 == offset => {
                     joined.extend_from_slice(run)
                 }
-                _ => self.batch.output.push((offset, run.into())),
+                _ => {
+                    // A long run is the start of a flood, and growing to fit that would copy it again.
+                    let room = if run.len() > BATCH / 64 { 2 * BATCH } else { run.len() };
+                    self.batch
+                        .output
+                        .push_mut((offset, Vec::with_capacity(room)))
+                        .1
+                        .extend_from_slice(run);
+                }
             }
         }
     }

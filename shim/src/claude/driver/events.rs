@@ -22,8 +22,23 @@ pub struct Event {
     pub permission_mode: Option<String>,
     pub tool_name: Option<String>,
     pub error: Option<serde_json::Value>,
+    pub background_tasks: Vec<Task>,
     /// The transcript's length when the hook ran.
     pub offset: u64,
+}
+
+/// Something that goes on after the model has stopped.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Task {
+    r#type: String,
+}
+
+impl Event {
+    /// Whether a subagent is still at work, whose end will have the model go on.
+    pub fn awaits_subagent(&self) -> bool {
+        self.background_tasks.iter().any(|task| task.r#type == "subagent")
+    }
 }
 
 /// Appends the hook's input on stdin to the file at `path`.

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::Options;
 use super::events::{HOOKS, Tail};
-use crate::claude::hook::DRIVEN_VARIABLE;
+
 use crate::client::{Client, Error, installed};
 
 /// Linux allows 128 KiB in one argument. A longer first prompt is pasted, as later ones are.
@@ -28,8 +28,8 @@ pub struct Instance<'a> {
     pub id: SessionId,
     /// Whether it was started with the prompt.
     pub has_prompt: bool,
-/// Whether it has been started for this turn.
-pub is_new: bool,
+    /// Whether it has just been started, with servers that it needs.
+    pub awaits_servers: bool,
     /// When this turn began, and the length of the events file then.
     pub since: SystemTime,
     events_offset: u64,
@@ -137,7 +137,7 @@ fn prepare(options: &Options, folder: &Path, prompt: Option<&str>) -> anyhow::Re
             .chain(arguments.into_iter().map(Into::into))
             .collect(),
         directory: Some(directory.into()),
-        environment: vec![(DRIVEN_VARIABLE.into(), "1".into())],
+
         ..Start::default()
     })
 }
@@ -179,9 +179,13 @@ impl<'a> Instance<'a> {
             ]),
             folder.join("launch"),
         );
-        // A prompt in the arguments would run before any server has connected.
-let has_prompt = open.is_none() && prompt.len() < LONGEST_ARGUMENT && mcp_servers.is_empty();
-let since = SystemTime::now();
+        // A prompt in the arguments would run before any server has connected, and one word could be
+        // taken for a subcommand, even after `--`.
+        let has_prompt = open.is_none()
+            && prompt.len() < LONGEST_ARGUMENT
+            && mcp_servers.is_empty()
+            && prompt.contains(char::is_whitespace);
+        let since = SystemTime::now();
         let events_offset =
             open.and(fs::metadata(folder.join("events")).ok()).map_or(0, |events| events.len());
         let id = if let Some(id) = open {
@@ -210,7 +214,17 @@ let since = SystemTime::now();
             };
             started.await.inspect_err(|_| drop(fs::remove_dir_all(&folder)))?
         };
-        Ok(Self { client, name, id, has_prompt, is_new: open.is_none(), since, events_offset, folder, _lock: lock })
+        Ok(Self {
+            client,
+            name,
+            id,
+            has_prompt,
+            awaits_servers: open.is_none() && !mcp_servers.is_empty(),
+            since,
+            events_offset,
+            folder,
+            _lock: lock,
+        })
     }
 
     /// The events of this turn.

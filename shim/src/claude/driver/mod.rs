@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::events::record as record_event;
 use self::launch::Instance;
+use super::hook::verbs;
 use crate::client::Client;
 
 /// How Claude Code is started, and how long a turn may take.
@@ -85,15 +86,21 @@ pub async fn query_stream(
     options: &Options,
     emit: impl FnMut(Value),
 ) -> anyhow::Result<Outcome> {
-    ensure!(!prompt.trim().is_empty(), "the prompt is empty");
-    // Claude Code would run these as its own commands, `!` without asking for any permission.
-    let escape = match prompt.trim_start().chars().next() {
-        Some('/') => "\\",
-        Some('!') => " ",
-        _ => "",
+    let is_unseen = |c: char| {
+        c.is_whitespace()
+            || matches!(c, '\u{feff}' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}')
     };
-    let text =
-        if escape.is_empty() { prompt.into() } else { format!("{escape}{}", prompt.trim_start()) };
+    let seen = prompt.trim_matches(is_unseen);
+    ensure!(!seen.is_empty(), "the prompt is empty");
+    // Claude Code or cleat's own hook would run these, `!` and `>` without asking for any permission.
+    let is_command = seen.starts_with(['/', '>'])
+        || seen.strip_prefix("cleat ").and_then(verbs::parse).is_some();
+    let text = match seen {
+        _ if seen.starts_with('!') => format!(" {seen}"),
+        _ if is_command => format!("\\{seen}"),
+        "exit" | "quit" | ":q" | ":q!" | ":wq" | ":wq!" => format!("\\{seen}"),
+        _ => prompt.into(),
+    };
     submit(client, &text, options, emit).await
 }
 

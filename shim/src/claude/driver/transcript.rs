@@ -18,8 +18,9 @@ pub struct Summary {
     message_id: String,
     /// Each message has a record for each of its blocks, and all repeat its usage.
     usage: BTreeMap<String, Value>,
-    /// Known once the turn is over and all of it is written.
-    pub duration_ms: Option<u64>,
+    duration_ms: Option<u64>,
+    /// Whether the model has stopped, and all that it said is written.
+    pub is_complete: bool,
     pub api_error: Option<String>,
     pub is_interrupted: bool,
 }
@@ -44,6 +45,7 @@ impl Summary {
                     self.text.clear();
                 }
                 self.text += &text;
+                self.is_complete = false;
                 self.usage.insert(id.into(), message["usage"].clone());
             }
             "user" if blocks.iter().any(|block| block["type"] == "tool_result") => {}
@@ -54,7 +56,9 @@ impl Summary {
             }
             _ => {
                 if record["subtype"] == "turn_duration" {
-                    self.duration_ms = record["durationMs"].as_u64();
+                    let parts = self.duration_ms.into_iter().chain(record["durationMs"].as_u64());
+                    (self.duration_ms, self.is_complete) =
+                        (parts.reduce(u64::saturating_add), true);
                 }
                 return None;
             }

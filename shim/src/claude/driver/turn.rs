@@ -14,7 +14,7 @@ use super::{Failure, Options, Outcome};
 use crate::client::Error;
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(40);
-/// A turn animates the screen, so one that stands still for this long has none running.
+/// A screen that stands still for this long, and is not marked busy, has no turn running.
 const STILL_TIME: Duration = Duration::from_secs(4);
 /// How long a dialog waits for someone to attach.
 const DIALOG_TIME: Duration = Duration::from_secs(15);
@@ -174,8 +174,10 @@ impl<E: FnMut(Value)> Turn<'_, E> {
                 _ => {}
             }
         }
-        if self.instance.is_new { sleep(CONNECTING_TIME).await; }
-// The space keeps a last backslash from swallowing Enter, and a last word from being completed.
+        if self.instance.awaits_servers {
+            sleep(CONNECTING_TIME).await;
+        }
+        // The space keeps a last backslash from swallowing Enter, and a last word from being completed.
         self.press(&format!("{} ", text.trim_end()), None).await?;
         while self.look().await?.is_none_or(|shown| shown.is_empty) {
             if self.view.prompt_box.is_some() && self.changed.elapsed() > STILL_TIME {
@@ -210,7 +212,8 @@ impl<E: FnMut(Value)> Turn<'_, E> {
             }
             "PermissionRequest" => self.asked = event.tool_name,
             "Stop" | "StopFailure" if self.submitted.is_some() => {
-                self.stopped = Some((event, Instant::now()))
+                // What was complete at an earlier stop is not any more.
+                self.summary.is_complete &= self.stopped.replace((event, Instant::now())).is_none();
             }
             _ => {}
         }
@@ -232,21 +235,29 @@ impl<E: FnMut(Value)> Turn<'_, E> {
         loop {
             let looked = self.look().await;
             self.catch_up();
-            let is_still = self.changed.elapsed() > STILL_TIME && self.view.prompt_box.is_some();
+            let is_still = self.changed.elapsed() > STILL_TIME
+                && self.view.prompt_box.is_some_and(|shown| !shown.is_busy);
             match &self.stopped {
-                Some((event, at)) if event.hook_event_name == "StopFailure" && (self.summary.api_error.is_some() || at.elapsed() > WRITING_TIME) => {
-    let kind = event.error.as_ref().map_or(String::new(), Value::to_string);
-    return Err(Ending::Failed(Failure::Api, self.summary.api_error.take().unwrap_or(format!("API error {kind}"))));
-}
-Some((event, _)) if event.hook_event_name == "StopFailure" => {}
-_ if self.summary.is_interrupted => {
+                Some((event, at))
+                    if event.hook_event_name == "StopFailure"
+                        && (self.summary.api_error.is_some() || at.elapsed() > WRITING_TIME) =>
+                {
+                    let kind = event.error.as_ref().map_or(String::new(), Value::to_string);
+                    return Err(Ending::Failed(
+                        Failure::Api,
+                        self.summary.api_error.take().unwrap_or(format!("API error {kind}")),
+                    ));
+                }
+                Some((event, _)) if event.hook_event_name == "StopFailure" => {}
+                _ if self.summary.is_interrupted => {
                     return Err(Ending::Failed(
                         Failure::Interrupted,
                         "The turn was interrupted.".into(),
                     ));
                 }
+                Some((event, _)) if event.awaits_subagent() => {}
                 // Another Stop hook can have the turn go on, and the last text can be written late.
-                Some(_) if self.summary.duration_ms.is_some() || is_still => return Ok(()),
+                Some(_) if self.summary.is_complete || is_still => return Ok(()),
                 // No hook or record tells of an Esc before the model has answered.
                 None if is_still => {
                     let what = if self.submitted.is_some() {

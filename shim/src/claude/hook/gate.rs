@@ -46,12 +46,15 @@ pub const INSPECTORS: [&str; 30] = [
 pub const HARMLESS_BUILTINS: [&str; 5] = ["cd", "echo", "false", "pwd", "true"];
 
 /// Programs whose arguments or project files can name another to run.
-const LAUNCHERS: &str = ". awk bash builtin bun bundle busybox cargo chroot claude cleatctl command dash deno doas docker env eval exec fd find \
-    fish flock gawk gdb git go gradle ionice just kubectl less lua make man mvn nice node nohup npm npx nvim parallel perl php pip pipx pnpm \
-    podman pytest python rg rsync ruby screen script sed setsid sh sort source sqlite ssh stdbuf strace su sudo tar time timeout tmux trap uv uvx \
-    vi vim watch xargs yarn zsh";
-const BUILTINS: &str = ". [ [[ alias bg bind builtin cd command declare dirs disown echo eval exec exit export false fg hash history jobs kill \
-    popd printf pushd pwd read set setopt shopt source time trap true type typeset ulimit umask unalias unset wait";
+const LAUNCHERS: &str = ". [ alias awk bash bind builtin bun bundle busybox cargo cc chroot claude cleatctl cmake command dash \
+    declare deno doas docker dotnet env eval exec export fd find fish flock gawk gcc gdb gh git go gradle ionice \
+    java just ksh kubectl less let lua make man mvn nice ninja node nodejs nohup npm npx nvim parallel perl php \
+    pip pipx pnpm podman printf pytest python read rg rsync ruby screen script sed set setsid sh sort source \
+    sqlite ssh stdbuf strace su sudo tar test time timeout tmux trap typeset unset uv uvx vi vim watch xargs \
+    yarn zsh";
+const BUILTINS: &str = ". alias bg bind builtin cd command declare dirs disown echo eval exec exit export false fg hash history \
+    jobs kill popd printf pushd pwd read set setopt shopt source time trap true type typeset ulimit umask \
+    unalias unset wait";
 /// These start English sentences too.
 const KEYWORDS: [&str; 7] = ["begin", "case", "for", "function", "if", "until", "while"];
 
@@ -73,6 +76,18 @@ fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
 
 /// Whether `line` starts as a command does, and not as a quotation.
 pub fn is_command(line: &str, allowed: &[String]) -> bool {
+    // Prose can start with `code` or "a quotation", and go on outside it.
+    let is_code_span = line.starts_with('`') && !line.ends_with('`');
+    let is_quotation = line.starts_with(['"', '\''])
+        && line[1..].split(['"', '\'']).next().is_some_and(|quoted| quoted.contains(' '));
+    if is_code_span || is_quotation {
+        return false;
+    } else if line.starts_with('[') {
+        return line.ends_with(" ]")
+            || line.contains("] &&")
+            || line.contains("] ||")
+            || line.ends_with(" ]]");
+    }
     let start = line.trim_start_matches(['(', '{', '$', '`', '!', ' ']);
     let end =
         start.find([' ', '\t', ';', '|', '&', '<', '>', '(', ')', '`', '$']).unwrap_or(start.len());
@@ -90,9 +105,14 @@ pub fn is_command(line: &str, allowed: &[String]) -> bool {
     let assigns = name.split_once('=').is_some_and(|(variable, _)| {
         !variable.is_empty() && variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     });
-    assigns
+    let is_prose = |rest: &str| {
+        !start[..end].contains(['"', '\''])
+            && rest.starts_with(|c: char| c.is_alphabetic())
+            && !is_command(rest, allowed)
+    };
+    assigns && !start[end..].strip_prefix(' ').is_some_and(is_prose)
         || is_among(BUILTINS, &name)
-        || KEYWORDS.contains(&&*name) && line.contains(';')
+        || KEYWORDS.contains(&&*name) && line.contains(';') && ["done", "fi", "esac", "end", "}"].iter().any(|last| line.contains(&format!(" {last}")))
         || allowed.iter().any(|entry| entry.split(' ').next() == Some(&name))
         // The shell's directory is not known yet, so these may exist there.
         || ["./", "../", "~/"].iter().any(|start| name.starts_with(start))

@@ -21,11 +21,9 @@ use cleat_proto::{Request, Role, field};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::client::Client;
+use crate::client::{Client, project_around};
 use crate::mcp::instructions;
 
-/// Set for a Claude Code that cleat drives, whose prompts are all for the model.
-pub const DRIVEN_VARIABLE: &str = "CLEAT_DRIVEN";
 /// The time past a command's limit that the recovery ladder may take.
 const RECOVERY_TIME: Duration = Duration::from_secs(9);
 /// How long a session's start waits for the daemon.
@@ -47,7 +45,12 @@ impl Event {
             std::env::set_current_dir(folder)
                 .with_context(|| format!("cannot use {}", folder.display()))?;
         }
-        Ok(Client::new(role, project, None)?)
+        // Claude Code's directory moves with its own shell, and its project does not.
+        let own = std::env::var_os("CLAUDE_PROJECT_DIR")
+            .and_then(|folder| Path::new(&folder).canonicalize().ok());
+        let own =
+            own.filter(|folder| std::env::current_dir().is_ok_and(|cwd| cwd.starts_with(folder)));
+        Ok(Client::new(role, project.or(own.as_deref().map(project_around)), None)?)
     }
 
     /// What to print for Claude Code. Nothing lets it go on as it would have.
@@ -56,9 +59,7 @@ impl Event {
             Some("SessionStart") => {
                 tokio::time::timeout(LISTING_TIME, self.list_sessions(project)).await.ok()?
             }
-            Some("UserPromptSubmit") | None if std::env::var_os(DRIVEN_VARIABLE).is_none() => {
-                self.take_prompt(project).await
-            }
+            Some("UserPromptSubmit") | None => self.take_prompt(project).await,
             _ => None,
         }
     }
@@ -123,9 +124,10 @@ impl Event {
     }
 }
 
-/// Clears the prompt box and shows `message`, which the model never gets.
+/// Clears the prompt box and shows `message`, which the model never gets. It does get the prompt
+/// and the reason, with its next turn.
 fn for_the_person(message: String) -> Value {
-    json!({"continue": false, "stopReason": "cleat took this prompt.", "systemMessage": message})
+    json!({"continue": false, "stopReason": "cleat has dealt with this, and it is no request to the model.", "systemMessage": message})
 }
 
 async fn run(

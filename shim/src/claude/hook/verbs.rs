@@ -27,6 +27,9 @@ cleat open            show that shell in a window
 cleat show            the settings
 cleat help            this list";
 
+/// Words that tell a sentence from a command.
+const PROSE: [&str; 8] = ["is", "me", "the", "to", "does", "should", "for", "without"];
+
 /// The verb and the rest of `text`, unless it is a sentence that merely starts with a verb.
 pub fn parse(text: &str) -> Option<(&str, &str)> {
     let (verb, rest) = text.trim().split_once(char::is_whitespace).unwrap_or((text.trim(), ""));
@@ -35,7 +38,10 @@ pub fn parse(text: &str) -> Option<(&str, &str)> {
     let fits = match verb {
         "help" | "show" | "restart" | "open" => rest.is_empty(),
         "trust" | "mode" | "timeout" | "lines" | "style" => is_one_word && !rest.ends_with('?'),
-        "allow" | "unallow" => is_one_word && !rest.ends_with('?') || gate::is_command(rest, &[]),
+        "allow" | "unallow" => {
+            is_one_word && !rest.ends_with('?')
+                || gate::is_command(rest, &[]) && !rest.split(' ').any(|word| PROSE.contains(&word))
+        }
         _ => false,
     };
     fits.then_some((verb, rest))
@@ -84,6 +90,9 @@ fn change_list(client: &Client, entry: &str, allows: bool) -> anyhow::Result<Str
                 "`{entry}` is allowed. Warning: `{}` can launch other programs, which the gate does not see.",
                 words[0]
             )
+        }
+        true if !gate::is_command(&entry, &[]) => {
+            format!("`{entry}` is allowed, though no program has that name.")
         }
         true => format!("`{entry}` is allowed."),
     })

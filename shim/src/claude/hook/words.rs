@@ -130,6 +130,10 @@ impl<'a> Lexer<'a> {
                     }
                     self.text.push(escaped);
                 }
+                // bash's `{Z..a}` passes through a backslash and a backtick, which it then obeys.
+                '.' if self.peek() == Some('.') && self.is_in_range_of_letters(start) => {
+                    return Err(Fault::Unparsed("only numbers may be in a range; quote it"));
+                }
                 // In fish these hold the word together across spaces and operators.
                 '[' | '{' if is_fish && !self.closes_simply(c) => {
                     return Err(Fault::Unparsed("a bracket is not closed; quote it"));
@@ -143,6 +147,12 @@ impl<'a> Lexer<'a> {
         }
         let (text, expands) = (std::mem::take(&mut self.text), std::mem::take(&mut self.expands));
         Ok(Word { source: &self.line[start..self.offset()], text: (!expands).then_some(text) })
+    }
+
+    /// Whether the dot that has just been taken follows `{` and one character other than a digit.
+    fn is_in_range_of_letters(&mut self, word: usize) -> bool {
+        let mut before = self.line[word..self.offset() - 1].chars().rev();
+        before.next().is_some_and(|c| !c.is_ascii_digit()) && before.next() == Some('{')
     }
 
     /// Whether the bracket that has just opened closes before anything that could matter.
@@ -254,9 +264,42 @@ mod tests {
     #[test]
     fn the_real_shells_agree() {
         let pieces = [
-            " ", " ", "a", "é", "'", "'", "\"", "\"", "\\", "\\", ";", "&", "(", ")", "`", "$",
-            "${", "}", "{", "[", "]", "#", "!", ">", "=", ":", "\t", "bad", ";bad;", "$(bad)",
+            " ",
+            " ",
+            "a",
+            "é",
+            "'",
+            "'",
+            "\"",
+            "\"",
+            "\\",
+            "\\",
+            ";",
+            "&",
+            "(",
+            ")",
+            "`",
+            "$",
+            "${",
+            "}",
+            "{",
+            "[",
+            "]",
+            "#",
+            "!",
+            ">",
+            "=",
+            ":",
+            "\t",
+            "bad",
+            ";bad;",
+            "$(bad)",
             "(bad)",
+            "{Z..a}",
+            "{Y..a..3}",
+            "{1..3}",
+            "..",
+            "'$(bad)'",
         ];
         let lines = prop::collection::vec(prop::sample::select(pieces.to_vec()), 1..9);
         let folder = tempfile::tempdir().unwrap();
