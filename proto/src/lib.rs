@@ -1,5 +1,5 @@
-//! What `cleatd` and its clients agree on: where the socket is, what the config file says, how bytes are framed, and what
-//! the messages mean.
+//! What `cleatd` and its clients agree on: where the socket is, what the config file says, how
+//! bytes are framed, and what the messages mean.
 //!
 //! A connection opens with the [`handshake`]. After it, each side sends frames ([`Codec`]):
 //! [`ToDaemon`] one way and [`ToClient`] the other.

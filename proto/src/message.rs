@@ -143,7 +143,7 @@ pub enum Request {
     Welcome,
     /// The daemon's pid, version, socket and session count.
     Status,
-    /// Closes every session and ends the daemon.
+    /// Ends every shell and the daemon.
     Stop {
         /// Also when commands are running.
         force: bool,

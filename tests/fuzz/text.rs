@@ -6,7 +6,8 @@ use cleat_daemon::fuzzing::{Digest, Framer, Numbering, Renderer};
 const LIMIT: usize = 200;
 
 fn render(bytes: &[u8], cols: u16, chunk: usize) -> (String, String) {
-    let (mut whole, mut cut) = (Renderer::new(String::new(), cols), Renderer::new(Digest::new(LIMIT), cols));
+    let (mut whole, mut cut) =
+        (Renderer::new(String::new(), cols), Renderer::new(Digest::new(LIMIT), cols));
     let mut feed = |bytes: &[u8]| {
         whole.feed(bytes);
         cut.feed(bytes);

@@ -75,3 +75,12 @@ pub fn detach() -> io::Result<()> {
     rustix::stdio::dup2_stderr(&null)?;
     Ok(())
 }
+
+/// Has this thread wait for a free core when it wakes, so that it holds no terminal up.
+pub fn give_way() {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the parameters are valid when zeroed, and outlive the call.
+    unsafe {
+        libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+    }
+}

@@ -13,6 +13,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, oneshot};
 
 use super::files::{Files, Folder, Progress, Resumption};
+use crate::os::startup::give_way;
 
 /// The most output that may wait for the disk, over all sessions.
 const MOST_QUEUED: usize = 24 << 20;
@@ -116,6 +117,7 @@ impl Disk {
     pub fn start() -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel::<Job>();
         std::thread::Builder::new().name("disk".into()).spawn(move || {
+            give_way();
             for job in queue {
                 // The panic is logged, and whoever waits for the job sees its sender dropped.
                 let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(job));

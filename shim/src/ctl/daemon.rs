@@ -11,7 +11,7 @@ pub enum Daemon {
     Start,
     /// Move every session to the installed cleatd. Running commands go on
     Restart,
-    /// Close every session and stop the daemon
+    /// End every shell and stop the daemon. Sessions resume in their directories
     Stop {
         /// Also when commands are running
         #[arg(long)]
