@@ -1,5 +1,6 @@
 # cleat's start-up file for fish, read after the user's own. docs/shells.md describes the
 # exchange with the daemon. An alias is a function in fish, and `builtin` gets past it.
+# Command substitutions are slow in fish, so a plain command needs only one.
 
 set -g __cleat_channel $CLEAT_CHANNEL
 # A start-up file may have changed directory.
@@ -13,8 +14,10 @@ end <$__cleat_channel.reply
 
 # Sends mark $kind. /dev/tty works wherever the output has been sent.
 function __cleat_mark -a kind fields text
-    builtin printf '\e]133;%s;cleat=%s;%s%s\a' $kind $__cleat_secret "$fields" \
-        (string escape --style=url -- "$text") >/dev/tty
+    if string match -qr -- '[%[:cntrl:]]' "$text"
+        set text (string escape --style=url -- "$text")
+    end
+    builtin printf '\e]133;%s;cleat=%s;%s%s\a' $kind $__cleat_secret "$fields" "$text" >/dev/tty
 end
 
 function __cleat_pagers_off
@@ -64,15 +67,13 @@ end
 
 function __cleat_open -a giver
     set -g __cleat_open $giver
-    set -g __cleat_stopped (__cleat_count_stopped)
+    set -g __cleat_stopped 0
+    builtin jobs --query; and set __cleat_stopped (__cleat_count_stopped)
 end
 
 function __cleat_count_stopped
-    if builtin jobs --query
-        builtin jobs | string match -- '*'\t'stopped'\t'*' | builtin count
-    else
-        builtin echo 0
-    end
+    builtin jobs | string match -- '*'\t'stopped'\t'*' | builtin count
+    return 0
 end
 
 # Sends the end mark for a status and its pipeline's, then waits until the daemon has thrown
@@ -106,11 +107,14 @@ end
 function __cleat_report_exports
     # Keeps the variables from landing in a new file, once the daemon has removed the pipe.
     test -p $__cleat_channel.exports; or return 0
-    for name in (set --global --export --names)
-        builtin printf '%s ' set -gx $name (string escape -- $$name)
-        builtin printf '\n'
-    end | read -lz exports
-    builtin printf '%s\0' "$exports" >$__cleat_channel.exports
+    # Each paragraph is a name and its values, quoted, one on each line.
+    begin
+        for name in (set --global --export --names)
+            string escape -- $name $$name
+            builtin echo
+        end
+        builtin printf '\0'
+    end >$__cleat_channel.exports
 end
 
 # Sends the start mark of a typed command.
@@ -171,8 +175,8 @@ if test -n "$__cleat_exports"
     for name in (set --global --export --names)
         set -eg $name
     end 2>/dev/null
-    for line in (string split \n -- $__cleat_exports)
-        eval $line 2>/dev/null
+    for line in (string replace --all --regex '\n(?!\n)' ' ' -- $__cleat_exports)
+        string match -qr '\S' -- $line; and eval set -gx $line 2>/dev/null
     end
 end
 set -e __cleat_exports

@@ -67,6 +67,17 @@ fn exported_variables_come_back_after_exit_and_stay_off_the_disk() {
 }
 
 #[test]
+fn fish_gets_its_exported_lists_back_exactly() {
+    each(FISH, |user| {
+        let agent = user.agent();
+        agent.out(r#"set -gx LIST 'a b' "it's" '' \n\n '#' '~'; set -gx BLANK ''; set -gx NONE; set -gx ODD '$(x);*'\xff"#);
+        let before = agent.out("set --show LIST BLANK NONE ODD");
+        agent.run("exit");
+        assert_eq!(agent.out("set --show LIST BLANK NONE ODD"), before);
+    });
+}
+
+#[test]
 fn exported_variables_come_back_after_a_respawn_however_many() {
     each(&[Shell::Bash, Shell::Zsh], |user| {
         let agent = user.agent();

@@ -42,7 +42,10 @@ use crate::store::{History, Resumption};
 const FLUSH_DELAY: Duration = Duration::from_millis(200);
 /// A checkpoint empties the inbox before it has less room than this.
 const LEAST_ROOM: usize = 4 << 10;
-const CHUNKS_IN_A_TURN: usize = 16;
+/// How long a flood is read before other tasks get a turn.
+const TURN: Duration = Duration::from_micros(300);
+/// More than a terminal can hold.
+const LAST_CHUNKS: usize = 128;
 
 struct OpenCall {
     reply: oneshot::Sender<Result<Draft, Refusal>>,
@@ -136,13 +139,13 @@ impl Host {
 
     /// Takes the output that there is, but leaves other tasks their turns in a flood.
     async fn drain(&mut self) {
-        for _ in 0..CHUNKS_IN_A_TURN {
-            if self.read_output() < FLOOD {
-                return;
-            }
+        let turn_ends = clock::now() + TURN;
+        while self.read_output() >= FLOOD {
             self.carry_out_effects();
+            if clock::now() >= turn_ends {
+                return tokio::task::yield_now().await;
+            }
         }
-        tokio::task::yield_now().await;
     }
 
     /// Gives the engine one chunk of output, and returns its length.
@@ -160,7 +163,7 @@ impl Host {
 
     /// Gives the engine what an ended shell has left, without chasing a job that prints on.
     fn read_last_output(&mut self) {
-        for _ in 0..8 * CHUNKS_IN_A_TURN {
+        for _ in 0..LAST_CHUNKS {
             if self.read_output() == 0 {
                 break;
             }
