@@ -287,7 +287,7 @@ impl Session {
 
     /// [`Effect::Probe`] has been carried out.
     pub fn on_probed(&mut self, now: Moment, facts: &Facts) {
-        self.probing = false;
+        (self.now, self.probing) = (now, false);
         self.pace.probed(now);
         let facts = self.see_through(facts);
         let (at_editor, quiet) = (self.at_editor(&facts), self.pace.quiet(now));

@@ -422,3 +422,17 @@ fn keys_are_not_done_in_the_middle_of_a_synchronized_update() {
     bench.output(" whole\x1b[?2026l");
     assert!(field!(bench.report(2).1, Screen).unwrap().ends_with("half whole"));
 }
+
+#[test]
+fn a_probe_that_ends_the_wait_at_a_remote_prompt_also_notes_the_nested_shell() {
+    let mut bench = Bench::running(run(30.0, false));
+    let launcher = Some(crate::engine::Launcher::Relay);
+    bench.facts = Facts { launcher, shell_in_front: false, ..AT_PROMPT };
+    bench.session.on_output(bench.now, b"far$ ");
+    // On a busy machine, the probe's answer comes long after the last event.
+    bench.now = bench.now + seconds(0.2);
+    bench.session.on_probed(bench.now, &bench.facts);
+    bench.drain();
+    let notices = field!(bench.report(1).1, Notices).cloned().unwrap_or_default();
+    assert!(notices.concat().contains("opened a shell"), "{notices:?}");
+}
