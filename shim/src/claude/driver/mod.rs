@@ -94,11 +94,11 @@ pub async fn query_stream(
     ensure!(!seen.is_empty(), "the prompt is empty");
     // Claude Code or cleat's own hook would run these, `!` and `>` without asking for any permission.
     let is_command = seen.starts_with(['/', '>'])
+        || matches!(seen, "exit" | "quit" | ":q" | ":q!" | ":wq" | ":wq!")
         || seen.strip_prefix("cleat ").and_then(verbs::parse).is_some();
     let text = match seen {
         _ if seen.starts_with('!') => format!(" {seen}"),
         _ if is_command => format!("\\{seen}"),
-        "exit" | "quit" | ":q" | ":q!" | ":wq" | ":wq!" => format!("\\{seen}"),
         _ => prompt.into(),
     };
     submit(client, &text, options, emit).await
