@@ -26,6 +26,22 @@ fn status_starts_nothing_and_stop_spares_running_commands() {
 }
 
 #[test]
+fn a_call_made_while_the_daemon_stops_runs_once_in_the_next() {
+    let user = User::new();
+    let agent = user.agent();
+    // Ending this job takes the daemon a while.
+    agent.leave_running("sh -c 'trap \"\" HUP TERM; echo ready; sleep 90'");
+    let (daemon, socket) = (user.daemon_pid(), user.socket());
+    std::thread::scope(|scope| {
+        scope.spawn(|| user.ctl_text(&["daemon", "stop", "--force"]));
+        eventually("the daemon begins to stop", || !socket.exists());
+        assert_eq!(agent.out("echo ran >> runs; cat runs"), "ran");
+    });
+    assert_ne!(user.daemon_pid(), daemon);
+    assert_eq!(agent.out("cat runs"), "ran");
+}
+
+#[test]
 fn clients_that_start_together_share_one_daemon() {
     let user = User::new();
     std::thread::scope(|scope| {

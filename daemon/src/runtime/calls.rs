@@ -221,7 +221,7 @@ impl Call {
                 busy.join(", ")
             )));
         }
-        self.daemon.stop.notify_one();
+        self.daemon.stopping.cancel();
         Ok(Report::default())
     }
 

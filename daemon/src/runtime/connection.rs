@@ -11,6 +11,7 @@ use cleat_proto::{
     Codec, Identity, Refusal, Report, Request, ToClient, ToDaemon, VERSION, handshake,
 };
 use futures_util::{FutureExt, SinkExt, StreamExt};
+use rustix::net::Shutdown;
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -153,7 +154,9 @@ async fn converse(
         writer: writer.abort_handle(),
     };
     connection.daemon.registry.borrow_mut().arrive(connection.client.id, peer.pid());
-    while let Some(message) = messages.next().await {
+    let stopping = &connection.daemon.stopping;
+    let is_listening = connection.daemon.listening.token();
+    while let Some(Some(message)) = stopping.run_until_cancelled(messages.next()).await {
         let message = message?;
         let is_retry = matches!(message, ToDaemon::Again { .. });
         connection.handle(message);
@@ -161,6 +164,13 @@ async fn converse(
             // A terminal must be attached again before the keys that follow can reach it.
             tokio::task::yield_now().await;
         }
+    }
+    if stopping.is_cancelled() {
+        // A call now fails to be written, so its client knows that the next daemon may have it.
+        let _ = rustix::net::shutdown(messages.get_ref().as_ref(), Shutdown::Read);
+        drop(is_listening);
+        // The open calls still get their replies, and the process's end closes the connection.
+        std::future::pending::<()>().await;
     }
     Ok(())
 }

@@ -63,7 +63,7 @@ pub async fn run(daemon: Rc<Daemon>) {
             let _ = rustix::process::kill_process(rustix::process::getpid(), Signal::USR1);
         } else if daemon.registry.borrow().all().next().is_none() {
             tracing::warn!("the state folder has been removed, so no client can find this daemon");
-            daemon.stop.notify_one();
+            daemon.stopping.cancel();
         }
         if prune_at <= Instant::now() {
             pruning::prune(&daemon.disk, Folder::root(&daemon.paths), &config).await;

@@ -35,8 +35,10 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 use rustix::process::Signal;
 use tokio::signal::unix::signal;
-use tokio::sync::{Notify, RwLock, oneshot};
+use tokio::sync::{RwLock, oneshot};
 use tokio::task::{LocalSet, spawn_local};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use self::host::Message;
 use self::housekeeping::Housekeeping;
@@ -64,7 +66,10 @@ struct Daemon {
     housekeeping: Housekeeping,
     /// Read while a session closes, and written while the daemon hands over.
     handover: RwLock<()>,
-    stop: Notify,
+    /// Cancelled once the daemon is to stop.
+    stopping: CancellationToken,
+    /// The connections that may still bring calls.
+    listening: TaskTracker,
 }
 
 /// Serves clients until one asks the daemon to stop, or a signal does.
@@ -83,7 +88,8 @@ pub fn serve(succession: Succession) -> anyhow::Result<()> {
         orphans: Orphans::default(),
         housekeeping: Housekeeping::default(),
         handover: RwLock::default(),
-        stop: Notify::new(),
+        stopping: CancellationToken::new(),
+        listening: TaskTracker::new(),
     });
     let life = async {
         // With a handler, shells get the signal's usual action and the daemon still ignores it.
@@ -106,6 +112,9 @@ pub fn serve(succession: Succession) -> anyhow::Result<()> {
 }
 
 async fn stop(daemon: &Daemon) {
+    daemon.stopping.cancel();
+    daemon.listening.close();
+    daemon.listening.wait().await;
     daemon.office.claim.borrow().withdraw();
     let mailboxes = daemon.registry.borrow().mailboxes();
     join_all(mailboxes.iter().map(|mailbox| mailbox.request(Message::Suspend))).await;
@@ -145,7 +154,7 @@ async fn accept(daemon: &Rc<Daemon>) -> anyhow::Result<()> {
                 listener = daemon.office.claim.borrow().listener()?;
             },
             _ = restart.recv() => drop(spawn_local(succession::restart_in_place(daemon.clone()))),
-            () = daemon.stop.notified() => return Ok(()),
+            () = daemon.stopping.cancelled() => return Ok(()),
             _ = terminate.recv() => return Ok(()),
             _ = interrupt.recv() => return Ok(()),
         }

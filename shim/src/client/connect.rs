@@ -20,7 +20,7 @@ use super::Error;
 const PATIENCE: Duration = Duration::from_secs(15);
 const RETRY_INTERVAL: Duration = Duration::from_millis(5);
 /// A daemon that was found may be stopping, and then another is started.
-const ATTEMPTS: usize = 3;
+pub const ATTEMPTS: usize = 3;
 
 /// A connection on which the daemon has introduced itself.
 pub struct Connection {

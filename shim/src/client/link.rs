@@ -9,14 +9,17 @@ use std::time::Duration;
 
 use cleat_proto::paths::Paths;
 use cleat_proto::{
-    Action, Codec, Identity, Report, Request, ToClient, ToDaemon, ViewerEvent, uptime,
+    Action, Codec, CodecError, Identity, Report, Request, ToClient, ToDaemon, ViewerEvent, uptime,
 };
 use futures_util::{SinkExt, StreamExt};
-use tokio::sync::mpsc;
+use tokio::net::unix::OwnedWriteHalf;
+use tokio::sync::{mpsc, oneshot};
 use tokio_util::codec::FramedWrite;
 
 use super::Error;
 use super::connect::{self, Connection, Peer};
+
+type Writer = FramedWrite<OwnedWriteHalf, Codec<ToClient>>;
 
 /// A call that has had no reply.
 struct Open {
@@ -24,6 +27,8 @@ struct Open {
     caller: mpsc::Sender<ToClient>,
     /// When it was first sent, if it has been.
     sent: Option<Duration>,
+    /// Taken once the whole of it has been written to a daemon.
+    delivery: Option<oneshot::Sender<()>>,
     /// The last mark in its output, and how many bytes the caller has had since.
     mark: Option<u64>,
     past_mark: usize,
@@ -75,6 +80,21 @@ impl Calls {
         }
     }
 
+    /// Writes `message`, and notes how far its call has got.
+    async fn send(&self, frames: &mut Writer, message: ToDaemon) -> Result<(), CodecError> {
+        let (ToDaemon::Call { sequence, .. } | ToDaemon::Again { sequence, .. }) = message else {
+            return frames.send(message).await;
+        };
+        if let Some(call) = self.lock().get_mut(&sequence) {
+            call.sent.get_or_insert_with(uptime);
+        }
+        frames.send(message).await?;
+        if let Some(delivery) = self.lock().get_mut(&sequence).and_then(|call| call.delivery.take()) {
+            let _ = delivery.send(());
+        }
+        Ok(())
+    }
+
     /// Carries messages both ways, starting with `opening`, until the connection ends.
     async fn converse(
         &self,
@@ -83,19 +103,14 @@ impl Calls {
         queue: &mut mpsc::UnboundedReceiver<ToDaemon>,
     ) {
         let write = async {
-            let mut frames = FramedWrite::new(outgoing, Codec::<ToClient>::default());
+            let mut frames = Writer::new(outgoing, Codec::default());
             for message in opening {
-                frames.send(message).await?;
+                self.send(&mut frames, message).await?;
             }
             while let Some(message) = queue.recv().await {
-                if let ToDaemon::Call { sequence, .. } = &message
-                    && let Some(call) = self.lock().get_mut(sequence)
-                {
-                    call.sent = Some(uptime());
-                }
-                frames.send(message).await?;
+                self.send(&mut frames, message).await?;
             }
-            Ok::<_, cleat_proto::CodecError>(())
+            Ok::<_, CodecError>(())
         };
         let read = async {
             while let Some(Ok(mut message)) = incoming.next().await {
@@ -152,12 +167,16 @@ impl Link {
         self.outgoing.closed().await;
     }
 
-    pub fn call(&self, sequence: u64, request: Request) -> Call {
+    /// Opens a call. The future gives it once a daemon has been sent it, or gives nothing if the
+    /// link closed first, in which case none can have seen it.
+    pub fn call(&self, sequence: u64, request: Request) -> impl Future<Output = Option<Call>> + use<> {
         let (caller, messages) = mpsc::channel(4);
+        let (delivery, delivered) = oneshot::channel();
         let open = Open {
             request: request.clone(),
             caller,
             sent: None,
+            delivery: Some(delivery),
             mark: None,
             past_mark: 0,
             repeated: 0,
@@ -166,7 +185,9 @@ impl Link {
         if self.outgoing.send(ToDaemon::Call { sequence, request }).is_err() {
             self.calls.lock().remove(&sequence);
         }
-        Call { sequence, messages, outgoing: self.outgoing.clone(), calls: self.calls.clone() }
+        let call =
+            Call { sequence, messages, outgoing: self.outgoing.clone(), calls: self.calls.clone() };
+        async { delivered.await.ok().map(|()| call) }
     }
 }
 

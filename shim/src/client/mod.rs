@@ -12,7 +12,6 @@ use cleat_proto::paths::{PathError, Paths};
 use cleat_proto::{Action, Identity, Refusal, Report, Request, Role, SessionName, Target, VERSION};
 use tokio::sync::Mutex;
 
-use self::connect::Connection;
 pub use self::connect::installed;
 pub use self::identity::project_around;
 use self::link::Link;
@@ -94,34 +93,52 @@ impl Client {
         self.identity.project.as_ref()
     }
 
-    /// Connects to a daemon that is already running.
-    pub async fn connect_only(&self) -> Result<(), Error> {
-        *self.link.lock().await = Some(self.link_over(connect::to_running(&self.paths).await?));
-        Ok(())
-    }
-
-    fn link_over(&self, connection: Connection) -> Link {
-        Link::open(connection, self.paths.clone(), self.identity.clone())
-    }
-
-    /// Starts a call. Dropping it cancels it.
+    /// Starts a call, and a daemon if none runs. Dropping the call cancels it.
     pub async fn begin(&self, request: Request) -> Result<Call, Error> {
-        let mut slot = self.link.lock().await;
-        let link = match slot.take().filter(Link::is_open) {
-            Some(link) => link,
-            None => self.link_over(connect::starting_if_needed(&self.paths).await?),
-        };
-        let (daemon, needed) = (&link.daemon, request.protocol());
-        if daemon.protocol < needed {
-            let version = daemon.version.clone();
-            return Err(Error::TooOld { version, daemon: daemon.protocol, needed });
+        self.deliver(request, true).await
+    }
+
+    /// A daemon can have stopped without the link knowing yet, and then the next one gets the call.
+    async fn deliver(&self, request: Request, may_start: bool) -> Result<Call, Error> {
+        let sequence = self.last_sequence.fetch_add(1, Ordering::Relaxed) + 1;
+        for _ in 0..connect::ATTEMPTS {
+            let mut slot = self.link.lock().await;
+            let link = match slot.take().filter(Link::is_open) {
+                Some(link) => slot.insert(link),
+                None => slot.insert(self.connect(may_start).await?),
+            };
+            let (daemon, needed) = (&link.daemon, request.protocol());
+            if daemon.protocol < needed {
+                let error = Error::TooOld { version: daemon.version.clone(), daemon: daemon.protocol, needed };
+                // The next call then sees whether the remedy has been applied.
+                *slot = None;
+                return Err(error);
+            }
+            let delivered = link.call(sequence, request.clone());
+            drop(slot);
+            if let Some(call) = delivered.await {
+                return Ok(call);
+            }
         }
-        Ok(slot.insert(link).call(self.last_sequence.fetch_add(1, Ordering::Relaxed) + 1, request))
+        Err(Error::Start("it stops before it takes a call".into()))
+    }
+
+    async fn connect(&self, may_start: bool) -> Result<Link, Error> {
+        let connection = match may_start {
+            true => connect::starting_if_needed(&self.paths).await?,
+            false => connect::to_running(&self.paths).await?,
+        };
+        Ok(Link::open(connection, self.paths.clone(), self.identity.clone()))
     }
 
     /// Makes a call and waits for its result.
     pub async fn call(&self, request: Request) -> Result<Report, Error> {
         self.begin(request).await?.result().await
+    }
+
+    /// As [`Client::call`], but it starts no daemon.
+    pub async fn call_if_running(&self, request: Request) -> Result<Report, Error> {
+        self.deliver(request, false).await?.result().await
     }
 
     /// Does something with one session.
@@ -132,7 +149,7 @@ impl Client {
     /// Waits until the daemon has had everything sent so far, if it is still there.
     pub async fn flush(&self) {
         if self.link.lock().await.as_ref().is_some_and(Link::is_open) {
-            let _ = self.call(Request::Status).await;
+            let _ = self.call_if_running(Request::Status).await;
         }
     }
 

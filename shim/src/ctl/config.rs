@@ -18,11 +18,7 @@ pub struct ShowConfig {
 
 /// The file that the running daemon reads, or else the one that a new daemon would.
 pub async fn path_in_force(client: &Client) -> PathBuf {
-    let status = async {
-        client.connect_only().await?;
-        client.call(Request::Status).await
-    };
-    let status = status.await.unwrap_or_default();
+    let status = client.call_if_running(Request::Status).await.unwrap_or_default();
     field!(status, Config).map_or_else(|| client.paths().config.clone(), PathBuf::from)
 }
 

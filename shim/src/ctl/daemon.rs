@@ -27,12 +27,8 @@ impl Daemon {
                 client.call(Request::Restart(installed("cleatd").into())).await.map(drop)
             }
             Self::Stop { force } => {
-                match client.connect_only().await {
-                    Err(Error::NotRunning) => return Ok(()),
-                    connected => connected?,
-                }
-                match client.call(Request::Stop { force }).await {
-                    Ok(_) | Err(Error::Lost) => client.disconnected().await,
+                match client.call_if_running(Request::Stop { force }).await {
+                    Ok(_) | Err(Error::Lost | Error::NotRunning) => client.disconnected().await,
                     Err(error) => return Err(error),
                 }
                 Ok(())

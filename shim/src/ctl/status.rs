@@ -14,8 +14,8 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        client.connect_only().await?;
-        Ok(self.format.print(client.call(Request::Status).await?, |report| {
+        let status = client.call_if_running(Request::Status).await?;
+        Ok(self.format.print(status, |report| {
             table([
                 vec!["pid".into(), cell(field!(report, Pid).and_then(Option::as_ref))],
                 vec!["version".into(), cell(field!(report, Version))],

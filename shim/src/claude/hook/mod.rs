@@ -67,8 +67,7 @@ impl Event {
     async fn list_sessions(&self, project: Option<&Path>) -> Option<Value> {
         // As an agent, it is not told of private sessions.
         let client = self.client(Role::Agent, project).ok()?;
-        client.connect_only().await.ok()?;
-        let list = client.call(Request::List { all: false, history: 0 }).await.ok()?;
+        let list = client.call_if_running(Request::List { all: false, history: 0 }).await.ok()?;
         let context = format!(
             "cleat's terminals in this project. {} Name one as `session` in cleat's tools.",
             instructions::earlier_sessions(&list)?
