@@ -5,7 +5,7 @@ use std::sync::mpsc;
 
 use serde_json::{Value, json};
 
-use super::PATIENCE;
+use super::{PATIENCE, assert_has};
 
 /// A `cleat-mcp` process, spoken to as an MCP client would. Dropping it kills the process.
 pub struct Agent {
@@ -126,11 +126,8 @@ impl Agent {
     #[track_caller]
     pub fn leave_running(&self, command: &str) -> Value {
         self.out("true");
-        let mut result = self.run_with(command, json!({"timeout": 0.05}));
-        while !result.to_string().contains("ready") {
-            assert_eq!(result["completed"], false, "{result}");
-            result = self.call("read_output", json!({}));
-        }
+        let result = self.run_with(command, json!({"pattern": "ready"}));
+        assert_has(&result, json!({"matched": true, "completed": false}));
         result
     }
 
