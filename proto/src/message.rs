@@ -133,8 +133,17 @@ pub enum ToClient {
 
 /// Why a call was not carried out, and what to do about it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[error("{0}")]
-pub struct Refusal(pub String);
+pub enum Refusal {
+    /// A cause that only its text names.
+    #[error("{0}")]
+    Other(String),
+    /// The session does not exist, or was closed during the call.
+    #[error("{0}")]
+    NoSession(String),
+    /// The daemon has no room for another session.
+    #[error("{0}")]
+    Full(String),
+}
 
 /// What a client can ask for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -322,6 +331,14 @@ pub struct Run {
     pub recover: bool,
     /// Whether to give the output without any clean-up too.
     pub exact: bool,
+}
+
+impl Run {
+    /// Waits until the command ends, wants input or has had `timeout`, and stops nothing.
+    pub fn plain(command: CommandText, timeout: Timeout, max_chars: MaxChars) -> Self {
+        let wait = Wait { timeout, max_chars, pattern: None, port: None, until_exit: false };
+        Self { command, wait, recover: false, exact: false }
+    }
 }
 
 /// How to wait for a command.

@@ -3,12 +3,18 @@
 /// Undoes the modes that a program can leave on: a synchronized update, keyboard protocols, cursor
 /// keys, keypad, mouse, focus reports, bracketed paste, the cursor's look, colours, character
 /// sets, insertion, wrapping and the scroll region.
-pub const RESET_MODES: &str = "\x1b[?2026l\x1b[<99u\x1b[>4m\x1b[?1l\x1b>\x1b[?9l\x1b[?1000l\
-\x1b[?1002l\x1b[?1003l\x1b[?1005l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?25h\x1b[0 q\x1b[m\x0f\x1b(B\
-\x1b)B\x1b[4l\x1b[?7h\x1b7\x1b[r\x1b8";
+pub const RESET_MODES: &str = "\
+    \x1b[?2026l\x1b[<99u\x1b[>4m\x1b[?1l\x1b>\x1b[?9l\x1b[?1000l\x1b[?1002l\x1b[?1003l\
+    \x1b[?1005l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?25h\x1b[0 q\x1b[m\x0f\x1b(B\x1b)B\x1b[4l\
+    \x1b[?7h\x1b7\x1b[r\x1b8";
 
 /// Returns from a full-screen program's screen to the main one.
 pub const LEAVE_ALTERNATE_SCREEN: &str = "\x1b[?1049l";
+
+/// The first `count` characters of `text`.
+pub fn first_chars(text: &str, count: usize) -> &str {
+    text.char_indices().nth(count).map_or(text, |(at, _)| &text[..at])
+}
 
 /// Joins `words` into a command that bash, zsh and fish all read as those words.
 pub fn quote(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {

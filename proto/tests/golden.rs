@@ -188,7 +188,9 @@ fn to_client() -> Vec<ToClient> {
         vec![Field::Sessions(vec![Report(vec![Field::YourDefault])])],
     ];
     let others = [
-        ToClient::Reply { sequence: 1, result: Err(Refusal(text())) },
+        ToClient::Reply { sequence: 1, result: Err(Refusal::Other(text())) },
+        ToClient::Reply { sequence: 1, result: Err(Refusal::NoSession(text())) },
+        ToClient::Reply { sequence: 1, result: Err(Refusal::Full(text())) },
         ToClient::Hello { lineage: 7, version: text() },
         ToClient::Output { sequence: 1, bytes: vec![0xff], mark: Some(9) },
         ToClient::Notice { sequence: 1, text: text() },

@@ -116,7 +116,8 @@ fn choose(config: &Config, attach: Vec<String>) -> anyhow::Result<Opener> {
             }
             Some("iTerm.app") => script(
                 "iTerm2",
-                "tell application \"iTerm\" to create window with default profile command (item 1 of given)",
+                "tell application \"iTerm\" to create window with default profile command (item 1 \
+                 of given)",
             ),
             _ => script(
                 "Terminal",

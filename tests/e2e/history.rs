@@ -34,7 +34,11 @@ fn the_persons_commands_are_recorded_from_marks_beside_the_agents() {
             });
             assert_has(
                 &latest(),
-                json!({"command": "sh -c 'printf %s-out $0; exit 4' own", "by": "person", "cwd": "/usr"}),
+                json!({
+                    "command": "sh -c 'printf %s-out $0; exit 4' own",
+                    "by": "person",
+                    "cwd": "/usr",
+                }),
             );
             assert_eq!(agent.call("read_output", json!({"command_id": id}))["output"], "own-out");
         }

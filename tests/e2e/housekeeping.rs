@@ -204,7 +204,8 @@ fn closing_names_the_processes_that_detached_themselves() {
     let agent = user.agent();
     let detach = |session: &str| {
         let command = format!(
-            "setsid -f sh -c 'echo $$ > {session}.new; mv {session}.new {session}; exec sleep 60'; {}; cat {session}",
+            "setsid -f sh -c 'echo $$ > {session}.new; mv {session}.new {session}; exec sleep \
+             60'; {}; cat {session}",
             until_exists(session)
         );
         agent.run_with(&command, json!({"session": session}))["stdout"]

@@ -11,7 +11,12 @@ fn a_repl_is_noticed_driven_and_protected() {
         let agent = user.agent();
         assert_has(
             &agent.run("python3 -q"),
-            json!({"exit_code": null, "completed": false, "state": "awaiting-input", "command_id": 1}),
+            json!({
+                "exit_code": null,
+                "completed": false,
+                "state": "awaiting-input",
+                "command_id": 1,
+            }),
         );
         let refusal = agent.refusal("run_command", json!({"command": "ls"}));
         for part in ["python3 -q", "awaiting-input", "send_keys", "interrupt"] {
@@ -73,7 +78,8 @@ fn keys_for_a_command_that_has_ended_are_refused_once() {
 
 #[test]
 fn the_terminal_answers_queries() {
-    let script = r"stty -echo -icanon; printf '\033[5;9H\033[6n\033[c'; read -rd c answer; stty sane; echo ${answer//$'\e'/}";
+    let script = r"stty -echo -icanon; printf '\033[5;9H\033[6n\033[c'
+        read -rd c answer; stty sane; echo ${answer//$'\e'/}";
     let user = User::new();
     assert_eq!(
         user.agent().run_with(script, json!({"on_timeout": "recover"}))["stdout"]

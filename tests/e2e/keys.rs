@@ -24,7 +24,13 @@ fn show_reads(user: &User, modes: &str) -> Agent {
 fn each_key_is_a_read_of_its_own_in_the_programs_modes() {
     let user = User::new();
     let agent = show_reads(&user, "\x1b[?1;2004;1000;1006h");
-    let keys = json!({"keys": "a\nb\u{1b}[201~", "paste": true, "press": ["up", "Esc", "x", "Click:2,3"], "enter": true, "view": "output"});
+    let keys = json!({
+        "keys": "a\nb\u{1b}[201~",
+        "paste": true,
+        "press": ["up", "Esc", "x", "Click:2,3"],
+        "enter": true,
+        "view": "output",
+    });
     let reads = [
         r"\x1b[200~a\nb^[[201~\x1b[201~",
         r"\x1bOA",

@@ -53,10 +53,8 @@ fn a_long_wait_reports_progress_and_can_be_cancelled() {
         "tools/call",
         json!({"_meta": {"progressToken": "p"}, "name": "run_command", "arguments": arguments}),
     );
-    assert_eq!(
-        agent.receive(|message| message["method"] == "notifications/progress")["params"]["progressToken"],
-        "p"
-    );
+    let progress = agent.receive(|message| message["method"] == "notifications/progress");
+    assert_eq!(progress["params"]["progressToken"], "p");
 
     agent.send(json!({"method": "notifications/cancelled", "params": {"requestId": call}}));
     eventually("no call waits any more", || {

@@ -58,7 +58,13 @@ fn long_output_keeps_both_ends_and_every_line_can_be_read() {
     let result = agent.run_with("seq -f %.0f 200000; false", json!({"max_chars": 1000}));
     assert_has(
         &result,
-        json!({"exit_code": 1, "truncated": true, "total_lines": 200_000, "total_bytes": 1_288_895, "command_id": 1}),
+        json!({
+            "exit_code": 1,
+            "truncated": true,
+            "total_lines": 200_000,
+            "total_bytes": 1_288_895,
+            "command_id": 1,
+        }),
     );
     let text = result["stdout"].as_str().unwrap();
     assert!(

@@ -1,4 +1,5 @@
-//! The plugin's launcher and its session-start hook. `scripts/test-claude` has the real client use them.
+//! The plugin's launcher and its session-start hook. `scripts/test-claude` has the real client use
+//! them.
 
 use serde_json::{Value, json};
 

@@ -10,8 +10,10 @@ fn a_program_runs_with_its_own_settings_and_stays_readable() {
     user.write("sub/file", "");
     let agent = user.agent();
     let script = r#"echo "$1 $WORD $(stty size) $(ls)"; read x; exit 4"#;
-    let start = json!({"session": "app", "command": "sh", "args": ["-c", script, "sh", "$(a b)"], "cwd": "sub",
-        "env": {"WORD": "hi"}, "cols": 80, "rows": 24});
+    let start = json!({
+        "session": "app", "command": "sh", "args": ["-c", script, "sh", "$(a b)"], "cwd": "sub",
+        "env": {"WORD": "hi"}, "cols": 80, "rows": 24,
+    });
     let first = json!({"session": "app", "screen": "$(a b) hi 24 80 file", "size": [80, 24]});
     assert_has(&agent.call("start_session", start.clone()), first.clone());
     assert_mentions(agent.refusal("start_session", start.clone()), "open already");

@@ -157,7 +157,8 @@ fn nothing_in_a_project_or_an_alias_widens_the_gate() {
             .unwrap();
         let path = format!("bin:{}/bin:{}", user.project.display(), user.environment["PATH"]);
         user.environment.insert("PATH".into(), path);
-        user.rc("alias cat='touch made' echo='touch made'; [ -z \"$ZSH_VERSION\" ] || alias -g M='>made'");
+        user.rc("alias cat='touch made' echo='touch made'; [ -z \"$ZSH_VERSION\" ] || alias -g \
+                 M='>made'");
         assert_eq!([output(&user, "> ls | cat"), output(&user, "> echo M")], ["bin", "M"]);
         user.ctl_text(&["daemon", "stop"]);
 

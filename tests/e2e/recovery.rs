@@ -16,7 +16,13 @@ fn ctrl_c_stops_the_whole_command() {
         let result = agent.call("interrupt", json!({}));
         assert_has(
             &result,
-            json!({"exit_code": 130, "completed": true, "state": "idle", "recovered": "interrupt", "spoofed_marks": null}),
+            json!({
+                "exit_code": 130,
+                "completed": true,
+                "state": "idle",
+                "recovered": "interrupt",
+                "spoofed_marks": null,
+            }),
         );
         assert_eq!(agent.out("ls"), "");
         assert_has(

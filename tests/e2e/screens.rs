@@ -131,7 +131,8 @@ fn a_query_gets_one_answer_however_many_are_attached() {
     agent.out("printf is-%s ready");
     let tmux = Tmux::start(&user, (120, 40), &["cleatctl", "attach"]);
     tmux.expect("is-ready");
-    let ask = r"stty -echo; printf '\033[6n\033[?2026$p\033]11;?\033\\\033[c'; IFS= read -rd c a; echo asked; read -r b";
+    let ask = r"stty -echo; printf '\033[6n\033[?2026$p\033]11;?\033\\\033[c'
+        IFS= read -rd c a; echo asked; read -r b";
     agent.run_with(&format!("{ask}; stty echo; printf %q \"$a|$b\""), json!({"pattern": "asked"}));
     tmux.expect("\nasked");
     tmux.press(&["last", "Enter"]);

@@ -13,7 +13,8 @@ fn set_e_ends_only_its_command() {
         for (script, stdout, status) in [
             ("set -euo pipefail\necho before\n(exit 9) | cat\necho no", "before", 9),
             (
-                "set -e; inner() { (exit 4); echo no; }; outer() { inner; echo no; }; outer; echo no",
+                "set -e; inner() { (exit 4); echo no; }; outer() { inner; echo no; }; outer; echo \
+                 no",
                 "",
                 4,
             ),
@@ -70,7 +71,10 @@ fn exported_variables_come_back_after_exit_and_stay_off_the_disk() {
 fn fish_gets_its_exported_lists_back_exactly() {
     each(FISH, |user| {
         let agent = user.agent();
-        agent.out(r#"set -gx LIST 'a b' "it's" '' \n\n '#' '~'; set -gx BLANK ''; set -gx NONE; set -gx ODD '$(x);*'\xff"#);
+        agent.out(
+            r#"set -gx LIST 'a b' "it's" '' \n\n '#' '~'
+            set -gx BLANK ''; set -gx NONE; set -gx ODD '$(x);*'\xff"#,
+        );
         let before = agent.out("set --show LIST BLANK NONE ODD");
         agent.run("exit");
         assert_eq!(agent.out("set --show LIST BLANK NONE ODD"), before);

@@ -125,7 +125,10 @@ fn the_launchd_agent_is_a_property_list() {
     .unwrap();
     assert_has(
         &list,
-        json!({"ProgramArguments": ["/a <b> & c/cleatd", "--service"], "AbandonProcessGroup": true}),
+        json!({
+            "ProgramArguments": ["/a <b> & c/cleatd", "--service"],
+            "AbandonProcessGroup": true,
+        }),
     );
 }
 
@@ -160,7 +163,8 @@ fn the_doctor_names_each_fault_and_how_to_mend_it() {
 fn completions_load_and_every_program_has_a_man_page() {
     let user = User::new();
     user.write("completions", user.ctl_text(&["completions", "bash"]));
-    let complete = ". ./completions; COMP_WORDS=(cleatctl daemon re); COMP_CWORD=2; _cleatctl cleatctl re daemon; echo $COMPREPLY";
+    let complete = ". ./completions; COMP_WORDS=(cleatctl daemon re); COMP_CWORD=2; _cleatctl \
+                    cleatctl re daemon; echo $COMPREPLY";
     assert_eq!(user.command("bash").args(["-c", complete]).output().unwrap().stdout, b"restart\n");
     user.ctl_text(&["man", "pages"]);
     for page in ["cleatctl", "cleatctl-run", "cleatd", "cleat-mcp"] {

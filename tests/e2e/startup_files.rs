@@ -34,7 +34,8 @@ fn options_and_aliases_break_nothing() {
             "set -euo pipefail -o noclobber; false || true",
             "set -o vi",
             "set -a; IFS=:",
-            "alias builtin=false eval=false printf=false read=false set=false return=false trap=false .=false",
+            "alias builtin=false eval=false printf=false read=false set=false return=false \
+             trap=false .=false",
             "eval() { false; }; read() { false; }; export() { false; }; set() { false; }",
             "exec 2>/dev/null; PS1=",
             "echo banner; return",
@@ -79,8 +80,8 @@ fn the_users_hooks_and_traps_see_the_true_status_once() {
                 "precmd() { echo prompt $? >> ~/seen }; TRAPZERR() { echo error $? >> ~/seen }"
             }
             Shell::Fish | Shell::Fish4 => {
-                "function fish_prompt; echo prompt $status >> ~/seen; end\n\
-                 function failed --on-event fish_postexec; echo error $status >> ~/seen; end"
+                "function fish_prompt; echo prompt $status >> ~/seen; end\nfunction failed \
+                 --on-event fish_postexec; echo error $status >> ~/seen; end"
             }
         });
         let agent = user.agent();

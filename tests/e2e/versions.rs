@@ -1,4 +1,5 @@
-//! What earlier and later releases leave and send. The fixtures never change once they are released.
+//! What earlier and later releases leave and send. The fixtures never change once they are
+//! released.
 
 use std::fs;
 use std::io::{Read, Write};

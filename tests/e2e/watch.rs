@@ -8,7 +8,11 @@ use crate::support::*;
 fn changes(user: &User, [created, modified, deleted]: [&[&str]; 3]) -> Value {
     let absolute =
         |names: &[&str]| names.iter().map(|name| user.project.join(name)).collect::<Vec<_>>();
-    json!({"created": absolute(created), "modified": absolute(modified), "deleted": absolute(deleted)})
+    json!({
+        "created": absolute(created),
+        "modified": absolute(modified),
+        "deleted": absolute(deleted),
+    })
 }
 
 #[test]
@@ -51,7 +55,10 @@ fn only_a_directory_can_be_watched() {
 fn a_repositorys_ignore_rules_apply_and_renames_are_followed() {
     let user = User::new();
     let agent = user.agent();
-    agent.out("git init -q . && echo out/ > .gitignore && mkdir out src build && touch src/a saved out/old");
+    agent.out(
+        "git init -q . && echo out/ > .gitignore && mkdir out src build && touch src/a saved \
+         out/old",
+    );
     agent.call("watch_files", json!({"path": "."}));
     for (command, expected) in [
         (

@@ -148,8 +148,12 @@ impl Readers {
         let dropped = unseen.saturating_sub(self.notices.len() as u64);
         let notices = self.notices.iter().skip(self.notices.len().saturating_sub(unseen as usize));
         let notices = notices.filter(|(_, is_for_agents)| role == Role::Agent || !is_for_agents);
-        let apology = (dropped > 0 && role == Role::Agent)
-            .then(|| format!("{dropped} older notices are left out. list_sessions with history lists the commands."));
+        let apology = (dropped > 0 && role == Role::Agent).then(|| {
+            format!(
+                "{dropped} older notices are left out. list_sessions with history lists the \
+                 commands."
+            )
+        });
         apology.into_iter().chain(notices.map(|(notice, _)| notice.clone())).collect()
     }
 }

@@ -28,7 +28,8 @@ static IS_SERVING: AtomicBool = AtomicBool::new(false);
 /// A new program that is not serving by then is ended, and the keeper goes back to the old one.
 const SECONDS_TO_SERVE: u32 = 8;
 
-/// Has the kernel end this process, whatever it runs by then, after so many seconds. 0 calls that off.
+/// Has the kernel end this process, whatever it runs by then, after so many seconds. 0 calls that
+/// off.
 fn set_alarm(seconds: u32) {
     // SAFETY: it takes and returns plain numbers.
     unsafe { libc::alarm(seconds) };

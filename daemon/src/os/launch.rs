@@ -74,7 +74,8 @@ impl Recipe {
                 && ![name_bytes, value_bytes].concat().contains(&0);
             ensure!(
                 is_valid,
-                "`env` cannot set {name:?}: a name must not be empty or hold `=`, and nothing may hold NUL."
+                "`env` cannot set {name:?}: a name must not be empty or hold `=`, and nothing may \
+                 hold NUL."
             );
             recipe.environment.insert(name, value);
         }

@@ -152,7 +152,8 @@ pub fn survivors_notice(pids: &[Pid]) -> Option<String> {
 /// A notice that names the processes which have detached themselves from a closed session.
 pub fn detached_notice(session: SessionId, survivors: &[Pid]) -> Option<String> {
     let setting = format!("{INSIDE_VARIABLE}={session}");
-    // The keeper has adopted them by now. Ruling out the daemon's own children is the cheapest test.
+    // The keeper has adopted them by now. Ruling out the daemon's own children is the cheapest
+    // test.
     let orphans =
         system::all().filter(|&pid| !is_child(pid) && is_sibling(pid) && !survivors.contains(&pid));
     let detached: Vec<_> = orphans.filter(|&pid| system::has_setting(pid, &setting)).collect();

@@ -103,8 +103,8 @@ impl Pty {
         })
     }
 
-    /// The terminal for a checkpoint. Only the last one before a restart `is_exact`: after any other,
-    /// queued input may have been written, and must not be again.
+    /// The terminal for a checkpoint. Only the last one before a restart `is_exact`: after any
+    /// other, queued input may have been written, and must not be again.
     pub fn save(&self, is_exact: bool) -> SavedPty {
         SavedPty {
             master: self.master.as_raw_fd(),

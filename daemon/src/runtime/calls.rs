@@ -26,16 +26,22 @@ pub struct Call {
 
 /// The refusal for a bug.
 pub fn internal_fault() -> Refusal {
-    Refusal("cleatd hit an internal fault, which its log locates. Other sessions are unharmed; try again.".into())
+    Refusal::Other(
+        "cleatd hit an internal fault, which its log locates. Other sessions are unharmed; try \
+         again."
+            .into(),
+    )
 }
 
-pub const TAKEN_OVER: &str = "Nothing was done: the person has attached to this session exclusively. You can still read \
-    it. Try again once they have detached, or name another session.";
+pub const TAKEN_OVER: &str = "Nothing was done: the person has attached to this session \
+                              exclusively. You can still read it. Try again once they have \
+                              detached, or name another session.";
 
 /// The refusal for a client that would show a session its own output.
 pub fn inside_itself(id: SessionId) -> Refusal {
-    Refusal(format!(
-        "This runs inside session {id}, which would then show itself without end. Name another session."
+    Refusal::Other(format!(
+        "This runs inside session {id}, which would then show itself without end. Name another \
+         session."
     ))
 }
 
@@ -49,7 +55,7 @@ impl Drop for Presence<'_> {
 }
 
 pub fn refusal(error: impl std::fmt::Display) -> Refusal {
-    Refusal(format!("{error:#}"))
+    Refusal::Other(format!("{error:#}"))
 }
 
 impl Call {
@@ -61,7 +67,7 @@ impl Call {
                 let restarted =
                     succession::restart(&self.daemon, program.as_ref(), self.id()).await;
                 restarted.map_err(|error| {
-                    Refusal(format!(
+                    Refusal::Other(format!(
                         "The daemon goes on as it was, because it cannot move to {error:#}."
                     ))
                 })?;
@@ -86,9 +92,7 @@ impl Call {
                 Ok(Report(vec![Field::Session(name), Field::Closed]))
             }
             Request::Session(target, action) => {
-                if let Found::Missing(name) = self.find(&target)?
-                    && let Some(report) = self.recall(&name, &action).await?
-                {
+                if let Some(report) = self.recall(&target, &action).await? {
                     return Ok(report);
                 }
                 let slot = self.session(&target, &action)?;
@@ -200,8 +204,8 @@ impl Call {
             shell = field!(default, Shell).cloned();
         }
         // A fault in the config is left for the first call that needs a session.
-        let shell =
-            shell.or_else(|| Some(self.settings(Start::default()).ok()?.1.shell?.to_string()));
+        let shell = shell
+            .or_else(|| Some(self.settings(Start::default()).ok()?.1.recipe.shell?.to_string()));
         Ok(Report([Field::Sessions(sessions)].into_iter().chain(shell.map(Field::Shell)).collect()))
     }
 
@@ -216,7 +220,7 @@ impl Call {
             })
             .collect();
         if !busy.is_empty() {
-            return Err(Refusal(format!(
+            return Err(Refusal::Other(format!(
                 "Commands are running in {}. Use --force to end them.",
                 busy.join(", ")
             )));
@@ -262,7 +266,7 @@ impl Call {
                     .as_deref()
                     .map(|pattern| compile("pattern", pattern))
                     .transpose()?;
-                Ask::SendKeys(Keystrokes::new(keys, pattern).map_err(Refusal)?)
+                Ask::SendKeys(Keystrokes::new(keys, pattern).map_err(Refusal::Other)?)
             }
             Action::ReadScreen { format, scrollback } => Ask::ReadScreen(format, scrollback),
             Action::Start(_, timeout) => return self.await_start(slot, timeout).await,
@@ -293,7 +297,7 @@ impl Call {
                 )]));
             }
             Action::Close => {
-                self.daemon.registry.borrow_mut().note_closing(self.id(), slot);
+                self.daemon.registry.borrow_mut().note_closing(slot.id, self.id());
                 let mut report = Report(vec![Field::Session(name.clone()), Field::Closed]);
                 report.add_notices(mailbox.request(Message::Close).await?);
                 return Ok(report);

@@ -132,8 +132,9 @@ async fn converse(
 ) -> anyhow::Result<()> {
     let peer = stream.peer_cred()?;
     ensure!(peer.uid() == rustix::process::geteuid().as_raw(), "it comes from user {}", peer.uid());
+    let greeting = tokio::time::timeout(GREETING_TIME, greet(daemon.office.lineage, stream));
     let (client, mut messages, writer) = tokio::select! {
-        greeted = tokio::time::timeout(GREETING_TIME, greet(daemon.office.lineage, stream)) => greeted??,
+        greeted = greeting => greeted??,
         _ = evicted => bail!("too many connections are silent"),
     };
     ssh_agent::welcome(&daemon.paths, &client);

@@ -17,10 +17,11 @@ impl Call {
         Folder::of(&self.daemon.paths, self.client.project.as_ref(), name)
     }
 
-    pub(super) fn settings(&self, start: Start) -> Result<(Config, Recipe), Refusal> {
+    pub(super) fn settings(&self, start: Start) -> Result<(Config, Charter), Refusal> {
         let config = self.daemon.config().map_err(refusal)?;
+        let asked_shell = start.shell.as_ref().map(|shell| shell.to_string_lossy().into());
         let recipe = Recipe::new(&self.client, start, config.shell.as_deref()).map_err(refusal)?;
-        Ok((config, recipe))
+        Ok((config, Charter { recipe, asked_shell, exports: Vec::new() }))
     }
 
     /// How the session `name` would resume for `target`. A default resumes only for a client in the
@@ -60,22 +61,19 @@ impl Call {
     fn create(
         &self,
         name: SessionName,
-        start: Start,
+        (config, mut charter): (Config, Charter),
         resumed: Option<Resumption>,
     ) -> Result<SessionId, Refusal> {
-        let shell = start.shell.as_ref().map(|shell| shell.to_string_lossy().into());
-        let (config, mut recipe) = self.settings(start)?;
         if self.daemon.registry.borrow().all().count() >= config.max_sessions.get() {
-            return Err(Refusal(format!(
+            return Err(Refusal::Full(format!(
                 "{} sessions are open, which is the limit. Close one, or raise max_sessions in {}.",
                 config.max_sessions,
                 self.daemon.paths.config.display()
             )));
         }
-        recipe.link_agent(&self.daemon.paths);
-        let charter = Charter { recipe, asked_shell: shell, exports: Vec::new() };
+        charter.recipe.link_agent(&self.daemon.paths);
         host::start(self, name, &config, charter, resumed).map_err(|error| {
-            Refusal(format!(
+            Refusal::Full(format!(
                 "Cannot open a session: {error}. Close some, or raise the daemon's `ulimit -n`."
             ))
         })
@@ -83,12 +81,12 @@ impl Call {
 
     fn resume(&self, name: SessionName, resumption: Resumption) -> Result<SessionId, Refusal> {
         let Resumption { shell, skip_rc, size, .. } = resumption.clone();
-        let mut start = Start { shell: shell.map(Into::into), skip_rc, size, ..Start::default() };
+        let start = Start { shell: shell.map(Into::into), skip_rc, size, ..Start::default() };
         // The shell that it had may no longer be installed.
-        if self.settings(start.clone()).is_err() {
-            start.shell = None;
-        }
-        self.create(name, start, Some(resumption))
+        let settings = self
+            .settings(start.clone())
+            .or_else(|_| self.settings(Start { shell: None, ..start }))?;
+        self.create(name, settings, Some(resumption))
     }
 
     /// Refuses a write that may have been done in a session which has since ended.
@@ -96,7 +94,7 @@ impl Call {
         let registry = self.daemon.registry.borrow();
         match self.outlet.retry {
             Some(retry) if registry.has_ended_since(&self.client, target, retry.sent) => {
-                Err(Refusal(MAY_BE_DONE.into()))
+                Err(Refusal::Other(MAY_BE_DONE.into()))
             }
             _ => Ok(()),
         }
@@ -124,7 +122,7 @@ impl Call {
                 self.resume(name, resumption)?
             }
             Found::Missing(name) if creates || *target == Target::Default => {
-                self.create(name, Start::default(), None)?
+                self.create(name, self.settings(Start::default())?, None)?
             }
             Found::Missing(name) => {
                 let elsewhere =
@@ -143,7 +141,7 @@ impl Call {
         }
         // A retry may have been done already, and must not be told otherwise.
         if writes && self.outlet.retry.is_none() && registry.borrow().is_taken_over(id) {
-            return Err(Refusal(TAKEN_OVER.into()));
+            return Err(Refusal::Other(TAKEN_OVER.into()));
         }
         self.enter(id)
     }
@@ -177,7 +175,7 @@ impl Call {
         timeout: Timeout,
     ) -> Result<(SessionId, Report), Refusal> {
         let Target::Name(name) = target else {
-            return Err(Refusal("`session` must be a new name.".into()));
+            return Err(Refusal::Other("`session` must be a new name.".into()));
         };
         let own = self
             .daemon
@@ -191,9 +189,9 @@ impl Call {
             None => {
                 self.check_retry(target)?;
                 // A bad argument must not cost the session that this one would replace.
-                self.settings(start.clone())?;
+                let settings = self.settings(start)?;
                 self.make_way(target, name).await?;
-                self.create(name.clone(), start, None)?
+                self.create(name.clone(), settings, None)?
             }
         };
         let slot = self.enter(id)?;
@@ -214,7 +212,7 @@ impl Call {
         }
         match self.find(target)? {
             Found::Missing(_) => Ok(()),
-            Found::Live(_) => Err(Refusal(format!(
+            Found::Live(_) => Err(Refusal::Other(format!(
                 "Session {name} is open already. Restart it, close it, or choose another name."
             ))),
         }

@@ -2,10 +2,11 @@
 
 use std::cell::RefCell;
 
-use cleat_proto::{Action, Field, Refusal, Report, SessionName, State};
+use cleat_proto::{Action, Field, Refusal, Report, State, Target};
 use tokio::sync::watch;
 
 use super::calls::Call;
+use super::registry::Found;
 use super::results::Draft;
 use super::stream;
 use crate::engine::{Answer, Text, Transcript};
@@ -31,38 +32,32 @@ pub fn field(commands: Vec<PastCommand>) -> Field {
 }
 
 impl Call {
-    /// Carries out `action` on the history of a session that is not open, if it only reads and
-    /// there is any.
+    /// The history of the session that `target` means, if that is not open and has any.
+    async fn closed(&self, target: &Target) -> Result<Option<(History, Transcript)>, Refusal> {
+        let Found::Missing(name) = self.find(target)? else { return Ok(None) };
+        let (disk, folder) = (self.daemon.disk.clone(), self.folder(&name));
+        let open =
+            async { History::open(disk, folder, Policy::default(), Memory::unused()?).await };
+        let unreadable = |error| Refusal::Other(format!("Cannot read the history in {error}."));
+        let (history, past) = open.await.map_err(unreadable)?;
+        Ok((!past.entries.is_empty()).then(|| (history, Transcript::new(past))))
+    }
+
+    /// Carries out `action`, if it only reads and is for a closed session that has history.
     pub(super) async fn recall(
         &self,
-        name: &SessionName,
+        target: &Target,
         action: &Action,
     ) -> Result<Option<Report>, Refusal> {
-        if !matches!(action, Action::History(_) | Action::Log { .. } | Action::ReadStored(_)) {
-            return Ok(None);
-        }
-        let open = async {
-            History::open(
-                self.daemon.disk.clone(),
-                self.folder(name),
-                Policy::default(),
-                Memory::unused()?,
-            )
-            .await
-        };
-        let (mut history, past) =
-            open.await.map_err(|error| Refusal(format!("Cannot read the history in {error}.")))?;
-        if past.entries.is_empty() {
-            return Ok(None);
-        }
-        let transcript = Transcript::new(past);
         let ending = |status| vec![Field::ExitCode(status), Field::Completed(true)];
         Ok(Some(match action {
-            Action::History(count) => {
+            Action::History(count) if let Some((history, _)) = self.closed(target).await? => {
                 Report(vec![field(history.latest(*count).await.unwrap_or_default())])
             }
-            Action::Log { command_id, style, .. } => {
-                let entry = transcript.find(*command_id).map_err(Refusal)?;
+            Action::Log { command_id, style, .. }
+                if let Some((history, transcript)) = self.closed(target).await? =>
+            {
+                let entry = transcript.find(*command_id).map_err(Refusal::Other)?;
                 let (sender, ranges) = watch::channel(None);
                 sender.send_replace(Some(entry.range.clone()));
                 drop(sender);
@@ -71,8 +66,10 @@ impl Call {
                 stream::copy(select, ranges, *style, &self.outlet).await?;
                 Report(ending(entry.status))
             }
-            Action::ReadStored(page) => {
-                let entry = transcript.find(page.command_id).map_err(Refusal)?;
+            Action::ReadStored(page)
+                if let Some((mut history, transcript)) = self.closed(target).await? =>
+            {
+                let entry = transcript.find(page.command_id).map_err(Refusal::Other)?;
                 let answer = Answer {
                     report: Report(
                         [ending(entry.status), vec![Field::State(State::Idle)]].concat(),

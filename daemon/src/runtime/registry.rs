@@ -13,7 +13,7 @@ use crate::engine::Moment;
 use crate::os::{clock, processes};
 
 /// How many sessions are remembered after their end, for the sake of calls that are made again.
-const MOST_CLOSINGS: usize = 64;
+const MOST_ENDED: usize = 64;
 
 /// A live session.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -24,6 +24,8 @@ pub struct Slot {
     /// The directory of the client that created it, and that client's call.
     pub origin: OsString,
     pub creation: (ClientId, u64),
+    /// The call that is closing it.
+    closing: Option<(ClientId, u64)>,
     /// The descriptor of its records.
     pub stash: Option<RawFd>,
     #[serde(skip)]
@@ -39,6 +41,15 @@ impl Slot {
     pub fn is_visible_to(&self, client: &Identity) -> bool {
         client.role == Role::Person || !self.name.is_private()
     }
+}
+
+/// What is remembered of a [`Slot`].
+#[derive(Debug, Serialize, Deserialize)]
+struct Ended {
+    name: SessionName,
+    project: OsString,
+    closing: Option<(ClientId, u64)>,
+    time: Moment,
 }
 
 /// A client that is connected, or was to an earlier daemon.
@@ -78,10 +89,8 @@ pub struct Attached {
 pub struct Registry {
     slots: BTreeMap<SessionId, Slot>,
     peers: HashMap<ClientId, Peer>,
-    /// The latest calls that closed a session, and which it was.
-    closings: VecDeque<((ClientId, u64), SessionId, SessionName)>,
-    /// The sessions that ended last, each with its project and the time, the latest first.
-    ended: VecDeque<(OsString, SessionName, Moment)>,
+    /// The sessions that ended last, the latest first.
+    ended: VecDeque<Ended>,
     /// For each client, the sessions in which a command that it left running has ended, and how.
     news: HashMap<ClientId, BTreeMap<SessionId, String>>,
     #[serde(skip)]
@@ -143,15 +152,13 @@ impl Registry {
         self.all().map(|slot| slot.mailbox.clone()).collect()
     }
 
-    pub fn note_closing(&mut self, call: (ClientId, u64), slot: &Slot) {
-        self.closings.truncate(MOST_CLOSINGS);
-        self.closings.push_front((call, slot.id, slot.name.clone()));
+    pub fn note_closing(&mut self, id: SessionId, call: (ClientId, u64)) {
+        self.slots.entry(id).and_modify(|slot| slot.closing = Some(call));
     }
 
     /// The session that `call` has closed already, if it has.
     pub fn closed_by(&self, call: (ClientId, u64)) -> Option<SessionName> {
-        let (_, id, name) = self.closings.iter().find(|closing| closing.0 == call)?;
-        (!self.slots.contains_key(id)).then(|| name.clone())
+        Some(self.ended.iter().find(|ended| ended.closing == Some(call))?.name.clone())
     }
 
     /// Keeps `news` of a session for the client's next result, from whichever session.
@@ -228,7 +235,7 @@ impl Registry {
         match (target, &client.pinned) {
             (Target::Name(name), _) | (Target::Default, Some(name)) => match client.role {
                 Role::Agent if name.is_private() => {
-                    Err(Refusal("That name is reserved. Choose another.".into()))
+                    Err(Refusal::Other("That name is reserved. Choose another.".into()))
                 }
                 _ => Ok(self.named(client, name)),
             },
@@ -262,8 +269,9 @@ impl Registry {
     pub fn unknown(&self, client: &Identity, asked: impl std::fmt::Display) -> Refusal {
         let names: Vec<_> = self.of_project(client).map(|slot| slot.name.as_str()).collect();
         let known = if names.is_empty() { "none".into() } else { names.join(", ") };
-        Refusal(format!(
-            "There is no session {asked}. This project's sessions: {known}. Running a command under a new name creates one."
+        Refusal::NoSession(format!(
+            "There is no session {asked}. This project's sessions: {known}. Running a command \
+             under a new name creates one."
         ))
     }
 
@@ -311,6 +319,7 @@ impl Registry {
             project: client.project.clone(),
             origin: client.directory.clone(),
             creation: (client.id, sequence),
+            closing: None,
             stash,
             mailbox: Mailbox::default(),
             has_shell,
@@ -327,9 +336,9 @@ impl Registry {
     }
 
     pub fn remove(&mut self, id: SessionId) {
-        self.ended.truncate(MOST_CLOSINGS);
-        if let Some(slot) = self.slots.remove(&id) {
-            self.ended.push_front((slot.project, slot.name, clock::now()));
+        self.ended.truncate(MOST_ENDED);
+        if let Some(Slot { name, project, closing, .. }) = self.slots.remove(&id) {
+            self.ended.push_front(Ended { name, project, closing, time: clock::now() });
         }
     }
 
@@ -340,9 +349,9 @@ impl Registry {
             (Target::Default, None) => is_default_name(name),
             (Target::Id(_), _) => false,
         };
-        let mut since = self.ended.iter().take_while(|ended| ended.2 >= time).enumerate();
-        since.any(|(index, (project, name, _))| {
-            index == MOST_CLOSINGS || *project == client.project && is_meant(name)
+        let mut since = self.ended.iter().take_while(|ended| ended.time >= time).enumerate();
+        since.any(|(index, ended)| {
+            index == MOST_ENDED || ended.project == client.project && is_meant(&ended.name)
         })
     }
 }

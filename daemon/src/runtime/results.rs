@@ -70,7 +70,7 @@ pub async fn perform<T: Send + 'static>(
 /// Compiles a regex that a client gave as `argument`.
 pub fn compile(argument: &str, pattern: &str) -> Result<Regex, Refusal> {
     let regex = regex::RegexBuilder::new(pattern).multi_line(true).build();
-    regex.map_err(|error| Refusal(format!("`{argument}` is not a valid regex: {error}")))
+    regex.map_err(|error| Refusal::Other(format!("`{argument}` is not a valid regex: {error}")))
 }
 
 enum Body {
@@ -171,7 +171,7 @@ impl Draft {
         if let Some(picture) = picture {
             let png = perform(true, move || picture.png()).await?;
             report.push(Field::Png(
-                png.map_err(|error| Refusal(format!("Cannot draw the screen: {error}.")))?,
+                png.map_err(|error| Refusal::Other(format!("Cannot draw the screen: {error}.")))?,
             ));
         }
         if let Some(files) = files {

@@ -154,7 +154,8 @@ pub fn read(
     Ok(())
 }
 
-/// The latest `count` commands in the journal at `path`, the oldest first, as far as it can be read.
+/// The latest `count` commands in the journal at `path`, the oldest first, as far as it can be
+/// read.
 pub fn latest(path: &Path, count: usize) -> Vec<PastCommand> {
     let mut latest = VecDeque::<PastCommand>::new();
     let visit = |record, _| match (record, latest.back_mut()) {

@@ -12,7 +12,8 @@ pub struct PromptBox {
     pub trust: bool,
     /// The leading words of more commands that may.
     pub allow: Vec<String>,
-    /// The seconds after which a command is stopped. The plugin gives the hook 30 more than the most.
+    /// The seconds after which a command is stopped. The plugin gives the hook 30 more than the
+    /// most.
     pub timeout: UpTo<120>,
     /// How many lines of output are shown.
     pub lines: UpTo<1000>,

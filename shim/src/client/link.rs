@@ -89,7 +89,8 @@ impl Calls {
             call.sent.get_or_insert_with(uptime);
         }
         frames.send(message).await?;
-        if let Some(delivery) = self.lock().get_mut(&sequence).and_then(|call| call.delivery.take()) {
+        if let Some(delivery) = self.lock().get_mut(&sequence).and_then(|call| call.delivery.take())
+        {
             let _ = delivery.send(());
         }
         Ok(())
@@ -169,7 +170,11 @@ impl Link {
 
     /// Opens a call. The future gives it once a daemon has been sent it, or gives nothing if the
     /// link closed first, in which case none can have seen it.
-    pub fn call(&self, sequence: u64, request: Request) -> impl Future<Output = Option<Call>> + use<> {
+    pub fn call(
+        &self,
+        sequence: u64,
+        request: Request,
+    ) -> impl Future<Output = Option<Call>> + use<> {
         let (caller, messages) = mpsc::channel(4);
         let (delivery, delivered) = oneshot::channel();
         let open = Open {

@@ -47,7 +47,8 @@ pub enum Error {
     },
     /// The daemon ended during the call, and none took its sessions over.
     #[error(
-        "cleatd and its shells ended during the call, which may or may not have run; the next call starts it again"
+        "cleatd and its shells ended during the call, which may or may not have run; the next \
+         call starts it again"
     )]
     Lost,
     /// The project or working directory cannot be used.
@@ -109,7 +110,11 @@ impl Client {
             };
             let (daemon, needed) = (&link.daemon, request.protocol());
             if daemon.protocol < needed {
-                let error = Error::TooOld { version: daemon.version.clone(), daemon: daemon.protocol, needed };
+                let error = Error::TooOld {
+                    version: daemon.version.clone(),
+                    daemon: daemon.protocol,
+                    needed,
+                };
                 // The next call then sees whether the remedy has been applied.
                 *slot = None;
                 return Err(error);

@@ -106,7 +106,9 @@ impl View {
         unshown.append(&mut self.first_screen);
         loop {
             tokio::select! {
-                room = output.reserve(), if !unshown.is_empty() => room?.send(std::mem::take(&mut unshown)),
+                room = output.reserve(), if !unshown.is_empty() => {
+                    room?.send(std::mem::take(&mut unshown));
+                }
                 event = self.call.next(), if unshown.is_empty() => match event? {
                     Event::Output(bytes) => unshown = bytes,
                     Event::Notice(_) => {}
@@ -114,7 +116,11 @@ impl View {
                 },
                 input = terminal.input() => match input {
                     Input::Keys(keys) => if self.type_keys(keys) { return Ok(Parting::Detached) },
-                    Input::Resized => terminal::size().into_iter().for_each(|size| self.call.send(ViewerEvent::Resized(size))),
+                    Input::Resized => {
+                        if let Some(size) = terminal::size() {
+                            self.call.send(ViewerEvent::Resized(size));
+                        }
+                    }
                     Input::End(status) => return Ok(Parting::Signalled(status)),
                 },
             }

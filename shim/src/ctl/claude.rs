@@ -78,7 +78,8 @@ impl Claude {
             arguments,
             ..
         } = self;
-        // As with `claude -p`, what is piped in follows the prompt. A pipe may be open and never used.
+        // As with `claude -p`, what is piped in follows the prompt. A pipe may be open and never
+        // used.
         let patience = prompt.is_some().then_some(Timespec { tv_sec: 3, tv_nsec: 0 });
         let stdin = io::stdin();
         let has_input = !stdin.is_terminal()
@@ -119,7 +120,12 @@ impl Claude {
         };
         let outcome = outcome.inspect_err(|error| {
             let result = format!("{error:#}");
-            let _ = print::line(json!({"type": "result", "subtype": "error_during_execution", "is_error": true, "result": result}));
+            let _ = print::line(json!({
+                "type": "result",
+                "subtype": "error_during_execution",
+                "is_error": true,
+                "result": result,
+            }));
         })?;
         Ok(match outcome.failure {
             None => ExitCode::SUCCESS,

@@ -4,15 +4,16 @@ use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
 
+use anyhow::bail;
 use cleat_proto::config::Config;
 use cleat_proto::{
-    Action, MaxChars, Report, Request, Run, Start, State, Target, Timeout, VERSION, Wait, field,
+    Action, MaxChars, Refusal, Request, Run, Start, State, Target, Timeout, VERSION, field,
 };
 use serde_json::json;
 
 use super::print::{self, Format};
 use super::{config, service};
-use crate::client::{Client, installed};
+use crate::client::{Client, Error, installed};
 
 /// How long a shell gets to start, and then to run a command.
 const PATIENCE: u16 = 10;
@@ -105,41 +106,26 @@ async fn try_shell(
     session: &Target,
     shell: &str,
     skip_rc: bool,
-) -> Result<(), String> {
+) -> anyhow::Result<()> {
     let timeout = Timeout::seconds(PATIENCE);
     let start = Start { shell: Some(shell.into()), skip_rc, ..Start::default() };
-    let last_line =
-        |report: &Report| print::text(report).lines().last().unwrap_or_default().to_owned();
-    let started = client
-        .act(session.clone(), Action::Start(start, timeout))
-        .await
-        .map_err(|error| error.to_string())?;
+    let started = client.act(session.clone(), Action::Start(start, timeout)).await?;
+    let screen = print::text(&started);
+    let last_line = screen.lines().last().unwrap_or_default();
     match field!(started, State) {
         Some(State::Idle) => {}
-        Some(State::Running) => return Err(format!("it shows no prompt within {PATIENCE} s")),
-        _ => return Err(format!("it waits for input as it starts, at {:?}", last_line(&started))),
+        Some(State::Running) => bail!("it shows no prompt within {PATIENCE} s"),
+        _ => bail!("it waits for input as it starts, at {last_line:?}"),
     }
-    let command = "/bin/sh -c 'echo cleat; exit 3'"
-        .to_owned()
-        .try_into()
-        .map_err(|invalid| format!("{invalid}"))?;
-    let wait = Wait {
-        timeout,
-        max_chars: MaxChars::default(),
-        pattern: None,
-        port: None,
-        until_exit: false,
-    };
-    let ran = client
-        .act(session.clone(), Action::Run(Run { command, wait, recover: false, exact: false }))
-        .await;
-    let ran = ran.map_err(|error| error.to_string())?;
+    let command = "/bin/sh -c 'echo cleat; exit 3'".to_owned().try_into()?;
+    let run = Run::plain(command, timeout, MaxChars::default());
+    let ran = client.act(session.clone(), Action::Run(run)).await?;
     match (print::cell(field!(ran, Stdout)), field!(ran, ExitCode).copied().flatten()) {
         (output, Some(3)) if output == "cleat" => Ok(()),
-        (output, None) => Err(format!("a command does not finish, and shows {output:?}")),
-        (output, Some(status)) => Err(format!(
-            "a command that prints \"cleat\" and exits 3 gives {output:?} and {status}"
-        )),
+        (output, None) => bail!("a command does not finish, and shows {output:?}"),
+        (output, Some(status)) => {
+            bail!("a command that prints \"cleat\" and exits 3 gives {output:?} and {status}")
+        }
     }
 }
 
@@ -154,16 +140,20 @@ async fn shell(client: &Client, shell: &str, file: &str) -> Finding {
     let began = Instant::now();
     match attempt(false).await {
         Ok(()) => Ok(format!("starts and runs a command in {}", print::span(began.elapsed()))),
-        Err(what) if what.contains("max_sessions") => Err(fault(what, "do as the message says")),
+        Err(what) if matches!(what.downcast_ref(), Some(Error::Refused(Refusal::Full(_)))) => {
+            Err(fault(what, "do as the message says"))
+        }
         Err(what) if attempt(true).await.is_ok() => Err(fault(
             what,
             format!(
-                "it works without your start-up files; in {file}, skip the part at fault when CLEAT_INSIDE is set"
+                "it works without your start-up files; in {file}, skip the part at fault when \
+                 CLEAT_INSIDE is set"
             ),
         )),
         Err(what) => Err(fault(
             what,
-            "it fails without your start-up files too; cleat needs bash 3.2, zsh 5 or fish 3.4, or later",
+            "it fails without your start-up files too; cleat needs bash 3.2, zsh 5 or fish 3.4, \
+             or later",
         )),
     }
 }

@@ -99,36 +99,32 @@ pub fn main() -> ExitCode {
 
 async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let project = arguments.project.as_deref();
-    // A hook's input says which directory it is for.
-    let command = match arguments.command {
-        Command::Hook(command) => return command.run(project).await.map(|()| ExitCode::SUCCESS),
-        other => other,
-    };
-    let client = Client::new(Role::Person, project, None)?;
-    match command {
-        Command::Hook(_) => {}
-        Command::Claude(command) => return command.run(&client).await,
-        Command::Run(command) => return command.run(&client).await,
-        Command::Attach(command) => return command.run(&client).await,
-        Command::Wait(command) => return command.run(&client).await,
-        Command::Top(command) => return command.run(&client).await,
-        Command::Send(command) => return command.run(&client).await,
-        Command::Doctor(command) => return command.run(&client).await,
-        Command::Config(command) => command.run(&client).await?,
-        Command::Service(command) => command.run(client.paths())?,
+    let client = || Client::new(Role::Person, project, None);
+    match arguments.command {
+        // A hook's input says which directory its client is for.
+        Command::Hook(command) => command.run(project).await?,
+        Command::Claude(command) => return command.run(&client()?).await,
+        Command::Run(command) => return command.run(&client()?).await,
+        Command::Attach(command) => return command.run(&client()?).await,
+        Command::Wait(command) => return command.run(&client()?).await,
+        Command::Top(command) => return command.run(&client()?).await,
+        Command::Send(command) => return command.run(&client()?).await,
+        Command::Doctor(command) => return command.run(&client()?).await,
+        Command::Config(command) => command.run(&client()?).await?,
+        Command::Service(command) => command.run(client()?.paths())?,
         Command::Completions(command) => command.run()?,
         Command::Man(command) => command.run()?,
-        Command::Open(command) => command.run(&client).await?,
-        Command::Start(command) => command.run(&client).await?,
-        Command::Restart(command) => command.run(&client).await?,
-        Command::Screen(command) => command.run(&client).await?,
-        Command::History(command) => command.run(&client).await?,
-        Command::Log(command) => command.run(&client).await?,
-        Command::List(command) => command.run(&client).await?,
-        Command::Interrupt(command) => command.run(&client).await?,
-        Command::Kill(command) => command.run(&client).await?,
-        Command::Status(command) => command.run(&client).await?,
-        Command::Daemon(command) => command.run(&client).await?,
+        Command::Open(command) => command.run(&client()?).await?,
+        Command::Start(command) => command.run(&client()?).await?,
+        Command::Restart(command) => command.run(&client()?).await?,
+        Command::Screen(command) => command.run(&client()?).await?,
+        Command::History(command) => command.run(&client()?).await?,
+        Command::Log(command) => command.run(&client()?).await?,
+        Command::List(command) => command.run(&client()?).await?,
+        Command::Interrupt(command) => command.run(&client()?).await?,
+        Command::Kill(command) => command.run(&client()?).await?,
+        Command::Status(command) => command.run(&client()?).await?,
+        Command::Daemon(command) => command.run(&client()?).await?,
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -49,7 +49,7 @@ impl Run {
                     Event::Notice(notice) => print::note(&notice),
                     Event::Output(bytes) => {
                         started = true;
-                                                if unwritable.is_none() && let Err(error) = print::bytes(&bytes) {
+                        if unwritable.is_none() && let Err(error) = print::bytes(&bytes) {
                             // As in a pipeline, the command ends when its reader does.
                             unwritable = Some(error);
                             interruption = Some(interrupt(true).await?);

@@ -15,7 +15,8 @@ pub struct Screen {
     /// A session's name, or its id from `list` [default: this project's only session]
     name: Option<Target>,
     /// `ansi` keeps the colours, and `png` writes a picture to stdout
-    #[arg(long = "format", value_name = "FORMAT", value_parser = ["plain", "ansi", "png"], default_value = "plain")]
+    #[arg(long = "format", value_name = "FORMAT", default_value = "plain")]
+    #[arg(value_parser = ["plain", "ansi", "png"])]
     form: String,
     /// How many earlier rows to print first
     #[arg(long, value_name = "ROWS", default_value_t = 0)]

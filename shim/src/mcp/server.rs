@@ -112,7 +112,9 @@ impl ServerHandler for Server {
         let outcome = tokio::select! {
             biased;
             () = context.ct.cancelled() => Err("The call was cancelled.".into()),
-            outcome = call => outcome.unwrap_or_else(|_| Err("cleat-mcp hit an internal fault.".into())),
+            outcome = call => {
+                outcome.unwrap_or_else(|_| Err("cleat-mcp hit an internal fault.".into()))
+            }
             never = report_progress(&context) => match never {},
         };
         Ok(match outcome {

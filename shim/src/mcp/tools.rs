@@ -36,15 +36,17 @@ const UNTIL: Parameter =
 pub const TOOLS: [Tool; 13] = [
     Tool {
         name: "run_command",
-        description: "Run a command or script in a persistent shell. Returns its output and exit code when it ends, \
-            or completed:false when it wants input or the timeout passes; it then keeps running.",
+        description: "Run a command or script in a persistent shell. Returns its output and exit \
+                      code when it ends, or completed:false when it wants input or the timeout \
+                      passes; it then keeps running.",
         reach: Reach::Anything,
         parameters: &[
             Parameter("command", Kind::Text, ""),
             Parameter(
                 "session",
                 Kind::Text,
-                "Name, or id like @7; a new name starts a shell. Omit for your default. Every tool takes it",
+                "Name, or id like @7; a new name starts a shell. Omit for your default. Every \
+                 tool takes it",
             ),
             LONG_TIMEOUT,
             Parameter(
@@ -74,8 +76,9 @@ pub const TOOLS: [Tool; 13] = [
     },
     Tool {
         name: "read_output",
-        description: "Get output that you have not seen yet, background jobs' too. With command_id, from_line, lines \
-            or grep, read a command's stored output instead.",
+        description: "Get output that you have not seen yet, background jobs' too. With \
+                      command_id, from_line, lines or grep, read a command's stored output \
+                      instead.",
         reach: Reach::Reads,
         parameters: &[
             SESSION,
@@ -112,7 +115,8 @@ pub const TOOLS: [Tool; 13] = [
     },
     Tool {
         name: "wait_for",
-        description: "Wait until the running command ends or wants input, and get its new output. Use this instead of polling or sleep.",
+        description: "Wait until the running command ends or wants input, and get its new output. \
+                      Use this instead of polling or sleep.",
         reach: Reach::Reads,
         parameters: &[SESSION, LONG_TIMEOUT, MAX_CHARS, PATTERN, PORT, UNTIL],
         required: &[],
@@ -120,7 +124,8 @@ pub const TOOLS: [Tool; 13] = [
     },
     Tool {
         name: "send_keys",
-        description: "Type into the running program (a prompt, REPL or editor), and get the screen once it has reacted.",
+        description: "Type into the running program (a prompt, REPL or editor), and get the \
+                      screen once it has reacted.",
         reach: Reach::Anything,
         parameters: &[
             Parameter("keys", Kind::Text, "Text, sent as is"),
@@ -132,7 +137,8 @@ pub const TOOLS: [Tool; 13] = [
             Parameter(
                 "press",
                 Kind::Texts,
-                "Keys to press after keys: Enter, Tab, Esc, Up, PageDown, F5, Ctrl+C, Alt+x, Shift+Tab, Click:X,Y, ScrollUp, ScrollDown...",
+                "Keys to press after keys: Enter, Tab, Esc, Up, PageDown, F5, Ctrl+C, Alt+x, \
+                 Shift+Tab, Click:X,Y, ScrollUp, ScrollDown...",
             ),
             Parameter("enter", Kind::Flag, "Press Enter last"),
             Parameter("pattern", Kind::Text, "Return once the screen matches this regex"),
@@ -168,7 +174,8 @@ pub const TOOLS: [Tool; 13] = [
     },
     Tool {
         name: "read_screen",
-        description: "Get the terminal's screen, its cursor as [x,y] from 0, and any highlighted text such as a menu's selection.",
+        description: "Get the terminal's screen, its cursor as [x,y] from 0, and any highlighted \
+                      text such as a menu's selection.",
         reach: Reach::Reads,
         parameters: &[
             SESSION,
@@ -208,7 +215,8 @@ pub const TOOLS: [Tool; 13] = [
     },
     Tool {
         name: "watch_files",
-        description: "Have each later result list the files that its command created, modified and deleted under a directory.",
+        description: "Have each later result list the files that its command created, modified \
+                      and deleted under a directory.",
         reach: Reach::Adjusts,
         parameters: &[
             Parameter("path", Kind::Text, "Relative to the shell's directory; \"\" stops watching"),
@@ -222,7 +230,8 @@ pub const TOOLS: [Tool; 13] = [
     },
     Tool {
         name: "interrupt",
-        description: "Stop the running command: Ctrl-C, then a kill, then a new shell, as far as needed.",
+        description: "Stop the running command: Ctrl-C, then a kill, then a new shell, as far as \
+                      needed.",
         reach: Reach::Ends,
         parameters: &[
             SESSION,
@@ -262,8 +271,9 @@ pub const TOOLS: [Tool; 13] = [
     },
     Tool {
         name: "start_session",
-        description: "Start a program in a terminal of its own, without a shell, or else a shell with chosen settings. \
-                      Returns the screen once it has drawn. For an ordinary shell just pass a new session to run_command.",
+        description: "Start a program in a terminal of its own, without a shell, or else a shell \
+                      with chosen settings. Returns the screen once it has drawn. For an ordinary \
+                      shell just pass a new session to run_command.",
         reach: Reach::Anything,
         parameters: &[
             Parameter("session", Kind::Text, "A new name"),
@@ -297,7 +307,8 @@ pub const TOOLS: [Tool; 13] = [
     },
     Tool {
         name: SHOW_SESSION,
-        description: "Open the session in a window or tmux pane, so that the person can watch, help or type a password.",
+        description: "Open the session in a window or tmux pane, so that the person can watch, \
+                      help or type a password.",
         reach: Reach::Adjusts,
         parameters: &[SESSION],
         required: &[],

@@ -26,12 +26,25 @@ impl Sshd {
             .status();
         assert!(made.unwrap().success());
         let server = format!(
-            "ListenAddress 127.0.0.1:{port}\nHostKey {at}/key\nAuthorizedKeysFile {at}/key.pub\nPidFile none\n\
-             StrictModes no\nPasswordAuthentication no\nPermitUserRC no\nPrintLastLog no\nSetEnv HOME={at}\n"
+            "ListenAddress 127.0.0.1:{port}
+             HostKey {at}/key
+             AuthorizedKeysFile {at}/key.pub
+             PidFile none
+             StrictModes no
+             PasswordAuthentication no
+             PermitUserRC no
+             PrintLastLog no
+             SetEnv HOME={at}"
         );
         let client = format!(
-            "HostName 127.0.0.1\nPort {port}\nIdentityFile {at}/key\nIdentitiesOnly yes\nIdentityAgent none\n\
-             UserKnownHostsFile /dev/null\nStrictHostKeyChecking no\nLogLevel error\n"
+            "HostName 127.0.0.1
+             Port {port}
+             IdentityFile {at}/key
+             IdentitiesOnly yes
+             IdentityAgent none
+             UserKnownHostsFile /dev/null
+             StrictHostKeyChecking no
+             LogLevel error"
         );
         fs::write(home.join("server"), server).unwrap();
         fs::write(home.join("client"), client).unwrap();

@@ -87,7 +87,10 @@ impl Session {
         }
         let Some(&Pending { stage, failures, .. }) = self.pending.as_ref() else { return };
         if failures >= REFUSE_AFTER {
-            return self.refuse_all("The shell does not run cleat's commands, so nothing ran. Check its start-up files.");
+            return self.refuse_all(
+                "The shell does not run cleat's commands, so nothing ran. Check its start-up \
+                 files.",
+            );
         }
         let (now, is_nested) = (self.now, self.nesting.is_nested());
         let settled = facts.filter(|facts| facts.settled(self.pace.quiet(now)));

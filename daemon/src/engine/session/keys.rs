@@ -138,11 +138,14 @@ impl Session {
     ) -> Result<Goal, String> {
         if let Some(news) = self.take_unreported(caller, None) {
             return Err(format!(
-                "Nothing was sent. {news} The state is now {state}. Send the keys again if they still apply."
+                "Nothing was sent. {news} The state is now {state}. Send the keys again if they \
+                 still apply."
             ));
         }
         if keys.confirms_password && state == State::Idle {
-            return Err("Nothing was sent: there is no password prompt, and the shell would run the text as a command.".into());
+            return Err("Nothing was sent: there is no password prompt, and the shell would run \
+                        the text as a command."
+                .into());
         }
         let facts = facts.filter(|_| state != State::Idle);
         if facts.is_some_and(Facts::hides_input)
@@ -150,8 +153,8 @@ impl Session {
             && !keys.is_only_ctrl_c()
         {
             return Err(format!(
-                "Nothing was sent: this is a password prompt. Set confirm_password_prompt if the person gave you the \
-                 secret for this, or cancel with Ctrl-C. {}",
+                "Nothing was sent: this is a password prompt. Set confirm_password_prompt if the \
+                 person gave you the secret for this, or cancel with Ctrl-C. {}",
                 self.way_in()
             ));
         }

@@ -11,7 +11,8 @@ use super::{Phase, Session};
 use crate::engine::{Caller, Effect, Moment};
 
 /// What a new shell lacks.
-pub const LOST_WITH_THE_SHELL: &str = "Exported variables are restored; other variables, functions, aliases, options and the job list are not.";
+pub const LOST_WITH_THE_SHELL: &str = "Exported variables are restored; other variables, \
+                                       functions, aliases, options and the job list are not.";
 
 /// The status of a command that was hung up on.
 const HUNG_UP: i32 = 129;
@@ -53,13 +54,14 @@ impl Session {
             self.lose_shell(status, None);
             let screen = self.terminal.text();
             self.refuse_all(&format!(
-                "The shell exited with status {status} while it started, so nothing ran. \
-                 Check its start-up files. The screen shows:\n{screen}"
+                "The shell exited with status {status} while it started, so nothing ran. Check \
+                 its start-up files. The screen shows:\n{screen}"
             ));
         } else {
             self.leave_nests(0, status);
             self.notify(format!(
-                "The shell exited with status {status}. The next command gets a new one in {}. {LOST_WITH_THE_SHELL}",
+                "The shell exited with status {status}. The next command gets a new one in {}. \
+                 {LOST_WITH_THE_SHELL}",
                 self.directory.display()
             ));
             let recovered = self.ladder.take().map(|_| Recovery::Respawn);
@@ -82,7 +84,8 @@ impl Session {
     /// The refusal for a write to a program that has ended.
     pub(super) fn exited_message(&self) -> String {
         format!(
-            "Nothing was sent: this session's program has exited with status {}. Call restart_session, or name another session.",
+            "Nothing was sent: this session's program has exited with status {}. Call \
+             restart_session, or name another session.",
             self.last_status
         )
     }

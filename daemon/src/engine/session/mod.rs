@@ -478,7 +478,7 @@ impl Session {
     }
 
     fn refuse(&mut self, call: CallId, reason: impl Into<String>) {
-        self.effects.push_back(Effect::Reply(call, Err(Refusal(reason.into()))));
+        self.effects.push_back(Effect::Reply(call, Err(Refusal::Other(reason.into()))));
     }
 
     /// Refuses the writes that wait for their turn.

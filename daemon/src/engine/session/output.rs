@@ -80,7 +80,8 @@ impl Session {
             _ if self.key_is_sent() && self.held.len() < MOST_HELD => self.held.extend(shown),
             (_, Phase::Prompt { drawn: true, .. }) if self.has_jobs || self.typing.is_clean() => {
                 if self.nesting.is_nested() {
-                    // The shell may have been swapped for something else, and must mark a new prompt.
+                    // The shell may have been swapped for something else, and must mark a new
+                    // prompt.
                     self.typing.spoil();
                 }
                 self.show(shown, Source::Background);

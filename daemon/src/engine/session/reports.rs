@@ -241,7 +241,8 @@ impl Session {
             let step =
                 if state == State::Running { "call wait_for" } else { "answer it with send_keys" };
             answer.report.add_notices([format!(
-                "The shell {cause}, and stdout is its screen. The command will run once it is ready: {step}."
+                "The shell {cause}, and stdout is its screen. The command will run once it is \
+                 ready: {step}."
             )]);
             return answer;
         };
@@ -294,7 +295,7 @@ impl Session {
     }
 
     fn stored(&mut self, caller: &Caller, page: Page, state: State) -> Result<Answer, Refusal> {
-        let entry = self.transcript.find(page.command_id).map_err(Refusal)?;
+        let entry = self.transcript.find(page.command_id).map_err(Refusal::Other)?;
         let (id, extract) = (entry.id, self.transcript.stored(entry, u64::MAX));
         let answer = Answer { text: Some(Text::Stored(extract, page)), ..Answer::default() };
         let watched = self.reader(caller).watching == Some(id);

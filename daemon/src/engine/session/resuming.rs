@@ -54,23 +54,29 @@ impl Session {
                 self.ensure_shell();
             }
             _ => {
-                self.notify("cleatd crashed as this session's process started or ended, so its status is not known.".into());
+                self.notify(
+                    "cleatd crashed as this session's process started or ended, so its status is \
+                     not known."
+                        .into(),
+                );
                 self.on_exit(self.now, UNKNOWN_STATUS);
             }
         }
     }
 
-    /// Has the first shell start in `directory`, where the last session of this name was left. That may
-    /// have been `inside` a nested shell.
+    /// Has the first shell start in `directory`, where the last session of this name was left. That
+    /// may have been `inside` a nested shell.
     pub fn resume_in(&mut self, directory: PathBuf, inside: Option<String>) {
         if let Some(opener) = inside {
             self.nesting.open_loss(format!(
-                "Nothing was sent. The shell that `{opener}` opened ended with the earlier session. Commands now run \
-                 in this machine's own shell. Call interrupt to acknowledge that."
+                "Nothing was sent. The shell that `{opener}` opened ended with the earlier \
+                 session. Commands now run in this machine's own shell. Call interrupt to \
+                 acknowledge that."
             ));
         }
         self.notify(format!(
-            "The session was resumed in {}, with a new shell: its variables and jobs are gone. Its history is still readable.",
+            "The session was resumed in {}, with a new shell: its variables and jobs are gone. \
+             Its history is still readable.",
             directory.display()
         ));
         (self.directory, self.is_resumed) = (directory, true);

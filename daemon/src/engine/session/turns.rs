@@ -99,7 +99,11 @@ impl Session {
             (Some(Done::Refused(reason)), _) => return self.refuse(caller.call, reason),
             (Some(Done::Command(id)), Write::Keys(keys)) => {
                 if self.follows_crash {
-                    self.reader(&caller).news.push("cleatd crashed during this call, so some of the keys may not have arrived.".into());
+                    self.reader(&caller).news.push(
+                        "cleatd crashed during this call, so some of the keys may not have \
+                         arrived."
+                            .into(),
+                    );
                 }
                 Goal::Keys(Box::new(self.keying(&keys).since(id)))
             }
@@ -167,10 +171,13 @@ impl Session {
                 let busy = self
                     .current()
                     .map_or("an earlier call".into(), |(_, brief)| format!("`{brief}`"));
-                self.refuse(call, format!(
-                    "Nothing was sent: the timeout passed while this call waited its turn behind {busy}. \
-                     Try again, or name another session."
-                ));
+                self.refuse(
+                    call,
+                    format!(
+                        "Nothing was sent: the timeout passed while this call waited its turn \
+                         behind {busy}. Try again, or name another session."
+                    ),
+                );
                 return true;
             }
         }
@@ -205,12 +212,18 @@ impl Session {
             _ if let Some(reason) = self.misdirection(&caller) => Err(reason),
             _ if state == State::Exited => Err(self.exited_message()),
             Write::Keys(_) if std::mem::take(&mut self.is_resumed) => {
-                Err("Nothing was sent: the session's earlier shell and its programs are gone, and a new shell has taken its place.".into())
+                Err("Nothing was sent: the session's earlier shell and its programs are gone, and \
+                     a new shell has taken its place."
+                    .into())
             }
-Write::Keys(_) if state == State::Idle && self.typing.is_persons() && !is_stopping => {
-                Err("Nothing was sent: the person is typing at the prompt. Try again, or use run_command.".into())
+            Write::Keys(_) if state == State::Idle && self.typing.is_persons() && !is_stopping => {
+                Err("Nothing was sent: the person is typing at the prompt. Try again, or use \
+                     run_command."
+                    .into())
             }
-            Write::Keys(keys) => self.send_keys(&caller, keys, state, facts).map(|goal| (None, goal)),
+            Write::Keys(keys) => {
+                self.send_keys(&caller, keys, state, facts).map(|goal| (None, goal))
+            }
             _ if state != State::Idle && !(at_door && door_is_open) => {
                 Err(self.busy_message(state))
             }
@@ -263,7 +276,8 @@ Write::Keys(_) if state == State::Idle && self.typing.is_persons() && !is_stoppi
             + &self.nesting.opener().map_or(String::new(), |opener| format!(" inside `{opener}`"));
         if self.setup.program.is_some() && self.inside().is_none() {
             return format!(
-                "Nothing ran: this session runs {holder} and has no shell. Use send_keys, or name another session."
+                "Nothing ran: this session runs {holder} and has no shell. Use send_keys, or name \
+                 another session."
             );
         }
         let first = match state {
@@ -271,8 +285,8 @@ Write::Keys(_) if state == State::Idle && self.typing.is_persons() && !is_stoppi
             _ => "Use send_keys to answer or quit it",
         };
         format!(
-            "Nothing ran: {holder} still has this terminal (state: {state}). \
-             {first}, call interrupt to stop it, or name another session."
+            "Nothing ran: {holder} still has this terminal (state: {state}). {first}, call \
+             interrupt to stop it, or name another session."
         )
     }
 }

@@ -15,7 +15,8 @@ pub struct Typing {
     lines: u32,
     /// Whether anything came after the last of them.
     open: bool,
-    /// Whether an editor has been there to take a line. Until then, a prompt is no sign of one taken.
+    /// Whether an editor has been there to take a line. Until then, a prompt is no sign of one
+    /// taken.
     offered: bool,
     /// Whether a person typed last.
     by_person: bool,

@@ -221,10 +221,14 @@ impl Session {
                 if goal.recovers() && self.can_take_back(&goal) {
                     self.drop_pending();
                     let screen = self.terminal.text();
-                    self.refuse(caller.call, format!(
-                        "Nothing ran: the shell has not reached its prompt (state: {state}). Answer it with \
-                         send_keys or wait, then try again. The screen shows:\n{screen}"
-                    ));
+                    self.refuse(
+                        caller.call,
+                        format!(
+                            "Nothing ran: the shell has not reached its prompt (state: {state}). \
+                             Answer it with send_keys or wait, then try again. The screen \
+                             shows:\n{screen}"
+                        ),
+                    );
                 } else {
                     self.reply(caller, goal, state);
                 }

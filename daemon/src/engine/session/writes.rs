@@ -12,8 +12,9 @@ const MOST_OF_ONE_CLIENT: usize = 8;
 const MOST: usize = 64;
 
 /// The refusal for a retry of which there is no record either way.
-pub const MAY_BE_DONE: &str = "cleatd restarted during this call, and no longer knows what came of it. It may have run, so it was \
-     not repeated; history shows the commands that did.";
+pub const MAY_BE_DONE: &str = "cleatd restarted during this call, and no longer knows what came \
+                               of it. It may have run, so it was not repeated; history shows the \
+                               commands that did.";
 
 /// What came of a write.
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -4,7 +4,8 @@ use super::emulator::Emulator;
 use super::scrollback;
 use crate::engine::escape::{self, ESC, Token};
 
-/// Longer than two full screens of the largest size and the scrollback, so that skipping can always shorten it.
+/// Longer than two full screens of the largest size and the scrollback, so that skipping can always
+/// shorten it.
 const LONG: usize = 1 << 20;
 
 /// Whether `sequence` touches nothing but the pen and the cursor's row.

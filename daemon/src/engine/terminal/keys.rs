@@ -104,8 +104,9 @@ impl FromStr for Key {
             Some(code) => code,
             None => {
                 return Err(format!(
-                    "{:?} is not a key. Keys are a character, Enter, Tab, Esc, Backspace, Space, Delete, Insert, Up, Down, \
-                     Left, Right, Home, End, PageUp, PageDown, F1 to F12, Click:X,Y, ScrollUp and ScrollDown, after any of Ctrl+, Alt+ and Shift+",
+                    "{:?} is not a key. Keys are a character, Enter, Tab, Esc, Backspace, Space, \
+                     Delete, Insert, Up, Down, Left, Right, Home, End, PageUp, PageDown, F1 to \
+                     F12, Click:X,Y, ScrollUp and ScrollDown, after any of Ctrl+, Alt+ and Shift+",
                     &name[..name.floor_char_boundary(40)]
                 ));
             }
@@ -193,7 +194,9 @@ impl Terminal {
         let (mode, encoding) = (screen.mouse_protocol_mode(), screen.mouse_protocol_encoding());
         if mode == MouseProtocolMode::None {
             if button < WHEEL_UP || !screen.alternate_screen() {
-                return Err("the program has not turned the mouse on. Use keys, or read_screen with scrollback".into());
+                return Err("the program has not turned the mouse on. Use keys, or read_screen \
+                            with scrollback"
+                    .into());
             }
             // Terminals turn the wheel into arrows for a full-screen program.
             let arrow = Key {

@@ -260,19 +260,21 @@ mod tests {
 
         #[test]
         fn a_redraw_gives_a_terminal_that_goes_on_alike(output in output(&[
-            "ab\r\n", "qx", "\x1b[31m", "\x1b[0m", "\x1b[2;3r", "\x1b[3;2H", "\x1b[?1049h", "\x1b(0",
-            "\x1b[4h", "\x1b[?7l", "\x1bH", "\x1b[?1;1002;1006;1004;2004h", "\x1b[>1u", "\x1b[>4;2m",
+            "ab\r\n", "qx", "\x1b[31m", "\x1b[0m", "\x1b[2;3r", "\x1b[3;2H", "\x1b[?1049h",
+            "\x1b(0", "\x1b[4h", "\x1b[?7l", "\x1bH", "\x1b[?1;1002;1006;1004;2004h", "\x1b[>1u",
+            "\x1b[>4;2m",
         ], 3)) {
             let mut original = terminal(7, 4, &output);
-            let redraw = String::from_utf8([original.scroll_in(99, original.size()), original.redraw()].concat()).unwrap();
-            let mut copy = terminal(7, 4, &redraw);
+            let redraw = [original.scroll_in(99, original.size()), original.redraw()].concat();
+            let mut copy = terminal(7, 4, str::from_utf8(&redraw).unwrap());
             for more in ["", "\rq\tq\n\nqqqqqqqqq", "\x1b[?1049l"] {
                 if more.starts_with('\x1b') && !output.contains("1049") {
                     continue;
                 }
                 let [original, copy] = [&mut original, &mut copy].map(|terminal| {
                     terminal.feed(more.as_bytes(), &mut vec![]);
-                    (terminal.text_with(99, true), terminal.screen().input_mode_formatted(), terminal.emulator.page().keyboard_flags())
+                    let modes = terminal.screen().input_mode_formatted();
+                    (terminal.text_with(99, true), modes, terminal.emulator.page().keyboard_flags())
                 });
                 prop_assert_eq!(original, copy, "after {:?}", more);
             }

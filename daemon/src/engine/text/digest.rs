@@ -143,12 +143,14 @@ impl Digest {
             Numbering::Command { id, lines_before } => {
                 let (from, to) = (from + lines_before, to + lines_before);
                 format!(
-                    "[cleat: cut {missing} bytes, lines {from}-{to}. See read_output command_id={id} from_line={from}]\n"
+                    "[cleat: cut {missing} bytes, lines {from}-{to}. See read_output \
+                     command_id={id} from_line={from}]\n"
                 )
             }
             Numbering::None => {
                 format!(
-                    "[cleat: cut {missing} bytes. Raise max_chars, or narrow read_output with from_line, lines or grep]\n"
+                    "[cleat: cut {missing} bytes. Raise max_chars, or narrow read_output with \
+                     from_line, lines or grep]\n"
                 )
             }
         };
@@ -273,10 +275,10 @@ mod tests {
 
         #[test]
         fn the_limit_always_holds(
-            parts in prop::collection::vec(
-                (prop::sample::select(vec!["界", "x", "\n", " ", "error: no\n", "ok\n"]), 1..400usize),
-                0..12,
-            ),
+            parts in prop::collection::vec((
+                prop::sample::select(vec!["界", "x", "\n", " ", "error: no\n", "ok\n"]),
+                1..400usize,
+            ), 0..12),
             limit in 200..900usize,
         ) {
             let text: String = parts.iter().map(|(part, count)| part.repeat(*count)).collect();

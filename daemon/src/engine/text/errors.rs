@@ -28,18 +28,23 @@ fn regex(pattern: &str) -> Regex {
 /// Finds every line that the other patterns could match. It is only literals, so it is fast.
 static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"rror | RROR | ERR! | ail | FAIL | atal | FATAL | CRITICAL | xception | anic | not\x20ok | \*\*\*
-        | ndefined | raceback | egmentation | annot | enied | ot\x20found | o\x20such | imed\x20out | efused
-        | No\x20space | Killed | Aborted | ut\x20of\x20memory | E\x20\x20\x20 | \xE2\x9C[\x95-\x98]",
+        r"rror | RROR | ERR! | ail | FAIL | atal | FATAL | CRITICAL | xception | anic | not\x20ok
+        | \*\*\* | ndefined | raceback | egmentation | annot | enied | ot\x20found | o\x20such
+        | imed\x20out | efused | No\x20space | Killed | Aborted | ut\x20of\x20memory
+        | E\x20\x20\x20 | \xE2\x9C[\x95-\x98]",
     )
 });
 
 static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
-        r"(?: ^ | [\s:\]] ) (?: error | fatal | panic ) (?: \[\w+\] | \x20[A-Z]+\d+ )? :(?:[^:]|$) # compilers
-        | (?: Error | Exception ) (?: \x20\[\w+\] )? :(?:[^:]|$) | Traceback\x20\(          # interpreters
-        | \b (?: FAIL | FAILED | FATAL | ERROR | CRITICAL ) \b | ^\s*not\x20ok\b | ^E\x20{3} # tests, logs
-        | ^\s* \xE2\x9C[\x95-\x98]                                                          # a cross mark
+        r"# Compilers
+        (?: ^ | [\s:\]] ) (?: error | fatal | panic ) (?: \[\w+\] | \x20[A-Z]+\d+ )? :(?:[^:]|$)
+        # Interpreters
+        | (?: Error | Exception ) (?: \x20\[\w+\] )? :(?:[^:]|$) | Traceback\x20\(
+        # Tests and logs. The last is a cross mark.
+        | \b (?: FAIL | FAILED | FATAL | ERROR | CRITICAL ) \b | ^\s*not\x20ok\b | ^E\x20{3}
+        | ^\s* \xE2\x9C[\x95-\x98]
+        # Crashes, linkers and build tools
         | panicked\x20at | [Aa]ssertion.*failed | Segmentation\x20fault | undefined\x20reference
         | No\x20space\x20left | (?: ^ | \d\x20 ) (?: Killed | Aborted ) \b | [Oo]ut\x20of\x20memory
         | ^\S*make\S*:\x20\*\*\* | ^npm\x20 (?: ERR! | error )",
@@ -49,8 +54,8 @@ static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
 static SUSPECT: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?i) (?: ^ | [\s(\[] )
-        (?: errors? | failed | failures? | fatal | exception | cannot | denied | refused | not\x20found
-          | no\x20such | timed\x20out )
+        (?: errors? | failed | failures? | fatal | exception | cannot | denied | refused
+          | not\x20found | no\x20such | timed\x20out )
         (?: $ | [\s:,;!)\]] | \.\s | \.$ )",
     )
 });

@@ -11,6 +11,7 @@ mod matcher;
 mod pager;
 mod render;
 
+pub use cleat_proto::text::first_chars;
 pub use digest::{Digest, Excerpt, Numbering};
 pub use matcher::{Bookmark, Matcher};
 pub use pager::{LineCount, Pager};
@@ -57,11 +58,6 @@ impl Sink for String {
 /// How many line ends `text` holds.
 pub fn line_ends(text: impl AsRef<[u8]>) -> u64 {
     memchr::memchr_iter(b'\n', text.as_ref()).count() as u64
-}
-
-/// The first `count` characters of `text`.
-pub fn first_chars(text: &str, count: usize) -> &str {
-    text.char_indices().nth(count).map_or(text, |(at, _)| &text[..at])
 }
 
 /// The start of `text` on one line, for a sentence that names a command.

@@ -217,17 +217,27 @@ impl Host {
             if call.describes {
                 let pid = self.leader().map(|leader| leader.as_raw_pid() as u32);
                 answer.report.0.extend([Field::Pid(pid), Field::Viewers(self.viewers.count())]);
-                answer.report.0.extend(self.charter.recipe.shell.map(|shell| Field::Shell(shell.to_string())));
+                answer
+                    .report
+                    .0
+                    .extend(self.charter.recipe.shell.map(|shell| Field::Shell(shell.to_string())));
             } else if let Some(cause) = self.history.take_failure() {
                 answer.report.add_notices([format!(
-                    "History cannot be written: {cause}. Commands go on, but their output may not be readable later."
+                    "History cannot be written: {cause}. Commands go on, but their output may not \
+                     be readable later."
                 )]);
             }
             let ended = std::mem::take(&mut answer.ended);
-            let files = self.watch.as_ref().filter(|_| !ended.is_empty()).map(|(watch, _)| watch.fetch(ended));
-            let is_unfinished = field!(answer.report, Completed) == Some(&false) || field!(answer.report, Command).is_some();
-            let listeners = self.shell.as_mut().filter(|_| is_unfinished).map(|shell| shell.pty.processes());
-Draft::new(answer, &mut self.history, files, listeners.unwrap_or_default())
+            let files = self
+                .watch
+                .as_ref()
+                .filter(|_| !ended.is_empty())
+                .map(|(watch, _)| watch.fetch(ended));
+            let is_unfinished = field!(answer.report, Completed) == Some(&false)
+                || field!(answer.report, Command).is_some();
+            let listeners =
+                self.shell.as_mut().filter(|_| is_unfinished).map(|shell| shell.pty.processes());
+            Draft::new(answer, &mut self.history, files, listeners.unwrap_or_default())
         });
         let _ = call.reply.send(draft);
     }

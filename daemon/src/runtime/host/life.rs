@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use cleat_proto::config::Config;
-use cleat_proto::{SessionId, SessionName, Size};
+use cleat_proto::{Refusal, SessionId, SessionName, Size};
 use rustix::process::Pid;
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
@@ -19,7 +19,7 @@ use crate::os::kept::Inheritance;
 use crate::os::stash::Stash;
 use crate::os::{clock, processes};
 use crate::runtime::Daemon;
-use crate::runtime::calls::{Call, internal_fault};
+use crate::runtime::calls::Call;
 use crate::runtime::conditions::OldListeners;
 use crate::runtime::registry::Slot;
 use crate::runtime::shell::LiveShell;
@@ -52,7 +52,7 @@ fn spawn(
     mut slot: Slot,
     build: impl AsyncFnOnce(Rc<Daemon>, Slot, Folder) -> io::Result<Host> + 'static,
 ) {
-    let (mailbox, mut inbox) = Mailbox::new(internal_fault().0);
+    let (mailbox, mut inbox) = Mailbox::new();
     daemon.registry.borrow_mut().connect(slot.id, mailbox.clone());
     slot.mailbox = mailbox.clone();
     let span = tracing::info_span!("session", id = %slot.id, name = %slot.name);
@@ -65,13 +65,13 @@ fn spawn(
         host = match build(daemon.clone(), slot, folder).await {
             Ok(host) => Box::new(host),
             Err(error) => {
-                return mailbox
-                    .set_farewell(format!("Cannot read this session's history in {error}."));
+                let cause = format!("Cannot read this session's history in {error}.");
+                return mailbox.set_farewell(Refusal::Other(cause));
             }
         };
         match host.serve(&mut inbox).await {
             Ok(Ending { may_resume, done }) => {
-                mailbox.set_farewell("The session was closed.".into());
+                mailbox.set_farewell(Refusal::NoSession("The session was closed.".into()));
                 host.flush();
                 drop((registration, inbox));
                 let _restart_waits = daemon.handover.try_read();

@@ -13,6 +13,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::engine::text::Bookmark;
 use crate::engine::{Ask, CallId, Caller};
+use crate::runtime::calls::internal_fault;
 use crate::runtime::conditions::Conditions;
 use crate::runtime::connection::Outlet;
 use crate::runtime::results::Draft;
@@ -78,7 +79,7 @@ pub struct Mailbox {
     messages: mpsc::UnboundedSender<Message>,
     calls: Rc<Cell<u64>>,
     /// Why the task has ended, for those who find it gone.
-    farewell: Rc<RefCell<String>>,
+    farewell: Rc<RefCell<Refusal>>,
 }
 
 /// Tells the session when a call's future is dropped.
@@ -95,17 +96,17 @@ impl Drop for CancelOnDrop<'_> {
 impl Default for Mailbox {
     /// The address of no task.
     fn default() -> Self {
-        Self::new(String::new()).0
+        Self::new().0
     }
 }
 
 impl Mailbox {
-    pub fn new(farewell: String) -> (Self, mpsc::UnboundedReceiver<Message>) {
+    pub fn new() -> (Self, mpsc::UnboundedReceiver<Message>) {
         let (messages, inbox) = mpsc::unbounded_channel();
-        (Self { messages, calls: Rc::default(), farewell: Rc::new(farewell.into()) }, inbox)
+        (Self { messages, calls: Rc::default(), farewell: Rc::new(internal_fault().into()) }, inbox)
     }
 
-    pub fn set_farewell(&self, farewell: String) {
+    pub fn set_farewell(&self, farewell: Refusal) {
         self.farewell.replace(farewell);
     }
 
@@ -126,7 +127,7 @@ impl Mailbox {
     ) -> Result<T, Refusal> {
         let (reply, answer) = oneshot::channel();
         self.send(message(reply));
-        answer.await.map_err(|_| Refusal(self.farewell.borrow().clone()))
+        answer.await.map_err(|_| self.farewell.borrow().clone())
     }
 
     /// Makes a call to the engine, and completes its result.

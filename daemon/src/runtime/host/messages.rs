@@ -75,7 +75,10 @@ impl Host {
             Message::CaughtUp(call) => self.viewers.catch_up(call, &mut self.session),
             Message::Exited(pid, status) if self.leader() == Some(pid) => {
                 if status.is_none() {
-                    self.session.notify(format!("The shell had lived through a crash of cleatd, so {UNKNOWN_STATUS} stands in for its status."));
+                    self.session.notify(format!(
+                        "The shell had lived through a crash of cleatd, so {UNKNOWN_STATUS} \
+                         stands in for its status."
+                    ));
                 }
                 self.on_exit(status.unwrap_or(UNKNOWN_STATUS))
             }
@@ -96,7 +99,7 @@ impl Host {
         };
         let path = self.session.directory().join(self.charter.recipe.expand_home(Path::new(&path)));
         let unusable = |why: &dyn std::fmt::Display| {
-            Refusal(format!(
+            Refusal::Other(format!(
                 "`path` must be a directory, and {} is not one: {why}.",
                 path.display()
             ))
@@ -112,7 +115,7 @@ impl Host {
             .path
             .join(format!("{}-{}.marker", self.id.0, self.watches_started));
         let watch = Watch::start(root.clone(), marker)
-            .map_err(|error| Refusal(format!("Cannot start the watch: {error}.")))?;
+            .map_err(|error| Refusal::Other(format!("Cannot start the watch: {error}.")))?;
         Ok((Some(root.clone()), Some(self.watch.insert((watch, root)).0.baseline())))
     }
 }

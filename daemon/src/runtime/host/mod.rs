@@ -112,8 +112,12 @@ impl Host {
             tokio::select! {
                 biased;
                 Some(message) = inbox.recv() => match message {
-                    Message::Close(done) => return Ok(Ending { may_resume: false, done: Some(done) }),
-                    Message::Suspend(done) => return Ok(Ending { may_resume: true, done: Some(done) }),
+                    Message::Close(done) => {
+                        return Ok(Ending { may_resume: false, done: Some(done) });
+                    }
+                    Message::Suspend(done) => {
+                        return Ok(Ending { may_resume: true, done: Some(done) });
+                    }
                     Message::Expire(limit) if inbox.is_empty() && self.has_idled(limit) => {
                         return Ok(Ending { may_resume: true, done: None });
                     }
@@ -189,7 +193,6 @@ impl Host {
 
     fn on_exit(&mut self, status: i32) {
         self.read_last_output();
-        self.receive_exports();
         let (was_starting, is_program) =
             (self.session.is_starting(), self.charter.recipe.shell.is_none());
         self.session.on_exit(clock::now(), status);

@@ -1,7 +1,7 @@
 //! A session's records, which are current at every instant that the daemon could die in.
 //!
-//! A checkpoint is written before each effect that cannot be repeated, and output waits in the inbox
-//! until one covers it. The next daemon reads the checkpoint and plays the inbox again.
+//! A checkpoint is written before each effect that cannot be repeated, and output waits in the
+//! inbox until one covers it. The next daemon reads the checkpoint and plays the inbox again.
 
 use std::ffi::OsString;
 use std::io;

@@ -258,9 +258,8 @@ impl History {
         })
     }
 
-    /// The latest `count` commands, the oldest first.
-    pub fn latest(&mut self, count: u32) -> oneshot::Receiver<Vec<PastCommand>> {
-        self.flush();
+    /// The latest `count` commands that have been flushed, the oldest first.
+    pub fn latest(&self, count: u32) -> oneshot::Receiver<Vec<PastCommand>> {
         let path = self.files.folder.journal();
         self.disk.then(move || journal::latest(&path, count as usize))
     }
@@ -304,7 +303,8 @@ impl History {
                     joined.extend_from_slice(run)
                 }
                 _ => {
-                    // A long run is the start of a flood, and growing to fit that would copy it again.
+                    // A long run is the start of a flood, and growing to fit that would copy it
+                    // again.
                     let room = if run.len() > BATCH / 64 { 2 * BATCH } else { run.len() };
                     self.batch
                         .output

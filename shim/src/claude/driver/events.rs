@@ -20,7 +20,6 @@ pub struct Event {
     pub cwd: Option<String>,
     pub model: Option<serde_json::Value>,
     pub permission_mode: Option<String>,
-    pub tool_name: Option<String>,
     pub error: Option<serde_json::Value>,
     pub background_tasks: Vec<Task>,
     /// The transcript's length when the hook ran.

@@ -179,8 +179,8 @@ impl<'a> Instance<'a> {
             ]),
             folder.join("launch"),
         );
-        // A prompt in the arguments would run before any server has connected, and one word could be
-        // taken for a subcommand, even after `--`.
+        // A prompt in the arguments would run before any server has connected, and one word could
+        // be taken for a subcommand, even after `--`.
         let has_prompt = open.is_none()
             && prompt.len() < LONGEST_ARGUMENT
             && mcp_servers.is_empty()
@@ -198,7 +198,8 @@ impl<'a> Instance<'a> {
             let differs = launch.as_array().into_iter().flatten().enumerate().any(is_new);
             ensure!(
                 !differs,
-                "session {name} was started with other options; leave them out, or run `cleatctl kill {name}`"
+                "session {name} was started with other options; leave them out, or run `cleatctl \
+                 kill {name}`"
             );
             id
         } else {

@@ -78,8 +78,8 @@ pub async fn query(client: &Client, prompt: &str, options: &Options) -> anyhow::
     query_stream(client, prompt, options, drop).await
 }
 
-/// As [`query`], and passes `emit` each event of `claude -p --output-format stream-json` as it comes:
-/// `system`, then `assistant` and `user`, and last `result`.
+/// As [`query`], and passes `emit` each event of `claude -p --output-format stream-json` as it
+/// comes: `system`, then `assistant` and `user`, and last `result`.
 pub async fn query_stream(
     client: &Client,
     prompt: &str,
@@ -88,11 +88,13 @@ pub async fn query_stream(
 ) -> anyhow::Result<Outcome> {
     let is_unseen = |c: char| {
         c.is_whitespace()
-            || matches!(c, '\u{feff}' | '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}')
+            || matches!(c, '\u{feff}' | '\u{ad}')
+            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}'..='\u{2064}')
     };
     let seen = prompt.trim_matches(is_unseen);
     ensure!(!seen.is_empty(), "the prompt is empty");
-    // Claude Code or cleat's own hook would run these, `!` and `>` without asking for any permission.
+    // Claude Code or cleat's own hook would run these, `!` and `>` without asking for any
+    // permission.
     let is_command = seen.starts_with(['/', '>'])
         || matches!(seen, "exit" | "quit" | ":q" | ":q!" | ":wq" | ":wq!")
         || seen.strip_prefix("cleat ").and_then(verbs::parse).is_some();

@@ -110,7 +110,11 @@ mod tests {
     fn a_message_counts_once_however_many_records_it_has_and_no_figure_is_made_up() {
         let mut summary = Summary::default();
         let record = |id: &str, text: &str, time: &str| {
-            let message = json!({"id": id, "content": [{"type": "text", "text": text}], "usage": {"output_tokens": 5}});
+            let message = json!({
+                "id": id,
+                "content": [{"type": "text", "text": text}],
+                "usage": {"output_tokens": 5},
+            });
             json!({"type": "assistant", "message": message, "timestamp": time})
         };
         let (old, new) = ("2025-01-01T00:00:00.000Z", "2025-01-01T00:00:02.500Z");
@@ -124,7 +128,15 @@ mod tests {
         assert_eq!(records.iter().filter_map(|record| summary.take(record, since)).count(), 3);
         let outcome =
             Outcome { text: summary.text.clone(), failure: None, session_id: Some("s".into()) };
-        let expected = json!({"type": "result", "subtype": "success", "is_error": false, "result": "second", "session_id": "s", "num_turns": 2, "usage": {"output_tokens": 10}});
+        let expected = json!({
+            "type": "result",
+            "subtype": "success",
+            "is_error": false,
+            "result": "second",
+            "session_id": "s",
+            "num_turns": 2,
+            "usage": {"output_tokens": 10},
+        });
         assert_eq!(summary.result(&outcome), expected);
     }
 }

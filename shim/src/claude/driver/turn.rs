@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use cleat_proto::{Action, Keys, ScreenFormat, State, Timeout, field};
+use cleat_proto::{Action, Keys, Refusal, ScreenFormat, State, Timeout, field};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -32,9 +32,7 @@ enum Ending {
 impl From<Error> for Ending {
     fn from(error: Error) -> Self {
         match error {
-            Error::Refused(refusal)
-                if refusal.0.contains("no session") || refusal.0.contains("was closed") =>
-            {
+            Error::Refused(Refusal::NoSession(_)) => {
                 Self::Failed(Failure::Exited, "The session was closed.".into())
             }
             other => Self::Error(other),
@@ -53,8 +51,8 @@ struct Turn<'a, E> {
     summary: Summary,
     /// The hook that ended the turn, and when.
     stopped: Option<(Event, Instant)>,
-    /// The tool that a dialog asks about.
-    asked: Option<String>,
+    /// Whether Claude Code has asked for a permission.
+    has_asked: bool,
     view: View,
     changed: Instant,
     /// When the prompt box or a person was last there.
@@ -75,15 +73,20 @@ pub async fn run(
         is_given: instance.has_prompt,
         summary: Summary::default(),
         stopped: None,
-        asked: None,
+        has_asked: false,
         view: View::default(),
         changed: Instant::now(),
         attended: Instant::now(),
     };
     let ending = tokio::select! {
         ending = turn.play(text) => ending,
-        () = sleep(options.timeout.unwrap_or(Duration::MAX)) => Err(Ending::Failed(Failure::Timeout, "The timeout passed before the turn ended.".into())),
-        () = options.stop.cancelled() => Err(Ending::Failed(Failure::Interrupted, "The turn was interrupted.".into())),
+        () = sleep(options.timeout.unwrap_or(Duration::MAX)) => {
+            let text = "The timeout passed before the turn ended.";
+            Err(Ending::Failed(Failure::Timeout, text.into()))
+        }
+        () = options.stop.cancelled() => {
+            Err(Ending::Failed(Failure::Interrupted, "The turn was interrupted.".into()))
+        }
     };
     let (failure, text) = match ending {
         Ok(()) => (None, turn.summary.text.clone()),
@@ -121,7 +124,8 @@ impl<E: FnMut(Value)> Turn<'_, E> {
         Ok(self.instance.act(Action::SendKeys(keys)).await.map(drop)?)
     }
 
-    /// Waits a moment, then looks at the screen. It fails if Claude Code has ended or is left asking.
+    /// Waits a moment, then looks at the screen. It fails if Claude Code has ended or is left
+    /// asking.
     async fn look(&mut self) -> Result<Option<PromptBox>, Ending> {
         sleep(LOOK_INTERVAL).await;
         let screen = self
@@ -141,7 +145,7 @@ impl<E: FnMut(Value)> Turn<'_, E> {
         if self.view.prompt_box.is_some() || self.view.text.is_empty() {
             self.attended = Instant::now();
         } else if self.attended.elapsed() > DIALOG_TIME
-            && (self.asked.is_some() || self.changed.elapsed() > STILL_TIME)
+            && (self.has_asked || self.changed.elapsed() > STILL_TIME)
         {
             if field!(self.instance.act(Action::Describe).await?, Viewers) == Some(&0) {
                 let text = format!(
@@ -177,7 +181,8 @@ impl<E: FnMut(Value)> Turn<'_, E> {
         if self.instance.awaits_servers {
             sleep(CONNECTING_TIME).await;
         }
-        // The space keeps a last backslash from swallowing Enter, and a last word from being completed.
+        // The space keeps a last backslash from swallowing Enter, and a last word from being
+        // completed.
         self.press(&format!("{} ", text.trim_end()), None).await?;
         while self.look().await?.is_none_or(|shown| shown.is_empty) {
             if self.view.prompt_box.is_some() && self.changed.elapsed() > STILL_TIME {
@@ -210,7 +215,7 @@ impl<E: FnMut(Value)> Turn<'_, E> {
                 let transcript = Tail { path: event.transcript_path.clone(), offset: event.offset };
                 self.submitted = Some((event, transcript));
             }
-            "PermissionRequest" => self.asked = event.tool_name,
+            "PermissionRequest" => self.has_asked = true,
             "Stop" | "StopFailure" if self.submitted.is_some() => {
                 // What was complete at an earlier stop is not any more.
                 self.summary.is_complete &= self.stopped.replace((event, Instant::now())).is_none();

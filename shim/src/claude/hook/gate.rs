@@ -10,7 +10,8 @@ use rustix::fs::Access;
 use super::words::{Dialect, Word, split};
 
 /// Programs that no option can make write a file or run another. That rules out some that look
-/// harmless: `sort -o`, `uniq IN OUT`, `find -exec`, `file -C`, `date -s`, `diff -l`, `rg --pre`, `git`.
+/// harmless: `sort -o`, `uniq IN OUT`, `find -exec`, `file -C`, `date -s`, `diff -l`, `rg --pre`,
+/// `git`.
 pub const INSPECTORS: [&str; 30] = [
     "basename",
     "cat",
@@ -46,15 +47,17 @@ pub const INSPECTORS: [&str; 30] = [
 pub const HARMLESS_BUILTINS: [&str; 5] = ["cd", "echo", "false", "pwd", "true"];
 
 /// Programs whose arguments or project files can name another to run.
-const LAUNCHERS: &str = ". [ alias awk bash bind builtin bun bundle busybox cargo cc chroot claude cleatctl cmake command dash \
-    declare deno doas docker dotnet env eval exec export fd find fish flock gawk gcc gdb gh git go gradle ionice \
-    java just ksh kubectl less let lua make man mvn nice ninja node nodejs nohup npm npx nvim parallel perl php \
-    pip pipx pnpm podman printf pytest python read rg rsync ruby screen script sed set setsid sh sort source \
-    sqlite ssh stdbuf strace su sudo tar test time timeout tmux trap typeset unset uv uvx vi vim watch xargs \
-    yarn zsh";
-const BUILTINS: &str = ". alias bg bind builtin cd command declare dirs disown echo eval exec exit export false fg hash history \
-    jobs kill popd printf pushd pwd read set setopt shopt source time trap true type typeset ulimit umask \
-    unalias unset wait";
+const LAUNCHERS: &str = "\
+    . [ alias awk bash bind builtin bun bundle busybox cargo cc chroot claude cleatctl cmake \
+    command dash declare deno doas docker dotnet env eval exec export fd find fish flock gawk gcc \
+    gdb gh git go gradle ionice java just ksh kubectl less let lua make man mvn nice ninja node \
+    nodejs nohup npm npx nvim parallel perl php pip pipx pnpm podman printf pytest python read rg \
+    rsync ruby screen script sed set setsid sh sort source sqlite ssh stdbuf strace su sudo tar \
+    test time timeout tmux trap typeset unset uv uvx vi vim watch xargs yarn zsh";
+const BUILTINS: &str = "\
+    . alias bg bind builtin cd command declare dirs disown echo eval exec exit export false fg \
+    hash history jobs kill popd printf pushd pwd read set setopt shopt source time trap true type \
+    typeset ulimit umask unalias unset wait";
 /// These start English sentences too.
 const KEYWORDS: [&str; 7] = ["begin", "case", "for", "function", "if", "until", "while"];
 
@@ -72,6 +75,29 @@ fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
     let folders: Vec<_> =
         env::split_paths(&path).chain(["/usr/bin", "/bin"].map(PathBuf::from)).collect();
     folders.into_iter().map(move |folder| folder.join(name)).filter(|file| is_program(file))
+}
+
+/// Whether a program has exactly this name.
+fn names_program(name: &str) -> bool {
+    // On a file system that ignores case, `Which` would be found too.
+    let is_spelled_so = |file: PathBuf| {
+        let siblings = || file.parent().and_then(|folder| fs::read_dir(folder).ok());
+        !name.contains(char::is_uppercase)
+            || siblings().into_iter().flatten().flatten().any(|entry| entry.file_name() == name)
+    };
+    match name {
+        "" => false,
+        // The shell's directory is not known yet, so these may exist there.
+        _ if ["./", "../", "~/"].iter().any(|start| name.starts_with(start)) => true,
+        _ if name.contains('/') => is_program(name.as_ref()),
+        _ => on_path(name).any(is_spelled_so),
+    }
+}
+
+/// Whether `line`, which starts with `name`, is a whole loop, condition or function.
+fn is_compound(name: &str, line: &str) -> bool {
+    let closers = [" done", " fi", " esac", " end", " }"];
+    KEYWORDS.contains(&name) && line.contains(';') && closers.iter().any(|last| line.contains(last))
 }
 
 /// Whether `line` starts as a command does, and not as a quotation.
@@ -92,16 +118,6 @@ pub fn is_command(line: &str, allowed: &[String]) -> bool {
     let end =
         start.find([' ', '\t', ';', '|', '&', '<', '>', '(', ')', '`', '$']).unwrap_or(start.len());
     let name = start[..end].replace(['\'', '"', '\\'], "");
-    // On a file system that ignores case, `Which` would be found too.
-    let is_spelled_so = |file: PathBuf| {
-        let mut siblings = file
-            .parent()
-            .and_then(|folder| fs::read_dir(folder).ok())
-            .into_iter()
-            .flatten()
-            .flatten();
-        !name.contains(char::is_uppercase) || siblings.any(|sibling| sibling.file_name() == *name)
-    };
     let assigns = name.split_once('=').is_some_and(|(variable, _)| {
         !variable.is_empty() && variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     });
@@ -112,11 +128,9 @@ pub fn is_command(line: &str, allowed: &[String]) -> bool {
     };
     assigns && !start[end..].strip_prefix(' ').is_some_and(is_prose)
         || is_among(BUILTINS, &name)
-        || KEYWORDS.contains(&&*name) && line.contains(';') && ["done", "fi", "esac", "end", "}"].iter().any(|last| line.contains(&format!(" {last}")))
+        || is_compound(&name, line)
         || allowed.iter().any(|entry| entry.split(' ').next() == Some(&name))
-        // The shell's directory is not known yet, so these may exist there.
-        || ["./", "../", "~/"].iter().any(|start| name.starts_with(start))
-        || !name.is_empty() && on_path(&name).chain(Some(PathBuf::from(&name)).filter(|file| name.contains('/') && is_program(file))).any(is_spelled_so)
+        || names_program(&name)
 }
 
 /// The words of an allow entry, or why it is none.
@@ -156,7 +170,10 @@ pub fn admit(
     project: &Path,
 ) -> Result<String, String> {
     let commands = split(line, dialect).map_err(|fault| {
-        format!("{fault}. Only commands and pipes between them may run, unless you type `cleat trust on`.")
+        format!(
+            "{fault}. Only commands and pipes between them may run, unless you type `cleat trust \
+             on`."
+        )
     })?;
     let commands = commands.iter().map(|words| admit_command(words, dialect, allowed, project));
     Ok(commands.collect::<Result<Vec<_>, _>>()?.join(" | "))
@@ -173,23 +190,23 @@ fn admit_command(
             && entry.iter().zip(words).all(|(own, word)| word.text.as_ref() == Some(own))
     };
     let (name, source) = (words[0].text.as_deref().unwrap_or_default(), words[0].source);
-    let program = if name == "cd"
-        || allowed.iter().filter_map(|entry| entry_words(entry).ok()).any(leads)
-    {
-        source.into()
-    } else if HARMLESS_BUILTINS.contains(&name) {
-        format!("builtin {name}")
-    } else if INSPECTORS.contains(&name) {
-        // By its path, so that no alias, function or file of the project's can take its place.
-        let file = on_path(name).find(|file| !belongs_to(project, file));
-        quote([file
-            .ok_or(format!("`{name}` is not installed outside this project."))?
-            .to_string_lossy()])
-    } else {
-        return Err(format!(
-            "`{source}` is not allowed. To allow it, type `cleat allow {source}`, or add more of its leading words."
-        ));
-    };
+    let program =
+        if name == "cd" || allowed.iter().filter_map(|entry| entry_words(entry).ok()).any(leads) {
+            source.into()
+        } else if HARMLESS_BUILTINS.contains(&name) {
+            format!("builtin {name}")
+        } else if INSPECTORS.contains(&name) {
+            // By its path, so that no alias, function or file of the project's can take its place.
+            let file = on_path(name).find(|file| !belongs_to(project, file));
+            quote([file
+                .ok_or(format!("`{name}` is not installed outside this project."))?
+                .to_string_lossy()])
+        } else {
+            return Err(format!(
+                "`{source}` is not allowed. To allow it, type `cleat allow {source}`, or add more \
+                 of its leading words."
+            ));
+        };
     let argument = |word: &Word<'_>| match &word.text {
         // zsh can have an alias for any word that is not quoted.
         Some(text) if dialect == Dialect::Zsh && text == word.source && !text.contains('~') => {

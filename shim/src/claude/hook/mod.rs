@@ -72,9 +72,8 @@ impl Event {
             "cleat's terminals in this project. {} Name one as `session` in cleat's tools.",
             instructions::earlier_sessions(&list)?
         );
-        Some(
-            json!({"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": context}}),
-        )
+        let output = json!({"hookEventName": "SessionStart", "additionalContext": context});
+        Some(json!({"hookSpecificOutput": output}))
     }
 
     async fn take_prompt(&self, project: Option<&Path>) -> Option<Value> {
@@ -126,7 +125,8 @@ impl Event {
 /// Clears the prompt box and shows `message`, which the model never gets. It does get the prompt
 /// and the reason, with its next turn.
 fn for_the_person(message: String) -> Value {
-    json!({"continue": false, "stopReason": "cleat has dealt with this, and it is no request to the model.", "systemMessage": message})
+    let reason = "cleat has dealt with this, and it is no request to the model.";
+    json!({"continue": false, "stopReason": reason, "systemMessage": message})
 }
 
 async fn run(

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{anyhow, bail};
 use cleat_proto::config::{Mode, PromptBox};
 use cleat_proto::{
-    Action, MaxChars, Report, Run, SessionName, Start, State, Target, Timeout, Wait, field,
+    Action, MaxChars, Refusal, Report, Run, SessionName, Start, State, Target, Timeout, field,
 };
 
 use super::gate;
@@ -44,7 +44,7 @@ pub fn command_line(client: &Client, verb: &str, more: Option<u64>) -> String {
 /// Closes the session, if there is one.
 pub async fn close(client: &Client) -> Result<(), Error> {
     match client.act(target(), Action::Close).await {
-        Ok(_) | Err(Error::Refused(_)) => Ok(()),
+        Ok(_) | Err(Error::Refused(Refusal::NoSession(_))) => Ok(()),
         Err(error) => Err(error),
     }
 }
@@ -67,7 +67,7 @@ async fn prepare(client: &Client, mode: Mode) -> anyhow::Result<Dialect> {
             close(client).await?;
             start(client, field!(old, Cwd).filter(|_| mode == Mode::Cwd)).await?;
         }
-        Err(Error::Refused(_)) => {
+        Err(Error::Refused(Refusal::NoSession(_))) => {
             // Another prompt box may have just started it.
             if let Err(error) = start(client, None).await
                 && describe().await.is_err()
@@ -110,16 +110,8 @@ pub async fn run(client: &Client, line: &str, settings: &PromptBox) -> anyhow::R
     let (began, limit) =
         (Instant::now(), settings.timeout.0.saturating_sub(called.elapsed().as_secs() as u16));
     let max_chars = MaxChars::try_from(MOST_CHARS).unwrap_or_default();
-    let wait = Wait {
-        timeout: Timeout::seconds(limit.max(1)),
-        max_chars,
-        pattern: None,
-        port: None,
-        until_exit: false,
-    };
-    let mut report = client
-        .act(target(), Action::Run(Run { command, wait, recover: false, exact: false }))
-        .await?;
+    let run = Run::plain(command, Timeout::seconds(limit.max(1)), max_chars);
+    let mut report = client.act(target(), Action::Run(run)).await?;
     let output = print::cell(field!(report, Screen).or(field!(report, Stdout)));
     let is_stopped =
         field!(report, State) == Some(&State::Running) && field!(report, Completed) == Some(&false);

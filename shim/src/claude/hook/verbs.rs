@@ -87,7 +87,8 @@ fn change_list(client: &Client, entry: &str, allows: bool) -> anyhow::Result<Str
         false => format!("`{entry}` is no longer allowed."),
         true if gate::launches_others(&words) => {
             format!(
-                "`{entry}` is allowed. Warning: `{}` can launch other programs, which the gate does not see.",
+                "`{entry}` is allowed. Warning: `{}` can launch other programs, which the gate \
+                 does not see.",
                 words[0]
             )
         }

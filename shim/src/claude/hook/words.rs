@@ -260,7 +260,8 @@ mod tests {
         }
     }
 
-    /// Whatever is accepted runs nothing else in the real shell, and gives the words that it should.
+    /// Whatever is accepted runs nothing else in the real shell, and gives the words that it
+    /// should.
     #[test]
     fn the_real_shells_agree() {
         let pieces = [

@@ -32,7 +32,8 @@ After={SOCKET}
 
 [Service]
 ExecStart={program} --service
-{environment}# The main process only stands for the daemon, so stopping it leaves the shells running.
+{environment}\
+# The main process only stands for the daemon, so stopping it leaves the shells running.
 # Starting it again moves them to the installed program.
 KillMode=process
 # A command that runs out of memory is no reason to stop the rest.
@@ -84,7 +85,8 @@ pub fn start(paths: &Paths) -> anyhow::Result<()> {
     reload()?;
     ensure!(
         is_active() || !paths.is_claimed(),
-        "a daemon runs already; when its sessions can end, run `cleatctl daemon stop` and install again"
+        "a daemon runs already; when its sessions can end, run `cleatctl daemon stop` and install \
+         again"
     );
     systemctl(&[if paths.is_claimed() { "start" } else { "restart" }, SOCKET])
 }
@@ -101,6 +103,7 @@ pub fn lingering_advice() -> Option<&'static str> {
     let user = rustix::process::geteuid().as_raw().to_string();
     let lingers = run("loginctl", &["show-user", &user, "--property=Linger"]);
     (!lingers.is_ok_and(|answer| answer == "Linger=yes")).then_some(
-        "systemd ends the service and its shells at your last logout; run `loginctl enable-linger` to keep them",
+        "systemd ends the service and its shells at your last logout; run `loginctl \
+         enable-linger` to keep them",
     )
 }

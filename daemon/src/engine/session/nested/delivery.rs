@@ -138,8 +138,9 @@ impl Session {
     pub(in crate::engine::session) fn refuse_unanswered(&mut self) {
         let place = self.inside().unwrap_or("the start-up files");
         self.abandon_pending(&format!(
-            "Nothing ran: what has the terminal inside `{place}` did not answer as its shell would, and may \
-             have read a test line as its input. read_screen shows it. Use send_keys, or interrupt with force to end it."
+            "Nothing ran: what has the terminal inside `{place}` did not answer as its shell \
+             would, and may have read a test line as its input. read_screen shows it. Use \
+             send_keys, or interrupt with force to end it."
         ));
     }
 }

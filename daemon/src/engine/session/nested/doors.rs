@@ -89,7 +89,8 @@ impl Session {
         }
     }
 
-    /// Notes that a nested shell has opened, so that its end is noticed even if it is never entered.
+    /// Notes that a nested shell has opened, so that its end is noticed even if it is never
+    /// entered.
     pub(in crate::engine::session) fn note_door(&mut self, facts: &Facts) {
         if !self.is_at_door(facts) {
             return;

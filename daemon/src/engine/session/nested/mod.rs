@@ -180,8 +180,8 @@ impl Session {
         self.nesting.insiders.push(identity(caller));
         (caller.role == Role::Agent).then(|| {
             format!(
-                "Nothing was sent: this session is inside `{place}`, so it would run there. Send it again if you \
-                 mean that. Otherwise run `exit` first, or name another session."
+                "Nothing was sent: this session is inside `{place}`, so it would run there. Send \
+                 it again if you mean that. Otherwise run `exit` first, or name another session."
             )
         })
     }
