@@ -6,6 +6,7 @@ pub mod clock;
 pub mod keeper;
 pub mod kept;
 pub mod launch;
+mod linger;
 pub mod ports;
 mod probe;
 pub mod processes;

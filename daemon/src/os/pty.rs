@@ -19,6 +19,7 @@ use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
 use super::kept::{Inheritance, Kept};
+use super::linger::Linger;
 use super::roster::Roster;
 use super::{probe, processes};
 use crate::engine::{Activity, Facts, Launcher, Launchers};
@@ -39,6 +40,7 @@ pub struct Pty {
     leader: Pid,
     first_settings: Termios,
     roster: Roster,
+    linger: Linger,
     /// Input that the kernel has had no room for.
     unwritten: VecDeque<u8>,
 }
@@ -99,6 +101,7 @@ impl Pty {
             leader,
             first_settings,
             roster: Roster::default(),
+            linger: Linger::default(),
             unwritten: VecDeque::new(),
         })
     }
@@ -121,6 +124,7 @@ impl Pty {
             leader: Pid::from_raw(saved.leader).context("the shell has no pid")?,
             first_settings: open(Size::default())?.3,
             roster: Roster::default(),
+            linger: Linger::default(),
             unwritten: saved.unwritten.into(),
         })
     }
@@ -167,6 +171,12 @@ impl Pty {
             }
         }
         length
+    }
+
+    /// Gives a flood's next piece a moment to arrive.
+    pub fn linger(&mut self) {
+        let waiting = || rustix::io::ioctl_fionread(&self.master).unwrap_or(u64::MAX);
+        self.linger.until(|| waiting() >= FLOOD as u64);
     }
 
     /// The runtime has one thread, so no event can arrive between a failed call and this.

@@ -146,6 +146,7 @@ impl Host {
         let turn_ends = clock::now() + TURN;
         while self.read_output() >= FLOOD {
             self.carry_out_effects();
+            self.shell.iter_mut().for_each(|shell| shell.pty.linger());
             if clock::now() >= turn_ends {
                 return tokio::task::yield_now().await;
             }
