@@ -41,13 +41,15 @@ pub fn join(paths: &Paths, activated: Option<Kept>) -> anyhow::Result<()> {
         // If the daemon does not have this socket, it binds its own again. The clients that are
         // waiting here are then sent away, and find it there.
         let listener = UnixListener::from(listener.as_fd().try_clone_to_owned()?);
-        let is_replaced = |_| {
+        listener.set_nonblocking(true)?;
+        for _ in (0..100).take_while(|_| paths.is_claimed()) {
             std::thread::sleep(Duration::from_millis(50));
-            inode(&paths.socket) != bound
-        };
-        if (0..100).take_while(|_| paths.is_claimed()).any(is_replaced) {
-            listener.set_nonblocking(true)?;
+            let is_replaced = inode(&paths.socket) != bound;
+            // This does not wait for a change, which may have come before `bound` was read.
             listener.incoming().map_while(Result::ok).for_each(drop);
+            if is_replaced {
+                break;
+            }
         }
     }
     attend(paths, false)

@@ -145,6 +145,12 @@ pub enum Refusal {
     Full(String),
 }
 
+impl<T: Into<String>> From<T> for Refusal {
+    fn from(text: T) -> Self {
+        Self::Other(text.into())
+    }
+}
+
 /// What a client can ask for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Request {

@@ -239,7 +239,6 @@ __cleat_install() {
             builtin bindkey -M main "\e[24;$number~" $widget
             builtin bindkey -M vicmd "\e[24;$number~" $widget
         done
-    
     }
 }
 
@@ -303,7 +302,6 @@ __cleat_wrap_traps() {
     done
     at=${words[(I)(Z|)ERR]}
     __cleat_trap_errors "${${at:#0}:+${(Q)words[at - 1]}}"
-
 }
 
 # Replaces the exported variables with those that the previous shell reported.

@@ -106,10 +106,21 @@ mod systemd {
         signal(service.id() as i32, Signal::TERM);
         service.wait().unwrap();
         assert_eq!(user.ctl_text(&["run", "--", "echo $kept"]), "yes\n");
+
+        // At any moment, the daemon could take its socket's place back before a client came.
+        let daemon = user.daemon_pid();
+        signal(daemon, Signal::STOP);
         let mut service = activate(&user, &socket);
-        assert_eq!(user.ctl_text(&["run", "--", "echo $kept"]), "yes\n");
+        std::thread::scope(|scope| {
+            let client = scope.spawn(|| user.ctl_text(&["run", "--", "echo $kept"]));
+            let name = || fs::read_to_string(format!("/proc/{}/comm", service.id())).unwrap();
+            eventually("the service starts", || name() == "cleatd\n");
+            signal(daemon, Signal::CONT);
+            assert_eq!(client.join().unwrap(), "yes\n");
+        });
         user.ctl_text(&["daemon", "stop"]);
-        assert!(service.wait().unwrap().success(), "the service ends with the daemon");
+        eventually("the service ends with the daemon", || service.try_wait().unwrap().is_some());
+        assert!(service.wait().unwrap().success());
     }
 }
 
@@ -155,6 +166,10 @@ fn the_doctor_names_each_fault_and_how_to_mend_it() {
         assert_mentions(&bash["remedy"], "~/.bashrc");
     }
     assert_eq!(user.ctl_json(&["status"])["sessions"], 0);
+    user.rc("");
+    user.config("max_sessions = 1");
+    user.ctl_text(&["run", "--", "true"]);
+    assert_has(&check("bash"), json!({"ok": false, "remedy": "do as the message says"}));
     user.config("\nmax_sessions = 'many'");
     assert_mentions(&check("config")["detail"], "line 2");
 }

@@ -56,7 +56,7 @@ impl RunFolder {
     pub fn write_hooks(&self) -> io::Result<()> {
         fs::create_dir_all(&self.hooks)?;
         for (name, text) in hook_files() {
-            // Leaving a current file alone lets the daemon start on a full disk.
+            // Leaving a current file alone lets a shell start on a full disk.
             if fs::read(self.hooks.join(name)).ok().as_deref() != Some(text.as_bytes()) {
                 fs::write(self.hooks.join(name), text)?;
             }

@@ -106,9 +106,7 @@ impl Succession {
     /// The start of a lineage.
     pub fn found(paths: Paths, claim: Claim) -> anyhow::Result<Self> {
         let lineage = getrandom::u64().map_err(std::io::Error::other)?;
-        let folder = RunFolder::of(&paths, lineage);
-        folder.tidy();
-        folder.write_hooks().context("cannot write the shell hooks")?;
+        RunFolder::of(&paths, lineage).tidy();
         ssh_agent::tidy(&paths);
         let registry = Registry::after(
             std::fs::read_to_string(paths.of_host("ids")).ok().and_then(|text| text.parse().ok()),

@@ -1,7 +1,7 @@
 //! The start and the end of a session's shell, or of the program that it runs in place of one.
 
 use cleat_proto::text::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
-use cleat_proto::{Recovery, Role};
+use cleat_proto::{Recovery, Refusal, Role};
 use cleat_shell_integration::{Scanner, Shell};
 
 use super::sharing::Aside;
@@ -53,7 +53,7 @@ impl Session {
         } else if self.phase == Phase::Starting && self.ladder.is_none() {
             self.lose_shell(status, None);
             let screen = self.terminal.text();
-            self.refuse_all(&format!(
+            self.refuse_all(format!(
                 "The shell exited with status {status} while it started, so nothing ran. Check \
                  its start-up files. The screen shows:\n{screen}"
             ));
@@ -108,7 +108,7 @@ impl Session {
     /// Ends every call, because the session is closing.
     pub fn on_close(&mut self, now: Moment) {
         self.now = now;
-        self.refuse_all("The session was closed.");
+        self.refuse_all(Refusal::NoSession("The session was closed.".into()));
         self.finish_command(HUNG_UP, None);
     }
 

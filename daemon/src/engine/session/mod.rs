@@ -477,21 +477,21 @@ impl Session {
         state
     }
 
-    fn refuse(&mut self, call: CallId, reason: impl Into<String>) {
-        self.effects.push_back(Effect::Reply(call, Err(Refusal::Other(reason.into()))));
+    fn refuse(&mut self, call: CallId, reason: impl Into<Refusal>) {
+        self.effects.push_back(Effect::Reply(call, Err(reason.into())));
     }
 
     /// Refuses the writes that wait for their turn.
-    pub fn refuse_turns(&mut self, reason: &str) {
+    pub fn refuse_turns(&mut self, reason: impl Into<Refusal> + Clone) {
         for turn in std::mem::take(&mut self.turns) {
-            self.refuse(turn.caller.call, reason);
+            self.refuse(turn.caller.call, reason.clone());
         }
     }
 
-    fn refuse_all(&mut self, reason: &str) {
-        self.refuse_turns(reason);
+    fn refuse_all(&mut self, reason: impl Into<Refusal> + Clone) {
+        self.refuse_turns(reason.clone());
         for waiter in std::mem::take(&mut self.waiters) {
-            self.refuse(waiter.caller.call, reason);
+            self.refuse(waiter.caller.call, reason.clone());
         }
         self.drop_pending();
         self.ladder = None;

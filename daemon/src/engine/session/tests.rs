@@ -202,6 +202,14 @@ impl Bench {
 }
 
 #[test]
+fn a_call_that_is_open_when_its_session_closes_is_told_that_there_is_none() {
+    let mut bench = Bench::running(run(30.0, false));
+    bench.session.on_close(bench.now);
+    bench.drain();
+    assert!(matches!(bench.reply(1), Some((_, Err(Refusal::NoSession(_))))));
+}
+
+#[test]
 fn a_plain_command_needs_no_probe_and_no_timer() {
     let mut bench = Bench::running(run(30.0, false));
     bench.output("hi\r\n");

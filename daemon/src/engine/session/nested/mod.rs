@@ -1,6 +1,5 @@
 //! Nested shells: which are open, who knows of them, and when they have gone. `doors` finds them,
-//! and `delivery` types into them.
-//! `docs/nested-shells.md` gives the rules.
+//! and `delivery` types into them. `docs/nested-shells.md` gives the rules.
 //!
 //! While there are nests, the session's phase, directory and running command are those of the
 //! innermost. Each nest has a secret of its own, so a mark from an outer shell is proof that the
