@@ -23,9 +23,12 @@ pub fn quote(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
         if !word.is_empty() && word.chars().all(is_plain) {
             return word.into();
         }
-        // fish also reads backslashes inside single quotes.
-        let escape = |c| if matches!(c, '\'' | '\\') { format!("'\\{c}'") } else { c.into() };
-        format!("'{}'", word.chars().map(escape).collect::<String>())
+        let escape = |(at, c): (usize, char)| {
+            // Inside single quotes, fish reads a backslash before another or before a quote.
+            let is_read = || matches!(word.as_bytes().get(at + 1), None | Some(b'\\' | b'\''));
+            if c == '\'' || c == '\\' && is_read() { format!("'\\{c}'") } else { c.into() }
+        };
+        format!("'{}'", word.char_indices().map(escape).collect::<String>())
     };
     words.into_iter().map(|word| quote_word(word.as_ref())).collect::<Vec<_>>().join(" ")
 }

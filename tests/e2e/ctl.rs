@@ -25,6 +25,7 @@ fn run_takes_several_arguments_as_they_are() {
             "$HOME",
             "it's",
             r"back\\slash\",
+            r"\n\'\\\x",
             "",
             "*",
             "~",
@@ -35,6 +36,9 @@ fn run_takes_several_arguments_as_they_are() {
         ];
         let printed = user.ctl_text(&[&["run", "--", "printf", "<%s>"], &words[..]].concat());
         assert_eq!(printed, words.map(|word| format!("<{word}>")).concat());
+        assert_mentions(user.ctl_text(&["history"]), "printf '<%s>' 'a b'");
+        user.ctl_text(&["run", "--", "printf", r"%s\n"]);
+        assert_mentions(user.ctl_text(&["history"]), r"printf '%s\n'");
     });
 }
 
