@@ -302,7 +302,8 @@ __cleat_announce() {
     entry=$(HISTTIMEFORMAT='' builtin history 1)
     if [[ $entry =~ ^\ *([0-9]+).\ (.*) ]]; then
         entry=${BASH_REMATCH[2]}
-        if [[ ${BASH_REMATCH[1]} == "$__cleat_next_entry" ]]; then
+        # In bash 4, a prompt hook always finds 1 in HISTCMD.
+        if [[ ${BASH_REMATCH[1]} == "$__cleat_next_entry" && $__cleat_next_entry != 1 ]]; then
             freshness=new
         fi
     fi
