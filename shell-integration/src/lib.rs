@@ -7,9 +7,11 @@
 mod hooks;
 mod marks;
 mod nested;
+mod scanner;
 mod shell;
 
 pub use hooks::{PAGERS, hook_files};
-pub use marks::{End, Mark, Piece, Scanner};
+pub use marks::{End, Mark};
 pub use nested::{Dialect, probe};
+pub use scanner::{Piece, Scanner};
 pub use shell::{ASIDE_KEY, BACK_KEY, Launch, RUN_KEY, Shell, Startup, greeting, offer};
