@@ -2,6 +2,12 @@
 
 use crate::Shell;
 
+/// What the hooks of this release can do. Those of release 0.1.0 are level 1.
+///
+/// A shell keeps the hooks that it started with across upgrades, so the daemon saves this number
+/// with each shell. It rises only when the daemon has to treat newer hooks differently.
+pub const HOOK_LEVEL: u32 = 1;
+
 /// The settings that turn pagers off. A pager would hold the terminal and hide the output.
 pub const PAGERS: [(&str, &str); 9] = [
     ("PAGER", "cat"),

@@ -8,10 +8,11 @@ mod hooks;
 mod marks;
 mod nested;
 mod scanner;
+mod scanner_serde;
 mod shell;
 
-pub use hooks::{PAGERS, hook_files};
+pub use hooks::{HOOK_LEVEL, PAGERS, hook_files};
 pub use marks::{End, Mark};
 pub use nested::{Dialect, probe};
-pub use scanner::{Piece, Scanner};
+pub use scanner::{Piece, ScanState, Scanner};
 pub use shell::{ASIDE_KEY, BACK_KEY, Launch, RUN_KEY, Shell, Startup, greeting, offer};

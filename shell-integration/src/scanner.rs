@@ -7,12 +7,13 @@
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
-use serde::{Deserialize, Serialize};
 
 use crate::marks::{Mark, parse};
 
 const OPENER: &[u8] = b"\x1b]133;";
 static OPENERS: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(OPENER));
+/// What follows [`OPENER`] in a header, with `?` in place of the kind.
+const BEFORE_SECRET: &[u8] = b"?;cleat=";
 const BEL: u8 = 7;
 
 /// The most bytes kept of a mark's fields. Only the text of a typed command can pass it.
@@ -29,23 +30,36 @@ pub enum Piece<'a> {
     Forgery,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-enum State {
+/// How far into a mark the output so far has got. It is part of what [`Scanner::save`] gives.
+///
+/// It is exhaustive on purpose: code that saves a scanner must not skip a state in silence.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ScanState<'a> {
+    /// The output does not end inside a mark.
     Outside,
-    /// Holds bytes that match a mark's header so far.
-    Header(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// It ends in these bytes, which match the start of a mark's header.
+    Header(&'a [u8]),
+    /// It ends after a whole header, and before the BEL that closes the mark.
     Fields {
+        /// The mark's letter.
         kind: u8,
-        #[serde(with = "serde_bytes")]
-        fields: Vec<u8>,
+        /// The bytes after the header.
+        fields: &'a [u8],
     },
 }
 
+/// A [`ScanState`] that owns its bytes.
+#[derive(Debug)]
+enum State {
+    Outside,
+    Header(Vec<u8>),
+    Fields { kind: u8, fields: Vec<u8> },
+}
+
 /// Splits a terminal's output into marks and everything else, however it is cut into chunks.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Scanner {
-    /// A whole header, with a placeholder for the kind.
-    #[serde(with = "serde_bytes")]
+    /// Everything in a mark before its fields, with `?` in place of the kind.
     header: Vec<u8>,
     state: State,
 }
@@ -53,8 +67,35 @@ pub struct Scanner {
 impl Scanner {
     /// A scanner for the marks that carry `secret`.
     pub fn new(secret: &str) -> Self {
-        let header = [OPENER, b"?;cleat=", secret.as_bytes(), b";"].concat();
+        let header = [OPENER, BEFORE_SECRET, secret.as_bytes(), b";"].concat();
         Self { header, state: State::Outside }
+    }
+
+    /// The header that it looks for, which holds the secret, and its state.
+    pub fn save(&self) -> (&[u8], ScanState<'_>) {
+        let state = match &self.state {
+            State::Outside => ScanState::Outside,
+            State::Header(held) => ScanState::Header(held),
+            State::Fields { kind, fields } => ScanState::Fields { kind: *kind, fields },
+        };
+        (&self.header, state)
+    }
+
+    /// The scanner for which [`Scanner::save`] gave these values. It is `None` if the header is
+    /// not a mark's, or the state holds more bytes than a scanner ever does.
+    pub fn restore(header: &[u8], state: ScanState<'_>) -> Option<Self> {
+        if !header.strip_prefix(OPENER)?.starts_with(BEFORE_SECRET) {
+            return None;
+        }
+        let state = match state {
+            ScanState::Outside => State::Outside,
+            ScanState::Header(held) if held.len() < header.len() => State::Header(held.into()),
+            ScanState::Fields { kind, fields } if fields.len() <= LONGEST_FIELDS => {
+                State::Fields { kind, fields: fields.into() }
+            }
+            ScanState::Header(_) | ScanState::Fields { .. } => return None,
+        };
+        Some(Self { header: header.into(), state })
     }
 
     /// Scans the next chunk. Bytes that may start a mark are held until a later chunk decides.
@@ -126,6 +167,9 @@ mod tests {
     fn scan<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Scanned {
         let (mut scanner, mut bytes, mut marks) = (Scanner::new("S3"), vec![], vec![]);
         for chunk in chunks {
+            // Every chunk boundary is also a point at which the daemon may restart.
+            let (header, state) = scanner.save();
+            scanner = Scanner::restore(header, state).expect("a state that was saved");
             scanner.scan(chunk, |piece| match piece {
                 Piece::Bytes(more) => bytes.extend(more),
                 Piece::Mark(mark) => marks.push((bytes.len(), Some(mark))),
@@ -155,6 +199,17 @@ mod tests {
         assert_eq!(marks, [(6, Some(Mark::Start))]);
     }
 
+    #[test]
+    fn a_state_that_no_scanner_has_is_refused() {
+        let scanner = Scanner::new("S3");
+        let (header, _) = scanner.save();
+        let too_long = ScanState::Fields { kind: b'T', fields: &vec![b'x'; LONGEST_FIELDS + 1] };
+        assert!(Scanner::restore(b"", ScanState::Outside).is_none());
+        assert!(Scanner::restore(OPENER, ScanState::Outside).is_none());
+        assert!(Scanner::restore(header, ScanState::Header(header)).is_none());
+        assert!(Scanner::restore(header, too_long).is_none());
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
@@ -168,6 +223,18 @@ mod tests {
         ) {
             let stream = parts.concat().into_bytes();
             prop_assert_eq!(scan(stream.chunks(size)), scan([&stream[..]]));
+        }
+
+        #[test]
+        fn a_scanner_restored_with_any_held_bytes_finds_the_next_mark(
+            held in prop::collection::vec(any::<u8>(), 0..b"\x1b]133;?;cleat=S3;".len()),
+        ) {
+            let restored = Scanner::restore(b"\x1b]133;?;cleat=S3;", ScanState::Header(&held));
+            let mut last = None;
+            restored.expect("a short header").scan(b"\x07\x1b]133;C;cleat=S3;\x07", |piece| {
+                last = Some(piece == Piece::Mark(Mark::Start));
+            });
+            prop_assert_eq!(last, Some(true));
         }
     }
 }
