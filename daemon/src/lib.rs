@@ -12,6 +12,7 @@ pub mod fuzzing;
 mod logging;
 mod os;
 mod runtime;
+mod saved;
 mod store;
 
 use std::os::fd::RawFd;

@@ -313,7 +313,7 @@ mod tests {
     #[test]
     fn the_record_of_format_1_is_read() {
         let root: Root<Registry> =
-            rmp_serde::from_slice(include_bytes!("../../recordings/root-1.msgpack")).unwrap();
+            rmp_serde::from_slice(include_bytes!("../saved/fixtures/live-root-1.msgpack")).unwrap();
         assert_eq!(
             root.registry.all().map(|slot| slot.name.as_str()).collect::<Vec<_>>(),
             ["main"]

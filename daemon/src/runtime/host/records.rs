@@ -220,10 +220,10 @@ mod tests {
     #[test]
     fn the_records_of_format_1_are_read() {
         let charter: Charter =
-            rmp_serde::from_slice(include_bytes!("../../../recordings/charter-1.msgpack")).unwrap();
+            rmp_serde::from_slice(include_bytes!("../../saved/fixtures/live-spec-1.msgpack")).unwrap();
         assert!(charter.exports.starts_with(b"declare -x") && charter.recipe.shell.is_some());
         let Checkpoint::<Session> { session, shell, watch_root, .. } =
-            rmp_serde::from_slice(include_bytes!("../../../recordings/checkpoint-1.msgpack"))
+            rmp_serde::from_slice(include_bytes!("../../saved/fixtures/live-checkpoint-1.msgpack"))
                 .unwrap();
         assert_eq!((session.directory(), watch_root), ("/usr".as_ref(), Some("/usr/games".into())));
         assert!(shell.is_some() && session.idle_since().is_none());
