@@ -32,7 +32,7 @@ pub struct Caller {
 
 /// The calls that a session answers.
 #[derive(Debug)]
-pub enum Ask {
+pub enum SessionCall {
     /// Run a command and wait for it.
     Run(Run),
     /// Run a command, report its output with [`Effect::Stream`], and reply when it ends.

@@ -27,7 +27,7 @@ pub enum Activity {
 
 /// The result of a probe.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Facts {
+pub struct ProbeResult {
     /// What the foreground processes are doing.
     pub activity: Activity,
     /// If the wait for the terminal has a very short limit, that limit. It may be an event loop's
@@ -52,7 +52,7 @@ pub struct Facts {
 /// Where the kernel will not say, this long without output stands in for a finished step.
 const QUIET: Duration = Duration::from_millis(50);
 
-impl Facts {
+impl ProbeResult {
     /// Whether the terminal is set up for reading a password. A line editor turns echo off too,
     /// but reads single keys.
     pub fn hides_input(&self) -> bool {

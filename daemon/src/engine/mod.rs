@@ -16,7 +16,7 @@ pub mod text;
 mod transcript;
 
 pub use effect::*;
-pub use facts::{Activity, Facts};
+pub use facts::{Activity, ProbeResult};
 pub use launchers::{Launcher, Launchers};
 pub use moment::Moment;
 pub use session::{Keystrokes, MAY_BE_DONE, Session, Setup, UNKNOWN_STATUS, is_focus_report};

@@ -32,7 +32,7 @@ type Environment = BTreeMap<OsString, OsString>;
 /// Everything needed to start a session's shell or program, as often as it has to be. It stays in
 /// memory.
 #[derive(Serialize, Deserialize)]
-pub struct Recipe {
+pub struct LaunchSpec {
     /// The kind of shell, unless another program runs in its place.
     pub shell: Option<Shell>,
     /// Where it first starts.
@@ -52,7 +52,7 @@ pub struct Recipe {
     agent: Option<PathBuf>,
 }
 
-impl Recipe {
+impl LaunchSpec {
     /// The recipe for what `client` asks to `start`, with the `configured` shell if there is one.
     pub fn new(client: &Identity, start: Start, configured: Option<&Path>) -> anyhow::Result<Self> {
         let Start { command, directory, environment: additions, shell, skip_rc, size } = start;

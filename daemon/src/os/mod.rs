@@ -12,10 +12,10 @@ mod probe;
 pub mod processes;
 pub mod pty;
 mod roster;
+pub mod shared_memory;
 pub mod socket;
 pub mod ssh_agent;
 pub mod startup;
-pub mod stash;
 pub mod watch;
 
 use std::fs;

@@ -22,7 +22,7 @@ use super::kept::{Inheritance, Kept};
 use super::linger::Linger;
 use super::roster::Roster;
 use super::{probe, processes};
-use crate::engine::{Activity, Facts, Launcher, Launchers};
+use crate::engine::{Activity, Launcher, Launchers, ProbeResult};
 
 /// Input beyond this is dropped, when a program reads none of it.
 const MOST_UNWRITTEN: usize = 16 << 20;
@@ -251,7 +251,7 @@ impl Pty {
     }
 
     /// Asks the kernel what the foreground processes are doing.
-    pub fn probe(&mut self, launchers: &Launchers) -> Facts {
+    pub fn probe(&mut self, launchers: &Launchers) -> ProbeResult {
         // This comes first: polling also has Linux deliver input that is on its way, which wakes
         // its reader.
         let mut slave = [PollFd::new(&self.slave, PollFlags::IN)];
@@ -260,12 +260,12 @@ impl Pty {
         let queued = polled && rustix::io::ioctl_fionread(&self.slave).is_ok_and(|count| count > 0);
 
         let (modes, foreground) = (self.local_modes(), self.foreground());
-        let mut facts = Facts {
+        let mut facts = ProbeResult {
             shell_in_front: foreground == Some(self.leader),
             canonical: modes.contains(LocalModes::ICANON),
             echo: modes.contains(LocalModes::ECHO),
             input_pending: queued || !self.unwritten.is_empty(),
-            ..Facts::default()
+            ..ProbeResult::default()
         };
         if let Some(group) = foreground {
             let mut members = self.processes();

@@ -9,18 +9,18 @@ use cleat_proto::{
 use futures_util::future::join_all;
 
 use super::conditions::{Conditions, OldListeners};
-use super::connection::{Attachment, Outlet};
-use super::host::{Extras, Mailbox, Message};
-use super::registry::{Attached, Found, Slot};
+use super::connection::{Attachment, ReplySender};
+use super::host::{Extras, Message, SessionHandle};
+use super::registry::{Attached, Found, SessionEntry};
 use super::results::compile;
 use super::{Daemon, past, stream, succession};
-use crate::engine::{Ask, Caller, Keystrokes};
+use crate::engine::{Caller, Keystrokes, SessionCall};
 
 /// A call, with what it needs.
 pub struct Call {
     pub daemon: Rc<Daemon>,
     pub client: Rc<Identity>,
-    pub outlet: Outlet,
+    pub outlet: ReplySender,
     pub attachment: Attachment,
 }
 
@@ -121,7 +121,7 @@ impl Call {
         report
     }
 
-    fn caller(&self, mailbox: &Mailbox) -> Caller {
+    fn caller(&self, mailbox: &SessionHandle) -> Caller {
         Caller {
             call: mailbox.next_call(),
             client: self.client.id,
@@ -131,11 +131,11 @@ impl Call {
         }
     }
 
-    async fn ask(&self, mailbox: &Mailbox, ask: Ask) -> Result<Report, Refusal> {
+    async fn ask(&self, mailbox: &SessionHandle, ask: SessionCall) -> Result<Report, Refusal> {
         mailbox.ask(self.caller(mailbox), ask, Extras::default()).await
     }
 
-    async fn run(&self, mailbox: &Mailbox, run: Run) -> Result<Report, Refusal> {
+    async fn run(&self, mailbox: &SessionHandle, run: Run) -> Result<Report, Refusal> {
         let (mut conditions, port, old) =
             (Conditions::of(&run.wait)?, run.wait.port, OldListeners::default());
         if port.is_some() {
@@ -143,7 +143,7 @@ impl Call {
             conditions.old_listeners = Some(old.clone());
         }
         let mut report = mailbox
-            .ask(self.caller(mailbox), Ask::Run(run), Extras { conditions, progress: None })
+            .ask(self.caller(mailbox), SessionCall::Run(run), Extras { conditions, progress: None })
             .await?;
         // A command that starts a service can end between two looks at the port.
         if let (Some(port), Some(matched)) =
@@ -154,7 +154,7 @@ impl Call {
         Ok(report)
     }
 
-    async fn history(&self, mailbox: &Mailbox, count: u32) -> Result<Field, Refusal> {
+    async fn history(&self, mailbox: &SessionHandle, count: u32) -> Result<Field, Refusal> {
         let commands = mailbox.request(|reply| Message::History(count, reply)).await?;
         Ok(past::field(commands.await.map_err(|_| internal_fault())?))
     }
@@ -162,7 +162,7 @@ impl Call {
     pub(super) async fn describe(
         &self,
         history: u32,
-        wanted: impl Fn(&Slot) -> bool,
+        wanted: impl Fn(&SessionEntry) -> bool,
     ) -> Vec<Report> {
         let slots: Vec<_> = self
             .daemon
@@ -173,7 +173,7 @@ impl Call {
             .cloned()
             .collect();
         let reports = join_all(slots.into_iter().map(async |slot| {
-            let mut details = self.ask(&slot.mailbox, Ask::Describe).await.ok()?;
+            let mut details = self.ask(&slot.mailbox, SessionCall::Describe).await.ok()?;
             if history > 0 {
                 details.push(self.history(&slot.mailbox, history).await.ok()?);
             }
@@ -231,30 +231,30 @@ impl Call {
 
     pub(super) async fn await_start(
         &self,
-        slot: &Slot,
+        slot: &SessionEntry,
         timeout: Timeout,
     ) -> Result<Report, Refusal> {
-        let mut report = self.ask(&slot.mailbox, Ask::Started(timeout)).await?;
+        let mut report = self.ask(&slot.mailbox, SessionCall::Started(timeout)).await?;
         report.0.insert(0, Field::Session(slot.name.clone()));
         Ok(report)
     }
 
-    async fn act(&self, slot: &Slot, action: Action) -> Result<Report, Refusal> {
-        let Slot { name, mailbox, .. } = slot;
+    async fn act(&self, slot: &SessionEntry, action: Action) -> Result<Report, Refusal> {
+        let SessionEntry { name, mailbox, .. } = slot;
         let ask = match action {
             Action::Run(run) => return self.run(mailbox, run).await,
-            Action::ReadNew { timeout, max_chars } => Ask::ReadNew(timeout, max_chars),
-            Action::ReadStored(page) => Ask::ReadStored(page),
+            Action::ReadNew { timeout, max_chars } => SessionCall::ReadNew(timeout, max_chars),
+            Action::ReadStored(page) => SessionCall::ReadStored(page),
             Action::Wait(wait) => {
                 let extras = Extras { conditions: Conditions::of(&wait)?, progress: None };
-                return mailbox.ask(self.caller(mailbox), Ask::Wait(wait), extras).await;
+                return mailbox.ask(self.caller(mailbox), SessionCall::Wait(wait), extras).await;
             }
             Action::History(count) => return Ok(Report(vec![self.history(mailbox, count).await?])),
             Action::Log { command_id, follow, style } => {
                 return stream::follow(
                     mailbox,
                     self.caller(mailbox),
-                    Ask::Log(command_id, follow),
+                    SessionCall::Log(command_id, follow),
                     style,
                     &self.outlet,
                 )
@@ -266,9 +266,11 @@ impl Call {
                     .as_deref()
                     .map(|pattern| compile("pattern", pattern))
                     .transpose()?;
-                Ask::SendKeys(Keystrokes::new(keys, pattern).map_err(Refusal::Other)?)
+                SessionCall::SendKeys(Keystrokes::new(keys, pattern).map_err(Refusal::Other)?)
             }
-            Action::ReadScreen { format, scrollback } => Ask::ReadScreen(format, scrollback),
+            Action::ReadScreen { format, scrollback } => {
+                SessionCall::ReadScreen(format, scrollback)
+            }
             Action::Start(_, timeout) => return self.await_start(slot, timeout).await,
             Action::Restart(timeout) => {
                 mailbox.request(|done| Message::Restart(self.caller(mailbox), done)).await?;
@@ -281,7 +283,7 @@ impl Call {
                     .pop()
                     .ok_or_else(internal_fault);
             }
-            Action::Interrupt { force } => Ask::Interrupt(force),
+            Action::Interrupt { force } => SessionCall::Interrupt(force),
             Action::Resize(size) => {
                 mailbox.request(|done| Message::Resize(size, done)).await?;
                 return Ok(Report(vec![Field::Resized(size)]));
@@ -304,7 +306,7 @@ impl Call {
             }
             Action::Attach(attach) => return self.attach(slot, attach).await,
             Action::Stream { command, recover_after, style } => {
-                let ask = Ask::Stream(command, recover_after);
+                let ask = SessionCall::Stream(command, recover_after);
                 return stream::follow(mailbox, self.caller(mailbox), ask, style, &self.outlet)
                     .await;
             }
@@ -314,7 +316,7 @@ impl Call {
 
     async fn attach(
         &self,
-        Slot { id, mailbox, .. }: &Slot,
+        SessionEntry { id, mailbox, .. }: &SessionEntry,
         attach: Attach,
     ) -> Result<Report, Refusal> {
         let terminal = Attached {

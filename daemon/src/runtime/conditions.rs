@@ -9,7 +9,7 @@ use regex::Regex;
 use rustix::process::Pid;
 use tokio::task::{AbortHandle, spawn_local};
 
-use super::host::{Mailbox, Message};
+use super::host::{Message, SessionHandle};
 use super::results::{compile, perform, render};
 use crate::engine::Search;
 use crate::engine::text::{Matcher, Renderer};
@@ -22,10 +22,10 @@ const PORT_INTERVAL: Duration = Duration::from_millis(20);
 
 /// The listeners that are too old to count as the latest command's, once they are known.
 #[derive(Debug, Clone, Default)]
-pub struct OldListeners(Rc<RefCell<Option<Census>>>);
+pub struct OldListeners(Rc<RefCell<Option<ListenerSnapshot>>>);
 
 #[derive(Debug, Clone, Default)]
-struct Census {
+struct ListenerSnapshot {
     listeners: Vec<Listener>,
     /// Whether it was taken after the command started, and so may hold some of the command's own.
     is_late: bool,
@@ -40,7 +40,7 @@ impl OldListeners {
     pub async fn count(self, is_late: bool) {
         if self.0.borrow().is_none() {
             let listeners = perform(true, ports::listeners).await.unwrap_or_default();
-            self.0.borrow_mut().get_or_insert(Census { listeners, is_late });
+            self.0.borrow_mut().get_or_insert(ListenerSnapshot { listeners, is_late });
         }
     }
 
@@ -96,7 +96,7 @@ impl Conditions {
         &self,
         Search { call, extract, from }: Search,
         history: &mut History,
-        mailbox: &Mailbox,
+        mailbox: &SessionHandle,
     ) {
         let Some(pattern) = &self.pattern else { return };
         let fresh =
@@ -124,7 +124,7 @@ impl Conditions {
         &mut self,
         old: OldListeners,
         leader: Option<Pid>,
-        mailbox: &Mailbox,
+        mailbox: &SessionHandle,
         opened: Message,
     ) {
         let Some(port) = self.port else { return };

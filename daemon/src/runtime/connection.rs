@@ -18,7 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task::{AbortHandle, spawn_local};
 use tokio_util::codec::{FramedRead, FramedWrite};
 
-use super::host::{Mailbox, Message};
+use super::host::{Message, SessionHandle};
 use super::{Daemon, calls};
 use crate::engine::{CallId, Moment};
 use crate::os::ssh_agent;
@@ -42,7 +42,7 @@ pub struct Retry {
 
 /// Where one call's messages go.
 #[derive(Debug, Clone)]
-pub struct Outlet {
+pub struct ReplySender {
     /// The client's number for the call.
     pub sequence: u64,
     /// Set if the call was first made to an earlier daemon.
@@ -51,7 +51,7 @@ pub struct Outlet {
     room: Arc<Semaphore>,
 }
 
-impl Outlet {
+impl ReplySender {
     fn send(&self, message: ToClient, room: Option<OwnedSemaphorePermit>) {
         // The client may have gone, and then its calls are being cancelled.
         let _ = self.queue.send((message, room));
@@ -95,7 +95,7 @@ impl Outlet {
 }
 
 /// The session and viewer that a call has attached, once it has.
-pub type Attachment = Rc<OnceCell<(Mailbox, CallId)>>;
+pub type Attachment = Rc<OnceCell<(SessionHandle, CallId)>>;
 
 struct OpenCall {
     task: AbortHandle,
@@ -141,7 +141,7 @@ async fn converse(
 
     let (queue, outgoing) = mpsc::unbounded_channel();
     let writer = spawn_local(write(writer, outgoing));
-    let outlet = Outlet {
+    let outlet = ReplySender {
         sequence: 0,
         retry: None,
         queue,
@@ -188,14 +188,14 @@ struct Connection {
     daemon: Rc<Daemon>,
     client: Rc<Identity>,
     calls: Rc<RefCell<HashMap<u64, OpenCall>>>,
-    outlet: Outlet,
+    outlet: ReplySender,
     writer: AbortHandle,
 }
 
 impl Connection {
     fn begin(&self, sequence: u64, request: Request, retry: Option<Retry>) {
         let attachment = Attachment::default();
-        let outlet = Outlet { sequence, retry, ..self.outlet.clone() };
+        let outlet = ReplySender { sequence, retry, ..self.outlet.clone() };
         let call = calls::Call {
             daemon: self.daemon.clone(),
             client: self.client.clone(),

@@ -44,7 +44,7 @@ use self::host::Message;
 use self::housekeeping::Housekeeping;
 use self::orphans::Orphans;
 use self::registry::Registry;
-use self::succession::Office;
+use self::succession::HandoverState;
 pub use self::succession::{Succession, confirm_format};
 use crate::os::channel::RunFolder;
 use crate::os::{keeper, socket};
@@ -61,7 +61,7 @@ struct Daemon {
     run_folder: RunFolder,
     disk: Disk,
     registry: RefCell<Registry>,
-    office: Office,
+    office: HandoverState,
     orphans: Orphans,
     housekeeping: Housekeeping,
     /// Read while a session closes, and written while the daemon hands over.

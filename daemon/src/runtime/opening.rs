@@ -6,10 +6,10 @@ use cleat_proto::{
 };
 
 use super::calls::{Call, TAKEN_OVER, inside_itself, internal_fault, refusal};
-use super::host::{self, Charter, Message};
-use super::registry::{Found, Slot, default_name};
+use super::host::{self, Message, SessionSpec};
+use super::registry::{Found, SessionEntry, default_name};
 use crate::engine::MAY_BE_DONE;
-use crate::os::launch::Recipe;
+use crate::os::launch::LaunchSpec;
 use crate::store::{Folder, Resumption};
 
 impl Call {
@@ -17,11 +17,12 @@ impl Call {
         Folder::of(&self.daemon.paths, self.client.project.as_ref(), name)
     }
 
-    pub(super) fn settings(&self, start: Start) -> Result<(Config, Charter), Refusal> {
+    pub(super) fn settings(&self, start: Start) -> Result<(Config, SessionSpec), Refusal> {
         let config = self.daemon.config().map_err(refusal)?;
         let asked_shell = start.shell.as_ref().map(|shell| shell.to_string_lossy().into());
-        let recipe = Recipe::new(&self.client, start, config.shell.as_deref()).map_err(refusal)?;
-        Ok((config, Charter { recipe, asked_shell, exports: Vec::new() }))
+        let recipe =
+            LaunchSpec::new(&self.client, start, config.shell.as_deref()).map_err(refusal)?;
+        Ok((config, SessionSpec { recipe, asked_shell, exports: Vec::new() }))
     }
 
     /// How the session `name` would resume for `target`. A default resumes only for a client in the
@@ -61,7 +62,7 @@ impl Call {
     fn create(
         &self,
         name: SessionName,
-        (config, mut charter): (Config, Charter),
+        (config, mut charter): (Config, SessionSpec),
         resumed: Option<Resumption>,
     ) -> Result<SessionId, Refusal> {
         if self.daemon.registry.borrow().all().count() >= config.max_sessions.get() {
@@ -101,7 +102,11 @@ impl Call {
     }
 
     /// The session for `action`.
-    pub(super) fn session(&self, target: &Target, action: &Action) -> Result<Slot, Refusal> {
+    pub(super) fn session(
+        &self,
+        target: &Target,
+        action: &Action,
+    ) -> Result<SessionEntry, Refusal> {
         let registry = &self.daemon.registry;
         let creates = matches!(action, Action::Run(_) | Action::Stream { .. } | Action::Watch(_));
         let writes = match action {
@@ -155,7 +160,7 @@ impl Call {
         ids.next().filter(|_| ids.next().is_none())
     }
 
-    fn enter(&self, id: SessionId) -> Result<Slot, Refusal> {
+    fn enter(&self, id: SessionId) -> Result<SessionEntry, Refusal> {
         let entered = self.daemon.registry.borrow_mut().enter(&self.client, id);
         let (slot, taken_from) = entered.ok_or_else(internal_fault)?;
         if let Some(predecessor) = taken_from {

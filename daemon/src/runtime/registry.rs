@@ -8,7 +8,7 @@ use cleat_proto::{ClientId, Identity, Refusal, Role, SessionId, SessionName, Tar
 use rustix::process::Pid;
 use serde::{Deserialize, Serialize};
 
-use super::host::{Mailbox, Message};
+use super::host::{Message, SessionHandle};
 use crate::engine::Moment;
 use crate::os::{clock, processes};
 
@@ -17,7 +17,7 @@ const MOST_ENDED: usize = 64;
 
 /// A live session.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Slot {
+pub struct SessionEntry {
     pub id: SessionId,
     pub name: SessionName,
     pub project: OsString,
@@ -29,7 +29,7 @@ pub struct Slot {
     /// The descriptor of its records.
     pub stash: Option<RawFd>,
     #[serde(skip)]
-    pub mailbox: Mailbox,
+    pub mailbox: SessionHandle,
     has_shell: bool,
     /// The agent whose default it is, or was last.
     pub holder: Option<ClientId>,
@@ -37,13 +37,13 @@ pub struct Slot {
     last_used: u64,
 }
 
-impl Slot {
+impl SessionEntry {
     pub fn is_visible_to(&self, client: &Identity) -> bool {
         client.role == Role::Person || !self.name.is_private()
     }
 }
 
-/// What is remembered of a [`Slot`].
+/// What is remembered of a [`SessionEntry`].
 #[derive(Debug, Serialize, Deserialize)]
 struct Ended {
     name: SessionName,
@@ -87,7 +87,7 @@ pub struct Attached {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Registry {
-    slots: BTreeMap<SessionId, Slot>,
+    slots: BTreeMap<SessionId, SessionEntry>,
     peers: HashMap<ClientId, Peer>,
     /// The sessions that ended last, the latest first.
     ended: VecDeque<Ended>,
@@ -139,7 +139,7 @@ impl Registry {
     }
 
     /// The sessions whose clients have all gone.
-    pub fn unattended(&self) -> impl Iterator<Item = &Slot> {
+    pub fn unattended(&self) -> impl Iterator<Item = &SessionEntry> {
         self.all().filter(|slot| {
             ![slot.holder, slot.last_user]
                 .into_iter()
@@ -148,7 +148,7 @@ impl Registry {
         })
     }
 
-    pub fn mailboxes(&self) -> Vec<Mailbox> {
+    pub fn mailboxes(&self) -> Vec<SessionHandle> {
         self.all().map(|slot| slot.mailbox.clone()).collect()
     }
 
@@ -208,20 +208,20 @@ impl Registry {
         source == id || next.any(|inside| self.reaches(inside, id))
     }
 
-    pub fn get(&self, id: SessionId) -> Option<&Slot> {
+    pub fn get(&self, id: SessionId) -> Option<&SessionEntry> {
         self.slots.get(&id)
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Slot> {
+    pub fn all(&self) -> impl Iterator<Item = &SessionEntry> {
         self.slots.values()
     }
 
-    pub fn of_project(&self, client: &Identity) -> impl Iterator<Item = &Slot> {
+    pub fn of_project(&self, client: &Identity) -> impl Iterator<Item = &SessionEntry> {
         self.all().filter(|slot| slot.project == client.project && slot.is_visible_to(client))
     }
 
     /// Whether the session is the default of a live agent other than `client`.
-    pub fn is_anothers(&self, slot: &Slot, client: &Identity) -> bool {
+    pub fn is_anothers(&self, slot: &SessionEntry, client: &Identity) -> bool {
         slot.holder.is_some_and(|holder| holder != client.id && self.is_present(holder))
     }
 
@@ -258,7 +258,7 @@ impl Registry {
         }
     }
 
-    fn is_free_for(&self, slot: &Slot, client: &Identity) -> bool {
+    fn is_free_for(&self, slot: &SessionEntry, client: &Identity) -> bool {
         is_default_name(&slot.name)
             && slot.has_shell
             && slot.origin == client.directory
@@ -281,7 +281,7 @@ impl Registry {
         &mut self,
         client: &Identity,
         id: SessionId,
-    ) -> Option<(Slot, Option<Option<ClientId>>)> {
+    ) -> Option<(SessionEntry, Option<Option<ClientId>>)> {
         let slot = self.slots.get(&id)?;
         let becomes_default = client.role == Role::Agent
             && slot.project == client.project
@@ -311,9 +311,9 @@ impl Registry {
         name: SessionName,
         stash: Option<RawFd>,
         has_shell: bool,
-    ) -> Slot {
+    ) -> SessionEntry {
         self.last_id += 1;
-        let slot = Slot {
+        let slot = SessionEntry {
             id: SessionId(self.last_id),
             name,
             project: client.project.clone(),
@@ -321,7 +321,7 @@ impl Registry {
             creation: (client.id, sequence),
             closing: None,
             stash,
-            mailbox: Mailbox::default(),
+            mailbox: SessionHandle::default(),
             has_shell,
             holder: None,
             last_user: None,
@@ -331,13 +331,13 @@ impl Registry {
     }
 
     /// Gives a session the address of its task.
-    pub fn connect(&mut self, id: SessionId, mailbox: Mailbox) {
+    pub fn connect(&mut self, id: SessionId, mailbox: SessionHandle) {
         self.slots.entry(id).and_modify(|slot| slot.mailbox = mailbox);
     }
 
     pub fn remove(&mut self, id: SessionId) {
         self.ended.truncate(MOST_ENDED);
-        if let Some(Slot { name, project, closing, .. }) = self.slots.remove(&id) {
+        if let Some(SessionEntry { name, project, closing, .. }) = self.slots.remove(&id) {
             self.ended.push_front(Ended { name, project, closing, time: clock::now() });
         }
     }

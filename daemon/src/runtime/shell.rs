@@ -9,14 +9,14 @@ use cleat_shell_integration::greeting;
 use rustix::process::{Pid, Signal as UnixSignal, kill_process};
 use serde::{Deserialize, Serialize};
 
-use crate::engine::{Facts, Launchers, Signal};
+use crate::engine::{Launchers, ProbeResult, Signal};
 use crate::os::channel::{Channel, RunFolder, SavedChannel};
 use crate::os::kept::Inheritance;
-use crate::os::launch::Recipe;
+use crate::os::launch::LaunchSpec;
 use crate::os::processes;
 use crate::os::pty::{Pty, SavedPty};
 
-pub struct LiveShell {
+pub struct ShellProcess {
     pub pty: Pty,
     pub channel: Channel,
     /// False for a program that runs in place of a shell.
@@ -29,7 +29,7 @@ pub struct LiveShell {
     killed: Vec<Pid>,
 }
 
-/// A [`LiveShell`] in a checkpoint.
+/// A [`ShellProcess`] in a checkpoint.
 #[derive(Serialize, Deserialize)]
 pub struct SavedShell {
     pty: SavedPty,
@@ -38,10 +38,10 @@ pub struct SavedShell {
     is_exact: bool,
 }
 
-impl LiveShell {
+impl ShellProcess {
     /// Starts a shell with the `exports` of the one before it, and returns the secret in its marks.
     pub fn launch(
-        recipe: &Recipe,
+        recipe: &LaunchSpec,
         session: SessionId,
         directory: &Path,
         size: Size,
@@ -62,7 +62,7 @@ impl LiveShell {
         Ok((Self::new(pty, channel, recipe), secret))
     }
 
-    fn new(pty: Pty, channel: Channel, recipe: &Recipe) -> Self {
+    fn new(pty: Pty, channel: Channel, recipe: &LaunchSpec) -> Self {
         Self {
             pty,
             channel,
@@ -89,7 +89,7 @@ impl LiveShell {
 
     pub fn restore(
         saved: SavedShell,
-        recipe: &Recipe,
+        recipe: &LaunchSpec,
         stem: PathBuf,
         inheritance: &mut Inheritance,
     ) -> anyhow::Result<Self> {
@@ -113,7 +113,7 @@ impl LiveShell {
         }
     }
 
-    /// Keeps input back until [`LiveShell::resume_input`].
+    /// Keeps input back until [`ShellProcess::resume_input`].
     pub fn pause_input(&mut self) {
         self.paused.get_or_insert_default();
     }
@@ -127,7 +127,7 @@ impl LiveShell {
         self.pty.discard_input();
     }
 
-    pub fn probe(&mut self, launchers: &Launchers) -> Facts {
+    pub fn probe(&mut self, launchers: &Launchers) -> ProbeResult {
         self.channel.send();
         let mut facts = self.pty.probe(launchers);
         facts.input_pending |= self.paused.is_some();

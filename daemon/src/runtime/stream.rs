@@ -5,12 +5,12 @@ use std::ops::{ControlFlow, Range};
 use cleat_proto::{Refusal, Report, Style};
 use tokio::sync::watch;
 
-use super::connection::Outlet;
-use super::host::{Extras, Mailbox, Message, Progress};
+use super::connection::ReplySender;
+use super::host::{Extras, Message, Progress, SessionHandle};
 use super::results::perform;
 use crate::engine::escape::Framer;
 use crate::engine::text::{Gap, Renderer};
-use crate::engine::{Ask, Caller};
+use crate::engine::{Caller, SessionCall};
 use crate::store::{Part, Selection};
 
 /// The most of the log that is read at once.
@@ -18,11 +18,11 @@ const SLICE: u64 = 256 << 10;
 
 /// Makes the call `ask`, and sends its command's output to `outlet` before the result.
 pub async fn follow(
-    mailbox: &Mailbox,
+    mailbox: &SessionHandle,
     caller: Caller,
-    ask: Ask,
+    ask: SessionCall,
     style: Style,
-    outlet: &Outlet,
+    outlet: &ReplySender,
 ) -> Result<Report, Refusal> {
     let (range, ranges) = watch::channel(None);
     let extras =
@@ -39,7 +39,7 @@ pub async fn copy(
     select: impl AsyncFn(Range<u64>) -> Result<(Selection, u16), Refusal>,
     mut ranges: watch::Receiver<Option<Range<u64>>>,
     style: Style,
-    outlet: &Outlet,
+    outlet: &ReplySender,
 ) -> Result<(), Refusal> {
     let mut position = outlet.retry.and_then(|retry| retry.mark);
     let mut formatter: Option<Box<Formatter>> = None;

@@ -25,8 +25,8 @@ use super::{Daemon, LAST_WRITES};
 use crate::engine::saving;
 use crate::os::channel::RunFolder;
 use crate::os::kept::{self, Inheritance, Kept};
+use crate::os::shared_memory::{Cell, SharedMemory};
 use crate::os::socket::{Claim, SavedClaim};
-use crate::os::stash::{Cell, Stash};
 use crate::os::{keeper, ssh_agent};
 
 /// The form of the records. A release reads every form up to its own.
@@ -72,11 +72,11 @@ struct Upgrade {
 }
 
 /// What passes from one daemon to the next, apart from the sessions.
-pub struct Office {
+pub struct HandoverState {
     pub lineage: u64,
     pub claim: RefCell<Claim>,
     upgrade: RefCell<Upgrade>,
-    stash: Stash,
+    stash: SharedMemory,
     record: RefCell<Cell>,
     /// The running program, for the keeper to start again.
     program: Kept,
@@ -86,7 +86,7 @@ pub struct Office {
 /// What a daemon starts with.
 pub struct Succession {
     pub(super) paths: Paths,
-    pub(super) office: Office,
+    pub(super) office: HandoverState,
     pub(super) registry: Registry,
     pub(super) inheritance: Inheritance,
 }
@@ -118,7 +118,7 @@ impl Succession {
             upgrade: Upgrade { installed: std::env::current_exe()?, heir: None, calls: Vec::new() },
             registry,
         };
-        let stash = Stash::create(1)?;
+        let stash = SharedMemory::create(1)?;
         stash.cell(0)?.write(&root)?;
         Self::new(root, |_, _| Ok(claim), stash, Inheritance::default(), false)
     }
@@ -129,7 +129,7 @@ impl Succession {
         mut inheritance: Inheritance,
         follows_crash: bool,
     ) -> anyhow::Result<Self> {
-        let stash = Stash::adopt(inheritance.take(root)?);
+        let stash = SharedMemory::adopt(inheritance.take(root)?);
         let mut root: Root<Registry> = stash.cell(0)?.read()?.context("there is no record")?;
         root.registry.forget_absent();
         match (root.upgrade.heir.take(), root.upgrade.calls.last_mut()) {
@@ -145,7 +145,7 @@ impl Succession {
     fn new(
         root: Root<Registry>,
         claim: impl FnOnce(SavedClaim, &mut Inheritance) -> std::io::Result<Claim>,
-        stash: Stash,
+        stash: SharedMemory,
         mut inheritance: Inheritance,
         follows_crash: bool,
     ) -> anyhow::Result<Self> {
@@ -154,7 +154,7 @@ impl Succession {
         } else {
             std::env::current_exe()?
         };
-        let office = Office {
+        let office = HandoverState {
             lineage: root.lineage,
             claim: claim(root.claim, &mut inheritance)?.into(),
             upgrade: root.upgrade.into(),
@@ -177,7 +177,7 @@ impl Succession {
 impl Daemon {
     /// Brings the daemon's record up to date.
     pub(super) fn save(&self) {
-        let Office { lineage, claim, upgrade, record, .. } = &self.office;
+        let HandoverState { lineage, claim, upgrade, record, .. } = &self.office;
         let (claim, upgrade) = (claim.borrow().save(), upgrade.borrow().clone());
         let root = Root {
             paths: self.paths.clone(),

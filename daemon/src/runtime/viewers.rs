@@ -10,8 +10,8 @@ use cleat_proto::text::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
 use cleat_proto::{Access, Attach, Refusal, Report, Size};
 use tokio::sync::oneshot;
 
-use super::connection::Outlet;
-use super::host::{Mailbox, Message};
+use super::connection::ReplySender;
+use super::host::{Message, SessionHandle};
 use crate::engine::{CallId, Session, is_focus_report};
 use crate::os::clock;
 
@@ -22,7 +22,7 @@ const FRAME_INTERVAL: Duration = Duration::from_millis(30);
 
 pub struct Viewer {
     call: CallId,
-    outlet: Outlet,
+    outlet: ReplySender,
     size: Option<Size>,
     access: Access,
     /// Ends its call.
@@ -35,7 +35,7 @@ pub struct Viewer {
 impl Viewer {
     pub fn new(
         call: CallId,
-        outlet: Outlet,
+        outlet: ReplySender,
         attach: Attach,
         reply: oneshot::Sender<Result<Report, Refusal>>,
     ) -> Self {
@@ -50,7 +50,7 @@ impl Viewer {
         }
     }
 
-    fn fall_behind(&mut self, mailbox: &Mailbox) {
+    fn fall_behind(&mut self, mailbox: &SessionHandle) {
         self.is_behind = true;
         let (call, outlet, mailbox) = (self.call, self.outlet.clone(), mailbox.clone());
         tokio::task::spawn_local(async move {
@@ -61,7 +61,7 @@ impl Viewer {
     }
 
     /// Sends the whole screen, after `scrollback` earlier lines.
-    fn redraw(&mut self, scrollback: usize, session: &mut Session, mailbox: &Mailbox) {
+    fn redraw(&mut self, scrollback: usize, session: &mut Session, mailbox: &SessionHandle) {
         let window = self.size.filter(|size| *size != session.size());
         let had_frames = std::mem::replace(&mut self.gets_frames, window.is_some());
         let mut bytes = Vec::new();
@@ -85,11 +85,11 @@ pub struct Viewers {
     /// The one that last typed or stated its size is last.
     viewers: Vec<Viewer>,
     own_size: Size,
-    mailbox: Mailbox,
+    mailbox: SessionHandle,
 }
 
 impl Viewers {
-    pub fn new(mailbox: Mailbox, own_size: Size) -> Self {
+    pub fn new(mailbox: SessionHandle, own_size: Size) -> Self {
         Self { viewers: Vec::new(), own_size, mailbox }
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use memmap2::MmapMut;
 
-use crate::os::stash::{publish, word};
+use crate::os::shared_memory::{publish, word};
 
 /// Two words come first: where in the stream the ring began, and the furthest that it has reached.
 const HEADER: usize = 16;

@@ -14,7 +14,7 @@ use super::typing::Typing;
 use super::{Phase, Session};
 use crate::engine::terminal::as_typed;
 use crate::engine::text::brief;
-use crate::engine::{Caller, Effect, Facts, Moment};
+use crate::engine::{Caller, Effect, Moment, ProbeResult};
 
 /// A key counts as swallowed when the shell waits for input again and this much time has passed.
 /// Editors also wait briefly in the middle of handling a key.
@@ -78,7 +78,7 @@ impl Session {
         id
     }
 
-    pub(super) fn dispatch(&mut self, facts: Option<&Facts>) {
+    pub(super) fn dispatch(&mut self, facts: Option<&ProbeResult>) {
         if self.nesting.delivery.is_some() {
             if self.delivery_deadline().is_some_and(|deadline| deadline <= self.now) {
                 self.give_up_delivery();
@@ -143,7 +143,7 @@ impl Session {
     }
 
     /// Whether the shell's editor has taken all its input, and waits for more.
-    pub(super) fn waits_at_editor(&mut self, facts: &Facts) -> bool {
+    pub(super) fn waits_at_editor(&mut self, facts: &ProbeResult) -> bool {
         facts.settled(self.pace.quiet(self.now)) && self.at_editor(facts)
     }
 

@@ -12,7 +12,7 @@ use regex::Regex;
 use super::waits::{DRAWING_TIME, Goal};
 use super::{Phase, Session};
 use crate::engine::terminal::Key;
-use crate::engine::{Activity, Caller, Facts, Moment};
+use crate::engine::{Activity, Caller, Moment, ProbeResult};
 
 /// How long a key waits for a program that has read the one before it, and is still at work.
 const KEY_GAP: Duration = Duration::from_millis(50);
@@ -134,7 +134,7 @@ impl Session {
         caller: &Caller,
         keys: Keystrokes,
         state: State,
-        facts: Option<&Facts>,
+        facts: Option<&ProbeResult>,
     ) -> Result<Goal, String> {
         if let Some(news) = self.take_unreported(caller, None) {
             return Err(format!(
@@ -148,7 +148,7 @@ impl Session {
                 .into());
         }
         let facts = facts.filter(|_| state != State::Idle);
-        if facts.is_some_and(Facts::hides_input)
+        if facts.is_some_and(ProbeResult::hides_input)
             && !keys.confirms_password
             && !keys.is_only_ctrl_c()
         {
@@ -220,7 +220,7 @@ impl Session {
     }
 
     /// Types each call's next key if the program is ready for it, and says whether any was typed.
-    pub(super) fn continue_keys(&mut self, facts: Option<&Facts>) -> bool {
+    pub(super) fn continue_keys(&mut self, facts: Option<&ProbeResult>) -> bool {
         let (mut waiters, mut typed) = (std::mem::take(&mut self.waiters), false);
         for waiter in &mut waiters {
             if let (Goal::Keys(keying), Some(facts)) = (&mut waiter.goal, facts)
@@ -235,7 +235,7 @@ impl Session {
         typed
     }
 
-    fn is_ready_for_key(&self, keying: &Keying, facts: &Facts) -> bool {
+    fn is_ready_for_key(&self, keying: &Keying, facts: &ProbeResult) -> bool {
         let is_overdue = self.now >= keying.sent + keying.gap;
         match facts.activity {
             Activity::Relayed(_) => is_overdue,
@@ -250,7 +250,7 @@ impl Session {
         &mut self,
         keying: &mut Keying,
         state: Option<State>,
-        facts: Option<&Facts>,
+        facts: Option<&ProbeResult>,
     ) -> bool {
         let ended = self.outcomes.back().is_some_and(|outcome| outcome.id >= keying.first_command);
         let nothing_follows =
@@ -276,8 +276,8 @@ impl Session {
                 || is_over
                     && !matches!(self.phase, Phase::Hooks | Phase::Prompt { drawn: false, .. });
         }
-        let animates =
-            self.now >= keying.sent + DRAWING_TIME && facts.and_then(Facts::needs_quiet).is_some();
+        let animates = self.now >= keying.sent + DRAWING_TIME
+            && facts.and_then(ProbeResult::needs_quiet).is_some();
         match self.phase {
             _ if is_over => true,
             Phase::Prompt { drawn, .. } if state == Some(State::Idle) => drawn,

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lifecycle::LOST_WITH_THE_SHELL;
 use super::{Phase, Session};
-use crate::engine::{Effect, Facts, Moment, Signal};
+use crate::engine::{Effect, Moment, ProbeResult, Signal};
 
 /// The status of a command that was killed.
 pub const KILLED: i32 = 137;
@@ -73,7 +73,7 @@ impl Session {
     }
 
     /// Takes the next step if it is due, and says whether that made `facts` out of date.
-    pub(super) fn climb(&mut self, facts: Option<&Facts>) -> bool {
+    pub(super) fn climb(&mut self, facts: Option<&ProbeResult>) -> bool {
         if self
             .running
             .as_ref()
@@ -118,7 +118,7 @@ impl Session {
     }
 
     /// Does what comes after the ladder's rung, and returns the new rung unless the climb is over.
-    fn step(&mut self, ladder: &mut Ladder, facts: &Facts) -> Option<Rung> {
+    fn step(&mut self, ladder: &mut Ladder, facts: &ProbeResult) -> Option<Rung> {
         let in_nest = self.inside().is_some() && !ladder.ends_nests;
         // A command in a nested shell can be signalled if the kernel sees it apart from that shell.
         let spared = self.nesting.process().filter(|_| in_nest);

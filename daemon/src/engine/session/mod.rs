@@ -54,7 +54,7 @@ pub use self::writes::MAY_BE_DONE;
 use self::writes::Writes;
 use super::Moment;
 use super::escape::Framer;
-use super::facts::{Activity, Facts, Pace};
+use super::facts::{Activity, Pace, ProbeResult};
 use super::launchers::Launchers;
 use super::readers::Readers;
 use super::terminal::{Place, Terminal};
@@ -286,7 +286,7 @@ impl Session {
     }
 
     /// [`Effect::Probe`] has been carried out.
-    pub fn on_probed(&mut self, now: Moment, facts: &Facts) {
+    pub fn on_probed(&mut self, now: Moment, facts: &ProbeResult) {
         (self.now, self.probing) = (now, false);
         self.pace.probed(now);
         let facts = self.see_through(facts);
@@ -365,7 +365,7 @@ impl Session {
 
     /// Moves everything on that can move. A step that needs `facts` and has none asks for a
     /// probe, so no decision rests on an old one.
-    fn advance(&mut self, now: Moment, facts: Option<&Facts>) {
+    fn advance(&mut self, now: Moment, facts: Option<&ProbeResult>) {
         self.now = now;
         self.regathering_until.take_if(|until| *until <= now);
         let mut facts = facts;
@@ -435,7 +435,7 @@ impl Session {
     }
 
     /// Whether the innermost shell's line editor has the terminal, and not some program.
-    fn at_editor(&mut self, facts: &Facts) -> bool {
+    fn at_editor(&mut self, facts: &ProbeResult) -> bool {
         if self.nesting.is_nested() {
             !self.typing.has_lines() || self.shows_shell_prompt()
         } else {
@@ -444,7 +444,7 @@ impl Session {
     }
 
     /// What the session is doing, or `None` if only a probe can tell.
-    fn state(&mut self, facts: Option<&Facts>) -> Option<State> {
+    fn state(&mut self, facts: Option<&ProbeResult>) -> Option<State> {
         if self.nesting.delivery.is_some() {
             return Some(State::Running);
         }
@@ -469,7 +469,7 @@ impl Session {
     }
 
     /// As [`Session::state`], but asks for the probe.
-    fn require_state(&mut self, facts: Option<&Facts>) -> Option<State> {
+    fn require_state(&mut self, facts: Option<&ProbeResult>) -> Option<State> {
         let state = self.state(facts);
         if state.is_none() {
             self.probe();

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::dispatch::KEY_PATIENCE;
 use super::typing::is_focus_report;
 use super::{Phase, Session};
-use crate::engine::{Effect, Facts, Moment};
+use crate::engine::{Effect, Moment, ProbeResult};
 
 /// Ctrl-E and Ctrl-U, which empty the line in any editor.
 const KILL_LINE: &[u8] = b"\x05\x15";
@@ -70,7 +70,7 @@ impl Session {
     }
 
     /// Whether the prompt is free of a person's typing. If not, it has that set aside.
-    pub(super) fn set_line_aside(&mut self, facts: Option<&Facts>) -> bool {
+    pub(super) fn set_line_aside(&mut self, facts: Option<&ProbeResult>) -> bool {
         let waits =
             self.typing.is_persons() && facts.is_some_and(|facts| self.waits_at_editor(facts));
         match self.aside.asked {
@@ -128,7 +128,7 @@ impl Session {
     /// The sentence that says how a person can answer a password prompt.
     pub(super) fn way_in(&self) -> String {
         format!(
-            "The person can type the password unseen by you. Ask them to run: {}",
+            "The person can type the password unseen by you. SessionCall them to run: {}",
             self.setup.attach_command
         )
     }

@@ -4,20 +4,20 @@ use cleat_proto::{Field, Keys, MaxChars, Report, Run, Timeout, Wait, field};
 use cleat_shell_integration::RUN_KEY;
 
 use super::*;
-use crate::engine::{Activity, Ask, Caller, Signal, Text};
+use crate::engine::{Activity, Caller, SessionCall, Signal, Text};
 
 /// Stands in for the runtime, and records when each effect came.
 struct Bench {
     session: Session,
     start: Moment,
     now: Moment,
-    facts: Facts,
+    facts: ProbeResult,
     effects: Vec<(Duration, Effect)>,
     probes: usize,
     calls: u64,
 }
 
-const AT_PROMPT: Facts = Facts {
+const AT_PROMPT: ProbeResult = ProbeResult {
     activity: Activity::Reading,
     pause: None,
     foreground: None,
@@ -28,14 +28,14 @@ const AT_PROMPT: Facts = Facts {
     input_pending: false,
     stale: false,
 };
-const WORKING: Facts = Facts {
+const WORKING: ProbeResult = ProbeResult {
     activity: Activity::Working,
     shell_in_front: false,
     canonical: true,
     echo: true,
     ..AT_PROMPT
 };
-const READING: Facts = Facts { activity: Activity::Reading, ..WORKING };
+const READING: ProbeResult = ProbeResult { activity: Activity::Reading, ..WORKING };
 
 fn setup() -> Setup {
     Setup {
@@ -62,8 +62,8 @@ fn wait(timeout: f64) -> Wait {
     }
 }
 
-fn run(timeout: f64, recover: bool) -> Ask {
-    Ask::Run(Run {
+fn run(timeout: f64, recover: bool) -> SessionCall {
+    SessionCall::Run(Run {
         command: "job".to_owned().try_into().unwrap(),
         wait: wait(timeout),
         recover,
@@ -71,7 +71,7 @@ fn run(timeout: f64, recover: bool) -> Ask {
     })
 }
 
-fn keys(text: &str, press: &[&str]) -> Ask {
+fn keys(text: &str, press: &[&str]) -> SessionCall {
     let keys = Keys {
         text: text.into(),
         paste: false,
@@ -82,7 +82,7 @@ fn keys(text: &str, press: &[&str]) -> Ask {
         timeout: wait(2.0).timeout,
         confirm_password_prompt: false,
     };
-    Ask::SendKeys(Keystrokes::new(keys, None).unwrap())
+    SessionCall::SendKeys(Keystrokes::new(keys, None).unwrap())
 }
 
 impl Bench {
@@ -109,7 +109,7 @@ impl Bench {
     }
 
     /// A session in which call 1 has started a command.
-    fn running(ask: Ask) -> Self {
+    fn running(ask: SessionCall) -> Self {
         let mut bench = Self::new();
         bench.call(ask);
         bench.start_command();
@@ -142,7 +142,7 @@ impl Bench {
         self.now = end;
     }
 
-    fn call_as(&mut self, sequence: u64, ask: Ask) {
+    fn call_as(&mut self, sequence: u64, ask: SessionCall) {
         self.calls += 1;
         let caller = Caller {
             call: CallId(self.calls),
@@ -155,7 +155,7 @@ impl Bench {
         self.drain();
     }
 
-    fn call(&mut self, ask: Ask) {
+    fn call(&mut self, ask: SessionCall) {
         self.call_as(self.calls + 1, ask);
     }
 
@@ -244,9 +244,9 @@ fn silence_is_waited_out_until_the_timeout() {
 #[test]
 fn only_a_sure_need_for_input_ends_the_wait() {
     let unsure = [
-        Facts { stale: true, ..READING },
-        Facts { input_pending: true, ..READING },
-        Facts { activity: Activity::Watching, ..READING },
+        ProbeResult { stale: true, ..READING },
+        ProbeResult { input_pending: true, ..READING },
+        ProbeResult { activity: Activity::Watching, ..READING },
     ];
     let mut bench = Bench::running(run(30.0, false));
     for facts in unsure.into_iter().chain([READING]) {
@@ -260,8 +260,9 @@ fn only_a_sure_need_for_input_ends_the_wait() {
 
 #[test]
 fn without_the_kernels_help_the_settings_decide() {
-    let state =
-        |canonical, echo| Facts { activity: Activity::Unknown, canonical, echo, ..WORKING }.state();
+    let state = |canonical, echo| {
+        ProbeResult { activity: Activity::Unknown, canonical, echo, ..WORKING }.state()
+    };
     assert_eq!(
         [state(true, true), state(true, false), state(false, false)],
         [State::Running, State::Password, State::PossiblyAwaitingInput]
@@ -272,7 +273,7 @@ fn without_the_kernels_help_the_settings_decide() {
 fn keys_are_not_done_during_a_last_short_look_for_input() {
     let mut bench = Bench::running(run(0.001, false));
     bench.pass(1.0);
-    bench.facts = Facts { pause: Some(seconds(0.1)), ..READING };
+    bench.facts = ProbeResult { pause: Some(seconds(0.1)), ..READING };
     bench.call(keys("q", &[]));
     bench.pass(0.1);
     bench.end(0);
@@ -283,7 +284,7 @@ fn keys_are_not_done_during_a_last_short_look_for_input() {
 fn unread_output_is_given_after_a_pause_or_a_long_burst() {
     let mut bench = Bench::running(run(0.001, false));
     bench.pass(1.0);
-    let read = || Ask::ReadNew(wait(2.0).timeout, MaxChars::default());
+    let read = || SessionCall::ReadNew(wait(2.0).timeout, MaxChars::default());
     bench.call(read());
     bench.pass(1.0);
     bench.output("one\r\n");
@@ -355,7 +356,7 @@ fn a_gentle_interrupt_spares_only_a_program_that_it_brought_to_a_prompt() {
         let mut bench = Bench::running(run(0.001, false));
         bench.facts = before;
         bench.pass(1.0);
-        bench.call(Ask::Interrupt(force));
+        bench.call(SessionCall::Interrupt(force));
         bench.facts = READING;
         bench.pass(2.5);
         assert_eq!(bench.times(&Effect::Signal(Signal::Terminate, None)).is_empty(), is_spared);
@@ -402,10 +403,10 @@ fn a_line_typed_ahead_of_the_prompt_is_not_taken_for_finished() {
 
 #[test]
 fn enter_waits_until_the_text_has_been_read_and_never_outlives_the_program() {
-    let raw = Facts { canonical: false, echo: false, ..READING };
+    let raw = ProbeResult { canonical: false, echo: false, ..READING };
     let mut bench = Bench::running(run(0.001, false));
     bench.pass(1.0);
-    bench.facts = Facts { input_pending: true, ..raw.clone() };
+    bench.facts = ProbeResult { input_pending: true, ..raw.clone() };
     bench.call(keys("text", &["Enter", "x"]));
     bench.pass(1.0);
     assert!(bench.times(&Effect::Type(b"\r".into())).is_empty());
@@ -435,7 +436,7 @@ fn keys_are_not_done_in_the_middle_of_a_synchronized_update() {
 fn a_probe_that_ends_the_wait_at_a_remote_prompt_also_notes_the_nested_shell() {
     let mut bench = Bench::running(run(30.0, false));
     let launcher = Some(crate::engine::Launcher::Relay);
-    bench.facts = Facts { launcher, shell_in_front: false, ..AT_PROMPT };
+    bench.facts = ProbeResult { launcher, shell_in_front: false, ..AT_PROMPT };
     bench.session.on_output(bench.now, b"far$ ");
     // On a busy machine, the probe's answer comes long after the last event.
     bench.now = bench.now + seconds(0.2);

@@ -7,7 +7,7 @@ use cleat_proto::{CommandText, Run, State, Timeout};
 use super::waits::{Goal, Look};
 use super::writes::Done;
 use super::{Keystrokes, Phase, Session};
-use crate::engine::{Ask, Caller, Facts, Moment};
+use crate::engine::{Caller, Moment, ProbeResult, SessionCall};
 
 pub const INTERRUPTED_EARLY: &str =
     "The command was interrupted before it started, so it never ran.";
@@ -35,22 +35,24 @@ impl Turn {
 
 impl Session {
     /// A client asks for something. The call gets one reply, unless it is cancelled.
-    pub fn on_call(&mut self, now: Moment, caller: Caller, ask: Ask) {
+    pub fn on_call(&mut self, now: Moment, caller: Caller, ask: SessionCall) {
         self.now = now;
         let after = |timeout: Timeout| Some(now + timeout.duration());
-        if !matches!(ask, Ask::Describe) {
+        if !matches!(ask, SessionCall::Describe) {
             self.last_call = now;
             let reader = self.reader(&caller);
             reader.rewind(caller.sequence);
             reader.note_call(caller.sequence);
         }
         match ask {
-            Ask::Run(run) => self.enqueue(caller, after(run.wait.timeout), Write::Run(run)),
-            Ask::Stream(text, timeout) => {
+            SessionCall::Run(run) => self.enqueue(caller, after(run.wait.timeout), Write::Run(run)),
+            SessionCall::Stream(text, timeout) => {
                 self.enqueue(caller, timeout.and_then(after), Write::Stream(text, timeout))
             }
-            Ask::SendKeys(keys) => self.enqueue(caller, after(keys.timeout), Write::Keys(keys)),
-            Ask::ReadNew(timeout, max_chars) => {
+            SessionCall::SendKeys(keys) => {
+                self.enqueue(caller, after(keys.timeout), Write::Keys(keys))
+            }
+            SessionCall::ReadNew(timeout, max_chars) => {
                 let goal = Goal::Output {
                     max_chars,
                     first_seen: None,
@@ -58,22 +60,22 @@ impl Session {
                 };
                 self.add_waiter(caller, after(timeout), goal);
             }
-            Ask::Wait(wait) => {
+            SessionCall::Wait(wait) => {
                 let goal = self.wait_goal(&wait);
                 self.add_waiter(caller, after(wait.timeout), goal);
             }
-            Ask::Log(id, follow) => match self.transcript.find(id) {
+            SessionCall::Log(id, follow) => match self.transcript.find(id) {
                 Ok(entry) => {
                     let goal = Goal::Stream { id: entry.id, is_own: false, sent: None, told: true };
                     self.add_waiter(caller, (!follow).then_some(now), goal);
                 }
                 Err(reason) => self.refuse(caller.call, reason),
             },
-            Ask::ReadStored(page) => {
+            SessionCall::ReadStored(page) => {
                 self.add_waiter(caller, Some(now), Goal::Look(Look::Stored(page)))
             }
-            Ask::Describe => self.add_waiter(caller, Some(now), Goal::Look(Look::Describe)),
-            Ask::ReadScreen(format, scrollback) => {
+            SessionCall::Describe => self.add_waiter(caller, Some(now), Goal::Look(Look::Describe)),
+            SessionCall::ReadScreen(format, scrollback) => {
                 // A prompt that is on its way is worth a short wait, and so is the rest of a frame.
                 let is_unready = self.phase == Phase::Starting || self.is_mid_update();
                 let patience = Duration::from_millis(if is_unready { 2000 } else { 250 });
@@ -83,11 +85,11 @@ impl Session {
                     Goal::Look(Look::Screen(format, scrollback)),
                 );
             }
-            Ask::Started(timeout) => {
+            SessionCall::Started(timeout) => {
                 self.ensure_shell();
                 self.add_waiter(caller, after(timeout), Goal::Started { drawing_since: None });
             }
-            Ask::Interrupt(force) => self.interrupt(caller, force),
+            SessionCall::Interrupt(force) => self.interrupt(caller, force),
         }
         self.advance(now, None);
     }
@@ -148,7 +150,7 @@ impl Session {
     }
 
     /// Lets one call write or refuses it, and says whether it did.
-    pub(super) fn take_turn(&mut self, facts: Option<&Facts>) -> bool {
+    pub(super) fn take_turn(&mut self, facts: Option<&ProbeResult>) -> bool {
         let taken = |waiter: &super::Waiter| waiter.goal.holds_turn();
         let keys_wait = self.waiters.iter().any(taken);
         let commands_wait = self.ladder.is_some()
@@ -184,7 +186,7 @@ impl Session {
         false
     }
 
-    fn write_now(&mut self, index: usize, facts: Option<&Facts>) -> bool {
+    fn write_now(&mut self, index: usize, facts: Option<&ProbeResult>) -> bool {
         let is_keys = matches!(self.turns[index].write, Write::Keys(_));
         // A command waits for a shell that is starting; nothing else needs to be known.
         let starting = self.phase == Phase::Starting && self.pending.is_none() && !is_keys;
@@ -257,7 +259,7 @@ impl Session {
     }
 
     /// Keys wait for a prompt that is on its way, unless something asks for them.
-    fn takes_keys(&mut self, facts: Option<&Facts>, state: State, is_ctrl_c: bool) -> bool {
+    fn takes_keys(&mut self, facts: Option<&ProbeResult>, state: State, is_ctrl_c: bool) -> bool {
         self.ensure_shell();
         if state == State::Idle && !is_ctrl_c && !self.set_line_aside(facts) {
             return false;

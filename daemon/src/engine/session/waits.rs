@@ -8,7 +8,7 @@ use super::keys::Keying;
 use super::search::Sought;
 use super::{Phase, Session};
 use crate::engine::text::{Digest, Renderer};
-use crate::engine::{Caller, Effect, Facts, Moment};
+use crate::engine::{Caller, Effect, Moment, ProbeResult};
 
 /// `read_output` returns once output has paused for this long, or has flowed for `LONGEST_BURST`.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -210,7 +210,7 @@ impl Session {
             && !self.key_is_sent()
     }
 
-    pub(super) fn resolve_waiters(&mut self, facts: Option<&Facts>) {
+    pub(super) fn resolve_waiters(&mut self, facts: Option<&ProbeResult>) {
         let mut waiters = std::mem::take(&mut self.waiters);
         let mut index = 0;
         while let Some(waiter) = waiters.get_mut(index) {
@@ -239,7 +239,7 @@ impl Session {
         self.waiters = waiters;
     }
 
-    fn is_met(&mut self, waiter: &mut Waiter, facts: Option<&Facts>) -> bool {
+    fn is_met(&mut self, waiter: &mut Waiter, facts: Option<&ProbeResult>) -> bool {
         let now = self.now;
         match &mut waiter.goal {
             Goal::Output { first_seen: first_seen @ None, .. } => {
@@ -266,7 +266,7 @@ impl Session {
             && match state {
                 Some(State::Tui) => true,
                 Some(State::Idle | State::Running | State::Exited) | None => false,
-                Some(_) => facts.is_some_and(Facts::wants_input),
+                Some(_) => facts.is_some_and(ProbeResult::wants_input),
             }
             && !self.is_entering(facts);
         let waits_out_recovery = waiter.goal.recovers() && !self.can_take_back(&waiter.goal);

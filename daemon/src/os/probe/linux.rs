@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::process::Pid;
 
 use super::sockets;
-use crate::engine::{Activity, Facts};
+use crate::engine::{Activity, ProbeResult};
 use crate::os::processes;
 
 /// The most descriptors looked at for one call.
@@ -35,7 +35,7 @@ struct Thread {
 }
 
 /// Fills in what the processes of `group` are doing with `terminal`.
-pub fn examine(group: &[Pid], terminal: &File, facts: &mut Facts) {
+pub fn examine(group: &[Pid], terminal: &File, facts: &mut ProbeResult) {
     facts.activity = activity(group, terminal, facts.canonical, &mut facts.pause);
 }
 

@@ -10,6 +10,10 @@ pub use linux::examine;
 
 /// Without `/proc`, only the terminal's settings are left to go by.
 #[cfg(not(target_os = "linux"))]
-pub fn examine(_: &[rustix::process::Pid], _: &std::fs::File, facts: &mut crate::engine::Facts) {
+pub fn examine(
+    _: &[rustix::process::Pid],
+    _: &std::fs::File,
+    facts: &mut crate::engine::ProbeResult,
+) {
     facts.activity = crate::engine::Activity::Unknown;
 }

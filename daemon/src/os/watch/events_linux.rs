@@ -21,12 +21,12 @@ const MOST_TOUCHED: usize = 100_000;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-struct Inbox {
+struct ReplayBuffer {
     touched: Touched,
     marker_seen: bool,
 }
 
-impl Inbox {
+impl ReplayBuffer {
     fn receive(&mut self, event: notify::Result<Event>, marker: &Path) {
         let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
             self.touched = None;
@@ -53,14 +53,14 @@ impl Inbox {
 pub struct Events {
     /// Absent if the system has run out of watches.
     watcher: Option<INotifyWatcher>,
-    inbox: Arc<(Mutex<Inbox>, Condvar)>,
+    inbox: Arc<(Mutex<ReplayBuffer>, Condvar)>,
     marker: PathBuf,
 }
 
 impl Events {
     pub fn start(marker: PathBuf) -> Self {
         let inbox = Arc::new((
-            Mutex::new(Inbox { touched: Some(HashMap::new()), marker_seen: false }),
+            Mutex::new(ReplayBuffer { touched: Some(HashMap::new()), marker_seen: false }),
             Condvar::new(),
         ));
         let (shared, marked) = (inbox.clone(), marker.clone());

@@ -7,14 +7,14 @@ use cleat_shell_integration::offer;
 use rustix::process::Pid;
 use tokio::task::spawn_local;
 
-use super::{Host, Message};
+use super::{Message, SessionTask};
 use crate::engine::{Answer, CallId, Effect};
 use crate::os::{clock, processes};
 use crate::runtime::conditions::OldListeners;
 use crate::runtime::results::Draft;
-use crate::runtime::shell::LiveShell;
+use crate::runtime::shell::ShellProcess;
 
-impl Host {
+impl SessionTask {
     pub(super) fn carry_out_effects(&mut self) {
         // Looking at the terminal comes last, so that it sees all that was done to it.
         let (mut probe, mut has_probed, mut check_editor) = (false, false, false);
@@ -136,7 +136,7 @@ impl Host {
                 directory.display()
             ));
         }
-        match LiveShell::launch(
+        match ShellProcess::launch(
             &self.charter.recipe,
             self.id,
             directory,

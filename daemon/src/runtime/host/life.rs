@@ -12,17 +12,17 @@ use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use tracing::Instrument;
 
-use super::records::{Cells, Charter, Checkpoint, Records};
-use super::{Host, Mailbox, Message};
+use super::records::{Cells, Checkpoint, Records, SessionSpec};
+use super::{Message, SessionHandle, SessionTask};
 use crate::engine::{Caller, Launchers, Session, Setup};
 use crate::os::kept::Inheritance;
-use crate::os::stash::Stash;
+use crate::os::shared_memory::SharedMemory;
 use crate::os::{clock, processes};
 use crate::runtime::Daemon;
 use crate::runtime::calls::Call;
 use crate::runtime::conditions::OldListeners;
-use crate::runtime::registry::Slot;
-use crate::runtime::shell::LiveShell;
+use crate::runtime::registry::SessionEntry;
+use crate::runtime::shell::ShellProcess;
 use crate::runtime::viewers::Viewers;
 use crate::store::{Folder, History, Policy, Resumption};
 
@@ -49,10 +49,10 @@ impl Drop for Registration {
 /// Starts the task, whose host `build` makes from its slot.
 fn spawn(
     daemon: &Rc<Daemon>,
-    mut slot: Slot,
-    build: impl AsyncFnOnce(Rc<Daemon>, Slot, Folder) -> io::Result<Host> + 'static,
+    mut slot: SessionEntry,
+    build: impl AsyncFnOnce(Rc<Daemon>, SessionEntry, Folder) -> io::Result<SessionTask> + 'static,
 ) {
-    let (mailbox, mut inbox) = Mailbox::new();
+    let (mailbox, mut inbox) = SessionHandle::new();
     daemon.registry.borrow_mut().connect(slot.id, mailbox.clone());
     slot.mailbox = mailbox.clone();
     let span = tracing::info_span!("session", id = %slot.id, name = %slot.name);
@@ -89,11 +89,11 @@ pub fn start(
     call: &Call,
     name: SessionName,
     config: &Config,
-    charter: Charter,
+    charter: SessionSpec,
     resumed: Option<Resumption>,
 ) -> io::Result<SessionId> {
     let (Call { daemon, client, .. }, recipe) = (call, &charter.recipe);
-    let stash = Stash::create(Cells::PARTS)?;
+    let stash = SharedMemory::create(Cells::PARTS)?;
     let (cells, memory) = Cells::of(&stash)?;
     let slot = daemon.registry.borrow_mut().insert(
         client,
@@ -126,7 +126,7 @@ pub fn start(
         let (size, mut session) = (setup.size, Session::new(clock::now(), setup, past));
         resumed.into_iter().for_each(|old| session.resume_in(old.directory.into(), old.inside));
         session.ensure_shell();
-        let mut host = Host::new(daemon, slot, session, history, charter, cells, size);
+        let mut host = SessionTask::new(daemon, slot, session, history, charter, cells, size);
         host.set_exports(Vec::new());
         tracing::info!("opened");
         Ok(host)
@@ -135,12 +135,17 @@ pub fn start(
 }
 
 /// Starts the task for a session that an earlier daemon left.
-pub fn restore(daemon: &Rc<Daemon>, slot: Slot, records: Records, inheritance: &mut Inheritance) {
+pub fn restore(
+    daemon: &Rc<Daemon>,
+    slot: SessionEntry,
+    records: Records,
+    inheritance: &mut Inheritance,
+) {
     let Records { charter, checkpoint, screen, cells, memory } = records;
     let Checkpoint { mut session, history, shell, former_shells, own_size, watch_root, round } =
         checkpoint;
     let shell = shell.and_then(|shell| {
-        let restored = LiveShell::restore(
+        let restored = ShellProcess::restore(
             shell,
             &charter.recipe,
             daemon.run_folder.stem(slot.id),
@@ -160,7 +165,7 @@ pub fn restore(daemon: &Rc<Daemon>, slot: Slot, records: Records, inheritance: &
             shell.is_some(),
             daemon.office.follows_crash,
         );
-        let mut host = Host::new(daemon, slot, session, history, charter, cells, own_size);
+        let mut host = SessionTask::new(daemon, slot, session, history, charter, cells, own_size);
         host.shell = shell;
         host.former_shells = former_shells.into_iter().filter_map(Pid::from_raw).collect();
         host.former_shells.iter().for_each(|&leader| drop(spawn_local(processes::reap(leader))));
@@ -178,13 +183,13 @@ pub fn restore(daemon: &Rc<Daemon>, slot: Slot, records: Records, inheritance: &
     });
 }
 
-impl Host {
+impl SessionTask {
     fn new(
         daemon: Rc<Daemon>,
-        slot: Slot,
+        slot: SessionEntry,
         session: Session,
         history: History,
-        charter: Charter,
+        charter: SessionSpec,
         mut cells: Cells,
         own_size: Size,
     ) -> Self {

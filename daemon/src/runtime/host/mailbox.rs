@@ -12,10 +12,10 @@ use rustix::process::Pid;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::engine::text::Bookmark;
-use crate::engine::{Ask, CallId, Caller};
+use crate::engine::{CallId, Caller, SessionCall};
 use crate::runtime::calls::internal_fault;
 use crate::runtime::conditions::Conditions;
-use crate::runtime::connection::Outlet;
+use crate::runtime::connection::ReplySender;
 use crate::runtime::results::Draft;
 use crate::store::{PastCommand, Selection};
 
@@ -23,7 +23,7 @@ use crate::store::{PastCommand, Selection};
 pub struct Progress {
     /// The command's output so far, once it has started.
     pub range: watch::Sender<Option<Range<u64>>>,
-    pub outlet: Outlet,
+    pub outlet: ReplySender,
 }
 
 /// What the runtime keeps beside a call to the engine.
@@ -37,7 +37,7 @@ pub struct Extras {
 pub type Watching = (Option<PathBuf>, Option<oneshot::Receiver<()>>);
 
 pub enum Message {
-    Call(Caller, Ask, oneshot::Sender<Result<Draft, Refusal>>, Box<Extras>),
+    Call(Caller, SessionCall, oneshot::Sender<Result<Draft, Refusal>>, Box<Extras>),
     /// A round of a call's search is done.
     Searched(CallId, Option<Bookmark>),
     PortOpen(CallId),
@@ -55,7 +55,7 @@ pub enum Message {
     Watch(Option<OsString>, oneshot::Sender<Result<Watching, Refusal>>),
     /// The watch is ready for a command, so the shell can have its key.
     Baselined,
-    Attach(CallId, Outlet, Attach, oneshot::Sender<Result<Report, Refusal>>),
+    Attach(CallId, ReplySender, Attach, oneshot::Sender<Result<Report, Refusal>>),
     Viewer(CallId, ViewerEvent),
     /// A viewer that fell behind has taken what it was sent.
     CaughtUp(CallId),
@@ -75,7 +75,7 @@ pub enum Message {
 
 /// The address of a session's task.
 #[derive(Debug, Clone)]
-pub struct Mailbox {
+pub struct SessionHandle {
     messages: mpsc::UnboundedSender<Message>,
     calls: Rc<Cell<u64>>,
     /// Why the task has ended, for those who find it gone.
@@ -83,7 +83,7 @@ pub struct Mailbox {
 }
 
 /// Tells the session when a call's future is dropped.
-pub struct CancelOnDrop<'a>(&'a Mailbox, Option<CallId>);
+pub struct CancelOnDrop<'a>(&'a SessionHandle, Option<CallId>);
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
@@ -93,14 +93,14 @@ impl Drop for CancelOnDrop<'_> {
     }
 }
 
-impl Default for Mailbox {
+impl Default for SessionHandle {
     /// The address of no task.
     fn default() -> Self {
         Self::new().0
     }
 }
 
-impl Mailbox {
+impl SessionHandle {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Message>) {
         let (messages, inbox) = mpsc::unbounded_channel();
         (Self { messages, calls: Rc::default(), farewell: Rc::new(internal_fault().into()) }, inbox)
@@ -131,7 +131,12 @@ impl Mailbox {
     }
 
     /// Makes a call to the engine, and completes its result.
-    pub async fn ask(&self, caller: Caller, ask: Ask, extras: Extras) -> Result<Report, Refusal> {
+    pub async fn ask(
+        &self,
+        caller: Caller,
+        ask: SessionCall,
+        extras: Extras,
+    ) -> Result<Report, Refusal> {
         let mut cancel = self.cancel_on_drop(caller.call);
         let draft = self.request(|reply| Message::Call(caller, ask, reply, Box::new(extras))).await;
         cancel.1 = None;

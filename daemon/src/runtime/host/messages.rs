@@ -6,20 +6,20 @@ use std::path::Path;
 use cleat_proto::{Access, Refusal, ViewerEvent};
 
 use super::mailbox::Watching;
-use super::{Host, Message, OpenCall};
-use crate::engine::{Ask, UNKNOWN_STATUS};
+use super::{Message, OpenCall, SessionTask};
+use crate::engine::{SessionCall, UNKNOWN_STATUS};
 use crate::os::clock;
 use crate::os::watch::Watch;
 use crate::runtime::calls;
-use crate::runtime::shell::LiveShell;
+use crate::runtime::shell::ShellProcess;
 use crate::runtime::viewers::Viewer;
 
-impl Host {
+impl SessionTask {
     pub(super) fn handle(&mut self, message: Message) {
         let now = clock::now();
         match message {
             Message::Call(caller, ask, reply, extras) => {
-                let describes = matches!(ask, Ask::Describe);
+                let describes = matches!(ask, SessionCall::Describe);
                 self.calls.insert(caller.call, OpenCall { reply, extras: *extras, describes });
                 self.session.on_call(now, caller, ask);
             }
@@ -49,7 +49,7 @@ impl Host {
                 self.save();
                 drop(reply.send(watching))
             }
-            Message::Baselined => self.shell.iter_mut().for_each(LiveShell::resume_input),
+            Message::Baselined => self.shell.iter_mut().for_each(ShellProcess::resume_input),
             Message::Attach(_, _, attach, reply)
                 if self.shell.as_ref().and_then(|shell| shell.pty.device())
                     == Some(attach.device) =>

@@ -24,13 +24,13 @@ use tokio::sync::{mpsc, oneshot};
 
 use self::life::Ending;
 pub use self::life::{restore, start};
-pub use self::mailbox::{Extras, Mailbox, Message, Progress};
+pub use self::mailbox::{Extras, Message, Progress, SessionHandle};
 use self::records::Cells;
-pub use self::records::{Charter, Records};
+pub use self::records::{Records, SessionSpec};
 use super::Daemon;
 use super::conditions::OldListeners;
 use super::results::Draft;
-use super::shell::LiveShell;
+use super::shell::ShellProcess;
 use super::viewers::Viewers;
 use crate::engine::{CallId, Effect, Moment, Session};
 use crate::os::pty::FLOOD;
@@ -53,10 +53,10 @@ struct OpenCall {
     describes: bool,
 }
 
-struct Host {
+struct SessionTask {
     daemon: Rc<Daemon>,
     id: SessionId,
-    mailbox: Mailbox,
+    mailbox: SessionHandle,
     session: Session,
     /// Effects that history has been told of, and that are still to be carried out.
     effects: VecDeque<Effect>,
@@ -64,9 +64,9 @@ struct Host {
     flush_at: Option<Moment>,
     /// What history was last told.
     resumption: Option<Resumption>,
-    charter: Charter,
+    charter: SessionSpec,
     cells: Cells,
-    shell: Option<LiveShell>,
+    shell: Option<ShellProcess>,
     /// Earlier shells whose background jobs may live on.
     former_shells: Vec<Pid>,
     calls: HashMap<CallId, OpenCall>,
@@ -77,7 +77,7 @@ struct Host {
     watches_started: u64,
 }
 
-impl Host {
+impl SessionTask {
     /// Serves until the session is to end.
     async fn serve(
         &mut self,
@@ -133,7 +133,7 @@ impl Host {
                     timer_is_for = None;
                     self.on_deadline();
                 }
-                ready = LiveShell::ready(&mut self.shell) => {
+                ready = ShellProcess::ready(&mut self.shell) => {
                     ready?;
                     self.drain().await;
                 }
@@ -217,7 +217,7 @@ impl Host {
     }
 
     /// Takes the shell out of the session and its records. Dropping it hangs the terminal up.
-    fn retire_shell(&mut self) -> Option<LiveShell> {
+    fn retire_shell(&mut self) -> Option<ShellProcess> {
         self.receive_exports();
         let shell = self.shell.take()?;
         // An id that has been reused names somebody else's processes.

@@ -10,12 +10,12 @@ use cleat_proto::Size;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::Host;
+use super::SessionTask;
 use crate::engine::{Effect, Session};
 use crate::os::kept::Inheritance;
-use crate::os::launch::Recipe;
-use crate::os::stash::{Cell, Inbox, Stash};
-use crate::runtime::registry::Slot;
+use crate::os::launch::LaunchSpec;
+use crate::os::shared_memory::{Cell, ReplayBuffer, SharedMemory};
+use crate::runtime::registry::SessionEntry;
 use crate::runtime::shell::SavedShell;
 use crate::store::{Memory, Resumption, SavedHistory};
 
@@ -26,8 +26,8 @@ const SOME_SCROLLBACK: usize = 200;
 
 /// What rarely changes.
 #[derive(Serialize, Deserialize)]
-pub struct Charter {
-    pub recipe: Recipe,
+pub struct SessionSpec {
+    pub recipe: LaunchSpec,
     /// The shell, if the client chose one.
     pub asked_shell: Option<String>,
     /// The exported variables, as the shell last reported them.
@@ -61,7 +61,7 @@ pub struct Cells {
     charter: Cell,
     checkpoint: Cell,
     screen: Cell,
-    pub inbox: Inbox,
+    pub inbox: ReplayBuffer,
     /// The offset and the size at which the screen was last saved.
     pub screen_at: (u64, Size),
 }
@@ -69,7 +69,7 @@ pub struct Cells {
 impl Cells {
     pub const PARTS: u64 = 6;
 
-    pub fn of(stash: &Stash) -> io::Result<(Self, Memory)> {
+    pub fn of(stash: &SharedMemory) -> io::Result<(Self, Memory)> {
         let memory =
             Memory::new([stash.memory(4, Memory::SIZES[0])?, stash.memory(5, Memory::SIZES[1])?]);
         let (charter, checkpoint, screen) = (stash.cell(0)?, stash.cell(1)?, stash.cell(2)?);
@@ -88,7 +88,7 @@ impl Cells {
 
 /// What an earlier daemon left of a session.
 pub struct Records {
-    pub(super) charter: Charter,
+    pub(super) charter: SessionSpec,
     pub(super) checkpoint: Checkpoint<Session>,
     pub(super) screen: Screen,
     pub(super) cells: Cells,
@@ -97,9 +97,9 @@ pub struct Records {
 
 impl Records {
     /// Reads them, and changes nothing. A session that had not started anything yet has none.
-    pub fn read(slot: &Slot, inheritance: &mut Inheritance) -> io::Result<Option<Self>> {
+    pub fn read(slot: &SessionEntry, inheritance: &mut Inheritance) -> io::Result<Option<Self>> {
         let Some(number) = slot.stash else { return Ok(None) };
-        let (mut cells, memory) = Cells::of(&Stash::adopt(inheritance.take(number)?))?;
+        let (mut cells, memory) = Cells::of(&SharedMemory::adopt(inheritance.take(number)?))?;
         let Some((charter, checkpoint)) = cells.charter.read()?.zip(cells.checkpoint.read()?)
         else {
             return Ok(None);
@@ -115,7 +115,7 @@ fn write(cell: &mut Cell, record: &impl Serialize) {
     }
 }
 
-impl Host {
+impl SessionTask {
     /// Takes the engine's effects, and brings history level with it. Says whether any of them needs
     /// a checkpoint first.
     pub(super) fn take_effects(&mut self) -> bool {
@@ -167,7 +167,7 @@ impl Host {
     }
 
     fn resumption(&self) -> Option<Resumption> {
-        let (registry, Charter { recipe, asked_shell, .. }) =
+        let (registry, SessionSpec { recipe, asked_shell, .. }) =
             (self.daemon.registry.borrow(), &self.charter);
         let slot = registry.get(self.id).filter(|_| recipe.shell.is_some())?;
         Some(Resumption {
@@ -219,8 +219,9 @@ mod tests {
 
     #[test]
     fn the_records_of_format_1_are_read() {
-        let charter: Charter =
-            rmp_serde::from_slice(include_bytes!("../../saved/fixtures/live-spec-1.msgpack")).unwrap();
+        let charter: SessionSpec =
+            rmp_serde::from_slice(include_bytes!("../../saved/fixtures/live-spec-1.msgpack"))
+                .unwrap();
         assert!(charter.exports.starts_with(b"declare -x") && charter.recipe.shell.is_some());
         let Checkpoint::<Session> { session, shell, watch_root, .. } =
             rmp_serde::from_slice(include_bytes!("../../saved/fixtures/live-checkpoint-1.msgpack"))

@@ -14,7 +14,7 @@ use crate::engine::launchers::{Launcher, replaces_shell};
 use crate::engine::session::typing::Typing;
 use crate::engine::session::{Phase, Session};
 use crate::engine::terminal::Terminal;
-use crate::engine::{Facts, Moment, saving};
+use crate::engine::{Moment, ProbeResult, saving};
 
 /// How long a line may go unanswered, in silence.
 pub const ANSWER_TIME: Duration = Duration::from_secs(4);
@@ -32,7 +32,7 @@ pub struct Delivery {
 
 impl Session {
     /// Types the probe at what seems to be a shell's prompt.
-    pub(in crate::engine::session) fn knock(&mut self, facts: &Facts) {
+    pub(in crate::engine::session) fn knock(&mut self, facts: &ProbeResult) {
         // The hash keeps one machine from working out the secret of another.
         let mut hasher = DefaultHasher::new();
         (&self.nesting.seed, self.transcript.end(), self.next_id).hash(&mut hasher);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::engine::launchers::{Launcher, Prompt};
 use crate::engine::session::ladder::KILLED;
 use crate::engine::session::{Phase, Session};
-use crate::engine::{Activity, Facts, Moment};
+use crate::engine::{Activity, Moment, ProbeResult};
 
 /// How long a question behind a relay must stand before it is believed. Work prints `step: ` too.
 const QUESTION_TIME: Duration = Duration::from_millis(300);
@@ -15,7 +15,7 @@ const DOOR_DELAY: Duration = Duration::from_millis(60);
 
 impl Session {
     /// What `facts` come to once a relay's blindness is made up for by the screen's text.
-    pub(in crate::engine::session) fn see_through(&mut self, facts: &Facts) -> Facts {
+    pub(in crate::engine::session) fn see_through(&mut self, facts: &ProbeResult) -> ProbeResult {
         let mut facts = facts.clone();
         facts.shell_in_front &= self.setup.program.is_none();
         if facts.launcher != Some(Launcher::Relay)
@@ -46,7 +46,7 @@ impl Session {
     }
 
     /// Whether the terminal is held by a launcher that has come to a shell's prompt.
-    pub(in crate::engine::session) fn is_at_door(&mut self, facts: &Facts) -> bool {
+    pub(in crate::engine::session) fn is_at_door(&mut self, facts: &ProbeResult) -> bool {
         let behind_relay = self.nesting.is_nested() && self.nesting.process().is_none();
         let is_same_process = facts.shell_in_front
             || self.nesting.is_nested() && self.nesting.process() == facts.foreground;
@@ -65,7 +65,7 @@ impl Session {
     }
 
     /// Whether the prompt on the screen is about to get the pending command.
-    pub(in crate::engine::session) fn is_entering(&mut self, facts: Option<&Facts>) -> bool {
+    pub(in crate::engine::session) fn is_entering(&mut self, facts: Option<&ProbeResult>) -> bool {
         let may_enter = self
             .pending
             .as_ref()
@@ -91,7 +91,7 @@ impl Session {
 
     /// Notes that a nested shell has opened, so that its end is noticed even if it is never
     /// entered.
-    pub(in crate::engine::session) fn note_door(&mut self, facts: &Facts) {
+    pub(in crate::engine::session) fn note_door(&mut self, facts: &ProbeResult) {
         if !self.is_at_door(facts) {
             return;
         }

@@ -22,7 +22,7 @@ const PAGE: usize = 64 << 10;
 /// A file with room for some parts. Where `ulimit -f` forbids one so large, there is none, and the
 /// parts are ordinary memory that ends with the daemon.
 #[derive(Debug, Clone)]
-pub struct Stash(Option<Rc<Kept>>);
+pub struct SharedMemory(Option<Rc<Kept>>);
 
 #[cfg(target_os = "linux")]
 fn anonymous_file() -> io::Result<OwnedFd> {
@@ -39,7 +39,7 @@ fn anonymous_file() -> io::Result<OwnedFd> {
     Ok(file)
 }
 
-impl Stash {
+impl SharedMemory {
     pub fn create(parts: u64) -> io::Result<Self> {
         let file = anonymous_file()?;
         match rustix::fs::ftruncate(&file, parts * PART) {
@@ -72,8 +72,8 @@ impl Stash {
         Ok(Cell { head: self.memory(part, PAGE)?, stash: self.clone(), offset: part * PART })
     }
 
-    pub fn inbox(&self, part: u64) -> io::Result<Inbox> {
-        Ok(Inbox { memory: self.memory(part, PAGE)?, end: Inbox::START })
+    pub fn inbox(&self, part: u64) -> io::Result<ReplayBuffer> {
+        Ok(ReplayBuffer { memory: self.memory(part, PAGE)?, end: ReplayBuffer::START })
     }
 }
 
@@ -104,7 +104,7 @@ fn release(_memory: &MmapMut) {
 pub struct Cell {
     /// That word, and both sides for small values. Large ones are mapped only while they are used.
     head: MmapMut,
-    stash: Stash,
+    stash: SharedMemory,
     offset: u64,
 }
 
@@ -162,13 +162,13 @@ impl Cell {
 /// The kernel copies straight into it, and it is otherwise zero. So output is here as soon as it
 /// has left the terminal, even if the daemon dies inside the `read`.
 #[derive(Debug)]
-pub struct Inbox {
+pub struct ReplayBuffer {
     /// A count of rounds, and then the output.
     memory: MmapMut,
     end: usize,
 }
 
-impl Inbox {
+impl ReplayBuffer {
     const START: usize = 8;
 
     /// The number that a checkpoint records, to say that it covers what is here now.
@@ -212,7 +212,7 @@ mod tests {
 
     #[test]
     fn a_cell_holds_its_latest_value_of_any_size() {
-        let stash = Stash::create(1).unwrap();
+        let stash = SharedMemory::create(1).unwrap();
         let mut cell = stash.cell(0).unwrap();
         assert_eq!(cell.read::<String>().unwrap(), None);
         for length in [1, Cell::SMALL - 3, Cell::SMALL - 2, 3 << 20, 5 << 20, 0, 70_000] {
@@ -224,15 +224,15 @@ mod tests {
 
     #[test]
     fn an_inbox_gives_back_only_what_no_checkpoint_covers() {
-        let stash = Stash::create(1).unwrap();
+        let stash = SharedMemory::create(1).unwrap();
         let mut inbox = stash.inbox(0).unwrap();
-        let put = |inbox: &mut Inbox, text: &[u8]| {
+        let put = |inbox: &mut ReplayBuffer, text: &[u8]| {
             assert_eq!(inbox.fill(|mut room| io::Write::write(&mut room, text).unwrap()), text)
         };
         put(&mut inbox, b"old output");
         let covered = inbox.round();
         assert_eq!(stash.inbox(0).unwrap().recover(covered), b"", "it died before clearing");
-        inbox.end = Inbox::START;
+        inbox.end = ReplayBuffer::START;
         put(&mut inbox, b"new");
         assert_eq!(stash.inbox(0).unwrap().recover(covered), b"new");
     }
