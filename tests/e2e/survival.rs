@@ -252,7 +252,7 @@ fn a_restart_moves_to_the_installed_program_unless_that_is_broken() {
         env!("CARGO_BIN_EXE_cleatd")
     ));
     restart(&user);
-    assert_mentions(agent.out("echo $kept; cat ~/calls"), "yes\n--can-resume=1\n--resume=");
+    assert_mentions(agent.out("echo $kept; cat ~/calls"), "yes\n--can-resume=2\n--resume=");
 }
 
 #[test]

@@ -4,7 +4,7 @@
 //! chunk boundary is a safe place to start reading. Plain text is found with `memchr` and never
 //! goes through a parser ([`tokens`]).
 
-use serde::{Deserialize, Serialize};
+use crate::saved::v2 as saved;
 
 /// The byte that starts every sequence.
 pub const ESC: u8 = 0x1b;
@@ -173,9 +173,8 @@ impl<'a> Csi<'a> {
 }
 
 /// Regroups chunks so that none ends inside an escape sequence or a character.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Framer {
-    #[serde(with = "serde_bytes")]
     held: Vec<u8>,
 }
 
@@ -226,6 +225,17 @@ fn unfinished_start(bytes: &[u8]) -> usize {
             .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
     };
     (bytes.len().saturating_sub(3)..bytes.len()).find(starts_character).unwrap_or(bytes.len())
+}
+
+impl Framer {
+    /// The framer for a checkpoint.
+    pub(crate) fn save(&self) -> saved::Framer<'_> {
+        saved::Framer { held: self.held[..].into() }
+    }
+
+    pub(crate) fn restore(saved: saved::Framer) -> Self {
+        Self { held: saved.held.into_vec() }
+    }
 }
 
 #[cfg(test)]

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use cleat_proto::State;
-use serde::{Deserialize, Serialize};
 
 use super::Moment;
 use super::launchers::{Launcher, Prompt};
+use crate::saved::v2 as saved;
 
 /// What the terminal's foreground processes are doing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -103,7 +103,7 @@ impl ProbeResult {
 
 /// Spaces probes out. The kernel does not announce that a process has blocked, but one usually
 /// does so just after it prints or reads, so probes are dense then and thin out afterwards.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Pace {
     last_probe: Moment,
     last_activity: Moment,
@@ -152,5 +152,23 @@ impl Pace {
     pub fn next(&self) -> Moment {
         let gap = (self.quiet(self.last_probe) / 2).max(Self::SOONEST);
         (self.last_probe.max(self.last_activity) + gap).min(self.last_probe + Self::LATEST)
+    }
+}
+
+impl Pace {
+    pub fn save(&self) -> saved::Pace {
+        saved::Pace {
+            last_probe: self.last_probe.nanoseconds(),
+            last_activity: self.last_activity.nanoseconds(),
+            awaits_output: self.awaits_output,
+        }
+    }
+
+    pub fn restore(saved: saved::Pace) -> Self {
+        Self {
+            last_probe: Moment::from_nanoseconds(saved.last_probe),
+            last_activity: Moment::from_nanoseconds(saved.last_activity),
+            awaits_output: saved.awaits_output,
+        }
     }
 }

@@ -1,8 +1,7 @@
 //! Recognises the programs that open a nested shell, and the prompts that show through them.
 
+use crate::saved::v2 as saved;
 use std::rc::Rc;
-
-use serde::{Deserialize, Serialize};
 
 const SHELLS: [&str; 9] = ["bash", "zsh", "fish", "sh", "dash", "ash", "ksh", "mksh", "busybox"];
 
@@ -42,10 +41,9 @@ pub enum Launcher {
 }
 
 /// The known launchers.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Launchers {
     configured: Rc<[String]>,
-    #[serde(default)]
     is_off: bool,
 }
 
@@ -113,7 +111,7 @@ pub fn replaces_shell(text: &str) -> bool {
 }
 
 /// An `exit` at the end of a command, which runs if all before it went well.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Exit {
     follows_work: bool,
     status: Option<i32>,
@@ -177,6 +175,26 @@ impl Prompt {
             (_, '>' | ':' | '?' | ']' | ')') => Self::Question,
             _ => return None,
         })
+    }
+}
+
+impl Launchers {
+    pub fn save(&self) -> saved::Launchers<'_> {
+        saved::Launchers { configured: self.configured[..].into(), is_off: self.is_off }
+    }
+
+    pub fn restore(saved: saved::Launchers) -> Self {
+        Self { configured: saved.configured.into(), is_off: saved.is_off }
+    }
+}
+
+impl Exit {
+    pub fn save(self) -> saved::Exit {
+        saved::Exit { follows_work: self.follows_work, status: self.status }
+    }
+
+    pub fn restore(saved::Exit { follows_work, status }: saved::Exit) -> Self {
+        Self { follows_work, status }
     }
 }
 

@@ -9,7 +9,6 @@ mod facts;
 mod launchers;
 mod moment;
 mod readers;
-pub mod saving;
 mod session;
 mod terminal;
 pub mod text;

@@ -3,12 +3,20 @@
 use std::ops::{Add, Sub};
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-
 /// A reading of the system's monotonic clock, in nanoseconds. Unlike an `Instant`, it can be
 /// written down, and means the same to the next daemon.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Moment(u64);
+
+impl Moment {
+    pub fn from_nanoseconds(count: u64) -> Self {
+        Self(count)
+    }
+
+    pub fn nanoseconds(self) -> u64 {
+        self.0
+    }
+}
 
 impl Add<Duration> for Moment {
     type Output = Self;

@@ -3,16 +3,16 @@
 use std::collections::VecDeque;
 
 use cleat_proto::{ClientId, Role};
-use serde::{Deserialize, Serialize};
 
 use super::text::Bookmark;
 use super::transcript::Position;
+use crate::saved::v2 as saved;
 
 const MOST_READERS: usize = 64;
 const MOST_NOTICES: usize = 32;
 
 /// One client's view of a session.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Reader {
     /// How far it has read.
     pub position: Position,
@@ -54,7 +54,7 @@ impl Reader {
 }
 
 /// The clients of a session, and the notices that they are all to get once.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Readers {
     /// The most recently used is last.
     readers: Vec<(ClientId, Reader)>,
@@ -155,5 +155,58 @@ impl Readers {
             )
         });
         apology.into_iter().chain(notices.map(|(notice, _)| notice.clone())).collect()
+    }
+}
+
+impl Reader {
+    fn save(&self) -> saved::Reader<'_> {
+        saved::Reader {
+            position: self.position.save(),
+            watching: self.watching,
+            reported: self.reported,
+            heard_elsewhere: self.heard_elsewhere,
+            last_match: (self.last_match.0, self.last_match.1.save()),
+            knows_way_in: self.knows_way_in,
+            unlisted: self.unlisted[..].into(),
+            news: self.news[..].into(),
+            notices_seen: self.notices_seen,
+            before: self.before.as_ref().map(|before| Box::new((before.0, before.1.save()))),
+        }
+    }
+
+    fn restore(saved: saved::Reader) -> Self {
+        Self {
+            position: Position::restore(saved.position),
+            watching: saved.watching,
+            reported: saved.reported,
+            heard_elsewhere: saved.heard_elsewhere,
+            last_match: (saved.last_match.0, Bookmark::restore(saved.last_match.1)),
+            knows_way_in: saved.knows_way_in,
+            unlisted: saved.unlisted.into(),
+            news: saved.news.into(),
+            notices_seen: saved.notices_seen,
+            before: saved.before.map(|before| Box::new((before.0, Self::restore(before.1)))),
+        }
+    }
+}
+
+impl Readers {
+    pub fn save(&self) -> saved::Readers<'_> {
+        saved::Readers {
+            readers: self.readers.iter().map(|(client, reader)| (*client, reader.save())).collect(),
+            notices: self.notices.iter().map(|(text, agents)| (text.into(), *agents)).collect(),
+            notice_count: self.notice_count,
+        }
+    }
+
+    pub fn restore(saved::Readers { readers, notices, notice_count }: saved::Readers) -> Self {
+        Self {
+            readers: readers
+                .into_iter()
+                .map(|(id, reader)| (id, Reader::restore(reader)))
+                .collect(),
+            notices: notices.into_iter().map(|(text, agents)| (text.into(), agents)).collect(),
+            notice_count,
+        }
     }
 }

@@ -3,16 +3,15 @@
 //! The log holds everything that the terminal showed. Commands' and background jobs' output is
 //! for reading; prompts and echoes, in between, are only for the screen.
 
+use crate::saved::v2 as saved;
 use std::collections::VecDeque;
 use std::ops::Range;
-
-use serde::{Deserialize, Serialize};
 
 /// Older stretches can no longer be read as unread output, though commands stay readable by id.
 const MOST_STRETCHES: usize = 4096;
 
 /// A command in the log.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entry {
     /// Its number.
     pub id: u64,
@@ -47,7 +46,7 @@ pub enum Source {
 }
 
 /// How far a client has read. A command's result skips over background output, which stays unread.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Position {
     /// The offset in commands' output.
     pub commands: u64,
@@ -86,14 +85,12 @@ pub struct Past {
 }
 
 /// The index of a log. A checkpoint holds only its end, and the store gives the rest back.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Transcript {
     /// Where this session's part starts. Earlier output is never unread.
     start: u64,
     end: u64,
-    #[serde(serialize_with = "super::saving::last")]
     entries: Vec<Entry>,
-    #[serde(skip)]
     stretches: VecDeque<Stretch>,
 }
 
@@ -218,5 +215,45 @@ impl Transcript {
         let ranges = ranges.map(|range| range.start..range.end.min(end));
         let ranges = ranges.filter(|range| !range.is_empty()).collect();
         Extract { ranges, cols: entry.cols, in_alternate_screen: false }
+    }
+}
+
+impl Position {
+    pub fn save(self) -> saved::Position {
+        let Self { commands, background, in_alternate_screen } = self;
+        saved::Position { commands, background, in_alternate_screen }
+    }
+
+    pub fn restore(saved: saved::Position) -> Self {
+        let saved::Position { commands, background, in_alternate_screen } = saved;
+        Self { commands, background, in_alternate_screen }
+    }
+}
+
+impl Transcript {
+    pub fn save(&self) -> saved::Transcript {
+        let latest = self.entries.last().cloned();
+        let latest = latest.map(|Entry { id, range, status, cols }| saved::Entry {
+            id,
+            range,
+            status,
+            cols,
+        });
+        saved::Transcript {
+            start: self.start,
+            end: self.end,
+            entries: latest.into_iter().collect(),
+        }
+    }
+
+    /// The index as far as a checkpoint holds it. [`Transcript::refill`] adds the rest.
+    pub fn restore(saved::Transcript { start, end, entries }: saved::Transcript) -> Self {
+        let restore = |saved::Entry { id, range, status, cols }| Entry { id, range, status, cols };
+        Self {
+            start,
+            end,
+            entries: entries.into_iter().map(restore).collect(),
+            stretches: VecDeque::new(),
+        }
     }
 }

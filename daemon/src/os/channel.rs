@@ -7,7 +7,7 @@
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, RawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -15,10 +15,10 @@ use std::path::{Path, PathBuf};
 use cleat_proto::SessionId;
 use cleat_proto::paths::{Paths, fingerprint};
 use cleat_shell_integration::hook_files;
-use serde::{Deserialize, Serialize};
 
 use super::kept::{Inheritance, Kept};
 use super::point;
+use crate::saved::v2 as saved;
 
 /// A report of exported variables that is longer than this is dropped.
 const LONGEST_EXPORTS: usize = 4 << 20;
@@ -85,16 +85,6 @@ pub struct Channel {
     has_spare_release: bool,
 }
 
-/// A [`Channel`] in a checkpoint.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct SavedChannel {
-    files: [RawFd; 3],
-    #[serde(with = "serde_bytes")]
-    unsent: Vec<u8>,
-    #[serde(with = "serde_bytes")]
-    received: Vec<u8>,
-}
-
 impl Channel {
     /// Creates the files, whose names start with `stem`, and sends `greeting`.
     pub fn create(stem: PathBuf, greeting: Vec<u8>) -> io::Result<Self> {
@@ -113,15 +103,15 @@ impl Channel {
         Ok(channel)
     }
 
-    pub fn save(&self) -> SavedChannel {
+    pub fn save(&self) -> saved::Channel<'_> {
         let files = [&self.command, &self.reply, &self.exports].map(Kept::as_raw_fd);
-        SavedChannel { files, unsent: self.unsent.clone(), received: self.received.clone() }
+        saved::Channel { files, unsent: self.unsent[..].into(), received: self.received[..].into() }
     }
 
     /// Takes the files over. Unless the checkpoint `is_exact`, the pipes may have moved on since.
     pub fn restore(
         stem: PathBuf,
-        saved: SavedChannel,
+        saved: saved::Channel,
         is_exact: bool,
         inheritance: &mut Inheritance,
     ) -> io::Result<Self> {
@@ -135,12 +125,12 @@ impl Channel {
             point(&link, &own_path(&command))?;
         }
         let is_torn = !is_exact && rustix::io::ioctl_fionread(&exports)? > 0;
-        let received = if is_exact { saved.received } else { Vec::new() };
+        let received = if is_exact { saved.received.into_vec() } else { Vec::new() };
         Ok(Self {
             stem,
             command,
             reply,
-            unsent: saved.unsent,
+            unsent: saved.unsent.into_vec(),
             exports,
             received,
             is_torn,

@@ -1,5 +1,6 @@
 //! Chooses a session's shell or program, and the environment that it starts with.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
@@ -13,10 +14,9 @@ use cleat_proto::{Identity, SessionId, Size, Start};
 use cleat_shell_integration::{PAGERS, Shell, Startup};
 use portable_pty::CommandBuilder;
 use rustix::fs::Access;
-use serde::{Deserialize, Serialize};
 
 use super::ssh_agent;
-use crate::engine::saving;
+use crate::saved::{Bytes, v2 as saved};
 
 /// Variables that belong to the client's own terminal or agent run.
 const NOT_INHERITED: [&str; 6] =
@@ -31,16 +31,13 @@ type Environment = BTreeMap<OsString, OsString>;
 
 /// Everything needed to start a session's shell or program, as often as it has to be. It stays in
 /// memory.
-#[derive(Serialize, Deserialize)]
 pub struct LaunchSpec {
     /// The kind of shell, unless another program runs in its place.
     pub shell: Option<Shell>,
     /// Where it first starts.
-    #[serde(with = "saving::path")]
     pub directory: PathBuf,
     /// The terminal's first size.
     pub size: Size,
-    #[serde(with = "saving::path")]
     program: PathBuf,
     /// The program and its arguments as they were given, or nothing for a shell.
     words: Vec<OsString>,
@@ -48,7 +45,6 @@ pub struct LaunchSpec {
     environment: Environment,
     umask: u32,
     /// The link that stands in for the client's ssh agent.
-    #[serde(with = "saving::optional_path")]
     agent: Option<PathBuf>,
 }
 
@@ -272,4 +268,34 @@ fn is_inherited(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     !NOT_INHERITED.contains(&&*name)
         && !NOT_INHERITED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+}
+
+impl LaunchSpec {
+    pub fn save(&self) -> saved::LaunchSpec<'_> {
+        saved::LaunchSpec {
+            shell: self.shell,
+            directory: Bytes::of_path(&self.directory),
+            size: self.size,
+            program: Bytes::of_path(&self.program),
+            words: self.words[..].into(),
+            skips_rc: self.skips_rc,
+            environment: Cow::Borrowed(&self.environment),
+            umask: self.umask,
+            agent: Bytes::of_optional_path(self.agent.as_deref()),
+        }
+    }
+
+    pub fn restore(saved: saved::LaunchSpec) -> Self {
+        Self {
+            shell: saved.shell,
+            directory: saved.directory.into_path(),
+            size: saved.size,
+            program: saved.program.into_path(),
+            words: saved.words.into(),
+            skips_rc: saved.skips_rc,
+            environment: saved.environment.into_owned(),
+            umask: saved.umask,
+            agent: saved.agent.into_optional_path(),
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::Context;
 use cleat_proto::Size;
@@ -14,7 +14,6 @@ use rustix::process::{Pid, WaitOptions};
 use rustix::termios::{
     self, InputModes, LocalModes, OptionalActions, QueueSelector, Termios, Winsize,
 };
-use serde::{Deserialize, Serialize};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -23,6 +22,7 @@ use super::linger::Linger;
 use super::roster::Roster;
 use super::{probe, processes};
 use crate::engine::{Activity, Launcher, Launchers, ProbeResult};
+use crate::saved::v2 as saved;
 
 /// Input beyond this is dropped, when a program reads none of it.
 const MOST_UNWRITTEN: usize = 16 << 20;
@@ -43,16 +43,6 @@ pub struct Pty {
     linger: Linger,
     /// Input that the kernel has had no room for.
     unwritten: VecDeque<u8>,
-}
-
-/// A [`Pty`] in a checkpoint.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct SavedPty {
-    master: RawFd,
-    slave: RawFd,
-    leader: i32,
-    #[serde(with = "serde_bytes")]
-    unwritten: Vec<u8>,
 }
 
 /// A new terminal, the daemon's own descriptors for its master and slave, and its settings.
@@ -108,16 +98,20 @@ impl Pty {
 
     /// The terminal for a checkpoint. Only the last one before a restart `is_exact`: after any
     /// other, queued input may have been written, and must not be again.
-    pub fn save(&self, is_exact: bool) -> SavedPty {
-        SavedPty {
+    pub fn save(&self, is_exact: bool) -> saved::Pty<'static> {
+        saved::Pty {
             master: self.master.as_raw_fd(),
             slave: self.slave.as_raw_fd(),
             leader: self.leader.as_raw_pid(),
-            unwritten: if is_exact { self.unwritten.clone().into() } else { Vec::new() },
+            unwritten: if is_exact {
+                Vec::from(self.unwritten.clone()).into()
+            } else {
+                Default::default()
+            },
         }
     }
 
-    pub fn restore(saved: SavedPty, inheritance: &mut Inheritance) -> anyhow::Result<Self> {
+    pub fn restore(saved: saved::Pty, inheritance: &mut Inheritance) -> anyhow::Result<Self> {
         Ok(Self {
             master: register(inheritance.take(saved.master)?)?,
             slave: inheritance.take(saved.slave)?,
@@ -125,7 +119,7 @@ impl Pty {
             first_settings: open(Size::default())?.3,
             roster: Roster::default(),
             linger: Linger::default(),
-            unwritten: saved.unwritten.into(),
+            unwritten: saved.unwritten.into_vec().into(),
         })
     }
 

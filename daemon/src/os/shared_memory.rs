@@ -9,10 +9,10 @@ use std::rc::Rc;
 use std::sync::atomic::{Ordering, compiler_fence};
 
 use memmap2::{MmapMut, MmapOptions};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::kept::Kept;
+use crate::saved::{self, Record};
 
 /// The room for each part. Only the pages that are written take memory.
 const PART: u64 = 128 << 20;
@@ -128,14 +128,15 @@ impl Cell {
         self.stash.map(self.offset + side as u64 * PART / 2 + PAGE as u64, length)
     }
 
-    pub fn write(&mut self, value: &impl Serialize) -> io::Result<()> {
+    pub fn write(&mut self, value: &impl Record) -> io::Result<()> {
         let (old_side, old_length) = self.current();
         let side = 1 - old_side;
         let mut room = self.small(side);
-        let length = if rmp_serde::encode::write_named(&mut room, value).is_ok() {
+        let length = if saved::encode(value, &mut room).is_ok() {
             Self::SMALL - room.len()
         } else {
-            let bytes = rmp_serde::to_vec_named(value).map_err(io::Error::other)?;
+            let mut bytes = Vec::new();
+            saved::encode(value, &mut bytes)?;
             self.large(side, bytes.len())?.copy_from_slice(&bytes);
             bytes.len()
         };
@@ -147,13 +148,13 @@ impl Cell {
     }
 
     /// The value, if one has been written.
-    pub fn read<T: DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
+    pub fn read<T: Record + DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
         let value = match self.current() {
             (_, 0) => return Ok(None),
-            (side, length @ ..=Self::SMALL) => rmp_serde::from_slice(&self.small(side)[..length]),
-            (side, length) => rmp_serde::from_slice(&self.large(side, length)?),
+            (side, length @ ..=Self::SMALL) => saved::decode(&self.small(side)[..length]),
+            (side, length) => saved::decode(&self.large(side, length)?),
         };
-        value.map(Some).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error))
+        value.map(Some)
     }
 }
 
@@ -209,14 +210,15 @@ impl ReplayBuffer {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::saved::v2::Screen;
 
     #[test]
     fn a_cell_holds_its_latest_value_of_any_size() {
         let stash = SharedMemory::create(1).unwrap();
         let mut cell = stash.cell(0).unwrap();
-        assert_eq!(cell.read::<String>().unwrap(), None);
-        for length in [1, Cell::SMALL - 3, Cell::SMALL - 2, 3 << 20, 5 << 20, 0, 70_000] {
-            let value = "x".repeat(length);
+        assert_eq!(cell.read::<Screen>().unwrap(), None);
+        for length in (Cell::SMALL - 60..Cell::SMALL).chain([3 << 20, 5 << 20, 0, 70_000]) {
+            let value = Screen { offset: 0, bytes: vec![b'x'; length].into() };
             cell.write(&value).unwrap();
             assert_eq!(stash.cell(0).unwrap().read().unwrap(), Some(value));
         }

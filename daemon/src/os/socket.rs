@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -12,10 +12,9 @@ use anyhow::Context;
 use cleat_proto::paths::{Paths, make_private};
 use rustix::fs::FlockOperation;
 use rustix::process::Signal;
-use serde::{Deserialize, Serialize};
 
 use super::kept::{Inheritance, Kept};
-use crate::engine::saving;
+use crate::saved::{Bytes, v2 as saved};
 
 /// How long another daemon may hold the lock without answering, as it starts or stops.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -30,21 +29,12 @@ pub struct Claim {
 }
 
 /// Where a listener is.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 struct Address {
-    #[serde(with = "saving::path")]
     path: PathBuf,
     inode: Option<u64>,
     /// False if systemd bound it.
     is_own: bool,
-}
-
-/// A [`Claim`] in a checkpoint.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct SavedClaim {
-    lock: RawFd,
-    listener: RawFd,
-    address: Address,
 }
 
 pub fn inode(path: &Path) -> Option<u64> {
@@ -112,19 +102,27 @@ impl Claim {
         Ok(Self { lock: Kept::new(lock), listener, address })
     }
 
-    pub fn save(&self) -> SavedClaim {
-        SavedClaim {
+    pub fn save(&self) -> saved::Claim<'_> {
+        saved::Claim {
             lock: self.lock.as_raw_fd(),
             listener: self.listener.as_raw_fd(),
-            address: self.address.clone(),
+            address: saved::Address {
+                path: Bytes::of_path(&self.address.path),
+                inode: self.address.inode,
+                is_own: self.address.is_own,
+            },
         }
     }
 
-    pub fn restore(saved: SavedClaim, inheritance: &mut Inheritance) -> io::Result<Self> {
+    pub fn restore(saved: saved::Claim, inheritance: &mut Inheritance) -> io::Result<Self> {
         Ok(Self {
             lock: inheritance.take(saved.lock)?,
             listener: inheritance.take(saved.listener)?,
-            address: saved.address,
+            address: Address {
+                path: saved.address.path.into_path(),
+                inode: saved.address.inode,
+                is_own: saved.address.is_own,
+            },
         })
     }
 

@@ -1,22 +1,23 @@
 //! The live sessions, and which agent holds which default shell.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ffi::OsString;
 use std::os::fd::RawFd;
 
 use cleat_proto::{ClientId, Identity, Refusal, Role, SessionId, SessionName, Target};
 use rustix::process::Pid;
-use serde::{Deserialize, Serialize};
 
 use super::host::{Message, SessionHandle};
 use crate::engine::Moment;
 use crate::os::{clock, processes};
+use crate::saved::v2 as saved;
 
 /// How many sessions are remembered after their end, for the sake of calls that are made again.
 const MOST_ENDED: usize = 64;
 
 /// A live session.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct SessionEntry {
     pub id: SessionId,
     pub name: SessionName,
@@ -28,7 +29,6 @@ pub struct SessionEntry {
     closing: Option<(ClientId, u64)>,
     /// The descriptor of its records.
     pub stash: Option<RawFd>,
-    #[serde(skip)]
     pub mailbox: SessionHandle,
     has_shell: bool,
     /// The agent whose default it is, or was last.
@@ -44,7 +44,7 @@ impl SessionEntry {
 }
 
 /// What is remembered of a [`SessionEntry`].
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 struct Ended {
     name: SessionName,
     project: OsString,
@@ -53,9 +53,8 @@ struct Ended {
 }
 
 /// A client that is connected, or was to an earlier daemon.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 struct Peer {
-    #[serde(skip)]
     connections: u32,
     pid: Option<i32>,
 }
@@ -85,7 +84,7 @@ pub struct Attached {
     pub is_exclusive: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Registry {
     slots: BTreeMap<SessionId, SessionEntry>,
     peers: HashMap<ClientId, Peer>,
@@ -93,7 +92,6 @@ pub struct Registry {
     ended: VecDeque<Ended>,
     /// For each client, the sessions in which a command that it left running has ended, and how.
     news: HashMap<ClientId, BTreeMap<SessionId, String>>,
-    #[serde(skip)]
     attached: Vec<Attached>,
     last_id: u64,
     uses: u64,
@@ -353,5 +351,80 @@ impl Registry {
         since.any(|(index, ended)| {
             index == MOST_ENDED || ended.project == client.project && is_meant(&ended.name)
         })
+    }
+}
+
+impl Registry {
+    pub fn save(&self) -> saved::Registry<'_> {
+        let call = |(client, sequence): (ClientId, u64)| (client.0, sequence);
+        let slots = self.all().map(|slot| saved::Slot {
+            id: slot.id,
+            name: Cow::Borrowed(&slot.name),
+            project: slot.project.as_os_str().into(),
+            origin: slot.origin.as_os_str().into(),
+            creation: call(slot.creation),
+            closing: slot.closing.map(call),
+            stash: slot.stash,
+            has_shell: slot.has_shell,
+            holder: slot.holder.map(|client| client.0),
+            last_user: slot.last_user.map(|client| client.0),
+            last_used: slot.last_used,
+        });
+        let ended = self.ended.iter().map(|ended| saved::EndedSession {
+            name: Cow::Borrowed(&ended.name),
+            project: ended.project.as_os_str().into(),
+            closing: ended.closing.map(call),
+            time: ended.time.nanoseconds(),
+        });
+        saved::Registry {
+            slots: slots.map(|slot| (slot.id, slot)).collect(),
+            peers: self
+                .peers
+                .iter()
+                .map(|(id, peer)| (id.0, saved::Peer { pid: peer.pid }))
+                .collect(),
+            ended: ended.collect(),
+            news: self.news.iter().map(|(id, news)| (id.0, Cow::Borrowed(news))).collect(),
+            last_id: self.last_id,
+            uses: self.uses,
+        }
+    }
+
+    pub fn restore(saved: saved::Registry) -> Self {
+        let call = |(client, sequence): saved::CallKey| (ClientId(client), sequence);
+        let slots = saved.slots.into_values().map(|slot| SessionEntry {
+            id: slot.id,
+            name: slot.name.into_owned(),
+            project: slot.project.into(),
+            origin: slot.origin.into(),
+            creation: call(slot.creation),
+            closing: slot.closing.map(call),
+            stash: slot.stash,
+            mailbox: SessionHandle::default(),
+            has_shell: slot.has_shell,
+            holder: slot.holder.map(ClientId),
+            last_user: slot.last_user.map(ClientId),
+            last_used: slot.last_used,
+        });
+        let ended = saved.ended.into_iter().map(|ended| Ended {
+            name: ended.name.into_owned(),
+            project: ended.project.into(),
+            closing: ended.closing.map(call),
+            time: Moment::from_nanoseconds(ended.time),
+        });
+        let peer = |(id, saved::Peer { pid })| (ClientId(id), Peer { connections: 0, pid });
+        Self {
+            slots: slots.map(|slot| (slot.id, slot)).collect(),
+            peers: saved.peers.into_iter().map(peer).collect(),
+            ended: ended.collect(),
+            news: saved
+                .news
+                .into_iter()
+                .map(|(id, news)| (ClientId(id), news.into_owned()))
+                .collect(),
+            attached: Vec::new(),
+            last_id: saved.last_id,
+            uses: saved.uses,
+        }
     }
 }

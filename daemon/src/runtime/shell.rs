@@ -7,14 +7,14 @@ use anyhow::Context;
 use cleat_proto::{SessionId, Size};
 use cleat_shell_integration::greeting;
 use rustix::process::{Pid, Signal as UnixSignal, kill_process};
-use serde::{Deserialize, Serialize};
 
 use crate::engine::{Launchers, ProbeResult, Signal};
-use crate::os::channel::{Channel, RunFolder, SavedChannel};
+use crate::os::channel::{Channel, RunFolder};
 use crate::os::kept::Inheritance;
 use crate::os::launch::LaunchSpec;
 use crate::os::processes;
-use crate::os::pty::{Pty, SavedPty};
+use crate::os::pty::Pty;
+use crate::saved::v2 as saved;
 
 pub struct ShellProcess {
     pub pty: Pty,
@@ -27,15 +27,6 @@ pub struct ShellProcess {
     signalled: Vec<Pid>,
     /// The processes that it has sent SIGKILL.
     killed: Vec<Pid>,
-}
-
-/// A [`ShellProcess`] in a checkpoint.
-#[derive(Serialize, Deserialize)]
-pub struct SavedShell {
-    pty: SavedPty,
-    channel: SavedChannel,
-    signalled: Vec<i32>,
-    is_exact: bool,
 }
 
 impl ShellProcess {
@@ -74,12 +65,12 @@ impl ShellProcess {
     }
 
     /// The shell for a checkpoint, which `is_exact` if nothing is done after it.
-    pub fn save(&mut self, is_exact: bool) -> SavedShell {
+    pub fn save(&mut self, is_exact: bool) -> saved::ShellProcess<'_> {
         if is_exact {
             self.resume_input();
         }
         let signalled = self.signalled.iter().map(|group| group.as_raw_pid()).collect();
-        SavedShell {
+        saved::ShellProcess {
             pty: self.pty.save(is_exact),
             channel: self.channel.save(),
             signalled,
@@ -88,7 +79,7 @@ impl ShellProcess {
     }
 
     pub fn restore(
-        saved: SavedShell,
+        saved: saved::ShellProcess,
         recipe: &LaunchSpec,
         stem: PathBuf,
         inheritance: &mut Inheritance,

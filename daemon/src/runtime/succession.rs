@@ -16,59 +16,71 @@ use anyhow::{Context, bail, ensure};
 use cleat_proto::ClientId;
 use cleat_proto::paths::Paths;
 use futures_util::future::join_all;
-use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::host::{self, Message};
 use super::registry::Registry;
 use super::{Daemon, LAST_WRITES};
-use crate::engine::saving;
 use crate::os::channel::RunFolder;
 use crate::os::kept::{self, Inheritance, Kept};
 use crate::os::shared_memory::{Cell, SharedMemory};
-use crate::os::socket::{Claim, SavedClaim};
+use crate::os::socket::Claim;
 use crate::os::{keeper, ssh_agent};
+use crate::saved::v2::{self as saved, Root};
+use crate::saved::{Bytes, FORMAT};
 
-/// The form of the records. A release reads every form up to its own.
-const FORMAT: u32 = 1;
 const CONFIRMATION: &str = "cleatd can take over";
 /// How long a new program may take to say that.
 const CHECK_TIME: Duration = Duration::from_secs(5);
 
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Paths")]
-struct SavedPaths {
-    #[serde(with = "saving::path")]
-    state: PathBuf,
-    #[serde(with = "saving::path")]
-    config: PathBuf,
-    #[serde(with = "saving::path")]
-    socket: PathBuf,
-    host: String,
-}
-
-/// The daemon's own record.
-#[derive(Serialize, Deserialize)]
-struct Root<R> {
-    #[serde(with = "SavedPaths")]
-    paths: Paths,
-    lineage: u64,
-    claim: SavedClaim,
-    upgrade: Upgrade,
-    registry: R,
-}
-
 /// Which program serves, and how the latest restart went.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 struct Upgrade {
     /// Where the program is installed.
-    #[serde(with = "saving::path")]
     installed: PathBuf,
     /// The program that is being handed over to.
-    #[serde(with = "saving::optional_path")]
     heir: Option<PathBuf>,
     /// The calls that asked for the latest restarts, each with what went wrong if anything did.
     calls: Vec<((ClientId, u64), Option<String>)>,
+}
+
+impl Upgrade {
+    fn save(&self) -> saved::Upgrade<'_> {
+        let calls = self.calls.iter().map(|(call, fault)| ((call.0.0, call.1), fault.clone()));
+        saved::Upgrade {
+            installed: Bytes::of_path(&self.installed),
+            heir: Bytes::of_optional_path(self.heir.as_deref()),
+            calls: calls.collect(),
+        }
+    }
+
+    fn restore(saved: saved::Upgrade) -> Self {
+        let calls =
+            saved.calls.into_iter().map(|(call, fault)| ((ClientId(call.0), call.1), fault));
+        Self {
+            installed: saved.installed.into_path(),
+            heir: saved.heir.into_optional_path(),
+            calls: calls.collect(),
+        }
+    }
+}
+
+fn save_paths(paths: &Paths) -> saved::Paths<'_> {
+    saved::Paths {
+        state: Bytes::of_path(&paths.state),
+        config: Bytes::of_path(&paths.config),
+        socket: Bytes::of_path(&paths.socket),
+        host: paths.host.as_str().into(),
+    }
+}
+
+fn restore_paths(saved::Paths { state, config, socket, host }: saved::Paths) -> Paths {
+    Paths {
+        state: state.into_path(),
+        config: config.into_path(),
+        socket: socket.into_path(),
+        host: host.into(),
+    }
 }
 
 /// What passes from one daemon to the next, apart from the sessions.
@@ -102,6 +114,31 @@ pub fn confirm_format(format: u32) -> anyhow::Result<()> {
     Ok(())
 }
 
+impl HandoverState {
+    fn new(
+        lineage: u64,
+        claim: Claim,
+        upgrade: Upgrade,
+        stash: SharedMemory,
+        follows_crash: bool,
+    ) -> anyhow::Result<Self> {
+        let own = if cfg!(target_os = "linux") {
+            "/proc/self/exe".into()
+        } else {
+            std::env::current_exe()?
+        };
+        Ok(Self {
+            lineage,
+            claim: claim.into(),
+            upgrade: upgrade.into(),
+            record: stash.cell(0)?.into(),
+            stash,
+            program: Kept::new(File::open(own)?),
+            follows_crash,
+        })
+    }
+}
+
 impl Succession {
     /// The start of a lineage.
     pub fn found(paths: Paths, claim: Claim) -> anyhow::Result<Self> {
@@ -111,16 +148,18 @@ impl Succession {
         let registry = Registry::after(
             std::fs::read_to_string(paths.of_host("ids")).ok().and_then(|text| text.parse().ok()),
         );
-        let root = Root {
-            paths,
+        let upgrade =
+            Upgrade { installed: std::env::current_exe()?, heir: None, calls: Vec::new() };
+        let stash = SharedMemory::create(1)?;
+        stash.cell(0)?.write(&Root {
+            paths: save_paths(&paths),
             lineage,
             claim: claim.save(),
-            upgrade: Upgrade { installed: std::env::current_exe()?, heir: None, calls: Vec::new() },
-            registry,
-        };
-        let stash = SharedMemory::create(1)?;
-        stash.cell(0)?.write(&root)?;
-        Self::new(root, |_, _| Ok(claim), stash, Inheritance::default(), false)
+            upgrade: upgrade.save(),
+            registry: registry.save(),
+        })?;
+        let office = HandoverState::new(lineage, claim, upgrade, stash, false)?;
+        Ok(Self { paths, office, registry, inheritance: Inheritance::default() })
     }
 
     /// Goes on from the daemon whose record is at descriptor `root`.
@@ -130,40 +169,20 @@ impl Succession {
         follows_crash: bool,
     ) -> anyhow::Result<Self> {
         let stash = SharedMemory::adopt(inheritance.take(root)?);
-        let mut root: Root<Registry> = stash.cell(0)?.read()?.context("there is no record")?;
-        root.registry.forget_absent();
-        match (root.upgrade.heir.take(), root.upgrade.calls.last_mut()) {
+        let root: Root = stash.cell(0)?.read()?.context("there is no record")?;
+        let (mut registry, mut upgrade) =
+            (Registry::restore(root.registry), Upgrade::restore(root.upgrade));
+        registry.forget_absent();
+        match (upgrade.heir.take(), upgrade.calls.last_mut()) {
             (Some(heir), Some(call)) if follows_crash => {
                 call.1 = Some(format!("{} ended as it took over", heir.display()));
             }
-            (Some(heir), _) if !follows_crash => root.upgrade.installed = heir,
+            (Some(heir), _) if !follows_crash => upgrade.installed = heir,
             _ => {}
         }
-        Self::new(root, Claim::restore, stash, inheritance, follows_crash)
-    }
-
-    fn new(
-        root: Root<Registry>,
-        claim: impl FnOnce(SavedClaim, &mut Inheritance) -> std::io::Result<Claim>,
-        stash: SharedMemory,
-        mut inheritance: Inheritance,
-        follows_crash: bool,
-    ) -> anyhow::Result<Self> {
-        let own = if cfg!(target_os = "linux") {
-            "/proc/self/exe".into()
-        } else {
-            std::env::current_exe()?
-        };
-        let office = HandoverState {
-            lineage: root.lineage,
-            claim: claim(root.claim, &mut inheritance)?.into(),
-            upgrade: root.upgrade.into(),
-            record: stash.cell(0)?.into(),
-            stash,
-            program: Kept::new(File::open(own)?),
-            follows_crash,
-        };
-        Ok(Self { paths: root.paths, office, registry: root.registry, inheritance })
+        let claim = Claim::restore(root.claim, &mut inheritance)?;
+        let office = HandoverState::new(root.lineage, claim, upgrade, stash, follows_crash)?;
+        Ok(Self { paths: restore_paths(root.paths), office, registry, inheritance })
     }
 
     pub(super) fn ensure_keeper(&self) -> std::io::Result<()> {
@@ -178,13 +197,13 @@ impl Daemon {
     /// Brings the daemon's record up to date.
     pub(super) fn save(&self) {
         let HandoverState { lineage, claim, upgrade, record, .. } = &self.office;
-        let (claim, upgrade) = (claim.borrow().save(), upgrade.borrow().clone());
+        let (claim, upgrade, registry) = (claim.borrow(), upgrade.borrow(), self.registry.borrow());
         let root = Root {
-            paths: self.paths.clone(),
+            paths: save_paths(&self.paths),
             lineage: *lineage,
-            claim,
-            upgrade,
-            registry: &*self.registry.borrow(),
+            claim: claim.save(),
+            upgrade: upgrade.save(),
+            registry: registry.save(),
         };
         if let Err(error) = record.borrow_mut().write(&root) {
             tracing::error!(%error, "cannot save the daemon's record");
@@ -309,15 +328,14 @@ pub(super) async fn hand_over(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::saved::fixtures;
 
     #[test]
-    fn the_record_of_format_1_is_read() {
-        let root: Root<Registry> =
-            rmp_serde::from_slice(include_bytes!("../saved/fixtures/live-root-1.msgpack")).unwrap();
-        assert_eq!(
-            root.registry.all().map(|slot| slot.name.as_str()).collect::<Vec<_>>(),
-            ["main"]
-        );
-        assert_eq!(root.upgrade.calls.len(), 1);
+    fn each_released_root_restores_and_saves_to_the_same_value() {
+        for (root, expected) in fixtures::roots().into_iter().zip(fixtures::roots()) {
+            assert_eq!(save_paths(&restore_paths(root.paths)), expected.paths);
+            assert_eq!(Upgrade::restore(root.upgrade).save(), expected.upgrade);
+            assert_eq!(Registry::restore(root.registry).save(), expected.registry);
+        }
     }
 }

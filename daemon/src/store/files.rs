@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
+use crate::saved::v2 as saved;
 use cleat_proto::paths::{Paths, fingerprint};
 use cleat_proto::{ClientId, SessionName, Size};
 use serde::{Deserialize, Serialize};
@@ -84,7 +85,7 @@ pub struct Files {
 }
 
 /// How writing the log has gone.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Progress {
     /// Everything before this offset is written or lost.
     pub settled: u64,
@@ -96,6 +97,15 @@ pub struct Progress {
 }
 
 impl Progress {
+    pub fn save(&self) -> saved::Progress {
+        let Self { settled, losses, news, is_failing } = self.clone();
+        saved::Progress { settled, losses, news, is_failing }
+    }
+
+    pub fn restore(saved::Progress { settled, losses, news, is_failing }: saved::Progress) -> Self {
+        Self { settled, losses, news, is_failing }
+    }
+
     pub fn lose(&mut self, range: Range<u64>) {
         self.losses.extend((!range.is_empty()).then_some(range));
         self.losses.sort_by_key(|range| range.start);

@@ -16,6 +16,6 @@ mod selection;
 
 pub use disk::Disk;
 pub use files::{Folder, Resumption};
-pub use history::{History, Memory, Policy, SavedHistory};
+pub use history::{History, Memory, Policy};
 pub use journal::PastCommand;
 pub use selection::{Part, Selection};

@@ -9,6 +9,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::engine::text::line_ends;
+use crate::saved::v2 as saved;
 
 /// A section's place in the file, and its room there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,7 +70,7 @@ pub struct Section {
 }
 
 /// Counts a growing section's lines, so that those after a cut keep their numbers.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default)]
 pub struct Tally {
     lines: u64,
     lines_in_head: u64,
@@ -112,5 +113,31 @@ impl Section {
                 tally.boundaries.front().copied().unwrap_or((self.length, tally.lines));
             self.cut = Some(Cut { end, lines: lines - tally.lines_in_head });
         }
+    }
+}
+
+impl Section {
+    pub fn save(&self) -> saved::Section {
+        let Self { start, length, layout: Layout { offset, head, ring }, cut } = *self;
+        let cut = cut.map(|Cut { end, lines }| saved::Cut { end, lines });
+        saved::Section { start, length, layout: saved::Layout { offset, head, ring }, cut }
+    }
+
+    pub fn restore(saved: saved::Section) -> Self {
+        let saved::Section { start, length, layout: saved::Layout { offset, head, ring }, cut } =
+            saved;
+        let cut = cut.map(|saved::Cut { end, lines }| Cut { end, lines });
+        Self { start, length, layout: Layout { offset, head, ring }, cut }
+    }
+}
+
+impl Tally {
+    pub fn save(&self) -> saved::Tally {
+        let boundaries = self.boundaries.iter().copied().collect();
+        saved::Tally { lines: self.lines, lines_in_head: self.lines_in_head, boundaries }
+    }
+
+    pub fn restore(saved::Tally { lines, lines_in_head, boundaries }: saved::Tally) -> Self {
+        Self { lines, lines_in_head, boundaries: boundaries.into() }
     }
 }

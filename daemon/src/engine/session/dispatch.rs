@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use cleat_proto::Role;
 use cleat_shell_integration::{RUN_KEY, offer};
-use serde::{Deserialize, Serialize};
 
 use super::nested::ANSWER_TIME;
 use super::typing::Typing;
@@ -15,6 +14,7 @@ use super::{Phase, Session};
 use crate::engine::terminal::as_typed;
 use crate::engine::text::brief;
 use crate::engine::{Caller, Effect, Moment, ProbeResult};
+use crate::saved::v2 as saved;
 
 /// A key counts as swallowed when the shell waits for input again and this much time has passed.
 /// Editors also wait briefly in the middle of handling a key.
@@ -25,7 +25,7 @@ const REPLACE_AFTER: u8 = 5;
 const REFUSE_AFTER: u8 = 7;
 
 /// A command that has been accepted and has not started.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub struct Pending {
     pub id: u64,
     pub brief: String,
@@ -38,7 +38,7 @@ pub struct Pending {
     pub enters: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Waiting,
     ClearKeySent(Moment),
@@ -235,5 +235,29 @@ impl Session {
         self.typist = Role::Agent;
         let recover_at = recover_after.map(|after| self.now + after);
         self.begin_command(id, text, by).recover_at = recover_at;
+    }
+}
+
+impl Pending {
+    pub fn save(&self) -> saved::Pending<'_> {
+        let stage = match self.stage {
+            Stage::Waiting => saved::Stage::Waiting,
+            Stage::ClearKeySent(at) => saved::Stage::ClearKeySent(at.nanoseconds()),
+            Stage::RunKeySent(at) => saved::Stage::RunKeySent(at.nanoseconds()),
+        };
+        let Self { id, by, recover_after, failures, enters, .. } = *self;
+        let (brief, text) = (self.brief.as_str().into(), self.text.as_str().into());
+        saved::Pending { id, brief, text, by, recover_after, stage, failures, enters }
+    }
+
+    pub fn restore(saved: saved::Pending) -> Self {
+        let saved::Pending { id, brief, text, by, recover_after, stage, failures, enters } = saved;
+        let stage = match stage {
+            saved::Stage::Waiting => Stage::Waiting,
+            saved::Stage::ClearKeySent(at) => Stage::ClearKeySent(Moment::from_nanoseconds(at)),
+            saved::Stage::RunKeySent(at) => Stage::RunKeySent(Moment::from_nanoseconds(at)),
+        };
+        let (brief, text) = (brief.into(), text.into());
+        Self { id, brief, text, by, recover_after, stage, failures, enters }
     }
 }

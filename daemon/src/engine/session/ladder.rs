@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use cleat_proto::Recovery;
 use cleat_shell_integration::{RUN_KEY, offer};
-use serde::{Deserialize, Serialize};
 
 use super::lifecycle::LOST_WITH_THE_SHELL;
 use super::{Phase, Session};
 use crate::engine::{Effect, Moment, ProbeResult, Signal};
+use crate::saved::v2 as saved;
 
 /// The status of a command that was killed.
 pub const KILLED: i32 = 137;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Rung {
     /// Nothing has been done yet.
     Ground,
@@ -36,7 +36,7 @@ impl Rung {
 }
 
 /// A recovery in progress.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy)]
 pub struct Ladder {
     rung: Rung,
     until: Moment,
@@ -209,5 +209,31 @@ impl Session {
         self.effects.push_back(Effect::Abandon);
         debug_assert_eq!(self.phase, Phase::Absent);
         self.ensure_shell();
+    }
+}
+
+impl Ladder {
+    pub fn save(self) -> saved::Ladder {
+        let Self { rung, until, force, was_working, ends_nests } = self;
+        let rung = match rung {
+            Rung::Ground => saved::Rung::Ground,
+            Rung::Interrupt => saved::Rung::Interrupt,
+            Rung::Terminate => saved::Rung::Terminate,
+            Rung::Kill => saved::Rung::Kill,
+            Rung::Respawn => saved::Rung::Respawn,
+        };
+        saved::Ladder { rung, until: until.nanoseconds(), force, was_working, ends_nests }
+    }
+
+    pub fn restore(saved: saved::Ladder) -> Self {
+        let saved::Ladder { rung, until, force, was_working, ends_nests } = saved;
+        let rung = match rung {
+            saved::Rung::Ground => Rung::Ground,
+            saved::Rung::Interrupt => Rung::Interrupt,
+            saved::Rung::Terminate => Rung::Terminate,
+            saved::Rung::Kill => Rung::Kill,
+            saved::Rung::Respawn => Rung::Respawn,
+        };
+        Self { rung, until: Moment::from_nanoseconds(until), force, was_working, ends_nests }
     }
 }

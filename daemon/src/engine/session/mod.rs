@@ -13,7 +13,7 @@
 //! - `search`: waiting for a pattern or a port
 //! - `ladder`: recovery
 //! - `nested`: shells inside the shell
-//! - `resuming`, `writes`: going on from a checkpoint, with no write done twice
+//! - `saving`, `resuming`, `writes`: going on from a checkpoint, with no write done twice
 
 mod dispatch;
 mod keys;
@@ -23,6 +23,7 @@ mod nested;
 mod output;
 mod reports;
 mod resuming;
+mod saving;
 mod search;
 mod sharing;
 #[cfg(test)]
@@ -38,7 +39,6 @@ use std::time::Duration;
 
 use cleat_proto::{ClientId, Recovery, Refusal, Role, Size, State};
 use cleat_shell_integration::{Scanner, Shell};
-use serde::{Deserialize, Serialize};
 
 use self::dispatch::Pending;
 pub use self::keys::Keystrokes;
@@ -59,13 +59,13 @@ use super::launchers::Launchers;
 use super::readers::Readers;
 use super::terminal::{Place, Terminal};
 use super::transcript::{Past, Transcript};
-use super::{CallId, Effect, saving};
+use super::{CallId, Effect};
 
 /// How long a prompt that never comes to rest is probed, when nobody waits for it.
 const UNATTENDED_PROBING: Duration = Duration::from_secs(5);
 
 /// Where the shell is in its round.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Phase {
     /// There is no shell. The next write starts one.
     Absent,
@@ -87,10 +87,9 @@ enum Phase {
 }
 
 /// What a session is created with.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub struct Setup {
     /// Where it starts.
-    #[serde(with = "saving::path")]
     pub directory: PathBuf,
     /// Its terminal's size.
     pub size: Size,
@@ -105,7 +104,7 @@ pub struct Setup {
 }
 
 /// The command that has the terminal.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 struct Command {
     id: u64,
     /// The start of its text.
@@ -113,7 +112,6 @@ struct Command {
     by: Role,
     started: Moment,
     /// Where it started.
-    #[serde(with = "saving::path")]
     directory: PathBuf,
     inside: Option<String>,
     /// Whether input that it leaves unread is a person's type-ahead, which the shell should get.
@@ -130,13 +128,12 @@ struct Command {
 }
 
 /// How a recent command ended.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 struct Outcome {
     id: u64,
     brief: String,
     duration: Duration,
     /// The shell's directory, if the command changed it.
-    #[serde(with = "saving::optional_path")]
     directory: Option<PathBuf>,
     forged_marks: u64,
     recovered: Option<Recovery>,
@@ -147,15 +144,10 @@ struct Outcome {
 }
 
 /// A shell's terminal, and the calls that are waiting on it.
-///
-/// Its serialised form is what a checkpoint holds, and what later releases must read: a new field
-/// needs a default, and a renamed one an alias.
-#[derive(Serialize, Deserialize)]
 pub struct Session {
     setup: Setup,
     shell: Shell,
     phase: Phase,
-    #[serde(with = "saving::path")]
     directory: PathBuf,
     has_jobs: bool,
     last_status: i32,
@@ -166,39 +158,30 @@ pub struct Session {
     /// One for the shell, and one for each nested shell.
     scanners: Vec<Scanner>,
     framer: Framer,
-    #[serde(with = "saving::terminal")]
     terminal: Terminal,
     transcript: Transcript,
     /// Output from the run key to the start mark, which is shown once it can be rewritten.
-    #[serde(with = "serde_bytes")]
     held: Vec<u8>,
-    #[serde(skip)]
     held_from: Place,
     /// When the synchronized update in progress began.
-    #[serde(skip)]
     update_began: Option<Moment>,
 
     typing: Typing,
     aside: Aside,
     pending: Option<Pending>,
     running: Option<Command>,
-    #[serde(serialize_with = "saving::latest")]
     outcomes: VecDeque<Outcome>,
     ladder: Option<Ladder>,
     nesting: Nesting,
 
-    #[serde(skip)]
     turns: VecDeque<Turn>,
-    #[serde(skip)]
     waiters: Vec<Waiter>,
     readers: Readers,
     writes: Writes,
     /// Whether an earlier session has been resumed, and nobody told so yet.
     is_resumed: bool,
     /// Until when the calls that an earlier daemon had are still expected, and whether it crashed.
-    #[serde(skip)]
     regathering_until: Option<Moment>,
-    #[serde(skip)]
     follows_crash: bool,
     /// When a client last asked for anything.
     last_call: Moment,
@@ -206,11 +189,9 @@ pub struct Session {
     now: Moment,
     pace: Pace,
     /// Whether a probe has been asked for and not yet answered.
-    #[serde(skip)]
     probing: bool,
     /// Who typed last.
     typist: Role,
-    #[serde(skip)]
     effects: VecDeque<Effect>,
 }
 

@@ -3,12 +3,12 @@
 
 use cleat_proto::Role;
 use cleat_shell_integration::{ASIDE_KEY, BACK_KEY};
-use serde::{Deserialize, Serialize};
 
 use super::dispatch::KEY_PATIENCE;
 use super::typing::is_focus_report;
 use super::{Phase, Session};
 use crate::engine::{Effect, Moment, ProbeResult};
+use crate::saved::v2 as saved;
 
 /// Ctrl-E and Ctrl-U, which empty the line in any editor.
 const KILL_LINE: &[u8] = b"\x05\x15";
@@ -17,7 +17,7 @@ const KILL_LINE: &[u8] = b"\x05\x15";
 const MOST_HELD: usize = 64 << 10;
 
 /// What has been set aside.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Aside {
     /// When the shell was asked to keep the line, until it answers.
     asked: Option<Moment>,
@@ -131,5 +131,19 @@ impl Session {
             "The person can type the password unseen by you. SessionCall them to run: {}",
             self.setup.attach_command
         )
+    }
+}
+
+impl Aside {
+    pub fn save(&self) -> saved::Aside<'_> {
+        saved::Aside {
+            asked: self.asked.map(Moment::nanoseconds),
+            lines: self.lines[..].into(),
+            held: self.held[..].into(),
+        }
+    }
+
+    pub fn restore(saved::Aside { asked, lines, held }: saved::Aside) -> Self {
+        Self { asked: asked.map(Moment::from_nanoseconds), lines: lines.into(), held: held.into() }
     }
 }

@@ -1,15 +1,15 @@
 //! What has been typed at the shell's prompt, as far as the keys alone can tell.
 
 use cleat_proto::Role;
-use serde::{Deserialize, Serialize};
 
 use crate::engine::escape::{self, Csi, Token};
+use crate::saved::v2 as saved;
 
 /// A longer line is not typed again.
 const LONGEST_REPLAY: usize = 4096;
 
 /// Input that may still be in the shell's editor.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Typing {
     /// Lines that no prompt has followed yet. The shell may be at a continuation prompt.
     lines: u32,
@@ -112,5 +112,18 @@ impl Typing {
         } else {
             Vec::new()
         }
+    }
+}
+
+impl Typing {
+    pub fn save(&self) -> saved::Typing<'_> {
+        let Self { lines, open, offered, by_person, .. } = *self;
+        let (keys, last_line) = (self.keys[..].into(), self.last_line[..].into());
+        saved::Typing { lines, open, offered, by_person, keys, last_line }
+    }
+
+    pub fn restore(saved: saved::Typing) -> Self {
+        let saved::Typing { lines, open, offered, by_person, keys, last_line } = saved;
+        Self { lines, open, offered, by_person, keys: keys.into(), last_line: last_line.into() }
     }
 }

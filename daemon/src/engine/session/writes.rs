@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use cleat_proto::ClientId;
-use serde::{Deserialize, Serialize};
 
 use crate::engine::{Caller, Moment};
+use crate::saved::v2 as saved;
 
 /// Only a write whose reply is still on its way can be retried, and writes take turns.
 const MOST_OF_ONE_CLIENT: usize = 8;
@@ -17,7 +17,7 @@ pub const MAY_BE_DONE: &str = "cleatd restarted during this call, and no longer 
                                commands that did.";
 
 /// What came of a write.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 pub enum Done {
     /// It started or interrupted this command.
     Command(u64),
@@ -27,7 +27,7 @@ pub enum Done {
     Refused(String),
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Writes {
     /// Each with its client, its sequence number and its time, the oldest first.
     latest: VecDeque<(ClientId, u64, Moment, Done)>,
@@ -57,5 +57,31 @@ impl Writes {
         write
             .map(|write| write.3.clone())
             .or_else(|| may_be_forgotten.then(|| Done::Refused(MAY_BE_DONE.into())))
+    }
+}
+
+impl Writes {
+    pub fn save(&self) -> saved::Writes<'_> {
+        let latest = self.latest.iter().map(|(client, sequence, time, done)| {
+            let done = match done {
+                Done::Command(id) => saved::Done::Command(*id),
+                Done::Other => saved::Done::Other,
+                Done::Refused(reason) => saved::Done::Refused(reason.into()),
+            };
+            (*client, *sequence, time.nanoseconds(), done)
+        });
+        saved::Writes { latest: latest.collect(), horizon: self.horizon.nanoseconds() }
+    }
+
+    pub fn restore(saved: saved::Writes) -> Self {
+        let latest = saved.latest.into_iter().map(|(client, sequence, time, done)| {
+            let done = match done {
+                saved::Done::Command(id) => Done::Command(id),
+                saved::Done::Other => Done::Other,
+                saved::Done::Refused(reason) => Done::Refused(reason.into()),
+            };
+            (client, sequence, Moment::from_nanoseconds(time), done)
+        });
+        Self { latest: latest.collect(), horizon: Moment::from_nanoseconds(saved.horizon) }
     }
 }

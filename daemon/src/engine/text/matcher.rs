@@ -1,9 +1,9 @@
 //! Looks for a pattern in text that arrives in pieces.
 
 use regex::Regex;
-use serde::{Deserialize, Serialize};
 
 use super::{Renderer, Sink};
+use crate::saved::v2 as saved;
 
 /// A match may start this far before the piece in which it ends.
 const OVERLAP: usize = 16 << 10;
@@ -13,7 +13,7 @@ const REMEMBERED: usize = 256;
 
 /// Where a match ended: after `text`, which starts at `offset`. If a redraw has changed that text,
 /// all of it is new.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Bookmark {
     offset: u64,
     text: String,
@@ -84,6 +84,17 @@ impl Sink for Matcher {
 
     fn is_satisfied(&self) -> bool {
         self.found.is_some()
+    }
+}
+
+impl Bookmark {
+    /// The bookmark for a checkpoint.
+    pub(crate) fn save(&self) -> saved::Bookmark<'_> {
+        saved::Bookmark { offset: self.offset, text: self.text.as_str().into() }
+    }
+
+    pub(crate) fn restore(saved: saved::Bookmark) -> Self {
+        Self { offset: saved.offset, text: saved.text.into() }
     }
 }
 

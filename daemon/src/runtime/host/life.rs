@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use tracing::Instrument;
 
-use super::records::{Cells, Checkpoint, Records, SessionSpec};
+use super::records::{Cells, Records, SessionSpec};
 use super::{Message, SessionHandle, SessionTask};
 use crate::engine::{Caller, Launchers, Session, Setup};
 use crate::os::kept::Inheritance;
@@ -24,6 +24,7 @@ use crate::runtime::conditions::OldListeners;
 use crate::runtime::registry::SessionEntry;
 use crate::runtime::shell::ShellProcess;
 use crate::runtime::viewers::Viewers;
+use crate::saved::v2::Checkpoint;
 use crate::store::{Folder, History, Policy, Resumption};
 
 /// How long closing waits for the disk.
@@ -142,7 +143,7 @@ pub fn restore(
     inheritance: &mut Inheritance,
 ) {
     let Records { charter, checkpoint, screen, cells, memory } = records;
-    let Checkpoint { mut session, history, shell, former_shells, own_size, watch_root, round } =
+    let Checkpoint { session, history, shell, former_shells, own_size, watch_root, round } =
         checkpoint;
     let shell = shell.and_then(|shell| {
         let restored = ShellProcess::restore(
@@ -157,11 +158,12 @@ pub fn restore(
     });
     spawn(daemon, slot, async move |daemon, slot, folder| {
         let (history, past) = History::restore(daemon.disk.clone(), folder, history, memory).await;
+        let mut session = Session::from_saved(session).ok_or(io::ErrorKind::InvalidData)?;
         let latest = past.entries.last().map(|entry| entry.id);
         session.restore(
             clock::now(),
             past,
-            &[screen.bytes, history.recent(screen.offset)].concat(),
+            &[screen.bytes.into_vec(), history.recent(screen.offset)].concat(),
             shell.is_some(),
             daemon.office.follows_crash,
         );
@@ -170,7 +172,7 @@ pub fn restore(
         host.former_shells = former_shells.into_iter().filter_map(Pid::from_raw).collect();
         host.former_shells.iter().for_each(|&leader| drop(spawn_local(processes::reap(leader))));
         host.old_listeners.close();
-        if watch_root.is_some() && host.set_watch(watch_root).is_ok() {
+        if watch_root.is_some() && host.set_watch(watch_root.map(Into::into)).is_ok() {
             host.watch.iter().zip(latest).for_each(|((watch, _), id)| watch.note_missed(id));
         }
         host.follow_orphan();

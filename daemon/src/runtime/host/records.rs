@@ -3,21 +3,20 @@
 //! A checkpoint is written before each effect that cannot be repeated, and output waits in the
 //! inbox until one covers it. The next daemon reads the checkpoint and plays the inbox again.
 
-use std::ffi::OsString;
 use std::io;
 
 use cleat_proto::Size;
-use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::SessionTask;
-use crate::engine::{Effect, Session};
+use crate::engine::Effect;
 use crate::os::kept::Inheritance;
 use crate::os::launch::LaunchSpec;
 use crate::os::shared_memory::{Cell, ReplayBuffer, SharedMemory};
 use crate::runtime::registry::SessionEntry;
-use crate::runtime::shell::SavedShell;
-use crate::store::{Memory, Resumption, SavedHistory};
+use crate::saved::Record;
+use crate::saved::v2::{self as saved, Checkpoint, Screen};
+use crate::store::{Memory, Resumption};
 
 /// The screen is saved once this much output has come since. Any less is played again from memory.
 const SCREEN_INTERVAL: u64 = 64 << 10;
@@ -25,35 +24,30 @@ const SCREEN_INTERVAL: u64 = 64 << 10;
 const SOME_SCROLLBACK: usize = 200;
 
 /// What rarely changes.
-#[derive(Serialize, Deserialize)]
 pub struct SessionSpec {
     pub recipe: LaunchSpec,
     /// The shell, if the client chose one.
     pub asked_shell: Option<String>,
     /// The exported variables, as the shell last reported them.
-    #[serde(with = "serde_bytes")]
     pub exports: Vec<u8>,
 }
 
-/// What changes with every command.
-#[derive(Serialize, Deserialize)]
-pub struct Checkpoint<S> {
-    pub session: S,
-    pub history: SavedHistory,
-    pub shell: Option<SavedShell>,
-    pub former_shells: Vec<i32>,
-    pub own_size: Size,
-    pub watch_root: Option<OsString>,
-    /// The round of the inbox that it covers.
-    pub round: u64,
-}
+impl SessionSpec {
+    fn save(&self) -> saved::SessionSpec<'_> {
+        saved::SessionSpec {
+            recipe: self.recipe.save(),
+            asked_shell: self.asked_shell.as_deref().map(Into::into),
+            exports: self.exports[..].into(),
+        }
+    }
 
-/// What redraws the screen as it was at an offset in the log.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Screen {
-    pub offset: u64,
-    #[serde(with = "serde_bytes")]
-    pub bytes: Vec<u8>,
+    fn restore(saved: saved::SessionSpec) -> Self {
+        Self {
+            recipe: LaunchSpec::restore(saved.recipe),
+            asked_shell: saved.asked_shell.map(Into::into),
+            exports: saved.exports.into_vec(),
+        }
+    }
 }
 
 /// Where the records are written.
@@ -89,8 +83,8 @@ impl Cells {
 /// What an earlier daemon left of a session.
 pub struct Records {
     pub(super) charter: SessionSpec,
-    pub(super) checkpoint: Checkpoint<Session>,
-    pub(super) screen: Screen,
+    pub(super) checkpoint: Checkpoint<'static>,
+    pub(super) screen: Screen<'static>,
     pub(super) cells: Cells,
     pub(super) memory: Memory,
 }
@@ -105,11 +99,12 @@ impl Records {
             return Ok(None);
         };
         let screen = cells.screen.read()?.unwrap_or_default();
+        let charter = SessionSpec::restore(charter);
         Ok(Some(Self { charter, checkpoint, screen, cells, memory }))
     }
 }
 
-fn write(cell: &mut Cell, record: &impl Serialize) {
+fn write(cell: &mut Cell, record: &impl Record) {
     if let Err(error) = cell.write(record) {
         tracing::error!(%error, "cannot save a record");
     }
@@ -141,12 +136,12 @@ impl SessionTask {
     fn write_checkpoint(&mut self, is_exact: bool) {
         self.take_effects();
         let checkpoint = Checkpoint {
-            session: &self.session,
+            session: self.session.save(),
             history: self.history.save(),
             shell: self.shell.as_mut().map(|shell| shell.save(is_exact)),
             former_shells: self.former_shells.iter().map(|leader| leader.as_raw_pid()).collect(),
             own_size: self.viewers.own_size(),
-            watch_root: self.watch.as_ref().map(|(_, root)| root.into()),
+            watch_root: self.watch.as_ref().map(|(_, root)| root.as_os_str().into()),
             round: self.cells.inbox.round(),
         };
         write(&mut self.cells.checkpoint, &checkpoint);
@@ -155,14 +150,14 @@ impl SessionTask {
 
     pub(super) fn set_exports(&mut self, exports: Vec<u8>) {
         self.charter.exports = exports;
-        write(&mut self.cells.charter, &self.charter);
+        write(&mut self.cells.charter, &self.charter.save());
     }
 
     fn save_screen(&mut self, scrollback: usize) {
         let (offset, size) = (self.history.end(), self.session.size());
         let terminal = self.session.terminal();
         let bytes = [terminal.scroll_in(scrollback, size), terminal.redraw()].concat();
-        write(&mut self.cells.screen, &Screen { offset, bytes });
+        write(&mut self.cells.screen, &Screen { offset, bytes: bytes.into() });
         self.cells.screen_at = (offset, size);
     }
 
@@ -216,17 +211,12 @@ impl SessionTask {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::saved::fixtures;
 
     #[test]
-    fn the_records_of_format_1_are_read() {
-        let charter: SessionSpec =
-            rmp_serde::from_slice(include_bytes!("../../saved/fixtures/live-spec-1.msgpack"))
-                .unwrap();
-        assert!(charter.exports.starts_with(b"declare -x") && charter.recipe.shell.is_some());
-        let Checkpoint::<Session> { session, shell, watch_root, .. } =
-            rmp_serde::from_slice(include_bytes!("../../saved/fixtures/live-checkpoint-1.msgpack"))
-                .unwrap();
-        assert_eq!((session.directory(), watch_root), ("/usr".as_ref(), Some("/usr/games".into())));
-        assert!(shell.is_some() && session.idle_since().is_none());
+    fn each_released_spec_restores_and_saves_to_the_same_value() {
+        for (record, expected) in fixtures::specs().into_iter().zip(fixtures::specs()) {
+            assert_eq!(SessionSpec::restore(record).save(), expected);
+        }
     }
 }

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use cleat_proto::config::Config;
 use cleat_proto::{Role, SessionName};
 use memmap2::MmapMut;
-use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::disk::{Batch, Disk};
@@ -19,6 +18,7 @@ use super::journal::{self, Author, PastCommand, Record, now_ms};
 use super::ring::Ring;
 use super::section::{Layout, Section, Tally};
 use crate::engine::{Began, Ended, Past, Source};
+use crate::saved::v2 as saved;
 
 mod select;
 
@@ -28,7 +28,7 @@ const BATCH: usize = 128 << 10;
 const MOST_BACKGROUND: usize = 128;
 
 /// What is stored of a session.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default)]
 pub struct Policy {
     is_stored: bool,
     /// The most bytes for one section.
@@ -67,7 +67,7 @@ impl Memory {
 }
 
 /// The section that is being written.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone)]
 struct Open {
     section: Section,
     tally: Tally,
@@ -84,15 +84,6 @@ impl Open {
         };
         Self { section, tally: Tally::default(), background: Vec::new() }
     }
-}
-
-/// A [`History`] in a checkpoint.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct SavedHistory {
-    policy: Policy,
-    open: Open,
-    recorded: u64,
-    progress: Progress,
 }
 
 /// The output log and the journal of one session name.
@@ -176,12 +167,17 @@ impl History {
         Ok((history, index.past))
     }
 
-    pub fn save(&self) -> SavedHistory {
-        SavedHistory {
-            policy: self.policy,
-            open: self.open.clone(),
+    pub fn save(&self) -> saved::History {
+        let Open { section, tally, background } = &self.open;
+        saved::History {
+            policy: saved::Policy { is_stored: self.policy.is_stored, cap: self.policy.cap },
+            open: saved::OpenSection {
+                section: section.save(),
+                tally: tally.save(),
+                background: background.clone(),
+            },
             recorded: self.recorded,
-            progress: self.files.progress().clone(),
+            progress: self.files.progress().save(),
         }
     }
 
@@ -189,10 +185,17 @@ impl History {
     pub async fn restore(
         disk: Disk,
         folder: Folder,
-        saved: SavedHistory,
+        saved: saved::History,
         memory: Memory,
     ) -> (Self, Past) {
-        let SavedHistory { policy, open, recorded, progress } = saved;
+        let saved::History { policy, open, recorded, progress } = saved;
+        let policy = Policy { is_stored: policy.is_stored, cap: policy.cap };
+        let open = Open {
+            section: Section::restore(open.section),
+            tally: Tally::restore(open.tally),
+            background: open.background,
+        };
+        let progress = Progress::restore(progress);
         let (settled, end) = (progress.settled, open.section.end());
         let files = disk.open(folder, progress);
         let mut latest = memory.records.read(0..recorded);

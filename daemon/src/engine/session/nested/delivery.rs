@@ -6,25 +6,22 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use cleat_shell_integration::{Dialect, Scanner, probe};
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
 
 use super::Nest;
 use crate::engine::launchers::{Launcher, replaces_shell};
 use crate::engine::session::typing::Typing;
 use crate::engine::session::{Phase, Session};
 use crate::engine::terminal::Terminal;
-use crate::engine::{Moment, ProbeResult, saving};
+use crate::engine::{Moment, ProbeResult};
+use crate::saved::{Bytes, v2 as saved};
 
 /// How long a line may go unanswered, in silence.
 pub const ANSWER_TIME: Duration = Duration::from_secs(4);
 
 /// Lines that are being typed into a nested shell, out of sight.
-#[derive(Serialize, Deserialize)]
 pub struct Delivery {
-    lines: VecDeque<ByteBuf>,
+    lines: VecDeque<Vec<u8>>,
     /// Takes the echo, and answers any queries in it.
-    #[serde(with = "saving::terminal")]
     pub backstage: Terminal,
     /// Whether the lines bring the probe and the hooks, and not a command.
     is_entry: bool,
@@ -53,11 +50,8 @@ impl Session {
     /// Starts typing `lines`, each once the one before it has been answered.
     pub(in crate::engine::session) fn deliver(&mut self, lines: Vec<Vec<u8>>, is_entry: bool) {
         let backstage = Terminal::new(self.terminal.size());
-        self.nesting.delivery = Some(Box::new(Delivery {
-            lines: lines.into_iter().map(ByteBuf::from).collect(),
-            backstage,
-            is_entry,
-        }));
+        self.nesting.delivery =
+            Some(Box::new(Delivery { lines: lines.into(), backstage, is_entry }));
         self.type_next_line();
     }
 
@@ -142,5 +136,23 @@ impl Session {
              would, and may have read a test line as its input. read_screen shows it. Use \
              send_keys, or interrupt with force to end it."
         ));
+    }
+}
+
+impl Delivery {
+    pub fn save(&self) -> saved::Delivery<'_> {
+        saved::Delivery {
+            lines: self.lines.iter().map(|line| line[..].into()).collect(),
+            backstage: self.backstage.size(),
+            is_entry: self.is_entry,
+        }
+    }
+
+    pub fn restore(saved: saved::Delivery) -> Self {
+        Self {
+            lines: saved.lines.into_iter().map(Bytes::into_vec).collect(),
+            backstage: Terminal::new(saved.backstage),
+            is_entry: saved.is_entry,
+        }
     }
 }

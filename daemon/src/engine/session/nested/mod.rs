@@ -12,7 +12,6 @@ use std::path::{Path, PathBuf};
 
 use cleat_proto::{ClientId, Role};
 use cleat_shell_integration::Dialect;
-use serde::{Deserialize, Serialize};
 
 pub use self::delivery::ANSWER_TIME;
 use self::delivery::Delivery;
@@ -20,20 +19,19 @@ use super::typing::Typing;
 use super::waits::Goal;
 use super::{Phase, Session};
 use crate::engine::launchers::{Exit, Launchers};
-use crate::engine::{Caller, Effect, saving};
+use crate::engine::{Caller, Effect};
+use crate::saved::{Bytes, v2 as saved};
 
 /// Stands for every run of `cleatctl`, since each is a new client.
 const PERSON: ClientId = ClientId(0);
 
 /// A nested shell that has cleat's hooks, or is being given them.
-#[derive(Serialize, Deserialize)]
 struct Nest {
     /// The start of the command that opened it, unless the start-up files did.
     opener: Option<String>,
     /// Whether it took the place of the shell around it, which then ends with it.
     replaces: bool,
     /// The directory of the shell around it.
-    #[serde(with = "saving::path")]
     outer_directory: PathBuf,
     /// Its process, if that is on this terminal and not behind a relay.
     process: Option<u32>,
@@ -43,7 +41,7 @@ struct Nest {
 }
 
 /// A session's nested shells, and who knows of them.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default)]
 pub struct Nesting {
     pub launchers: Launchers,
     /// The outer shell's secret, from which the others are derived.
@@ -242,6 +240,62 @@ impl Session {
                 self.notify(news);
             }
             None => self.notify(format!("{news} Call interrupt to acknowledge that.")),
+        }
+    }
+}
+
+impl Nesting {
+    pub fn save(&self) -> saved::Nesting<'_> {
+        let nests = self.nests.iter().map(|nest| saved::Nest {
+            opener: nest.opener.as_deref().map(Into::into),
+            replaces: nest.replaces,
+            outer_directory: Bytes::of_path(&nest.outer_directory),
+            process: nest.process,
+            secret: nest.secret.as_str().into(),
+            dialect: nest.dialect,
+        });
+        saved::Nesting {
+            launchers: self.launchers.save(),
+            seed: self.seed.as_str().into(),
+            delivery: self.delivery.as_deref().map(Delivery::save),
+            probe_failed: self.probe_failed,
+            last_writer: self.last_writer,
+            starter: self.starter,
+            leaver: self.leaver.map(|(client, exit)| (client, exit.save())),
+            has_new_output: self.has_new_output,
+            doorkeeper: self.doorkeeper,
+            nests: nests.collect(),
+            insiders: self.insiders[..].into(),
+            loss: self.loss.as_str().into(),
+            is_loss_open: self.is_loss_open,
+            unaware: self.unaware[..].into(),
+        }
+    }
+
+    pub fn restore(saved: saved::Nesting) -> Self {
+        let nests = saved.nests.into_iter().map(|nest| Nest {
+            opener: nest.opener.map(Into::into),
+            replaces: nest.replaces,
+            outer_directory: nest.outer_directory.into_path(),
+            process: nest.process,
+            secret: nest.secret.into(),
+            dialect: nest.dialect,
+        });
+        Self {
+            launchers: Launchers::restore(saved.launchers),
+            seed: saved.seed.into(),
+            delivery: saved.delivery.map(Delivery::restore).map(Box::new),
+            probe_failed: saved.probe_failed,
+            last_writer: saved.last_writer,
+            starter: saved.starter,
+            leaver: saved.leaver.map(|(client, exit)| (client, Exit::restore(exit))),
+            has_new_output: saved.has_new_output,
+            doorkeeper: saved.doorkeeper,
+            nests: nests.collect(),
+            insiders: saved.insiders.into(),
+            loss: saved.loss.into(),
+            is_loss_open: saved.is_loss_open,
+            unaware: saved.unaware.into(),
         }
     }
 }

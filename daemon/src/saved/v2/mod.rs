@@ -1,0 +1,61 @@
+//! Format 2, which this release writes. A record that has not changed is the one from [`v1`].
+
+mod history;
+mod session;
+
+use std::borrow::Cow;
+use std::ffi::OsStr;
+
+use cleat_proto::Size;
+use serde::{Deserialize, Serialize};
+
+pub use self::history::*;
+pub use self::session::*;
+pub use super::v1::{
+    Address, CallKey, Channel, Claim, EndedSession, LaunchSpec, Paths, Peer, Pty, Registry, Root,
+    Screen, SessionSpec, ShellProcess, Slot, Upgrade,
+};
+use super::{Record, v1};
+
+/// The state of a session that changes with every command.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint<'a> {
+    pub session: Session<'a>,
+    pub history: History,
+    pub shell: Option<ShellProcess<'a>>,
+    pub former_shells: Vec<i32>,
+    pub own_size: Size,
+    pub watch_root: Option<Cow<'a, OsStr>>,
+    /// The round of the replay buffer whose output is already in this checkpoint.
+    pub round: u64,
+}
+
+impl<'a> From<v1::Checkpoint<'a>> for Checkpoint<'a> {
+    fn from(old: v1::Checkpoint<'a>) -> Self {
+        Self {
+            session: session::upgrade(old.session),
+            history: history::upgrade(old.history),
+            shell: old.shell,
+            former_shells: old.former_shells,
+            own_size: old.own_size,
+            watch_root: old.watch_root,
+            round: old.round,
+        }
+    }
+}
+
+impl<'a> Record for Root<'a> {
+    type V1 = v1::Root<'a>;
+}
+
+impl<'a> Record for SessionSpec<'a> {
+    type V1 = v1::SessionSpec<'a>;
+}
+
+impl<'a> Record for Checkpoint<'a> {
+    type V1 = v1::Checkpoint<'a>;
+}
+
+impl<'a> Record for Screen<'a> {
+    type V1 = v1::Screen<'a>;
+}
