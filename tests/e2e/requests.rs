@@ -1,0 +1,1 @@
+//! Every request gets a reply, however malformed or large it is.

@@ -1,0 +1,1 @@
+//! Nothing that one session prints or one client sends holds up another.

@@ -1,0 +1,1 @@
+//! History on a disk that fills up, fails or loses files.
