@@ -3,25 +3,19 @@
 //!
 //! A connection opens with the [`handshake`]. After it, each side sends frames ([`Codec`]):
 //! [`ToDaemon`] one way and [`ToClient`] the other.
-//!
-//! bincode writes no field names, so a released type never changes shape. Enums grow by
-//! appending variants and structs do not grow at all, which is why a result is a list of
-//! [`Field`]s. `tests/golden.rs` pins the bytes.
 
 mod codec;
 pub mod config;
 mod detach;
 pub mod handshake;
-mod message;
 pub mod paths;
-mod report;
 pub mod text;
+pub mod v1;
 mod values;
 
 pub use codec::{Codec, CodecError};
 pub use detach::DetachKey;
-pub use message::*;
-pub use report::*;
+pub use v1::*;
 pub use values::*;
 
 /// This release of cleat.

@@ -1,4 +1,4 @@
-//! Results. A report is a list of fields, so a later protocol adds a field by adding a variant.
+//! The results of protocol 1. A report is a list of fields.
 
 use std::fmt;
 
