@@ -10,8 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio_util::codec::{Decoder, Encoder, LengthDelimitedCodec};
 
-/// Room for the largest result: four million characters, twice over when `exact` is set.
-const MAX_FRAME: usize = 48 << 20;
+use crate::limits::MAX_FRAME;
 
 /// Why a frame could not be read or written.
 #[derive(Debug, thiserror::Error)]
@@ -33,9 +32,13 @@ pub struct Codec<Incoming> {
 
 impl<Incoming> Default for Codec<Incoming> {
     fn default() -> Self {
-        let frames = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME).new_codec();
-        Self { frames, incoming: PhantomData }
+        Self { frames: frames(), incoming: PhantomData }
     }
+}
+
+/// Splits a stream into frames.
+pub(crate) fn frames() -> LengthDelimitedCodec {
+    LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME).new_codec()
 }
 
 /// Without the limit, a bad length inside a frame aborts the process when it allocates.
@@ -47,18 +50,36 @@ fn malformed(cause: impl ToString) -> CodecError {
     CodecError::Malformed(cause.to_string())
 }
 
+/// Appends the bincode of `value` to `bytes`.
+pub(crate) fn encode_into(value: &impl Serialize, bytes: &mut Vec<u8>) {
+    bincode::serde::encode_into_std_write(value, bytes, format())
+        .expect("a Vec takes any write, and bincode can encode every type in this crate");
+}
+
+/// Decodes a value from the start of `bytes`, and says how many of them it took.
+pub(crate) fn decode_prefix<T: DeserializeOwned>(bytes: &[u8]) -> Result<(T, usize), String> {
+    bincode::serde::borrow_decode_from_slice(bytes, format()).map_err(|error| match error {
+        // The text of a checked value's own error.
+        bincode::error::DecodeError::OtherString(text) => text,
+        other => format!("cannot be decoded ({other})"),
+    })
+}
+
+/// Decodes a value that takes all of `bytes`. An error completes a sentence about that value.
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
+    match decode_prefix(bytes)? {
+        (value, used) if used == bytes.len() => Ok(value),
+        _ => Err("has bytes left over".into()),
+    }
+}
+
 impl<Incoming: DeserializeOwned> Decoder for Codec<Incoming> {
     type Item = Incoming;
     type Error = CodecError;
 
     fn decode(&mut self, buffer: &mut BytesMut) -> Result<Option<Incoming>, CodecError> {
         let Some(frame) = self.frames.decode(buffer)? else { return Ok(None) };
-        let (message, used) =
-            bincode::serde::borrow_decode_from_slice(&frame, format()).map_err(malformed)?;
-        if used != frame.len() {
-            return Err(malformed("bytes are left over"));
-        }
-        Ok(Some(message))
+        decode(&frame).map(Some).map_err(malformed)
     }
 }
 

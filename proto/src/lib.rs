@@ -1,16 +1,21 @@
 //! What `cleatd` and its clients agree on: where the socket is, what the config file says, how
 //! bytes are framed, and what the messages mean.
 //!
-//! A connection opens with the [`handshake`]. After it, each side sends frames ([`Codec`]):
-//! [`ToDaemon`] one way and [`ToClient`] the other.
+//! A connection opens with the [`handshake`]. After it, each side sends messages in frames.
+//!
+//! - [`v2`] is the current protocol. New calls, arguments and result fields go there.
+//! - [`v1`] is the first protocol, which the daemon still serves. It is frozen, and its types are
+//!   also exported from the crate's root.
 
 mod codec;
 pub mod config;
 mod detach;
 pub mod handshake;
+pub mod limits;
 pub mod paths;
 pub mod text;
 pub mod v1;
+pub mod v2;
 mod values;
 
 pub use codec::{Codec, CodecError};

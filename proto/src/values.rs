@@ -130,6 +130,14 @@ impl Timeout {
     pub fn duration(self) -> Duration {
         Duration::from_millis(self.0.into())
     }
+
+    /// The timeout for a retry of a call that has `spent` some of its time. It keeps up to a
+    /// second, since the call's write may not have been done yet.
+    pub(crate) fn left_after(self, spent: Duration) -> Self {
+        let least = self.duration().min(Duration::from_secs(1));
+        let left = self.duration().saturating_sub(spent).max(least);
+        Self::from_seconds(left.as_secs_f64()).unwrap_or(self)
+    }
 }
 
 impl TryFrom<u32> for Timeout {
@@ -247,7 +255,7 @@ pub fn check_input_length(text: &str) -> Result<(), Invalid> {
 }
 
 /// Text for a shell to run.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct CommandText(String);
 

@@ -1,5 +1,5 @@
-//! Pins the wire bytes. A line of `protocol-1.hex` never changes once it is released: a new
-//! variant gets a new protocol version, and a file of its own.
+//! Pins the wire bytes. A line of `protocol-1.hex` or `protocol-2.hex` never changes once it is
+//! released. A new row in protocol 2's tables changes none, since defaults are not sent.
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
 use std::fmt::Debug;
@@ -222,6 +222,71 @@ fn the_handshake_never_changes() {
 fn protocol_1_never_changes() {
     let actual = hex(to_daemon()) + "\n" + &hex(to_client());
     assert!(actual == include_str!("protocol-1.hex"), "the bytes are now:\n{actual}.");
+}
+
+/// Every call and result above as protocol 2 sends it, and the messages that only it has.
+fn protocol_2() -> (Vec<v2::ToDaemon>, Vec<v2::ToClient>) {
+    let invoke = |call: v2::Call, retry, acknowledged| {
+        let invoke = v2::Invoke::new(300, &call, retry, acknowledged);
+        assert_eq!(invoke.call(), Ok(call));
+        v2::ToDaemon::Invoke(invoke)
+    };
+    let retry = v2::Retry::new(Some(9), std::time::Duration::from_millis(1500));
+    let acknowledged = v2::Acknowledged::new(300, [3, 4, 299]);
+    let mut calls = vec![invoke(v2::Status::default().into(), Some(retry), acknowledged)];
+    for message in to_daemon() {
+        if let ToDaemon::Call { request, .. } = message {
+            calls.push(invoke(request.try_into().unwrap(), None, v2::Acknowledged::default()));
+        }
+    }
+
+    let mut replies = vec![
+        v2::ToClient::Item(v2::Item::new(1, "k", &v2::Report(vec![v2::Field::CommandId(2)]))),
+        v2::ToClient::Done(v2::Done::new(1, &Err(v2::Refusal::Unsupported("t".into())))),
+    ];
+    for message in to_client() {
+        if let ToClient::Reply { result, .. } = message {
+            let result = result.map(Into::into).map_err(Into::into);
+            let done = v2::Done::new(1, &result);
+            assert_eq!(done.clone().result(), Ok(result));
+            replies.push(v2::ToClient::Done(done));
+        }
+    }
+    (calls, replies)
+}
+
+#[test]
+fn protocol_2_never_changes() {
+    let (calls, replies) = protocol_2();
+    let actual = hex(calls) + "\n" + &hex(replies);
+    assert!(actual == include_str!("protocol-2.hex"), "the bytes are now:\n{actual}.");
+}
+
+/// The bytes of each message, after a round trip through the type `New`.
+fn reencoded<New: Serialize + DeserializeOwned + PartialEq + Debug>(
+    messages: Vec<impl Serialize>,
+) -> String {
+    let decode = |message| {
+        let frame = v2::Frame::new(message).unwrap();
+        Codec::<New>::default().decode(&mut frame.as_bytes().into()).unwrap().unwrap()
+    };
+    hex(messages.iter().map(decode).collect())
+}
+
+#[test]
+fn protocol_2_carries_the_messages_of_protocol_1_unchanged() {
+    assert_eq!(reencoded::<v2::ToDaemon>(to_daemon()), hex(to_daemon()));
+    assert_eq!(reencoded::<v2::ToClient>(to_client()), hex(to_client()));
+}
+
+#[test]
+fn a_reply_to_protocol_1_loses_nothing_in_the_adapter() {
+    for message in to_client() {
+        if let ToClient::Reply { sequence, result } = message.clone() {
+            let frame = v2::Form::V1.reply(sequence, result.map(Into::into).map_err(Into::into));
+            assert_eq!(frame, v2::Frame::new(&message).unwrap(), "{message:?}");
+        }
+    }
 }
 
 #[test]

@@ -194,10 +194,7 @@ impl Request {
             Action::Start(_, timeout) | Action::Restart(timeout) => timeout,
             _ => return,
         };
-        // The write may not have been done yet, and needs a moment for that.
-        let least = timeout.duration().min(Duration::from_secs(1));
-        let left = timeout.duration().saturating_sub(spent).max(least);
-        *timeout = Timeout::from_seconds(left.as_secs_f64()).unwrap_or(*timeout);
+        *timeout = timeout.left_after(spent);
     }
 }
 
