@@ -1,7 +1,10 @@
 """A scratch user and a small MCP client, for the scripts that drive cleat from outside."""
 
+import contextlib
 import json
+import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -10,6 +13,12 @@ from typing import Any, Self
 
 Json = dict[str, Any]
 ROOT = Path(__file__).resolve().parent.parent
+# The parameters of MCP's `initialize`.
+HELLO: Json = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {},
+    "clientInfo": {"name": "script", "version": "1"},
+}
 
 
 class ServerGone(Exception):
@@ -17,7 +26,7 @@ class ServerGone(Exception):
 
 
 class Refused(Exception):
-    """A tool call gave an error."""
+    """A tool call or a cleatctl command gave an error."""
 
 
 def release_programs() -> Path:
@@ -26,8 +35,27 @@ def release_programs() -> Path:
     return ROOT / "target" / "release"
 
 
+def encode(message: Json) -> bytes:
+    return json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n"
+
+
+def result_of(reply: Json) -> Json:
+    """The result in a JSON-RPC reply."""
+    if "error" in reply:
+        raise Refused(reply["error"]["message"])
+    return dict(reply["result"])
+
+
+def tool_result(result: Json) -> Json:
+    """The JSON in the result of `tools/call`."""
+    text = result["content"][0]["text"]
+    if result.get("isError"):
+        raise Refused(text)
+    return dict(json.loads(text))
+
+
 class Server:
-    """An MCP server on stdio, for one thread."""
+    """An MCP server on stdio, which is sent one request at a time."""
 
     def __init__(self, command: Sequence[str], environment: dict[str, str], folder: Path) -> None:
         self.process = subprocess.Popen(
@@ -39,14 +67,13 @@ class Server:
             stderr=subprocess.DEVNULL,
         )
         self.last_id = 0
-        client = {"name": "script", "version": "1"}
-        self.request("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
+        self.request("initialize", **HELLO)
         self.send(method="notifications/initialized")
 
     def send(self, **message: object) -> None:
         assert self.process.stdin
         try:
-            self.process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+            self.process.stdin.write(encode(message))
             self.process.stdin.flush()
         except BrokenPipeError as error:
             raise ServerGone from error
@@ -58,17 +85,12 @@ class Server:
         while (line := self.process.stdout.readline()).endswith(b"\n"):
             message: Json = json.loads(line)
             if message.get("id") == self.last_id and "method" not in message:
-                if "error" in message:
-                    raise Refused(message["error"]["message"])
-                return dict(message["result"])
+                return result_of(message)
         raise ServerGone
 
     def call(self, tool: str, **arguments: object) -> Json:
         """The JSON in a tool's result."""
-        result = self.request("tools/call", name=tool, arguments=arguments)
-        if result.get("isError"):
-            raise Refused(result["content"][0]["text"])
-        return dict(json.loads(result["content"][0]["text"]))
+        return tool_result(self.request("tools/call", name=tool, arguments=arguments))
 
     def kill(self) -> None:
         self.process.kill()
@@ -103,13 +125,41 @@ class User:
         self.servers.append(server)
         return server
 
-    def ctl(self, *arguments: str) -> str:
+    def configure(self, text: str) -> None:
+        """Writes config.toml."""
+        state = Path(self.environment["CLEAT_HOME"])
+        state.mkdir(mode=0o700, exist_ok=True)
+        (state / "config.toml").write_text(text)
+
+    def ctl(self, *arguments: str, programs: Path | None = None) -> str:
         """What a cleatctl command that must succeed prints."""
-        command = [str(self.programs / "cleatctl"), *arguments]
-        return subprocess.check_output(command, env=self.environment, cwd=self.project, text=True)
+        done = subprocess.run(
+            [(programs or self.programs) / "cleatctl", *arguments],
+            env=self.environment,
+            cwd=self.project,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=60,
+        )
+        if done.returncode != 0:
+            raise Refused(f"cleatctl {' '.join(arguments)}: {done.stderr.strip()}")
+        return done.stdout
 
     def daemon_pid(self) -> int:
         return int(json.loads(self.ctl("status", "--json"))["pid"])
+
+    def history(self, session: str) -> list[Json]:
+        return list(json.loads(self.ctl("history", session, "-n", "999999", "--json"))["history"])
+
+    def kill_leftovers(self) -> None:
+        """Kills what a broken daemon has left running. It finds nothing without /proc."""
+        # Only processes that descend from this user's clients have this scratch path as HOME.
+        own_home = f"HOME={self.home}".encode()
+        for environment in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                if own_home in environment.read_bytes().split(b"\0"):
+                    os.kill(int(environment.parent.name), signal.SIGKILL)
 
     def __enter__(self) -> Self:
         return self
@@ -117,5 +167,8 @@ class User:
     def __exit__(self, *_: object) -> None:
         for server in self.servers:
             server.kill()
-        self.ctl("daemon", "stop", "--force")
-        shutil.rmtree(self.root, ignore_errors=True)
+        try:
+            self.ctl("daemon", "stop", "--force")
+        finally:
+            self.kill_leftovers()
+            shutil.rmtree(self.root, ignore_errors=True)
