@@ -30,6 +30,13 @@ pub struct Caller {
     pub first_made: Option<Moment>,
 }
 
+impl Caller {
+    /// Whether the two are attempts at one call.
+    pub fn is_same_call(&self, other: &Self) -> bool {
+        (self.client, self.sequence) == (other.client, other.sequence)
+    }
+}
+
 /// The calls that a session answers.
 #[derive(Debug)]
 pub enum SessionCall {

@@ -3,23 +3,27 @@
 //! Output, calls, probe results and the time go into a [`Session`]. [`Effect`]s and the next
 //! deadline come out. Nothing here reads a clock, opens a file, takes a lock or awaits.
 
+mod call_records;
 mod effect;
 pub mod escape;
 mod facts;
 mod launchers;
 mod moment;
+mod outcome;
 mod readers;
 mod session;
 mod terminal;
 pub mod text;
 mod transcript;
+mod write_log;
 
 pub use effect::*;
 pub use facts::{Activity, ProbeResult};
 pub use launchers::{Launcher, Launchers};
 pub use moment::Moment;
-pub use session::{Keystrokes, MAY_BE_DONE, Session, Setup, UNKNOWN_STATUS, is_focus_report};
+pub use session::{Keystrokes, Session, Setup, UNKNOWN_STATUS, is_focus_report};
 pub use terminal::Picture;
 #[cfg(feature = "fuzzing")]
 pub use terminal::Terminal;
 pub use transcript::{Entry, Extract, Past, Source, Transcript};
+pub use write_log::MAY_BE_DONE;

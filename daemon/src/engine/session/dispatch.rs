@@ -13,6 +13,7 @@ use super::typing::Typing;
 use super::{Phase, Session};
 use crate::engine::terminal::as_typed;
 use crate::engine::text::brief;
+use crate::engine::write_log::Done;
 use crate::engine::{Caller, Effect, Moment, ProbeResult};
 use crate::saved::v2 as saved;
 
@@ -207,10 +208,12 @@ impl Session {
         }
     }
 
-    /// Makes sure that the pending command never runs.
-    pub(super) fn drop_pending(&mut self) {
+    /// Makes sure that the pending command never runs. Its call's retry is refused with `reason`.
+    pub(super) fn drop_pending(&mut self, reason: &str) {
         self.retract();
-        self.pending = None;
+        if let Some(pending) = self.pending.take() {
+            self.writes.conclude(pending.id, Done::refused(reason));
+        }
     }
 
     pub(super) fn note_fresh_prompt(&mut self) {

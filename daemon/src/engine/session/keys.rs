@@ -136,7 +136,7 @@ impl Session {
         state: State,
         facts: Option<&ProbeResult>,
     ) -> Result<Goal, String> {
-        if let Some(news) = self.take_unreported(caller, None) {
+        if let Some(news) = self.take_unreported(caller) {
             return Err(format!(
                 "Nothing was sent. {news} The state is now {state}. Send the keys again if they \
                  still apply."
@@ -252,7 +252,7 @@ impl Session {
         state: Option<State>,
         facts: Option<&ProbeResult>,
     ) -> bool {
-        let ended = self.outcomes.back().is_some_and(|outcome| outcome.id >= keying.first_command);
+        let ended = self.recent.back().is_some_and(|recent| recent.id >= keying.first_command);
         let nothing_follows =
             self.current().is_none() && (self.typing.is_clean() || self.phase == Phase::Absent);
         let is_over =

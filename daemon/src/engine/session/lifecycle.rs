@@ -6,8 +6,8 @@ use cleat_shell_integration::{Scanner, Shell};
 
 use super::sharing::Aside;
 use super::typing::Typing;
-use super::writes::Done;
 use super::{Phase, Session};
+use crate::engine::write_log::Done;
 use crate::engine::{Caller, Effect, Moment};
 
 /// What a new shell lacks.
@@ -119,17 +119,19 @@ impl Session {
             return false;
         }
         self.now = now;
-        self.writes.note(now, caller, Done::Other);
+        self.writes.record(now, caller, Done::sent(None));
         self.refuse_all("The session was restarted.");
         if let Some(command) = &self.running {
-            self.readers.watchers(command.id).for_each(|(_, reader)| reader.watching = None);
+            self.readers.stop_watching(command.id);
         }
         self.lose_shell(HUNG_UP, None);
         self.nesting.forget();
         self.inject(b"\x1b[H\x1b[2J\x1b[3J");
         self.readers.skip_to(self.transcript.end());
-        self.readers
-            .notify_others(caller.client, "The session was restarted, as it was first launched.");
+        self.readers.notify_some(
+            |client| client != caller.client,
+            "The session was restarted, as it was first launched.",
+        );
         (self.directory, self.last_status) = (self.setup.directory.clone(), 0);
         true
     }

@@ -13,7 +13,7 @@
 //! - `search`: waiting for a pattern or a port
 //! - `ladder`: recovery
 //! - `nested`: shells inside the shell
-//! - `saving`, `resuming`, `writes`: going on from a checkpoint, with no write done twice
+//! - `saving`, `resuming`: going on from a checkpoint
 
 mod dispatch;
 mod keys;
@@ -31,13 +31,12 @@ mod tests;
 mod turns;
 mod typing;
 mod waits;
-mod writes;
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use cleat_proto::{ClientId, Recovery, Refusal, Role, Size, State};
+use cleat_proto::{ClientId, Refusal, Role, Size, State};
 use cleat_shell_integration::{Scanner, Shell};
 
 use self::dispatch::Pending;
@@ -50,15 +49,15 @@ use self::turns::Turn;
 use self::typing::Typing;
 pub use self::typing::is_focus_report;
 use self::waits::{Goal, Waiter};
-pub use self::writes::MAY_BE_DONE;
-use self::writes::Writes;
 use super::Moment;
 use super::escape::Framer;
 use super::facts::{Activity, Pace, ProbeResult};
 use super::launchers::Launchers;
+use super::outcome::Details;
 use super::readers::Readers;
 use super::terminal::{Place, Terminal};
 use super::transcript::{Past, Transcript};
+use super::write_log::WriteLog;
 use super::{CallId, Effect};
 
 /// How long a prompt that never comes to rest is probed, when nobody waits for it.
@@ -129,18 +128,10 @@ struct Command {
 
 /// How a recent command ended.
 #[derive(Debug)]
-struct Outcome {
+struct Recent {
     id: u64,
     brief: String,
-    duration: Duration,
-    /// The shell's directory, if the command changed it.
-    directory: Option<PathBuf>,
-    forged_marks: u64,
-    recovered: Option<Recovery>,
-    /// The statuses in its last pipeline, if that hid a failure.
-    pipeline: Option<Vec<i32>>,
-    /// The command that opened the nested shell in which it ran.
-    inside: Option<String>,
+    details: Details,
 }
 
 /// A shell's terminal, and the calls that are waiting on it.
@@ -170,19 +161,18 @@ pub struct Session {
     aside: Aside,
     pending: Option<Pending>,
     running: Option<Command>,
-    outcomes: VecDeque<Outcome>,
+    recent: VecDeque<Recent>,
     ladder: Option<Ladder>,
     nesting: Nesting,
 
     turns: VecDeque<Turn>,
     waiters: Vec<Waiter>,
     readers: Readers,
-    writes: Writes,
+    writes: WriteLog,
     /// Whether an earlier session has been resumed, and nobody told so yet.
     is_resumed: bool,
-    /// Until when the calls that an earlier daemon had are still expected, and whether it crashed.
+    /// Until when the calls that an earlier daemon had are still expected.
     regathering_until: Option<Moment>,
-    follows_crash: bool,
     /// When a client last asked for anything.
     last_call: Moment,
 
@@ -217,16 +207,15 @@ impl Session {
             typing: Typing::default(),
             pending: None,
             running: None,
-            outcomes: VecDeque::new(),
+            recent: VecDeque::new(),
             ladder: None,
             nesting: Nesting::new(setup.launchers.clone()),
             turns: VecDeque::new(),
             waiters: Vec::new(),
             readers: Readers::default(),
-            writes: Writes::default(),
+            writes: WriteLog::default(),
             is_resumed: false,
             regathering_until: None,
-            follows_crash: false,
             last_call: now,
             now,
             pace: Pace::new(now),
@@ -290,6 +279,11 @@ impl Session {
 
     /// A caller no longer waits. What it started goes on.
     pub fn on_cancel(&mut self, now: Moment, call: CallId) {
+        self.remove_call(call);
+        self.advance(now, None);
+    }
+
+    fn remove_call(&mut self, call: CallId) {
         self.turns.retain(|turn| turn.caller.call != call);
         let index = self.waiters.iter().position(|waiter| waiter.caller.call == call);
         if let Some(Waiter { caller, goal: Goal::Keys(mut keying), .. }) =
@@ -297,7 +291,24 @@ impl Session {
         {
             self.finish_keys(&caller, &mut keying);
         }
-        self.advance(now, None);
+    }
+
+    /// `client` will never retry the calls whose sequence number `is_settled`, so what was kept for
+    /// their retries can go. This comes just before each call of a client that acknowledges.
+    pub fn on_acknowledged(&mut self, client: ClientId, is_settled: impl Fn(u64) -> bool) {
+        self.writes.acknowledge(client, &is_settled);
+        self.readers.acknowledge(client, is_settled);
+    }
+
+    /// The number of the command that is running, or else of the one that is about to.
+    pub fn current_command(&self) -> Option<u64> {
+        self.current().map(|(id, _)| id)
+    }
+
+    /// Whether command `id` is older than every command that the transcript still holds.
+    pub fn is_before_transcript(&self, id: u64) -> bool {
+        let oldest = self.transcript.entries().iter().map(|entry| entry.id).min();
+        id < oldest.unwrap_or(self.next_id) && !self.is_current(id)
     }
 
     /// Changes the terminal's size.
@@ -474,7 +485,7 @@ impl Session {
         for waiter in std::mem::take(&mut self.waiters) {
             self.refuse(waiter.caller.call, reason.clone());
         }
-        self.drop_pending();
+        self.drop_pending(&reason.into().to_string());
         self.ladder = None;
     }
 }

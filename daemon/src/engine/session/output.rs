@@ -9,14 +9,16 @@ use super::ladder::KILLED;
 use super::reports::end_notice;
 use super::turns::INTERRUPTED_EARLY;
 use super::typing::Typing;
-use super::{Command, Outcome, Phase, Session};
+use super::{Command, Phase, Recent, Session};
 use crate::engine::escape::Framer;
+use crate::engine::outcome::{Details, Outcome};
 use crate::engine::terminal::as_typed;
 use crate::engine::text::brief;
 use crate::engine::transcript::Source;
+use crate::engine::write_log::Done;
 use crate::engine::{Began, Effect, Ended, Moment};
 
-const MOST_OUTCOMES: usize = 64;
+const MOST_RECENT: usize = 64;
 
 /// The most output that waits for a start mark. A background job can print any amount meanwhile.
 const MOST_HELD: usize = 64 << 10;
@@ -324,16 +326,16 @@ impl Session {
                 "The person ran `{brief}` (status {status}, command_id {id}).{moved}"
             ));
         }
-        if self.outcomes.len() == MOST_OUTCOMES {
-            self.outcomes.pop_front();
+        if self.recent.len() == MOST_RECENT {
+            self.recent.pop_front();
         }
-        let duration = self.now - started;
+        let duration_ms = Some((self.now - started).as_millis() as u64).filter(|ms| *ms >= 1000);
         // 141 is death by SIGPIPE, which is how `yes | head` is meant to end.
         let hid_failure = status == 0
             && pipeline.last() == Some(&0)
             && pipeline.iter().any(|stage| !matches!(stage, 0 | 141));
         let pipeline = hid_failure.then_some(pipeline);
-        for (client, _) in self.readers.watchers(id) {
+        for client in self.readers.watchers(id) {
             if self.waiters.iter().all(|waiter| waiter.caller.client != client) {
                 self.effects.push_back(Effect::Announce(
                     client,
@@ -341,15 +343,11 @@ impl Session {
                 ));
             }
         }
-        self.outcomes.push_back(Outcome {
-            id,
-            brief,
-            duration,
-            directory,
-            forged_marks,
-            recovered,
-            pipeline,
-            inside,
-        });
+        let details = Details { duration_ms, directory, forged_marks, recovered, pipeline, inside };
+        if let Some(entry) = self.transcript.entry(id).cloned() {
+            let outcome = Outcome { entry, details: details.clone() };
+            self.writes.conclude(id, Done::Ended(Box::new(outcome)));
+        }
+        self.recent.push_back(Recent { id, brief, details });
     }
 }

@@ -1,14 +1,15 @@
 //! What each kind of call returns, and what that uses up.
 
-use std::time::Duration;
+use std::collections::VecDeque;
 
-use cleat_proto::{Field, MaxChars, Page, Refusal, Role, ScreenFormat, State};
+use cleat_proto::{Field, MaxChars, Page, Refusal, ScreenFormat, State};
 
 use super::waits::{Goal, Look, Own};
-use super::{Outcome, Phase, Session};
-use crate::engine::readers::Reader;
+use super::{Phase, Recent, Session};
+use crate::engine::outcome::Outcome;
+use crate::engine::readers::{Reading, Unread};
 use crate::engine::text::{Excerpt, Numbering, first_chars};
-use crate::engine::transcript::Position;
+use crate::engine::transcript::Transcript;
 use crate::engine::{Answer, Caller, Effect, Extract, Text};
 
 /// The notice that the command called `name` has ended.
@@ -18,61 +19,64 @@ pub fn end_notice(name: &str, id: u64, status: i32) -> String {
     )
 }
 
-impl Session {
-    /// A client's view of the session. A new client starts at the latest command.
-    pub(super) fn reader(&mut self, caller: &Caller) -> &mut Reader {
-        let latest = self.transcript.entries().last().map_or(0, |entry| entry.range.start);
-        self.readers.of(caller.client, Position::at(latest))
+/// Words the notice of a command's end, if it has ended.
+fn end_notices(
+    transcript: &Transcript,
+    recent: &VecDeque<Recent>,
+) -> impl Fn(u64) -> Option<String> {
+    |id| {
+        let status = transcript.entry(id)?.status?;
+        let recent = recent.iter().rfind(|recent| recent.id == id);
+        let name = recent.map_or("A command".into(), |recent| format!("`{}`", recent.brief));
+        Some(end_notice(&name, id, status))
     }
+}
 
+/// What one reply takes from its caller's reader.
+struct Reply {
+    reading: Reading,
+    recalled: Option<Outcome>,
+    is_own: bool,
+}
+
+impl Session {
     /// Notes a write, and the command that it started.
     pub(super) fn note_write(&mut self, caller: &Caller, command: Option<u64>) {
-        if let Some(news) = command.and_then(|_| self.take_news(caller, None)) {
-            self.reader(caller).news.push(news);
-        }
-        let reader = self.reader(caller);
-
-        reader.watching = command.or(reader.watching);
-        (reader.heard_elsewhere, reader.knows_way_in) = (false, false);
+        let end_notices = end_notices(&self.transcript, &self.recent);
+        self.readers.note_write(caller, command, &self.transcript, end_notices);
     }
 
-    fn outcome(&self, id: u64) -> Option<&Outcome> {
-        self.outcomes.iter().rfind(|outcome| outcome.id == id)
+    fn outcome(&self, id: u64) -> Option<Outcome> {
+        let details = self.recent.iter().rfind(|recent| recent.id == id)?.details.clone();
+        Some(Outcome { entry: self.transcript.entry(id)?.clone(), details })
     }
 
     pub(super) fn has_unreported_end(&mut self, caller: &Caller) -> bool {
-        self.reader(caller).watching.is_some_and(|id| self.outcome(id).is_some())
+        self.readers.watched_by(caller.client).is_some_and(|id| self.outcome(id).is_some())
     }
 
-    /// If the command that the caller last saw running has ended, and is not `except`: the news.
-    pub(super) fn take_unreported(
+    /// If the command that the caller last saw running has ended: the news.
+    pub(super) fn take_unreported(&mut self, caller: &Caller) -> Option<String> {
+        self.readers.take_end(caller.client, end_notices(&self.transcript, &self.recent))
+    }
+
+    pub(super) fn reply(
         &mut self,
-        caller: &Caller,
-        except: Option<u64>,
-    ) -> Option<String> {
-        let id = self.reader(caller).watching.filter(|id| Some(*id) != except)?;
-        let status = self.transcript.entry(id)?.status?;
-        let reader = self.reader(caller);
-        reader.watching = None;
-        reader.unlisted.push(id);
-        let name =
-            self.outcome(id).map_or("A command".into(), |outcome| format!("`{}`", outcome.brief));
-        Some(end_notice(&name, id, status))
-    }
-
-    /// As [`Session::take_unreported`], but not if the caller has had the news elsewhere.
-    fn take_news(&mut self, caller: &Caller, except: Option<u64>) -> Option<String> {
-        let news = self.take_unreported(caller, except);
-        news.filter(|_| !std::mem::take(&mut self.reader(caller).heard_elsewhere))
-    }
-
-    pub(super) fn reply(&mut self, caller: Caller, goal: Goal, state: State) {
-        if !matches!(goal, Goal::Look(Look::Describe)) {
-            self.reader(&caller).note_call(caller.sequence);
-            self.is_resumed = false;
+        caller: Caller,
+        goal: Goal,
+        recalled: Option<Outcome>,
+        state: State,
+    ) {
+        if matches!(goal, Goal::Look(Look::Describe)) {
+            return self.describe(caller, state);
         }
+        self.is_resumed = false;
+        let latest = recalled.as_ref().map(|outcome| outcome.entry.id);
         let latest =
-            self.current().map(|(id, _)| id).or(self.outcomes.back().map(|outcome| outcome.id));
+            latest.or(self.current_command()).or(self.recent.back().map(|recent| recent.id));
+        let reading = self.readers.begin_reply(&caller, &self.transcript);
+        let mut owned = Reply { reading, recalled, is_own: goal.started().is_some() };
+        let reply = &mut owned;
         let matched = match &goal {
             Goal::Command { sought, .. } => {
                 sought.as_ref().map(|sought| Field::Matched(sought.matched))
@@ -81,8 +85,8 @@ impl Session {
             _ => None,
         };
         let mut result = match goal {
-            Goal::Look(Look::Describe) => return self.describe(caller, state),
-            Goal::Look(Look::Stored(page)) => self.stored(&caller, page, state),
+            Goal::Look(Look::Describe) => Ok(Answer::default()),
+            Goal::Look(Look::Stored(page)) => self.stored(reply, page, state),
             Goal::Look(Look::Screen(format, scrollback)) => {
                 Ok(self.look(format, scrollback, state))
             }
@@ -94,47 +98,38 @@ impl Session {
                 self.finish_keys(&caller, &mut keying);
                 let command = latest.filter(|id| *id >= keying.first_command);
                 if keying.wants_output {
-                    Ok(self.unread(&caller, command, MaxChars::default(), state))
+                    Ok(self.unread(reply, command, MaxChars::default(), state))
                 } else {
                     let answer = self.screen(ScreenFormat::Plain, 0);
-                    Ok(self.with_status(answer, &caller, command, state))
+                    Ok(self.with_status(answer, reply, command, state))
                 }
             }
             Goal::Command { id: Some(id), max_chars, own: Some(own), .. } => {
-                Ok(self.own_result(&caller, id, max_chars, *own, state))
+                Ok(self.own_result(reply, id, max_chars, *own, state))
             }
             Goal::Command { id, max_chars, .. } => {
-                Ok(self.unread(&caller, id.or(latest), max_chars, state))
+                Ok(self.unread(reply, id.or(latest), max_chars, state))
             }
-            Goal::Output { max_chars, .. } => Ok(self.unread(&caller, latest, max_chars, state)),
+            Goal::Output { max_chars, .. } => Ok(self.unread(reply, latest, max_chars, state)),
             Goal::Stream { id, .. } => {
-                Ok(self.with_status(Answer::default(), &caller, Some(id), state))
+                Ok(self.with_status(Answer::default(), reply, Some(id), state))
             }
             Goal::Recovery { command } => {
-                Ok(self.unread(&caller, command.or(latest), MaxChars::default(), state))
+                Ok(self.unread(reply, command.or(latest), MaxChars::default(), state))
             }
         };
         if let Ok(answer) = &mut result {
             answer.report.0.extend(matched);
-            let unreported = self.take_news(&caller, answer.command);
-            let current = self.current().map(|(id, _)| id);
-            let reader = self.reader(&caller);
-            answer.ended.splice(..0, reader.unlisted.drain(..));
-            reader.watching = current.or(reader.watching.filter(|id| Some(*id) != answer.command));
-            answer
-                .report
-                .add_notices(std::mem::take(&mut reader.news).into_iter().chain(unreported));
-            answer.report.add_notices(self.readers.take_notices(caller.client, caller.role));
-            let asks_password = state == State::Password && caller.role == Role::Agent;
-            if !std::mem::replace(&mut self.reader(&caller).knows_way_in, asks_password)
-                && asks_password
-            {
-                answer.report.add_notices([self.way_in()]);
-            }
+            let (notices, files_of) = reply.reading.take_notices(
+                answer.command,
+                self.current_command(),
+                end_notices(&self.transcript, &self.recent),
+                (state == State::Password).then(|| self.way_in()),
+            );
+            answer.ended.splice(..0, files_of);
+            answer.report.add_notices(notices);
         }
-        if caller.role == Role::Person {
-            self.readers.remove(caller.client);
-        }
+        self.readers.end_reply(self.now, owned.reading);
         self.effects.push_back(Effect::Reply(caller.call, result));
     }
 
@@ -177,12 +172,44 @@ impl Session {
     /// Adds how `command` stands, with the details of its end if the caller has not had them.
     fn with_status(
         &mut self,
-        mut answer: Answer,
-        caller: &Caller,
+        answer: Answer,
+        reply: &mut Reply,
         command: Option<u64>,
         state: State,
     ) -> Answer {
-        let status = command.map_or(self.exit_status(), |id| self.transcript.entry(id)?.status);
+        let mut answer = self.with_bare_status(answer, reply, command, state);
+        let outcome = match reply.recalled.take_if(|outcome| Some(outcome.entry.id) == command) {
+            Some(outcome) => {
+                reply.reading.repeat_details(outcome.entry.id);
+                Some(outcome)
+            }
+            None => command
+                .and_then(|id| self.outcome(id))
+                .filter(|outcome| reply.reading.take_details(outcome, reply.is_own)),
+        };
+        if let Some(Outcome { entry, details }) = outcome {
+            let fields = &mut answer.report.0;
+            fields.extend(details.directory.map(|path| Field::Cwd(path.to_string_lossy().into())));
+            fields.extend(details.duration_ms.map(Field::DurationMs));
+            fields.extend(details.pipeline.map(Field::Pipestatus));
+            fields.extend(details.recovered.map(Field::Recovered));
+            fields.extend(
+                (details.forged_marks > 0).then_some(Field::SpoofedMarks(details.forged_marks)),
+            );
+            answer.ended.push(entry.id);
+        }
+        answer
+    }
+
+    fn with_bare_status(
+        &self,
+        mut answer: Answer,
+        reply: &Reply,
+        command: Option<u64>,
+        state: State,
+    ) -> Answer {
+        let recalled = reply.recalled.as_ref().filter(|outcome| Some(outcome.entry.id) == command);
+        let status = command.map_or(self.exit_status(), |id| self.entry(id, recalled)?.status);
         let unfinished = command.filter(|id| self.is_current(*id));
         let completed = if command.is_some() {
             unfinished.is_none()
@@ -193,44 +220,30 @@ impl Session {
         fields.extend([Field::ExitCode(status), Field::Completed(completed), Field::State(state)]);
         fields.extend(unfinished.map(Field::CommandId));
         answer.command = command;
-        let inside = match command.and_then(|id| self.outcome(id)) {
-            Some(outcome) => outcome.inside.as_deref(),
-            None => self.nesting.opener().filter(|_| unfinished.is_some() || command.is_none()),
+        let inside = match recalled.cloned().or_else(|| self.outcome(command?)) {
+            Some(outcome) => outcome.details.inside,
+            None => self
+                .nesting
+                .opener()
+                .filter(|_| unfinished.is_some() || command.is_none())
+                .map(Into::into),
         };
-        fields.extend(inside.map(|opener| Field::Inside(opener.into())));
-
-        let reported = self.reader(caller).reported;
-        if let Some(outcome) = command.filter(|id| *id != reported).and_then(|id| self.outcome(id))
-        {
-            fields.extend(
-                outcome.directory.as_ref().map(|path| Field::Cwd(path.to_string_lossy().into())),
-            );
-            if outcome.duration >= Duration::from_secs(1) {
-                fields.push(Field::DurationMs(outcome.duration.as_millis() as u64));
-            }
-            fields.extend(outcome.pipeline.clone().map(Field::Pipestatus));
-            fields.extend(outcome.recovered.map(Field::Recovered));
-            fields.extend(
-                (outcome.forged_marks > 0).then_some(Field::SpoofedMarks(outcome.forged_marks)),
-            );
-            answer.ended.push(outcome.id);
-            let id = outcome.id;
-            self.reader(caller).reported = id;
-        }
+        fields.extend(inside.map(Field::Inside));
         answer
     }
 
     /// The result for the call that started command `id`.
     fn own_result(
         &mut self,
-        caller: &Caller,
+        reply: &mut Reply,
         id: u64,
         max_chars: MaxChars,
         own: Own,
         state: State,
     ) -> Answer {
-        let mut answer = self.with_status(Answer::default(), caller, Some(id), state);
-        let Some(entry) = self.transcript.entry(id).cloned() else {
+        let entry = self.entry(id, reply.recalled.as_ref());
+        let mut answer = self.with_status(Answer::default(), reply, Some(id), state);
+        let Some(entry) = entry else {
             let text = first_chars(&self.terminal.text(), max_chars.get()).into();
             answer.text = Some(Text::Captured(Excerpt { text, cut_from: None }));
             let cause = if self.phase == Phase::Starting {
@@ -256,9 +269,7 @@ impl Session {
             Some(capture) => Text::Captured(capture.finish().finish(numbering)),
             None => Text::Recalled(extract.clone(), max_chars),
         });
-        let in_alternate_screen = self.terminal.in_alternate_screen();
-        let position = &mut self.reader(caller).position;
-        *position = Position { commands: entry.range.end, in_alternate_screen, ..*position };
+        reply.reading.skip_command_output(entry.range.end, self.terminal.in_alternate_screen());
         if own.exact {
             answer.exact = Some((extract, max_chars));
         }
@@ -272,40 +283,33 @@ impl Session {
     /// Everything that the caller has not had, and how `command` stands.
     fn unread(
         &mut self,
-        caller: &Caller,
+        reply: &mut Reply,
         command: Option<u64>,
         max_chars: MaxChars,
         state: State,
     ) -> Answer {
-        let (end, in_alternate_screen) =
-            (self.transcript.end(), self.terminal.in_alternate_screen());
-        let caught_up = Position { commands: end, background: end, in_alternate_screen };
-        let position = std::mem::replace(&mut self.reader(caller).position, caught_up);
-        let (owners, ranges): (Vec<_>, Vec<_>) = self.transcript.unread(position).unzip();
+        let Unread { parts, in_alternate_screen } =
+            reply.reading.take_output(&self.transcript, self.terminal.in_alternate_screen());
+        let (owners, ranges): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
 
         let only_owner = owners.first().filter(|first| owners.iter().all(|owner| owner == *first));
         let entry = only_owner.and_then(|id| self.transcript.entry(*id));
         let continues =
             entry.map(|entry| (entry.id, self.transcript.stored(entry, ranges[0].start)));
-        let in_alternate_screen = position.in_alternate_screen
-            && ranges.first().is_some_and(|range| range.start == position.commands);
         let extract = Extract { ranges, cols: self.size().cols.get(), in_alternate_screen };
         let text = Some(Text::Unread { extract, continues, max_chars });
-        self.with_status(Answer { text, ..Answer::default() }, caller, command, state)
+        self.with_status(Answer { text, ..Answer::default() }, reply, command, state)
     }
 
-    fn stored(&mut self, caller: &Caller, page: Page, state: State) -> Result<Answer, Refusal> {
+    fn stored(&mut self, reply: &mut Reply, page: Page, state: State) -> Result<Answer, Refusal> {
         let entry = self.transcript.find(page.command_id).map_err(Refusal::Other)?;
         let (id, extract) = (entry.id, self.transcript.stored(entry, u64::MAX));
         let answer = Answer { text: Some(Text::Stored(extract, page)), ..Answer::default() };
-        let watched = self.reader(caller).watching == Some(id);
-        if watched {
-            return Ok(self.with_status(answer, caller, Some(id), state));
-        }
         // The details of an end that the caller was not waiting for are no news.
-        let reported = std::mem::replace(&mut self.reader(caller).reported, id);
-        let answer = self.with_status(answer, caller, Some(id), state);
-        self.reader(caller).reported = reported;
-        Ok(answer)
+        Ok(if reply.reading.is_watching(id) || reply.recalled.is_some() {
+            self.with_status(answer, reply, Some(id), state)
+        } else {
+            self.with_bare_status(answer, reply, Some(id), state)
+        })
     }
 }

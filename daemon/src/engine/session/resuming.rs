@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Phase, Session};
-use crate::engine::{Effect, Moment, Past};
+use crate::engine::{Effect, MAY_BE_DONE, Moment, Past};
 
 /// The status of a shell or program that ended unseen.
 pub const UNKNOWN_STATUS: i32 = 255;
@@ -27,7 +27,9 @@ impl Session {
         follows_crash: bool,
     ) {
         self.now = now;
-        self.follows_crash = follows_crash;
+        if follows_crash {
+            self.writes.note_crash();
+        }
         self.regathering_until = Some(now + REGATHERING_TIME);
         self.transcript.refill(past);
         self.terminal.feed(screen, &mut Vec::new());
@@ -47,6 +49,10 @@ impl Session {
     }
 
     fn restore_without_shell(&mut self) {
+        if self.key_is_sent() {
+            // The start mark, if there was one, has gone with the shell.
+            self.abandon_pending(MAY_BE_DONE);
+        }
         match self.phase {
             Phase::Absent | Phase::Exited => {}
             Phase::Starting if self.setup.program.is_none() => {

@@ -8,7 +8,7 @@ use crate::saved::{Bytes, v2 as saved};
 impl Session {
     /// The session's record. It holds no calls, since their clients make them again.
     pub fn save(&self) -> saved::Session<'_> {
-        let latest_outcomes = self.outcomes.range(self.outcomes.len().saturating_sub(2)..);
+        let recent = self.recent.range(self.recent.len().saturating_sub(2)..);
         saved::Session {
             setup: self.setup.save(),
             shell: self.shell,
@@ -27,7 +27,7 @@ impl Session {
             aside: self.aside.save(),
             pending: self.pending.as_ref().map(Pending::save),
             running: self.running.as_ref().map(Command::save),
-            outcomes: latest_outcomes.map(Outcome::save).collect(),
+            recent: recent.map(Recent::save).collect(),
             ladder: self.ladder.map(Ladder::save),
             nesting: self.nesting.save(),
             readers: self.readers.save(),
@@ -60,11 +60,11 @@ impl Session {
             aside: Aside::restore(saved.aside),
             pending: saved.pending.map(Pending::restore),
             running: saved.running.map(Command::restore),
-            outcomes: saved.outcomes.into_iter().map(Outcome::restore).collect(),
+            recent: saved.recent.into_iter().map(Recent::restore).collect(),
             ladder: saved.ladder.map(Ladder::restore),
             nesting: Nesting::restore(saved.nesting),
             readers: Readers::restore(saved.readers),
-            writes: Writes::restore(saved.writes),
+            writes: WriteLog::restore(saved.writes),
             is_resumed: saved.is_resumed,
             last_call: Moment::from_nanoseconds(saved.last_call),
             pace: Pace::restore(saved.pace),
@@ -181,31 +181,17 @@ impl Command {
     }
 }
 
-impl Outcome {
-    fn save(&self) -> saved::Outcome<'_> {
-        saved::Outcome {
+impl Recent {
+    fn save(&self) -> saved::Recent<'_> {
+        saved::Recent {
             id: self.id,
             brief: self.brief.as_str().into(),
-            duration: self.duration,
-            directory: Bytes::of_optional_path(self.directory.as_deref()),
-            forged_marks: self.forged_marks,
-            recovered: self.recovered,
-            pipeline: self.pipeline.as_deref().map(Into::into),
-            inside: self.inside.as_deref().map(Into::into),
+            details: self.details.save(),
         }
     }
 
-    fn restore(saved: saved::Outcome) -> Self {
-        Self {
-            id: saved.id,
-            brief: saved.brief.into(),
-            duration: saved.duration,
-            directory: saved.directory.into_optional_path(),
-            forged_marks: saved.forged_marks,
-            recovered: saved.recovered,
-            pipeline: saved.pipeline.map(Into::into),
-            inside: saved.inside.map(Into::into),
-        }
+    fn restore(saved::Recent { id, brief, details }: saved::Recent) -> Self {
+        Self { id, brief: brief.into(), details: Details::restore(details) }
     }
 }
 

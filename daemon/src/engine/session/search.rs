@@ -5,7 +5,7 @@ use cleat_proto::Wait;
 use super::Session;
 use super::waits::Goal;
 use crate::engine::text::Bookmark;
-use crate::engine::{CallId, Caller, Effect, Moment, Search};
+use crate::engine::{CallId, Caller, Effect, Entry, Moment, Search};
 
 /// How a call's pattern and port stand.
 #[derive(Debug, Default)]
@@ -40,25 +40,28 @@ impl Session {
     /// [`Effect::Search`] is done. If the pattern matched, `found` is where in the command's text
     /// the match ends.
     pub fn on_searched(&mut self, now: Moment, call: CallId, found: Option<Bookmark>) {
-        if let Some((caller, id, sought)) = self.sought_by(call) {
+        if let Some((_, _, sought)) = self.sought_by(call) {
             sought.is_searching = false;
-            if let Some(end) = found {
-                self.reader(&caller).last_match = (id, end);
-                return self.on_matched(now, call);
-            }
+        }
+        if found.is_some() {
+            self.note_match(now, call, found);
         }
         self.advance(now, None);
     }
 
-    /// The port of [`Effect::AwaitPort`] is open, or a pattern has matched.
+    /// The port of [`Effect::AwaitPort`] is open.
     pub fn on_matched(&mut self, now: Moment, call: CallId) {
-        if let Some((_, id, sought)) = self.sought_by(call) {
-            sought.matched = true;
-            if let Some(command) = self.running.as_mut().filter(|command| command.id == id) {
-                command.recover_at = None;
-            }
-        }
+        self.note_match(now, call, None);
         self.advance(now, None);
+    }
+
+    fn note_match(&mut self, now: Moment, call: CallId, end: Option<Bookmark>) {
+        let Some((caller, id, sought)) = self.sought_by(call) else { return };
+        sought.matched = true;
+        self.readers.note_match(now, &caller, end.map(|end| (id, end)));
+        if let Some(command) = self.running.as_mut().filter(|command| command.id == id) {
+            command.recover_at = None;
+        }
     }
 
     fn sought_by(&mut self, call: CallId) -> Option<(Caller, u64, &mut Sought)> {
@@ -69,13 +72,11 @@ impl Session {
         Some((waiter.caller, *id, sought))
     }
 
-    /// Asks for whatever has not been looked at yet, once command `id` has started.
-    pub(super) fn seek(&mut self, caller: &Caller, id: u64, sought: &mut Sought) {
-        let Some(entry) =
-            self.transcript.entry(id).filter(|_| !sought.matched && !sought.is_searching)
-        else {
+    /// Asks for whatever has not been looked at yet of a command that has started.
+    pub(super) fn seek(&mut self, caller: &Caller, entry: &Entry, sought: &mut Sought) {
+        if sought.matched || sought.is_searching {
             return;
-        };
+        }
         let mut extract = self.transcript.stored(entry, u64::MAX);
         if std::mem::take(&mut sought.has_new_port) {
             self.effects.push_back(Effect::AwaitPort(caller.call));
@@ -87,8 +88,7 @@ impl Session {
         });
         if let Some(last) = extract.ranges.last() {
             (*searched, sought.is_searching) = (last.end, true);
-            let (command, end) = self.reader(caller).last_match.clone();
-            let from = if command == id { end } else { Bookmark::default() };
+            let from = self.readers.search_start(caller.client, entry.id);
             self.effects.push_back(Effect::Search(Search { call: caller.call, extract, from }));
         }
     }

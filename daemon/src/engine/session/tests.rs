@@ -1,6 +1,6 @@
 //! The waits and the ladder, against a made-up shell and a made-up clock.
 
-use cleat_proto::{Field, Keys, MaxChars, Report, Run, Timeout, Wait, field};
+use cleat_proto::{Field, Keys, MaxChars, Recovery, Report, Run, Timeout, Wait, field};
 use cleat_shell_integration::RUN_KEY;
 
 use super::*;

@@ -5,12 +5,17 @@ use std::time::Duration;
 use cleat_proto::{CommandText, Run, State, Timeout};
 
 use super::waits::{Goal, Look};
-use super::writes::Done;
 use super::{Keystrokes, Phase, Session};
+use crate::engine::write_log::{Done, MAY_BE_DONE};
 use crate::engine::{Caller, Moment, ProbeResult, SessionCall};
 
 pub const INTERRUPTED_EARLY: &str =
     "The command was interrupted before it started, so it never ran.";
+
+const SUPERSEDED: &str = "This call was made again, and the other attempt has taken its place.";
+
+const KEYS_MAY_BE_LOST: &str =
+    "cleatd crashed during this call, so some of the keys may not have arrived.";
 
 /// A call that waits for its turn to write.
 #[derive(Debug)]
@@ -40,9 +45,12 @@ impl Session {
         let after = |timeout: Timeout| Some(now + timeout.duration());
         if !matches!(ask, SessionCall::Describe) {
             self.last_call = now;
-            let reader = self.reader(&caller);
-            reader.rewind(caller.sequence);
-            reader.note_call(caller.sequence);
+            self.readers.note_call(&caller, &self.transcript);
+        }
+        self.readers.note_role(&caller);
+        self.writes.note_call(&caller);
+        if !self.supersede(&caller) {
+            return self.refuse(caller.call, SUPERSEDED);
         }
         match ask {
             SessionCall::Run(run) => self.enqueue(caller, after(run.wait.timeout), Write::Run(run)),
@@ -94,39 +102,56 @@ impl Session {
         self.advance(now, None);
     }
 
+    /// Leaves only one attempt at a call, and says whether that is `caller`'s. An earlier one may
+    /// still be here, if its connection has not been seen to end.
+    fn supersede(&mut self, caller: &Caller) -> bool {
+        let queued = self.turns.iter().map(|turn| turn.caller);
+        let mut open = queued.chain(self.waiters.iter().map(|waiter| waiter.caller));
+        let Some(other) = open.find(|other| other.is_same_call(caller)) else { return true };
+        let is_retry = caller.first_made.is_some();
+        if is_retry {
+            self.remove_call(other.call);
+            self.refuse(other.call, SUPERSEDED);
+        }
+        is_retry
+    }
+
     fn enqueue(&mut self, caller: Caller, deadline: Option<Moment>, write: Write) {
-        let goal = match (self.writes.find(&caller), write) {
-            (None, write) => return self.turns.push_back(Turn { caller, deadline, write }),
-            // A retry of a write that was done waits for its result.
-            (Some(Done::Refused(reason)), _) => return self.refuse(caller.call, reason),
-            (Some(Done::Command(id)), Write::Keys(keys)) => {
-                if self.follows_crash {
-                    self.reader(&caller).news.push(
-                        "cleatd crashed during this call, so some of the keys may not have \
-                         arrived."
-                            .into(),
-                    );
+        let Some(done) = self.writes.find(&caller) else {
+            return self.turns.push_back(Turn { caller, deadline, write });
+        };
+        // A retry of a write that was done waits for its result.
+        let is_known = |id| {
+            matches!(done, Done::Ended(_))
+                || self.is_current(id)
+                || self.transcript.entry(id).is_some()
+        };
+        let goal = match (&done, done.command(), write) {
+            (Done::Refused(reason), ..) => return self.refuse(caller.call, reason),
+            (_, Some(id), Write::Keys(keys)) => {
+                if matches!(done, Done::Sent { may_be_lost: true, .. }) {
+                    self.readers.notify_some(|client| client == caller.client, KEYS_MAY_BE_LOST);
                 }
                 Goal::Keys(Box::new(self.keying(&keys).since(id)))
             }
-            (Some(Done::Command(id)), write)
-                if self.is_current(id) || self.transcript.entry(id).is_some() =>
-            {
-                self.reader(&caller).watching.get_or_insert(id);
-                match write {
-                    Write::Run(run) => Goal::run(id, &run.wait, run.exact, run.recover, None),
-                    _ => Goal::Stream { id, is_own: true, sent: None, told: false },
-                }
+            (_, Some(id), Write::Run(run)) if is_known(id) => {
+                Goal::run(id, &run.wait, run.exact, run.recover, None)
             }
-            _ => return self.refuse(caller.call, INTERRUPTED_EARLY),
+            (_, Some(id), Write::Stream(..)) if is_known(id) => {
+                Goal::Stream { id, is_own: true, sent: None, told: false }
+            }
+            _ => return self.refuse(caller.call, MAY_BE_DONE),
         };
         self.add_waiter(caller, deadline, goal);
     }
 
     fn interrupt(&mut self, caller: Caller, force: bool) {
-        if let Some(done) = self.writes.find(&caller) {
-            let command = if let Done::Command(id) = done { Some(id) } else { None };
-            return self.add_waiter(caller, None, Goal::Recovery { command });
+        match self.writes.find(&caller) {
+            Some(Done::Refused(reason)) => return self.refuse(caller.call, reason),
+            Some(done) => {
+                return self.add_waiter(caller, None, Goal::Recovery { command: done.command() });
+            }
+            None => {}
         }
         let stuck_before_prompt =
             self.phase == Phase::Starting || self.pending.is_some() && self.phase == Phase::Hooks;
@@ -137,7 +162,7 @@ impl Session {
         let command = self.current().map(|(id, _)| id);
         let typed_ahead =
             matches!(self.phase, Phase::Prompt { drawn: false, .. }) && !self.typing.is_clean();
-        self.writes.note(self.now, &caller, command.map_or(Done::Other, Done::Command));
+        self.writes.record(self.now, &caller, Done::sent(command));
         self.nesting.acknowledge_loss(&caller);
         if command.is_some()
             || stuck_before_prompt
@@ -241,17 +266,16 @@ impl Session {
         };
         match done {
             Ok((command, goal)) => {
-                let addressee = if let Goal::Keys(keying) = &goal {
-                    Some(keying.first_command)
-                } else {
-                    command
+                let done = match &goal {
+                    Goal::Keys(keying) => Done::sent(Some(keying.first_command)),
+                    _ => command.map_or(Done::sent(None), Done::Accepted),
                 };
-                self.writes.note(self.now, &caller, addressee.map_or(Done::Other, Done::Command));
+                self.writes.record(self.now, &caller, done);
                 self.note_write(&caller, command);
                 self.add_waiter(caller, deadline, goal);
             }
             Err(reason) => {
-                self.writes.note(self.now, &caller, Done::Refused(reason.clone()));
+                self.writes.record(self.now, &caller, Done::refused(&reason));
                 self.refuse(caller.call, reason);
             }
         }

@@ -7,8 +7,10 @@ use cleat_proto::{MaxChars, Page, ScreenFormat, Size, State, Wait};
 use super::keys::Keying;
 use super::search::Sought;
 use super::{Phase, Session};
+use crate::engine::outcome::Outcome;
 use crate::engine::text::{Digest, Renderer};
-use crate::engine::{Caller, Effect, Moment, ProbeResult};
+use crate::engine::write_log::Done;
+use crate::engine::{Caller, Effect, Entry, Moment, ProbeResult};
 
 /// `read_output` returns once output has paused for this long, or has flowed for `LONGEST_BURST`.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -28,6 +30,8 @@ pub struct Waiter {
     pub caller: Caller,
     deadline: Option<Moment>,
     pub goal: Goal,
+    /// For a retry: the end that its first attempt reported, or would have.
+    pub recalled: Option<Outcome>,
 }
 
 /// What a call waits for.
@@ -120,7 +124,7 @@ impl Goal {
     }
 
     /// The command that this call started.
-    fn started(&self) -> Option<u64> {
+    pub fn started(&self) -> Option<u64> {
         match self {
             Self::Command { id, own: Some(_), .. } => *id,
             Self::Stream { id, is_own: true, .. } => Some(*id),
@@ -136,8 +140,26 @@ impl Goal {
 }
 
 impl Session {
-    pub(super) fn add_waiter(&mut self, caller: Caller, deadline: Option<Moment>, goal: Goal) {
-        self.waiters.push(Waiter { caller, deadline, goal });
+    /// Adds a call. If it is a retry, it goes on from what its earlier attempts got.
+    pub(super) fn add_waiter(&mut self, caller: Caller, deadline: Option<Moment>, mut goal: Goal) {
+        let receipt = self.readers.receipt(&caller);
+        let recalled = self.writes.find(&caller).and_then(Done::into_outcome);
+        let recalled = recalled.or_else(|| receipt?.outcome.clone());
+        if let (Goal::Command { id, .. } | Goal::Output { command: id, .. }, Some(outcome)) =
+            (&mut goal, &recalled)
+        {
+            *id = Some(outcome.entry.id);
+        }
+        if let Goal::Command { sought: Some(sought), .. } = &mut goal {
+            sought.matched = receipt.is_some_and(|receipt| receipt.has_matched);
+        }
+        self.waiters.push(Waiter { caller, deadline, goal, recalled });
+    }
+
+    /// Where the output of command `id` is, once it has started.
+    pub(super) fn entry(&self, id: u64, recalled: Option<&Outcome>) -> Option<Entry> {
+        let recalled = recalled.map(|outcome| &outcome.entry).filter(|entry| entry.id == id);
+        recalled.or_else(|| self.transcript.entry(id)).cloned()
     }
 
     /// What `wait_for` waits for. At the prompt, that can be a server that the last command left.
@@ -174,7 +196,7 @@ impl Session {
     /// Drops the pending command, and refuses the call that waits for it.
     pub(super) fn abandon_pending(&mut self, reason: &str) {
         let Some(id) = self.pending.as_ref().map(|pending| pending.id) else { return };
-        self.drop_pending();
+        self.drop_pending(reason);
         let waiters: Vec<_> =
             self.waiters.extract_if(.., |waiter| waiter.goal.started() == Some(id)).collect();
         for waiter in waiters {
@@ -217,20 +239,17 @@ impl Session {
             if !self.is_met(waiter, facts) {
                 index += 1;
             } else if let Some(state) = self.require_state(facts) {
-                let Waiter { caller, goal, .. } = waiters.remove(index);
+                let Waiter { caller, goal, recalled, .. } = waiters.remove(index);
                 if goal.recovers() && self.can_take_back(&goal) {
-                    self.drop_pending();
-                    let screen = self.terminal.text();
-                    self.refuse(
-                        caller.call,
-                        format!(
-                            "Nothing ran: the shell has not reached its prompt (state: {state}). \
-                             Answer it with send_keys or wait, then try again. The screen \
-                             shows:\n{screen}"
-                        ),
+                    let reason = format!(
+                        "Nothing ran: the shell has not reached its prompt (state: {state}). \
+                         Answer it with send_keys or wait, then try again. The screen shows:\n{}",
+                        self.terminal.text()
                     );
+                    self.drop_pending(&reason);
+                    self.refuse(caller.call, reason);
                 } else {
-                    self.reply(caller, goal, state);
+                    self.reply(caller, goal, recalled, state);
                 }
             } else {
                 index += 1;
@@ -243,17 +262,19 @@ impl Session {
         let now = self.now;
         match &mut waiter.goal {
             Goal::Output { first_seen: first_seen @ None, .. } => {
-                let position = self.reader(&waiter.caller).position;
-                *first_seen = self.transcript.unread(position).next().map(|_| now);
+                *first_seen =
+                    self.readers.has_output(&waiter.caller, &self.transcript).then_some(now);
             }
             Goal::Command { id: Some(id), sought: Some(sought), .. } => {
-                self.seek(&waiter.caller, *id, sought)
+                if let Some(entry) = self.entry(*id, waiter.recalled.as_ref()) {
+                    self.seek(&waiter.caller, &entry, sought);
+                }
             }
             Goal::Stream { id, sent, .. } => {
-                if let Some(entry) = self.transcript.entry(*id)
+                if let Some(entry) = self.entry(*id, waiter.recalled.as_ref())
                     && sent.replace(entry.range.end) != Some(entry.range.end)
                 {
-                    self.effects.push_back(Effect::Stream(waiter.caller.call, entry.range.clone()));
+                    self.effects.push_back(Effect::Stream(waiter.caller.call, entry.range));
                 }
             }
             _ => {}

@@ -91,7 +91,7 @@ impl Session {
         // The opener has done its work. The status that it ends with goes to the command that
         // leaves the shell.
         if let Some(opener) = &self.running {
-            self.readers.watchers(opener.id).for_each(|(_, reader)| reader.watching = None);
+            self.readers.stop_watching(opener.id);
         }
         self.finish_command(0, None);
         self.nesting.doorkeeper = None;
