@@ -12,6 +12,8 @@ mod moment;
 mod outcome;
 mod readers;
 mod session;
+#[cfg(test)]
+mod simulation;
 mod terminal;
 pub mod text;
 mod transcript;
