@@ -7,6 +7,7 @@ use cleat_proto::{
     ClientId, CommandText, MaxChars, Page, Refusal, Report, Role, Run, ScreenFormat, Size, Timeout,
     Wait,
 };
+use regex::Regex;
 
 use super::text::{Bookmark, Excerpt};
 use super::{Extract, Keystrokes, Moment, Picture, Source};
@@ -95,6 +96,10 @@ pub enum Effect {
     Signal(Signal, Option<u32>),
     /// Look for a call's pattern in more output, then call `on_searched`.
     Search(Search),
+    /// Look for a call's pattern on the screen, then call `on_screen_searched`.
+    SearchScreen(ScreenSearch),
+    /// Call `on_secret` with new random text, for the marks of a nested shell.
+    MakeSecret,
     /// Call `on_matched` once a call's port is open.
     AwaitPort(CallId),
     /// A command that this client left running has ended, as the text says.
@@ -149,6 +154,31 @@ pub struct Search {
     pub extract: Extract,
     /// Where in the command's text a match may start.
     pub from: Bookmark,
+}
+
+/// A screen to search. A pattern can take long, so that is not done on the session's thread.
+#[derive(Debug)]
+pub struct ScreenSearch {
+    /// The call whose pattern it is.
+    pub call: CallId,
+    pub(super) pattern: Regex,
+    /// The screen's text, with and without the spaces before the cursor.
+    pub(super) texts: [String; 2],
+}
+
+impl ScreenSearch {
+    /// Carries out the search.
+    pub fn is_match(&self) -> bool {
+        let [trimmed, padded] = &self.texts;
+        self.pattern.is_match(trimmed) || trimmed != padded && self.pattern.is_match(padded)
+    }
+}
+
+impl PartialEq for ScreenSearch {
+    fn eq(&self, other: &Self) -> bool {
+        (self.call, self.pattern.as_str(), &self.texts)
+            == (other.call, other.pattern.as_str(), &other.texts)
+    }
 }
 
 /// The start of a command.

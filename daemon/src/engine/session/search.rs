@@ -49,6 +49,15 @@ impl Session {
         self.advance(now, None);
     }
 
+    /// [`Effect::SearchScreen`] is done.
+    pub fn on_screen_searched(&mut self, now: Moment, call: CallId, is_match: bool) {
+        let waiter = self.waiters.iter_mut().find(|waiter| waiter.caller.call == call);
+        if let Some(Goal::Keys(keying)) = waiter.map(|waiter| &mut waiter.goal) {
+            keying.matched = keying.matched.map(|earlier| earlier || is_match);
+        }
+        self.advance(now, None);
+    }
+
     /// The port of [`Effect::AwaitPort`] is open.
     pub fn on_matched(&mut self, now: Moment, call: CallId) {
         self.note_match(now, call, None);

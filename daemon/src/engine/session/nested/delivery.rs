@@ -28,6 +28,12 @@ pub struct Delivery {
 }
 
 impl Session {
+    /// [`crate::engine::Effect::MakeSecret`] has been carried out.
+    pub fn on_secret(&mut self, now: Moment, secret: String) {
+        self.nesting.seed = secret;
+        self.advance(now, None);
+    }
+
     /// Types the probe at what seems to be a shell's prompt.
     pub(in crate::engine::session) fn knock(&mut self, facts: &ProbeResult) {
         // The hash keeps one machine from working out the secret of another.
