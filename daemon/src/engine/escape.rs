@@ -17,6 +17,12 @@ pub const LONGEST_CSI: usize = 256;
 /// A string sequence that is longer than this, such as an inline image, may be dropped.
 const LONGEST_STRING: usize = 128 << 10;
 
+/// vt100 drops U+FFFD, so its cells hold this noncharacter in its place.
+pub const UNDECODABLE: char = '\u{fdd0}';
+
+/// Variation selector 16. vt100 panics on it in the last column.
+const EMOJI_SELECTOR: char = '\u{fe0f}';
+
 /// A stretch of output.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Token<'a> {
@@ -118,6 +124,12 @@ pub fn first_control(bytes: &[u8]) -> usize {
         }
     }
     words.len() * 8 + rest.iter().position(u8::is_ascii_control).unwrap_or(rest.len())
+}
+
+/// `bytes` as text that vt100 neither drops nor panics on.
+pub fn safe_text(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes).replace(EMOJI_SELECTOR, "");
+    text.replace('\u{fffd}', UNDECODABLE.encode_utf8(&mut [0; 4]))
 }
 
 /// The character that `c` stands for in DEC's line drawing set.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use vt100::{Cell, Color, Screen};
 
-use super::emulator::UNDECODABLE;
+use crate::engine::escape::UNDECODABLE;
 
 /// The most pieces of highlighted text that are reported.
 const MOST_HIGHLIGHTS: usize = 50;

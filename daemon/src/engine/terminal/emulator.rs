@@ -9,13 +9,7 @@ use unicode_width::UnicodeWidthChar;
 
 use super::modes::{Modes, Page};
 use super::scrollback::Scrollback;
-use crate::engine::escape::{self, Csi, ESC, Token, line_drawing};
-
-/// vt100 drops U+FFFD, so cells hold this noncharacter in its place.
-pub const UNDECODABLE: char = '\u{fdd0}';
-
-/// vt100 panics on this in the last column.
-const EMOJI_SELECTOR: char = '\u{fe0f}';
+use crate::engine::escape::{self, Csi, ESC, Token, line_drawing, safe_text};
 
 /// Nothing that takes a count needs a larger one on the largest screen.
 const LARGEST_COUNT: u16 = 1000;
@@ -29,12 +23,6 @@ pub struct Emulator {
 pub fn rows_and_cols(size: Size) -> (NonZeroU16, NonZeroU16) {
     let count = |cells: u16| NonZeroU16::new(cells).unwrap_or(NonZeroU16::MIN);
     (count(size.rows.get()), count(size.cols.get()))
-}
-
-/// `bytes` as text that vt100 neither drops nor panics on.
-pub fn safe_text(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(bytes).replace(EMOJI_SELECTOR, "");
-    text.replace('\u{fffd}', UNDECODABLE.encode_utf8(&mut [0; 4]))
 }
 
 impl Emulator {

@@ -6,8 +6,9 @@ use cleat_proto::Size;
 use cleat_proto::text::LEAVE_ALTERNATE_SCREEN;
 use vt100::Screen;
 
-use super::emulator::{Emulator, UNDECODABLE};
+use super::emulator::Emulator;
 use super::{Terminal, cells};
+use crate::engine::escape::UNDECODABLE;
 
 fn for_viewer(text: &str) -> Vec<u8> {
     text.replace(UNDECODABLE, "\u{fffd}").into_bytes()

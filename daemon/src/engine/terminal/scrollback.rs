@@ -8,7 +8,7 @@ use std::num::NonZeroU16;
 
 use vt100::capture::{BasicFormattedCaptureState, RowContents, basic_formatted_to_plain};
 
-use super::emulator::{UNDECODABLE, safe_text};
+use crate::engine::escape::{UNDECODABLE, safe_text};
 
 /// At least this many bytes are kept, and at most twice as many.
 pub const KEPT: usize = 128 << 10;
