@@ -44,7 +44,10 @@ pub struct Digest {
     skipped_lines: u64,
     line_ends: u64,
     bytes: u64,
-    has_gap: bool,
+    /// The value of `bytes` just after the latest gap.
+    last_gap_end: Option<u64>,
+    /// Whether a gap has made it impossible to work out the numbers of the lines that are cut.
+    has_lost_count: bool,
 }
 
 #[derive(Debug)]
@@ -78,7 +81,8 @@ impl Digest {
             skipped_lines: 0,
             line_ends: 0,
             bytes: 0,
-            has_gap: false,
+            last_gap_end: None,
+            has_lost_count: false,
         }
     }
 
@@ -110,15 +114,20 @@ impl Digest {
         self.tail.truncate(kept);
         let totals = (last_line, self.bytes);
         let Some(Overflow { head, errors, dropped }) = self.overflow else {
-            return Excerpt { text: self.tail, cut_from: self.has_gap.then_some(totals) };
+            return Excerpt { text: self.tail, cut_from: self.last_gap_end.map(|_| totals) };
         };
         let head_chars = head.chars().count();
         if dropped == 0 && head_chars + self.tail.chars().count() <= self.limit {
             let mut text = head + &self.tail;
             text.truncate(if self.trim_end { text.trim_end().len() } else { text.len() });
-            return Excerpt { text, cut_from: self.has_gap.then_some(totals) };
+            return Excerpt { text, cut_from: self.last_gap_end.map(|_| totals) };
         }
 
+        // The tail is numbered from its end, which a gap's note within it would throw off.
+        let most_tail = last_chars(&self.tail, room - head_chars).len() as u64;
+        let tail_has_gap = self.last_gap_end.is_some_and(|end| self.bytes - end < most_tail);
+        let numbering =
+            if self.has_lost_count || tail_has_gap { Numbering::None } else { numbering };
         let offset = match numbering {
             Numbering::Command { lines_before, .. } => Some(lines_before),
             Numbering::None => None,
@@ -220,11 +229,14 @@ impl Sink for Digest {
 
     fn gap(&mut self, gap: Gap) {
         let (line_ends, bytes) = (self.line_ends, self.bytes);
+        // The head is numbered by counting its lines, and those of the note would be among them.
+        self.has_lost_count |= self.overflow.is_none() || gap.line_ends().is_none();
         self.text(&format!("\n{}\n", gap.note()));
-        (self.line_ends, self.bytes) = (line_ends + gap.lines, bytes + gap.bytes);
+        self.line_ends = line_ends + gap.line_ends().unwrap_or(0);
+        self.bytes = bytes + gap.bytes;
         // The note's own line ends may still be in the tail, which is numbered from its end.
         self.line_ends = self.line_ends.max(super::line_ends(&self.tail));
-        self.has_gap = true;
+        self.last_gap_end = Some(self.bytes);
         if let Some(overflow) = &mut self.overflow {
             overflow.dropped += gap.bytes;
         }
@@ -268,6 +280,24 @@ mod tests {
     fn a_buried_error_keeps_its_line_number() {
         let output = numbers(1..=5000) + "a.c:7: error: no such field\n" + &numbers(1..=5000);
         assert!(digest(1000, &output).text.contains("\n5001:a.c:7: error: no such field\n"));
+    }
+
+    #[test]
+    fn the_note_gives_line_numbers_after_a_gap_only_if_they_are_right() {
+        let note = |before: u32, line_ends, after: u32| {
+            let mut digest = Digest::new(400);
+            digest.text(&numbers(1..=before));
+            digest.gap(Gap::new(5000, line_ends));
+            digest.text(&numbers(before + 1001..=before + 1000 + after));
+            let text = digest.finish(Numbering::Command { id: 3, lines_before: 0 }).text;
+            text.lines().find(|line| line.starts_with("[cleat: cut")).unwrap().to_owned()
+        };
+        assert!(note(1000, Some(1000), 1000).contains("lines 34-2964."));
+        for unnumbered in
+            [note(1000, None, 1000), note(2, Some(1000), 1000), note(1000, Some(1000), 2)]
+        {
+            assert!(!unnumbered.contains("from_line="), "{unnumbered}");
+        }
     }
 
     proptest! {

@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::{Renderer, Sink};
+use super::{Cancellation, Renderer, Sink};
 use crate::saved::v2 as saved;
 
 /// A match may start this far before the piece in which it ends.
@@ -28,12 +28,19 @@ pub struct Matcher {
     window: String,
     offset: u64,
     found: Option<Bookmark>,
+    cancellation: Cancellation,
 }
 
 impl Matcher {
     /// A matcher that ignores the text before `from`.
     pub fn new(pattern: Regex, from: Bookmark) -> Self {
-        Self { pattern, from, window: String::new(), offset: 0, found: None }
+        let cancellation = Cancellation::default();
+        Self { pattern, from, window: String::new(), offset: 0, found: None, cancellation }
+    }
+
+    /// Makes the matcher give up once `cancellation` is set.
+    pub fn stop_on(self, cancellation: Cancellation) -> Self {
+        Self { cancellation, ..self }
     }
 
     /// Where the match ends, counting the lines that `renderer` could still redraw.
@@ -49,7 +56,7 @@ impl Matcher {
     fn search(&mut self) {
         let start =
             usize::try_from(self.from.offset.saturating_sub(self.offset)).unwrap_or(usize::MAX);
-        if self.found.is_some() || start > self.window.len() {
+        if self.is_satisfied() || start > self.window.len() {
             return;
         }
         let (start, seen) = (self.window.floor_char_boundary(start), self.from.text.as_str());
@@ -83,7 +90,7 @@ impl Sink for Matcher {
     }
 
     fn is_satisfied(&self) -> bool {
-        self.found.is_some()
+        self.found.is_some() || self.cancellation.is_set()
     }
 }
 

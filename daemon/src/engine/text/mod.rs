@@ -4,6 +4,7 @@
 //! to a [`Sink`]. The sinks decide what to keep: [`Digest`] fits it into a result, and [`Pager`]
 //! picks lines. All of them take bounded memory, whatever the amount of output.
 
+mod cancellation;
 mod canvas;
 mod digest;
 mod errors;
@@ -11,6 +12,7 @@ mod matcher;
 mod pager;
 mod render;
 
+pub use cancellation::{CancelOnDrop, Cancellation};
 pub use cleat_proto::text::first_chars;
 pub use digest::{Digest, Excerpt, Numbering};
 pub use matcher::{Bookmark, Matcher};
@@ -22,14 +24,35 @@ pub use render::{Renderer, exact};
 pub struct Gap {
     /// Its size.
     pub bytes: u64,
-    /// The line ends in it.
+    /// The line ends in it, or `u64::MAX` if nobody counted them.
     pub lines: u64,
 }
 
 impl Gap {
+    /// A gap of `bytes` that held `line_ends`, if that is known.
+    pub fn new(bytes: u64, line_ends: Option<u64>) -> Self {
+        Self { bytes, lines: line_ends.unwrap_or(u64::MAX) }
+    }
+
+    /// The line ends in it, if they are known.
+    pub fn line_ends(self) -> Option<u64> {
+        Some(self.lines).filter(|&lines| lines != u64::MAX)
+    }
+
     /// The line that stands in for the missing output.
     pub fn note(self) -> String {
-        format!("[cleat: {} bytes of output were not stored]", self.bytes)
+        match self.line_ends() {
+            Some(_) => Self::note_for(self.bytes),
+            None => format!(
+                "[cleat: {} bytes of output were not stored, so later line numbers are unknown]",
+                self.bytes
+            ),
+        }
+    }
+
+    /// The line that stands in for `bytes` of missing output, where lines have no numbers.
+    pub fn note_for(bytes: u64) -> String {
+        format!("[cleat: {bytes} bytes of output were not stored]")
     }
 }
 

@@ -2,7 +2,7 @@
 
 use regex::Regex;
 
-use super::{Gap, Sink, line_ends};
+use super::{Cancellation, Gap, Numbering, Sink, line_ends};
 
 /// A sink that finds the number of the last line with anything on it.
 #[derive(Debug, Default)]
@@ -11,6 +11,17 @@ pub struct LineCount {
     pub line_ends: u64,
     /// The last line that is not blank, from 1.
     pub last_line: u64,
+    has_uncounted_gap: bool,
+}
+
+impl LineCount {
+    /// How the lines of command `id` that follow the counted text are numbered.
+    pub fn numbering_after(&self, id: u64) -> Numbering {
+        match self.has_uncounted_gap {
+            true => Numbering::None,
+            false => Numbering::Command { id, lines_before: self.line_ends },
+        }
+    }
 }
 
 impl Sink for LineCount {
@@ -23,7 +34,11 @@ impl Sink for LineCount {
     }
 
     fn gap(&mut self, gap: Gap) {
-        self.line_ends += gap.lines;
+        // Missing lines count as not blank, so that a page of the last lines tells of them.
+        let lines = gap.line_ends().unwrap_or(0);
+        self.last_line = self.line_ends + lines.max(1);
+        self.line_ends += lines;
+        self.has_uncounted_gap |= gap.line_ends().is_none();
     }
 }
 
@@ -38,13 +53,20 @@ pub struct Pager<S> {
     line: u64,
     /// Whether part of that line has been passed on.
     started: bool,
+    cancellation: Cancellation,
 }
 
 impl<S: Sink> Pager<S> {
     /// Passes on at most `count` lines from line `first`. With `grep`, it passes only the lines
     /// that match, as `NUMBER:line`.
     pub fn new(inner: S, first: u64, count: u64, grep: Option<Regex>) -> Self {
-        Self { inner, first, remaining: count, grep, line: 1, started: false }
+        let cancellation = Cancellation::default();
+        Self { inner, first, remaining: count, grep, line: 1, started: false, cancellation }
+    }
+
+    /// Makes the pager stop early once `cancellation` is set.
+    pub fn stop_on(self, cancellation: Cancellation) -> Self {
+        Self { cancellation, ..self }
     }
 
     /// The other sink.
@@ -88,31 +110,34 @@ impl<S: Sink> Sink for Pager<S> {
     }
 
     fn gap(&mut self, gap: Gap) {
-        if !self.is_satisfied() && self.line + gap.lines >= self.first {
-            self.inner.gap(gap);
+        let next_line = self.line + gap.line_ends().unwrap_or(0);
+        // A gap of unknown length bears on every later page, so it is told wherever the page is.
+        if !self.is_satisfied() && (next_line >= self.first || gap.line_ends().is_none()) {
+            let on_page = next_line.saturating_sub(self.line.max(self.first));
+            self.inner.gap(Gap::new(gap.bytes, gap.line_ends().map(|_| on_page)));
             if self.grep.is_none() {
-                let wanted = (self.line + gap.lines).saturating_sub(self.line.max(self.first));
-                self.remaining = self.remaining.saturating_sub(wanted);
+                self.remaining = self.remaining.saturating_sub(on_page);
             }
         }
-        self.line += gap.lines;
+        self.line = next_line;
         self.started = false;
     }
 
     fn is_satisfied(&self) -> bool {
-        self.remaining == 0
+        self.remaining == 0 || self.cancellation.is_set()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::text::CancelOnDrop;
 
     fn page(first: u64, count: u64, grep: Option<&str>) -> String {
         let grep = grep.map(|pattern| Regex::new(pattern).unwrap());
         let mut pager = Pager::new(String::new(), first, count, grep);
         pager.text("one\ntwo\nthree\n");
-        pager.gap(Gap { bytes: 30, lines: 6 });
+        pager.gap(Gap::new(30, Some(6)));
         pager.text("ten\neleven");
         pager.into_inner()
     }
@@ -124,5 +149,34 @@ mod tests {
         let note = "[cleat: 30 bytes of output were not stored]";
         assert_eq!(page(5, 1, None), format!("\n{note}\n"));
         assert_eq!(page(3, 9, Some("^t")), format!("3:three\n\n{note}\n10:ten\n"));
+    }
+
+    #[test]
+    fn a_page_after_a_gap_of_unknown_length_says_so() {
+        let mut pager = Pager::new(String::new(), 3, 1, None);
+        pager.gap(Gap::new(30, None));
+        pager.text("a\nb\nc\nd\n");
+        let note = "30 bytes of output were not stored, so later line numbers are unknown";
+        assert_eq!(pager.into_inner(), format!("\n[cleat: {note}]\nc\n"));
+    }
+
+    #[test]
+    fn the_last_line_may_be_in_a_gap() {
+        let mut count = LineCount::default();
+        count.text("one\n");
+        count.gap(Gap::new(30, Some(6)));
+        assert_eq!(count.last_line, 7);
+    }
+
+    #[test]
+    fn a_cancelled_grep_takes_no_more_lines() {
+        let caller = CancelOnDrop::default();
+        let mut pager =
+            Pager::new(String::new(), 1, 9, Regex::new("o").ok()).stop_on(caller.flag());
+        pager.text("one\n");
+        drop(caller);
+        pager.text("two\n");
+        assert!(pager.is_satisfied());
+        assert_eq!(pager.into_inner(), "1:one\n");
     }
 }
