@@ -11,6 +11,9 @@ pub const ESC: u8 = 0x1b;
 
 const BEL: u8 = 7;
 
+/// Multiplying a byte by this repeats it in all eight bytes of a word.
+const EACH_BYTE: u64 = u64::from_le_bytes([1; 8]);
+
 /// A control sequence that has not ended by this length is broken.
 pub const LONGEST_CSI: usize = 256;
 
@@ -102,23 +105,55 @@ pub fn style_length(bytes: &[u8]) -> Option<usize> {
     (numbers[count] == b'm').then_some(count + 3)
 }
 
-/// How much of `bytes` comes before the first sequence that is not such a style.
-pub fn styled_text_length(bytes: &[u8]) -> usize {
-    memchr::memchr_iter(ESC, bytes)
-        .find(|&at| style_length(&bytes[at..]).is_none())
-        .unwrap_or(bytes.len())
+/// The start of some output, up to its first sequence that is neither a [style](style_length) nor
+/// `CSI K`. Floods are made of such text, and it never moves the cursor up.
+#[derive(Debug, PartialEq, Eq)]
+pub struct StyledText {
+    /// Its length in bytes.
+    pub length: usize,
+    /// How often `CSI K` comes in it. `grep --color` puts one after each style.
+    pub erasures: usize,
+}
+
+/// Measures the [`StyledText`] at the start of `bytes`.
+pub fn styled_text(bytes: &[u8]) -> StyledText {
+    let (mut rest, mut erasures) = (bytes, 0);
+    loop {
+        rest = &rest[first_escape(rest)..];
+        if let Some(length) = style_length(rest) {
+            rest = &rest[length..];
+        } else if let Some(after) = rest.strip_prefix(b"\x1b[K") {
+            (rest, erasures) = (after, erasures + 1);
+        } else {
+            return StyledText { length: bytes.len() - rest.len(), erasures };
+        }
+    }
+}
+
+/// Where the first ESC is, or else the length. In coloured text the next one is usually near, and
+/// a few words are searched in less time than `memchr` takes to start.
+#[inline]
+fn first_escape(bytes: &[u8]) -> usize {
+    for (index, word) in bytes.as_chunks().0.iter().take(8).enumerate() {
+        // Each ESC becomes a zero byte, and subtracting one sets the top bit of the first such.
+        let word = u64::from_le_bytes(*word) ^ (EACH_BYTE * u64::from(ESC));
+        let escapes = word.wrapping_sub(EACH_BYTE) & !word & (EACH_BYTE * 0x80);
+        if escapes != 0 {
+            return index * 8 + escapes.trailing_zeros() as usize / 8;
+        }
+    }
+    memchr::memchr(ESC, bytes).unwrap_or(bytes.len())
 }
 
 /// Where the first control byte is, or else the length. It looks at eight bytes at a time.
 #[inline]
 pub fn first_control(bytes: &[u8]) -> usize {
-    const EACH: u64 = u64::from_le_bytes([1; 8]);
     let (words, rest) = bytes.as_chunks();
     for (index, word) in words.iter().enumerate() {
         let word = u64::from_le_bytes(*word);
         // Within seven bits, adding one takes DEL round to 0 and the other controls up to 0x20.
-        let moved = ((word & (EACH * 0x7f)) + EACH) & (EACH * 0x7f);
-        let controls = !(moved + EACH * (0x7f - 0x20)) & !word & (EACH * 0x80);
+        let moved = ((word & (EACH_BYTE * 0x7f)) + EACH_BYTE) & (EACH_BYTE * 0x7f);
+        let controls = !(moved + EACH_BYTE * (0x7f - 0x20)) & !word & (EACH_BYTE * 0x80);
         if controls != 0 {
             return index * 8 + controls.trailing_zeros() as usize / 8;
         }
@@ -281,6 +316,17 @@ mod tests {
         for _ in 0..40 {
             framer.push(&[b'x'; 1 << 16], |_| panic!("nothing is whole"));
             assert!(framer.held.len() <= LONGEST_STRING);
+        }
+    }
+
+    #[test]
+    fn styled_text_ends_at_the_first_other_sequence() {
+        for length in 0..100 {
+            let text = format!("\x1b[1;31m\x1b[K{}\x1b[m\x1b[K\x1a\x1c", "é".repeat(length));
+            for rest in ["", "\x1b", "\x1b[2Jand more text\x1b[K"] {
+                let found = styled_text((text.clone() + rest).as_bytes());
+                assert_eq!(found, StyledText { length: text.len(), erasures: 2 });
+            }
         }
     }
 

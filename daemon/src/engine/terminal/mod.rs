@@ -9,6 +9,7 @@ mod emulator;
 mod keys;
 mod modes;
 mod picture;
+mod pieces;
 mod queries;
 mod redraw;
 mod rewrite;
@@ -44,7 +45,7 @@ impl Terminal {
         // What comes after this in `shown` is on its way to the backlog.
         let mut queued = 0;
         let (styled, rest) = bytes.split_at(if self.emulator.modes.is_plain() {
-            escape::styled_text_length(bytes)
+            escape::styled_text(bytes).length
         } else {
             0
         });
