@@ -22,7 +22,8 @@ use anyhow::Context;
 use clap::{CommandFactory, Parser};
 use cleat_proto::paths::Paths;
 
-use self::os::kept::Inheritance;
+use self::os::fork::SingleThreaded;
+use self::os::kept::InheritedFiles;
 use self::os::socket::{self, Claim};
 use self::runtime::Succession;
 
@@ -75,12 +76,18 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
     if let Some(format) = arguments.can_resume {
         return runtime::confirm_format(format);
     }
-    os::startup::shed_inheritance();
+    let process = SingleThreaded::take().context("the daemon must run on the main thread")?;
+    os::startup::reset_inherited_settings(&process);
+    let mut inherited = InheritedFiles::collect(&process, arguments.keeper)?;
     if let Some(root) = arguments.resume {
-        let inheritance = Inheritance::collect(arguments.keeper)?;
-        return runtime::serve(Succession::take_over(root, inheritance, arguments.after_crash)?);
+        return runtime::serve(
+            process,
+            Succession::take_over(root, inherited, arguments.after_crash)?,
+        );
     }
-    let activated = os::startup::close_inherited_files()?;
+    let activated = inherited.take(3).ok().filter(|_| os::startup::is_socket_activated());
+    // An inherited pipe would keep the parent of the client that started this waiting for its end.
+    drop(inherited);
     let paths = Paths::discover()?;
     let Some(lock) = socket::lock(&paths)? else {
         if arguments.service {
@@ -90,9 +97,9 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
         return Ok(());
     };
     let first = Succession::found(paths.clone(), Claim::new(&paths, lock, activated)?)?;
-    if os::startup::fork().context("cannot go into the background")?.is_none() {
+    if process.fork().context("cannot go into the background")?.is_none() {
         os::startup::detach()?;
-        return runtime::serve(first);
+        return runtime::serve(process, first);
     }
     drop(first);
     if arguments.detach { Ok(()) } else { foreground::attend(&paths, !arguments.service) }

@@ -16,7 +16,7 @@ use cleat_proto::SessionId;
 use cleat_proto::paths::{Paths, fingerprint};
 use cleat_shell_integration::hook_files;
 
-use super::kept::{Inheritance, Kept};
+use super::kept::{InheritedFiles, Kept};
 use super::point;
 use crate::saved::v2 as saved;
 
@@ -113,9 +113,9 @@ impl Channel {
         stem: PathBuf,
         saved: saved::Channel,
         is_exact: bool,
-        inheritance: &mut Inheritance,
+        inherited: &mut InheritedFiles,
     ) -> io::Result<Self> {
-        let [command, reply, exports] = saved.files.map(|number| inheritance.take(number));
+        let [command, reply, exports] = saved.files.map(|number| inherited.take(number));
         let (command, reply, exports) = (command?, reply?, exports?);
         if !is_exact && !saved.unsent.is_empty() {
             return Err(io::Error::other("it is not known how much of its greeting the shell has"));

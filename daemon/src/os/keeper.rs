@@ -1,8 +1,9 @@
 //! The keeper: the daemon's parent, which lets the shells outlive a crash.
 //!
 //! It holds a copy of each [kept](super::kept) descriptor, under the number that the daemon has it
-//! under. When the daemon dies, it starts the next, which so inherits just what an `exec` would
-//! have left it. It also adopts the orphaned shells, and passes their statuses on.
+//! under. When the daemon dies, the keeper starts a new one, which inherits the same descriptors as
+//! after a restart. It also becomes the parent of the dead daemon's shells, and passes their exit
+//! statuses on.
 //!
 //! A keeper outlives upgrades, so its messages and the arguments that it gives never change.
 
@@ -20,6 +21,7 @@ use rustix::io::{Errno, FdFlags};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlags};
 use rustix::process::{Pid, WaitOptions};
 
+use super::fork::SingleThreaded;
 use super::processes::shell_status;
 
 /// How many daemons in a row may die before they serve.
@@ -27,12 +29,15 @@ const MOST_FAILURES: u32 = 30;
 /// The status of a daemon that was told to stop. A broken program could exit with 0 too.
 pub const STOPPED: i32 = 99;
 
-/// A message in either direction: two numbers.
+/// Two numbers. The daemon sends one of the kinds below and a descriptor's number. The keeper sends
+/// the pid and the status of a child that has ended.
 pub type Message = [u8; 8];
-/// From the daemon, with a descriptor's number: hold the attached copy, release the copy, or take
-/// it as the program to start, since that now serves. From the keeper come a pid and its status.
+
+/// Hold the attached descriptor under this number.
 pub const HOLD: i32 = 1;
+/// Close the descriptor with this number.
 pub const RELEASE: i32 = 2;
+/// The program that is open at this number works. Start it after the next crash.
 pub const SERVING: i32 = 3;
 
 pub fn encode(first: i32, second: i32) -> Message {
@@ -57,11 +62,20 @@ pub fn path_of_program(file: impl AsFd) -> io::Result<PathBuf> {
     return Ok(rustix::fs::getpath(file)?.to_string_lossy().into_owned().into());
 }
 
-/// Forks. The parent becomes the keeper of `kept`, and the child gets its link to it.
-/// No other thread may have been started.
-pub fn start(kept: Vec<RawFd>, root: RawFd, program: RawFd) -> io::Result<OwnedFd> {
+/// Forks. The parent becomes the keeper of `kept` and never returns. The child goes on as the
+/// daemon, and gets its link to the keeper.
+///
+/// # Safety
+///
+/// Each number in `kept` must be an open descriptor, and must be there only once.
+pub unsafe fn start(
+    process: &SingleThreaded,
+    kept: Vec<RawFd>,
+    root: RawFd,
+    program: RawFd,
+) -> io::Result<OwnedFd> {
     let (link, own_end) = UnixStream::pair()?;
-    let Some(daemon) = super::startup::fork()? else { return Ok(link.into()) };
+    let Some(daemon) = process.fork()? else { return Ok(link.into()) };
     #[cfg(target_os = "linux")]
     {
         let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
@@ -72,7 +86,7 @@ pub fn start(kept: Vec<RawFd>, root: RawFd, program: RawFd) -> io::Result<OwnedF
         exit(1);
     }
     drop(own_end);
-    // SAFETY: their owners are never used or dropped again, since this process never returns.
+    // SAFETY: they are open, and this process never returns to the code that owned them.
     let held = kept.into_iter().map(|number| (number, unsafe { OwnedFd::from_raw_fd(number) }));
     Keeper { held: held.collect(), link: link.into(), root, program, daemon, failures: 0 }.run()
 }
@@ -120,6 +134,8 @@ impl Keeper {
             }
             match (decode(message), attached.drain().next()) {
                 ((HOLD, number), Some(RecvAncillaryMessage::ScmRights(mut copies))) => {
+                    // The number must be free, or the copy would land on the next one that is.
+                    self.held.remove(&number);
                     self.held.extend(
                         copies.next().and_then(|copy| Some((number, renumber(copy, number)?))),
                     );
@@ -156,7 +172,7 @@ impl Keeper {
     }
 }
 
-/// Moves `file` to `number`, which is free here because it was free in the daemon.
+/// Moves `file` to `number`, which must be free.
 fn renumber(file: OwnedFd, number: RawFd) -> Option<OwnedFd> {
     if file.as_raw_fd() == number {
         return Some(file);

@@ -3,7 +3,9 @@
 
 pub mod channel;
 pub mod clock;
+pub mod fork;
 pub mod keeper;
+pub mod keeper_link;
 pub mod kept;
 pub mod launch;
 mod linger;

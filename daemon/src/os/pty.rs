@@ -17,7 +17,7 @@ use rustix::termios::{
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::kept::{Inheritance, Kept};
+use super::kept::{InheritedFiles, Kept};
 use super::linger::Linger;
 use super::roster::Roster;
 use super::{probe, processes};
@@ -111,10 +111,10 @@ impl Pty {
         }
     }
 
-    pub fn restore(saved: saved::Pty, inheritance: &mut Inheritance) -> anyhow::Result<Self> {
+    pub fn restore(saved: saved::Pty, inherited: &mut InheritedFiles) -> anyhow::Result<Self> {
         Ok(Self {
-            master: register(inheritance.take(saved.master)?)?,
-            slave: inheritance.take(saved.slave)?,
+            master: register(inherited.take(saved.master)?)?,
+            slave: inherited.take(saved.slave)?,
             leader: Pid::from_raw(saved.leader).context("the shell has no pid")?,
             first_settings: open(Size::default())?.3,
             roster: Roster::default(),

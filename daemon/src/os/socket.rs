@@ -13,7 +13,7 @@ use cleat_proto::paths::{Paths, make_private};
 use rustix::fs::FlockOperation;
 use rustix::process::Signal;
 
-use super::kept::{Inheritance, Kept};
+use super::kept::{InheritedFiles, Kept};
 use crate::saved::{Bytes, v2 as saved};
 
 /// How long another daemon may hold the lock without answering, as it starts or stops.
@@ -114,10 +114,10 @@ impl Claim {
         }
     }
 
-    pub fn restore(saved: saved::Claim, inheritance: &mut Inheritance) -> io::Result<Self> {
+    pub fn restore(saved: saved::Claim, inherited: &mut InheritedFiles) -> io::Result<Self> {
         Ok(Self {
-            lock: inheritance.take(saved.lock)?,
-            listener: inheritance.take(saved.listener)?,
+            lock: inherited.take(saved.lock)?,
+            listener: inherited.take(saved.listener)?,
             address: Address {
                 path: saved.address.path.into_path(),
                 inode: saved.address.inode,

@@ -4,20 +4,17 @@ use std::fs::File;
 use std::io;
 
 use rustix::fs::Mode;
-use rustix::process::{Pid, Resource, Rlimit};
+use rustix::process::{Resource, Rlimit};
 
-use super::kept::{Inheritance, Kept};
+use super::fork::SingleThreaded;
 
 /// A session takes six descriptors. The shells inherit this limit, so it stays modest.
 const DESCRIPTORS: u64 = 4096;
 
-/// Closes the descriptors past the standard ones, except a socket that systemd has passed, which it
-/// returns. An inherited pipe would keep the client's own parent waiting for its end.
-pub fn close_inherited_files() -> io::Result<Option<Kept>> {
+/// Whether systemd has passed this process its socket, as descriptor 3.
+pub fn is_socket_activated() -> bool {
     let variable = |name| std::env::var(name).ok()?.parse::<u32>().ok();
-    let is_activated =
-        variable("LISTEN_PID") == Some(std::process::id()) && variable("LISTEN_FDS") > Some(0);
-    Ok(Inheritance::collect(None)?.take(3).ok().filter(|_| is_activated))
+    variable("LISTEN_PID") == Some(std::process::id()) && variable("LISTEN_FDS") > Some(0)
 }
 
 pub fn ignore(signal: i32) {
@@ -32,8 +29,9 @@ pub fn set_name(name: &std::ffi::CStr) {
     unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
 }
 
-/// Resets the settings that a process inherits. It must run before any thread is started.
-pub fn shed_inheritance() {
+/// Resets the umask, signal actions and limits that this process has inherited. The signal mask is
+/// per thread, so this has to come before any other thread starts.
+pub fn reset_inherited_settings(_: &SingleThreaded) {
     rustix::process::umask(Mode::from_raw_mode(0o077));
     #[cfg(target_os = "linux")]
     set_name(c"cleatd");
@@ -56,15 +54,6 @@ pub fn shed_inheritance() {
     }
 }
 
-/// Returns the child in the parent. No other thread may have been started.
-pub fn fork() -> io::Result<Option<Pid>> {
-    // SAFETY: with one thread, the child may run any code.
-    match unsafe { libc::fork() } {
-        -1 => Err(io::Error::last_os_error()),
-        child => Ok(Pid::from_raw(child)),
-    }
-}
-
 /// Gives up the terminal, the working directory and the standard streams.
 pub fn detach() -> io::Result<()> {
     rustix::process::setsid()?;
@@ -76,7 +65,7 @@ pub fn detach() -> io::Result<()> {
     Ok(())
 }
 
-/// Has this thread wait for a free core when it wakes, so that it holds no terminal up.
+/// Sets `SCHED_BATCH`, so that this thread does not preempt the one that reads the terminals.
 pub fn give_way() {
     #[cfg(target_os = "linux")]
     // SAFETY: the parameters are valid when zeroed, and outlive the call.

@@ -47,6 +47,7 @@ use self::registry::Registry;
 use self::succession::HandoverState;
 pub use self::succession::{Succession, confirm_format};
 use crate::os::channel::RunFolder;
+use crate::os::fork::SingleThreaded;
 use crate::os::{keeper, socket};
 use crate::store::Disk;
 
@@ -73,9 +74,9 @@ struct Daemon {
 }
 
 /// Serves clients until one asks the daemon to stop, or a signal does.
-pub fn serve(succession: Succession) -> anyhow::Result<()> {
-    succession.ensure_keeper()?;
-    let Succession { paths, office, registry, inheritance } = succession;
+pub fn serve(process: SingleThreaded, succession: Succession) -> anyhow::Result<()> {
+    succession.ensure_keeper(process)?;
+    let Succession { paths, office, registry, inherited } = succession;
     // A fault in the file is reported to whoever next asks for a session.
     crate::logging::start(&paths, Config::load(&paths.config).unwrap_or_default().log_level);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -94,7 +95,7 @@ pub fn serve(succession: Succession) -> anyhow::Result<()> {
     let life = async {
         // With a handler, shells get the signal's usual action and the daemon still ignores it.
         let _ = signal(Signal::XFSZ.as_raw().into())?;
-        succession::restore_sessions(&daemon, inheritance)?;
+        succession::restore_sessions(&daemon, inherited)?;
         tracing::info!(version = cleat_proto::VERSION, pid = std::process::id(), "started");
         spawn_local(orphans::listen(daemon.clone()));
         spawn_local(housekeeping::run(daemon.clone()));

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 
 use super::{Daemon, succession};
 
-use crate::os::{kept, processes};
+use crate::os::{keeper_link, processes};
 
 /// Statuses can arrive before their sessions ask, and most are of processes that nobody asks about.
 const REMEMBERED: usize = 1024;
@@ -48,17 +48,25 @@ impl Orphans {
 
 /// Takes statuses from the keeper. If that ends, the daemon gets itself another.
 pub async fn listen(daemon: Rc<Daemon>) {
-    let Some(Ok(link)) = kept::link().map(kept::watch) else { return };
+    let Some(Ok(link)) = keeper_link::register() else { return };
     let orphans = &daemon.orphans;
     orphans.has_keeper.set(true);
-    while let Ok(Some(ended)) =
-        link.async_io(Interest::READABLE, |link| kept::receive_status(*link)).await
-    {
-        let mut known = orphans.ended.borrow_mut();
-        known.truncate(REMEMBERED);
-        known.push_front(ended);
-        orphans.news.notify_waiters();
-    }
+    let receive = async {
+        let next = |link: &_| keeper_link::receive_status(*link);
+        while let Ok(Some(ended)) = link.async_io(Interest::READABLE, next).await {
+            let mut known = orphans.ended.borrow_mut();
+            known.truncate(REMEMBERED);
+            known.push_front(ended);
+            orphans.news.notify_waiters();
+        }
+    };
+    let send = async {
+        loop {
+            keeper_link::backed_up().await;
+            let _ = link.async_io(Interest::WRITABLE, |_| keeper_link::flush()).await;
+        }
+    };
+    tokio::select! { () = receive => {}, () = send => {} }
     tracing::warn!("the keeper has gone");
     orphans.has_keeper.set(false);
     orphans.news.notify_waiters();

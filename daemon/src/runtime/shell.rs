@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal as UnixSignal, kill_process};
 
 use crate::engine::{Launchers, ProbeResult, Signal};
 use crate::os::channel::{Channel, RunFolder};
-use crate::os::kept::Inheritance;
+use crate::os::kept::InheritedFiles;
 use crate::os::launch::LaunchSpec;
 use crate::os::processes;
 use crate::os::pty::Pty;
@@ -82,11 +82,11 @@ impl ShellProcess {
         saved: saved::ShellProcess,
         recipe: &LaunchSpec,
         stem: PathBuf,
-        inheritance: &mut Inheritance,
+        inherited: &mut InheritedFiles,
     ) -> anyhow::Result<Self> {
-        let channel = Channel::restore(stem, saved.channel, saved.is_exact, inheritance)?;
+        let channel = Channel::restore(stem, saved.channel, saved.is_exact, inherited)?;
         let signalled = saved.signalled.into_iter().filter_map(Pid::from_raw).collect();
-        Ok(Self { signalled, ..Self::new(Pty::restore(saved.pty, inheritance)?, channel, recipe) })
+        Ok(Self { signalled, ..Self::new(Pty::restore(saved.pty, inherited)?, channel, recipe) })
     }
 
     /// Waits until the shell has output. Without a shell that is never.

@@ -22,10 +22,11 @@ use super::host::{self, Message};
 use super::registry::Registry;
 use super::{Daemon, LAST_WRITES};
 use crate::os::channel::RunFolder;
-use crate::os::kept::{self, Inheritance, Kept};
+use crate::os::fork::SingleThreaded;
+use crate::os::kept::{self, InheritedFiles, Kept};
 use crate::os::shared_memory::{Cell, SharedMemory};
 use crate::os::socket::Claim;
-use crate::os::{keeper, ssh_agent};
+use crate::os::{keeper, keeper_link, ssh_agent};
 use crate::saved::v2::{self as saved, Root};
 use crate::saved::{Bytes, FORMAT};
 
@@ -93,6 +94,8 @@ pub struct HandoverState {
     /// The running program, for the keeper to start again.
     program: Kept,
     pub follows_crash: bool,
+    /// Whether the daemon before this one left the keeper with the right descriptors.
+    found_keeper_current: bool,
 }
 
 /// What a daemon starts with.
@@ -100,7 +103,7 @@ pub struct Succession {
     pub(super) paths: Paths,
     pub(super) office: HandoverState,
     pub(super) registry: Registry,
-    pub(super) inheritance: Inheritance,
+    pub(super) inherited: InheritedFiles,
 }
 
 /// Answers the check that a daemon makes before it hands over to this program.
@@ -135,6 +138,7 @@ impl HandoverState {
             stash,
             program: Kept::new(File::open(own)?),
             follows_crash,
+            found_keeper_current: true,
         })
     }
 }
@@ -157,18 +161,19 @@ impl Succession {
             claim: claim.save(),
             upgrade: upgrade.save(),
             registry: registry.save(),
+            is_keeper_current: true,
         })?;
         let office = HandoverState::new(lineage, claim, upgrade, stash, false)?;
-        Ok(Self { paths, office, registry, inheritance: Inheritance::default() })
+        Ok(Self { paths, office, registry, inherited: InheritedFiles::default() })
     }
 
     /// Goes on from the daemon whose record is at descriptor `root`.
     pub fn take_over(
         root: RawFd,
-        mut inheritance: Inheritance,
+        mut inherited: InheritedFiles,
         follows_crash: bool,
     ) -> anyhow::Result<Self> {
-        let stash = SharedMemory::adopt(inheritance.take(root)?);
+        let stash = SharedMemory::adopt(inherited.take(root)?);
         let root: Root = stash.cell(0)?.read()?.context("there is no record")?;
         let (mut registry, mut upgrade) =
             (Registry::restore(root.registry), Upgrade::restore(root.upgrade));
@@ -180,16 +185,17 @@ impl Succession {
             (Some(heir), _) if !follows_crash => upgrade.installed = heir,
             _ => {}
         }
-        let claim = Claim::restore(root.claim, &mut inheritance)?;
-        let office = HandoverState::new(root.lineage, claim, upgrade, stash, follows_crash)?;
-        Ok(Self { paths: restore_paths(root.paths), office, registry, inheritance })
+        let claim = Claim::restore(root.claim, &mut inherited)?;
+        let mut office = HandoverState::new(root.lineage, claim, upgrade, stash, follows_crash)?;
+        office.found_keeper_current = root.is_keeper_current;
+        Ok(Self { paths: restore_paths(root.paths), office, registry, inherited })
     }
 
-    pub(super) fn ensure_keeper(&self) -> std::io::Result<()> {
+    pub(super) fn ensure_keeper(&self, process: SingleThreaded) -> std::io::Result<()> {
         self.office
             .stash
             .number()
-            .map_or(Ok(()), |root| kept::ensure_keeper(root, &self.office.program))
+            .map_or(Ok(()), |root| kept::ensure_keeper(&process, root, &self.office.program))
     }
 }
 
@@ -204,6 +210,7 @@ impl Daemon {
             claim: claim.save(),
             upgrade: upgrade.save(),
             registry: registry.save(),
+            is_keeper_current: keeper_link::is_flushed(),
         };
         if let Err(error) = record.borrow_mut().write(&root) {
             tracing::error!(%error, "cannot save the daemon's record");
@@ -214,12 +221,12 @@ impl Daemon {
 /// Starts a task for each session in the registry.
 pub(super) fn restore_sessions(
     daemon: &Rc<Daemon>,
-    mut inheritance: Inheritance,
+    mut inherited: InheritedFiles,
 ) -> anyhow::Result<()> {
     let (mut found, follows_crash) = (Vec::new(), daemon.office.follows_crash);
     let slots: Vec<_> = daemon.registry.borrow().all().cloned().collect();
     for slot in slots {
-        match host::Records::read(&slot, &mut inheritance) {
+        match host::Records::read(&slot, &mut inherited) {
             Ok(Some(records)) => {
                 found.push((slot, records));
                 continue;
@@ -237,9 +244,12 @@ pub(super) fn restore_sessions(
         tracing::warn!(sessions = found.len(), "taking over after a crash");
     }
     kept::announce_serving(&daemon.office.program);
+    if !daemon.office.found_keeper_current {
+        kept::resynchronize_keeper();
+    }
     daemon.save();
     for (slot, records) in found {
-        host::restore(daemon, slot, records, &mut inheritance);
+        host::restore(daemon, slot, records, &mut inherited);
     }
     Ok(())
 }

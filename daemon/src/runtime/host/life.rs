@@ -15,7 +15,7 @@ use tracing::Instrument;
 use super::records::{Cells, Records, SessionSpec};
 use super::{Message, SessionHandle, SessionTask};
 use crate::engine::{Caller, Launchers, Session, Setup};
-use crate::os::kept::Inheritance;
+use crate::os::kept::InheritedFiles;
 use crate::os::shared_memory::SharedMemory;
 use crate::os::{clock, processes};
 use crate::runtime::Daemon;
@@ -140,7 +140,7 @@ pub fn restore(
     daemon: &Rc<Daemon>,
     slot: SessionEntry,
     records: Records,
-    inheritance: &mut Inheritance,
+    inherited: &mut InheritedFiles,
 ) {
     let Records { charter, checkpoint, screen, cells, memory } = records;
     let Checkpoint { session, history, shell, former_shells, own_size, watch_root, round } =
@@ -150,7 +150,7 @@ pub fn restore(
             shell,
             &charter.recipe,
             daemon.run_folder.stem(slot.id),
-            inheritance,
+            inherited,
         );
         restored
             .inspect_err(|error| tracing::error!(session = %slot.id, "lost its shell: {error:#}"))

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::SessionTask;
 use crate::engine::Effect;
-use crate::os::kept::Inheritance;
+use crate::os::kept::InheritedFiles;
 use crate::os::launch::LaunchSpec;
 use crate::os::shared_memory::{Cell, ReplayBuffer, SharedMemory};
 use crate::runtime::registry::SessionEntry;
@@ -91,9 +91,9 @@ pub struct Records {
 
 impl Records {
     /// Reads them, and changes nothing. A session that had not started anything yet has none.
-    pub fn read(slot: &SessionEntry, inheritance: &mut Inheritance) -> io::Result<Option<Self>> {
+    pub fn read(slot: &SessionEntry, inherited: &mut InheritedFiles) -> io::Result<Option<Self>> {
         let Some(number) = slot.stash else { return Ok(None) };
-        let (mut cells, memory) = Cells::of(&SharedMemory::adopt(inheritance.take(number)?))?;
+        let (mut cells, memory) = Cells::of(&SharedMemory::adopt(inherited.take(number)?))?;
         let Some((charter, checkpoint)) = cells.charter.read()?.zip(cells.checkpoint.read()?)
         else {
             return Ok(None);

@@ -1,6 +1,7 @@
 //! Format 2, which this release writes. A record that has not changed is the one from [`v1`].
 
 mod history;
+mod root;
 mod session;
 
 use std::borrow::Cow;
@@ -10,11 +11,9 @@ use cleat_proto::Size;
 use serde::{Deserialize, Serialize};
 
 pub use self::history::*;
+pub use self::root::*;
 pub use self::session::*;
-pub use super::v1::{
-    Address, CallKey, Channel, Claim, EndedSession, LaunchSpec, Paths, Peer, Pty, Registry, Root,
-    Screen, SessionSpec, ShellProcess, Slot, Upgrade,
-};
+pub use super::v1::{Channel, LaunchSpec, Pty, Screen, SessionSpec, ShellProcess};
 use super::{Record, v1};
 
 /// The state of a session that changes with every command.
