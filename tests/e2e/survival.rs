@@ -414,3 +414,61 @@ fn agents_that_outlive_a_daemon_get_their_own_directories_and_no_stranger_by_id(
     );
     assert!(!user.has("here"));
 }
+
+/// Guards against a keeper that is left with descriptors under the wrong numbers: a session that
+/// was only half open at the first crash was dropped without telling it, and the second crash then
+/// lost the sessions that reused those numbers.
+#[test]
+fn a_crash_while_sessions_open_costs_no_later_session_at_the_next_crash() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.out("true");
+    let daemon = user.daemon_pid();
+    user.rc(": > ~/started");
+    let open = |number| json!({"command": "true", "session": format!("early{number}")});
+    let calls: Vec<_> = (0..40).map(|number| agent.begin("run_command", open(number))).collect();
+    eventually("the first shell starts", || user.home.join("started").exists());
+    signal(daemon, Signal::KILL);
+    calls.into_iter().for_each(|call| assert_eq!(agent.finish(call).unwrap()["exit_code"], 0));
+
+    let run = |number, command| agent.run_with(command, json!({"session": format!("s{number}")}));
+    (0..8).for_each(|number| drop(run(number, "kept=yes")));
+    user.crash();
+    (0..8).for_each(|number| assert_eq!(run(number, "echo $kept")["stdout"], "yes"));
+}
+
+/// Guards against a daemon that blocks once its link to the keeper is full.
+#[test]
+fn a_stopped_keeper_holds_nothing_up_and_catches_up_once_it_is_continued() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.out("kept=yes");
+    let keeper = user.keeper_pid();
+    signal(keeper, Signal::STOP);
+    for number in 0..40 {
+        let session = json!({"session": format!("short{number}")});
+        agent.run_with("true", session.clone());
+        agent.call("close_session", session);
+    }
+    agent.run_with("kept=too", json!({"session": "late"}));
+    restart(&user);
+    signal(keeper, Signal::CONT);
+    #[cfg(target_os = "linux")]
+    {
+        let descriptors = |pid: i32| {
+            let entries = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+            let links = entries
+                .filter_map(|entry| Some((entry.file_name(), entry.path().read_link().ok()?)));
+            let is_kept = |target: &std::path::Path| {
+                target.starts_with("/dev") || target.to_string_lossy().contains("cleat-")
+            };
+            links.filter(|(number, target)| number != "0" && is_kept(target)).collect::<Vec<_>>()
+        };
+        eventually("the keeper catches up", || {
+            descriptors(keeper) == descriptors(user.daemon_pid())
+        });
+        user.crash();
+    }
+    assert_eq!(agent.out("echo $kept"), "yes");
+    assert_eq!(agent.run_with("echo $kept", json!({"session": "late"}))["stdout"], "too");
+}

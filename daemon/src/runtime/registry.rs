@@ -333,6 +333,11 @@ impl Registry {
         self.slots.entry(id).and_modify(|slot| slot.mailbox = mailbox);
     }
 
+    /// Removes a session in which nothing was ever done.
+    pub fn remove_unused(&mut self, id: SessionId) {
+        self.slots.remove(&id);
+    }
+
     pub fn remove(&mut self, id: SessionId) {
         self.ended.truncate(MOST_ENDED);
         if let Some(SessionEntry { name, project, closing, .. }) = self.slots.remove(&id) {

@@ -236,6 +236,8 @@ pub(super) fn restore_sessions(
                 return Err(error).context("cannot take a session over");
             }
             Err(error) => tracing::error!(session = %slot.id, %error, "cannot take it over"),
+            // Its first checkpoint comes before its first write, so the calls for it can be redone.
+            Ok(None) if slot.stash.is_some() => daemon.registry.borrow_mut().remove_unused(slot.id),
             Ok(None) => {}
         }
         daemon.registry.borrow_mut().remove(slot.id);
