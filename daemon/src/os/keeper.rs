@@ -22,7 +22,7 @@ use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendFlag
 use rustix::process::{Pid, WaitOptions};
 
 use super::fork::SingleThreaded;
-use super::processes::shell_status;
+use super::inspect::processes::shell_status;
 
 /// How many daemons in a row may die before they serve.
 const MOST_FAILURES: u32 = 30;

@@ -4,16 +4,13 @@
 pub mod channel;
 pub mod clock;
 pub mod fork;
+pub mod inspect;
 pub mod keeper;
 pub mod keeper_link;
 pub mod kept;
 pub mod launch;
 mod linger;
-pub mod ports;
-mod probe;
-pub mod processes;
 pub mod pty;
-mod roster;
 pub mod shared_memory;
 pub mod socket;
 pub mod ssh_agent;

@@ -17,10 +17,10 @@ use rustix::termios::{
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
+use super::inspect::roster::Roster;
+use super::inspect::{self, processes};
 use super::kept::{InheritedFiles, Kept};
 use super::linger::Linger;
-use super::roster::Roster;
-use super::{probe, processes};
 use crate::engine::{Activity, Launcher, Launchers, ProbeResult};
 use crate::saved::v2 as saved;
 
@@ -265,7 +265,7 @@ impl Pty {
             let mut members = self.processes();
             members.retain(|&pid| processes::group_of(pid) == Some(group));
             facts.foreground = Some(group.as_raw_pid() as u32);
-            probe::examine(&members, &self.slave, &mut facts);
+            inspect::examine(&members, &self.slave, &mut facts);
             if facts.activity != Activity::Working {
                 // An interactive shell leads a group of its own. A relay can be anywhere in one.
                 let classify = |&pid: &Pid| {

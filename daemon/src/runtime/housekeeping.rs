@@ -9,7 +9,7 @@ use rustix::process::Signal;
 use tokio::sync::Notify;
 
 use super::Daemon;
-use super::host::Message;
+use super::task::Message;
 use crate::store::{Folder, pruning};
 
 /// A limit is checked ten times in its own length, within these bounds.

@@ -9,19 +9,15 @@
 //! - `housekeeping` closes idle sessions and prunes history.
 
 mod calls;
-mod conditions;
 mod connection;
-mod host;
+mod handle;
+mod handover;
 mod housekeeping;
-mod opening;
 mod orphans;
-mod past;
 mod registry;
-mod results;
-mod shell;
-mod stream;
-mod succession;
-mod viewers;
+mod render;
+mod search;
+mod task;
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -40,12 +36,12 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::host::Message;
+use self::handover::HandoverState;
+pub use self::handover::{Succession, confirm_format};
 use self::housekeeping::Housekeeping;
 use self::orphans::Orphans;
 use self::registry::Registry;
-use self::succession::HandoverState;
-pub use self::succession::{Succession, confirm_format};
+use self::task::Message;
 use crate::os::channel::RunFolder;
 use crate::os::fork::SingleThreaded;
 use crate::os::{keeper, socket};
@@ -95,7 +91,7 @@ pub fn serve(process: SingleThreaded, succession: Succession) -> anyhow::Result<
     let life = async {
         // With a handler, shells get the signal's usual action and the daemon still ignores it.
         let _ = signal(Signal::XFSZ.as_raw().into())?;
-        succession::restore_sessions(&daemon, inherited)?;
+        handover::restore_sessions(&daemon, inherited)?;
         tracing::info!(version = cleat_proto::VERSION, pid = std::process::id(), "started");
         spawn_local(orphans::listen(daemon.clone()));
         spawn_local(housekeeping::run(daemon.clone()));
@@ -154,7 +150,7 @@ async fn accept(daemon: &Rc<Daemon>) -> anyhow::Result<()> {
             _ = rebind.recv() => if daemon.mend_socket() {
                 listener = daemon.office.claim.borrow().listener()?;
             },
-            _ = restart.recv() => drop(spawn_local(succession::restart_in_place(daemon.clone()))),
+            _ = restart.recv() => drop(spawn_local(handover::restart_in_place(daemon.clone()))),
             () = daemon.stopping.cancelled() => return Ok(()),
             _ = terminate.recv() => return Ok(()),
             _ = interrupt.recv() => return Ok(()),

@@ -9,9 +9,9 @@ use rustix::process::Pid;
 use tokio::io::Interest;
 use tokio::sync::Notify;
 
-use super::{Daemon, succession};
+use super::{Daemon, handover};
 
-use crate::os::{keeper_link, processes};
+use crate::os::{inspect::processes, keeper_link};
 
 /// Statuses can arrive before their sessions ask, and most are of processes that nobody asks about.
 const REMEMBERED: usize = 1024;
@@ -70,7 +70,7 @@ pub async fn listen(daemon: Rc<Daemon>) {
     tracing::warn!("the keeper has gone");
     orphans.has_keeper.set(false);
     orphans.news.notify_waiters();
-    if let Err(error) = succession::hand_over(&daemon, None).await {
+    if let Err(error) = handover::hand_over(&daemon, None).await {
         tracing::error!("cannot get a new keeper: {error:#}");
     }
 }

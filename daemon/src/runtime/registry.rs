@@ -8,9 +8,9 @@ use std::os::fd::RawFd;
 use cleat_proto::{ClientId, Identity, Refusal, Role, SessionId, SessionName, Target};
 use rustix::process::Pid;
 
-use super::host::{Message, SessionHandle};
+use super::task::{Message, SessionHandle};
 use crate::engine::Moment;
-use crate::os::{clock, processes};
+use crate::os::{clock, inspect::processes};
 use crate::saved::v2 as saved;
 
 /// How many sessions are remembered after their end, for the sake of calls that are made again.

@@ -14,9 +14,9 @@ use tokio::sync::{mpsc, oneshot, watch};
 use crate::engine::text::Bookmark;
 use crate::engine::{CallId, Caller, SessionCall};
 use crate::runtime::calls::internal_fault;
-use crate::runtime::conditions::Conditions;
 use crate::runtime::connection::ReplySender;
-use crate::runtime::results::Draft;
+use crate::runtime::render::Draft;
+use crate::runtime::search::Conditions;
 use crate::store::{PastCommand, Selection};
 
 /// Where a streaming call hears how its command is getting on.

@@ -7,7 +7,7 @@ use std::net::TcpListener;
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use crate::os::ports::Listener;
+use super::ports::Listener;
 
 /// A socket: its process, its descriptor there, and its inode.
 pub type Socket = (Pid, i32, u64);

@@ -5,11 +5,11 @@ use std::cell::RefCell;
 use cleat_proto::{Action, Field, Refusal, Report, State, Target};
 use tokio::sync::watch;
 
-use super::calls::Call;
-use super::registry::Found;
-use super::results::Draft;
 use super::stream;
 use crate::engine::{Answer, Text, Transcript};
+use crate::runtime::calls::Call;
+use crate::runtime::registry::Found;
+use crate::runtime::render::Draft;
 use crate::store::{History, Memory, PastCommand, Policy};
 
 /// The `history` field for these commands.

@@ -5,12 +5,12 @@ use std::ops::{ControlFlow, Range};
 use cleat_proto::{Refusal, Report, Style};
 use tokio::sync::watch;
 
-use super::connection::ReplySender;
-use super::host::{Extras, Message, Progress, SessionHandle};
-use super::results::perform;
 use crate::engine::escape::Framer;
 use crate::engine::text::{Gap, Renderer};
 use crate::engine::{Caller, SessionCall};
+use crate::runtime::connection::ReplySender;
+use crate::runtime::render::perform;
+use crate::runtime::task::{Extras, Message, Progress, SessionHandle};
 use crate::store::{Part, Selection};
 
 /// The most of the log that is read at once.

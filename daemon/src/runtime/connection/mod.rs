@@ -18,7 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::task::{AbortHandle, spawn_local};
 use tokio_util::codec::{FramedRead, FramedWrite};
 
-use super::host::{Message, SessionHandle};
+use super::task::{Message, SessionHandle};
 use super::{Daemon, calls};
 use crate::engine::{CallId, Moment};
 use crate::os::ssh_agent;

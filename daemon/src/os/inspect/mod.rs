@@ -1,12 +1,15 @@
 //! Tells a program that waits for input from one that is at work.
 
-#[cfg(target_os = "linux")]
-mod linux;
+pub mod ports;
+pub mod processes;
+pub mod roster;
 #[cfg(target_os = "linux")]
 pub mod sockets;
+#[cfg(target_os = "linux")]
+mod threads;
 
 #[cfg(target_os = "linux")]
-pub use linux::examine;
+pub use threads::examine;
 
 /// Without `/proc`, only the terminal's settings are left to go by.
 #[cfg(not(target_os = "linux"))]

@@ -7,7 +7,7 @@ pub type Listener = (u16, u64);
 
 /// Every listening socket on this host. It can take milliseconds.
 #[cfg(target_os = "linux")]
-pub use super::probe::sockets::listeners;
+pub use super::sockets::listeners;
 
 /// The ports that `processes` listen on, sorted.
 #[cfg(target_os = "linux")]
@@ -24,7 +24,7 @@ pub fn of(processes: &[Pid]) -> Vec<u16> {
             sockets.extend(socket());
         }
     }
-    super::probe::sockets::listening_ports(&sockets)
+    super::sockets::listening_ports(&sockets)
 }
 
 /// Every listening socket on this host. Sockets on one port cannot be told apart.

@@ -18,8 +18,8 @@ use cleat_proto::paths::Paths;
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
-use super::host::{self, Message};
 use super::registry::Registry;
+use super::task::{self, Message};
 use super::{Daemon, LAST_WRITES};
 use crate::os::channel::RunFolder;
 use crate::os::fork::SingleThreaded;
@@ -226,7 +226,7 @@ pub(super) fn restore_sessions(
     let (mut found, follows_crash) = (Vec::new(), daemon.office.follows_crash);
     let slots: Vec<_> = daemon.registry.borrow().all().cloned().collect();
     for slot in slots {
-        match host::Records::read(&slot, &mut inherited) {
+        match task::Records::read(&slot, &mut inherited) {
             Ok(Some(records)) => {
                 found.push((slot, records));
                 continue;
@@ -251,7 +251,7 @@ pub(super) fn restore_sessions(
     }
     daemon.save();
     for (slot, records) in found {
-        host::restore(daemon, slot, records, &mut inherited);
+        task::restore(daemon, slot, records, &mut inherited);
     }
     Ok(())
 }

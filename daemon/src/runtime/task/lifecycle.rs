@@ -17,13 +17,13 @@ use super::{Message, SessionHandle, SessionTask};
 use crate::engine::{Caller, Launchers, Session, Setup};
 use crate::os::kept::InheritedFiles;
 use crate::os::shared_memory::SharedMemory;
-use crate::os::{clock, processes};
+use crate::os::{clock, inspect::processes};
 use crate::runtime::Daemon;
 use crate::runtime::calls::Call;
-use crate::runtime::conditions::OldListeners;
 use crate::runtime::registry::SessionEntry;
-use crate::runtime::shell::ShellProcess;
-use crate::runtime::viewers::Viewers;
+use crate::runtime::search::OldListeners;
+use crate::runtime::task::shell::ShellProcess;
+use crate::runtime::task::viewers::Viewers;
 use crate::saved::v2::Checkpoint;
 use crate::store::{Folder, History, Policy, Resumption};
 

@@ -7,10 +7,11 @@
 //! - `life` starts, restores and ends the task.
 
 mod effects;
-mod life;
-mod mailbox;
+mod lifecycle;
 mod messages;
 mod records;
+mod shell;
+mod viewers;
 
 use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
@@ -22,20 +23,20 @@ use rustix::process::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot};
 
-use self::life::Ending;
-pub use self::life::{restore, start};
-pub use self::mailbox::{Extras, Message, Progress, SessionHandle};
+use self::lifecycle::Ending;
+pub use self::lifecycle::{restore, start};
 use self::records::Cells;
 pub use self::records::{Records, SessionSpec};
+use self::shell::ShellProcess;
+use self::viewers::Viewers;
 use super::Daemon;
-use super::conditions::OldListeners;
-use super::results::Draft;
-use super::shell::ShellProcess;
-use super::viewers::Viewers;
+pub use super::handle::{Extras, Message, Progress, SessionHandle};
+use super::render::Draft;
+use super::search::OldListeners;
 use crate::engine::{CallId, Effect, Moment, Session};
 use crate::os::pty::FLOOD;
 use crate::os::watch::Watch;
-use crate::os::{clock, processes};
+use crate::os::{clock, inspect::processes};
 use crate::store::{History, Resumption};
 
 /// How long history gathers before it is written.

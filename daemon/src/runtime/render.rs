@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use super::calls::internal_fault;
 use crate::engine::text::{self, Digest, Excerpt, LineCount, Numbering, Pager, Renderer, Sink};
 use crate::engine::{Answer, Extract, Picture, Text};
-use crate::os::ports;
+use crate::os::inspect::ports;
 use crate::store::{History, Part, Selection};
 
 /// Parts of a log, and how to render them.

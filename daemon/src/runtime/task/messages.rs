@@ -5,14 +5,14 @@ use std::path::Path;
 
 use cleat_proto::{Access, Refusal, ViewerEvent};
 
-use super::mailbox::Watching;
 use super::{Message, OpenCall, SessionTask};
 use crate::engine::{SessionCall, UNKNOWN_STATUS};
 use crate::os::clock;
 use crate::os::watch::Watch;
 use crate::runtime::calls;
-use crate::runtime::shell::ShellProcess;
-use crate::runtime::viewers::Viewer;
+use crate::runtime::handle::Watching;
+use crate::runtime::task::shell::ShellProcess;
+use crate::runtime::task::viewers::Viewer;
 
 impl SessionTask {
     pub(super) fn handle(&mut self, message: Message) {

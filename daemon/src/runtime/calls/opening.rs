@@ -5,11 +5,11 @@ use cleat_proto::{
     Action, Refusal, Report, Role, SessionId, SessionName, Start, State, Target, Timeout, field,
 };
 
-use super::calls::{Call, TAKEN_OVER, inside_itself, internal_fault, refusal};
-use super::host::{self, Message, SessionSpec};
-use super::registry::{Found, SessionEntry, default_name};
 use crate::engine::MAY_BE_DONE;
 use crate::os::launch::LaunchSpec;
+use crate::runtime::calls::{Call, TAKEN_OVER, inside_itself, internal_fault, refusal};
+use crate::runtime::registry::{Found, SessionEntry, default_name};
+use crate::runtime::task::{self, Message, SessionSpec};
 use crate::store::{Folder, Resumption};
 
 impl Call {
@@ -73,7 +73,7 @@ impl Call {
             )));
         }
         charter.recipe.link_agent(&self.daemon.paths);
-        host::start(self, name, &config, charter, resumed).map_err(|error| {
+        task::start(self, name, &config, charter, resumed).map_err(|error| {
             Refusal::Full(format!(
                 "Cannot open a session: {error}. Close some, or raise the daemon's `ulimit -n`."
             ))

@@ -9,12 +9,12 @@ use regex::Regex;
 use rustix::process::Pid;
 use tokio::task::{AbortHandle, spawn_local};
 
-use super::host::{Message, SessionHandle};
-use super::results::{compile, perform, render};
+use super::render::{compile, perform, render};
+use super::task::{Message, SessionHandle};
 use crate::engine::Search;
 use crate::engine::text::{Matcher, Renderer};
-use crate::os::ports::{self, Listener};
-use crate::os::processes;
+use crate::os::inspect::ports::{self, Listener};
+use crate::os::inspect::processes;
 use crate::store::History;
 
 /// The kernel does not announce a new listener.

@@ -10,10 +10,10 @@ use cleat_proto::text::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
 use cleat_proto::{Access, Attach, Refusal, Report, Size};
 use tokio::sync::oneshot;
 
-use super::connection::ReplySender;
-use super::host::{Message, SessionHandle};
 use crate::engine::{CallId, Session, is_focus_report};
 use crate::os::clock;
+use crate::runtime::connection::ReplySender;
+use crate::runtime::task::{Message, SessionHandle};
 
 /// How many earlier lines a new viewer gets.
 const SCROLLBACK: usize = 2000;

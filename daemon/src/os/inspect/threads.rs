@@ -9,9 +9,9 @@ use std::time::Duration;
 
 use rustix::process::Pid;
 
+use super::processes;
 use super::sockets;
 use crate::engine::{Activity, ProbeResult};
-use crate::os::processes;
 
 /// The most descriptors looked at for one call.
 const MOST_DESCRIPTORS: usize = 1024;

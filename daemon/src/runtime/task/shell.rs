@@ -10,9 +10,9 @@ use rustix::process::{Pid, Signal as UnixSignal, kill_process};
 
 use crate::engine::{Launchers, ProbeResult, Signal};
 use crate::os::channel::{Channel, RunFolder};
+use crate::os::inspect::processes;
 use crate::os::kept::InheritedFiles;
 use crate::os::launch::LaunchSpec;
-use crate::os::processes;
 use crate::os::pty::Pty;
 use crate::saved::v2 as saved;
 

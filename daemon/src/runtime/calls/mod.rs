@@ -1,5 +1,9 @@
 //! Carries out one call. Dropping its future cancels it.
 
+mod opening;
+mod past;
+mod stream;
+
 use std::rc::Rc;
 
 use cleat_proto::{
@@ -8,12 +12,12 @@ use cleat_proto::{
 };
 use futures_util::future::join_all;
 
-use super::conditions::{Conditions, OldListeners};
 use super::connection::{Attachment, ReplySender};
-use super::host::{Extras, Message, SessionHandle};
 use super::registry::{Attached, Found, SessionEntry};
-use super::results::compile;
-use super::{Daemon, past, stream, succession};
+use super::render::compile;
+use super::search::{Conditions, OldListeners};
+use super::task::{Extras, Message, SessionHandle};
+use super::{Daemon, handover};
 use crate::engine::{Caller, Keystrokes, SessionCall};
 
 /// A call, with what it needs.
@@ -64,8 +68,7 @@ impl Call {
             Request::Welcome => self.welcome().await,
             Request::Status => Ok(self.status()),
             Request::Restart(program) => {
-                let restarted =
-                    succession::restart(&self.daemon, program.as_ref(), self.id()).await;
+                let restarted = handover::restart(&self.daemon, program.as_ref(), self.id()).await;
                 restarted.map_err(|error| {
                     Refusal::Other(format!(
                         "The daemon goes on as it was, because it cannot move to {error:#}."

@@ -9,10 +9,10 @@ use tokio::task::spawn_local;
 
 use super::{Message, SessionTask};
 use crate::engine::{Answer, CallId, Effect};
-use crate::os::{clock, processes};
-use crate::runtime::conditions::OldListeners;
-use crate::runtime::results::Draft;
-use crate::runtime::shell::ShellProcess;
+use crate::os::{clock, inspect::processes};
+use crate::runtime::render::Draft;
+use crate::runtime::search::OldListeners;
+use crate::runtime::task::shell::ShellProcess;
 
 impl SessionTask {
     pub(super) fn carry_out_effects(&mut self) {
