@@ -25,7 +25,7 @@ use cleat_proto::paths::Paths;
 use self::os::fork::SingleThreaded;
 use self::os::kept::InheritedFiles;
 use self::os::socket::{self, Claim};
-use self::runtime::Succession;
+use self::runtime::Startup;
 
 /// The daemon that holds cleat's shells. Clients start it when they need it.
 ///
@@ -82,7 +82,7 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
     if let Some(root) = arguments.resume {
         return runtime::serve(
             process,
-            Succession::take_over(root, inherited, arguments.after_crash)?,
+            Startup::take_over(root, inherited, arguments.after_crash)?,
         );
     }
     let activated = inherited.take(3).ok().filter(|_| os::startup::is_socket_activated());
@@ -96,7 +96,7 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
         anyhow::ensure!(arguments.detach, "a daemon already serves {}", paths.socket.display());
         return Ok(());
     };
-    let first = Succession::found(paths.clone(), Claim::new(&paths, lock, activated)?)?;
+    let first = Startup::found(paths.clone(), Claim::new(&paths, lock, activated)?)?;
     if process.fork().context("cannot go into the background")?.is_none() {
         os::startup::detach()?;
         return runtime::serve(process, first);

@@ -49,10 +49,10 @@ pub struct LaunchSpec {
 }
 
 impl LaunchSpec {
-    /// The recipe for what `client` asks to `start`, with the `configured` shell if there is one.
+    /// The launch for what `client` asks to `start`, with the `configured` shell if there is one.
     pub fn new(client: &Identity, start: Start, configured: Option<&Path>) -> anyhow::Result<Self> {
         let Start { command, directory, environment: additions, shell, skip_rc, size } = start;
-        let mut recipe = Self {
+        let mut launch = Self {
             shell: None,
             directory: client.directory.clone().into(),
             size,
@@ -73,34 +73,34 @@ impl LaunchSpec {
                 "`env` cannot set {name:?}: a name must not be empty or hold `=`, and nothing may \
                  hold NUL."
             );
-            recipe.environment.insert(name, value);
+            launch.environment.insert(name, value);
         }
         if let Some(directory) = directory {
-            let directory = recipe.directory.join(recipe.expand_home(directory.as_ref()));
+            let directory = launch.directory.join(launch.expand_home(directory.as_ref()));
             let unusable = || format!("Cannot start in {}", directory.display());
-            recipe.directory = directory.canonicalize().with_context(unusable)?;
-            ensure!(recipe.directory.is_dir(), "{}: it is not a directory.", unusable());
-            rustix::fs::access(&recipe.directory, Access::EXEC_OK).with_context(unusable)?;
+            launch.directory = directory.canonicalize().with_context(unusable)?;
+            ensure!(launch.directory.is_dir(), "{}: it is not a directory.", unusable());
+            rustix::fs::access(&launch.directory, Access::EXEC_OK).with_context(unusable)?;
         }
-        match recipe.words.first() {
+        match launch.words.first() {
             Some(name) => {
                 ensure!(
                     shell.is_none(),
                     "Give `command` or `shell`, not both: a command runs without a shell."
                 );
                 ensure!(
-                    recipe.words.iter().all(|word| !word.as_encoded_bytes().contains(&0)),
+                    launch.words.iter().all(|word| !word.as_encoded_bytes().contains(&0)),
                     "`command` and `args` cannot hold NUL."
                 );
-                recipe.program = recipe.find_program(name.as_ref())?;
+                launch.program = launch.find_program(name.as_ref())?;
             }
             None => {
                 let (kind, program) =
-                    recipe.find_shell(shell.as_ref().map(Path::new), configured)?;
-                (recipe.shell, recipe.program) = (Some(kind), program);
+                    launch.find_shell(shell.as_ref().map(Path::new), configured)?;
+                (launch.shell, launch.program) = (Some(kind), program);
             }
         }
-        Ok(recipe)
+        Ok(launch)
     }
 
     /// Has the session reach its ssh agent through a link, which can be moved later.
@@ -113,7 +113,7 @@ impl LaunchSpec {
     }
 
     /// Moves that link if its agent has gone.
-    pub fn mend_agent(&self) {
+    pub fn repair_agent_link(&self) {
         self.agent.iter().for_each(|link| ssh_agent::mend(link));
     }
 

@@ -17,10 +17,10 @@ use rustix::termios::{
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::inspect::roster::Roster;
+use super::inspect::roster::TerminalProcesses;
 use super::inspect::{self, processes};
 use super::kept::{InheritedFiles, Kept};
-use super::linger::Linger;
+use super::spin_wait::SpinWait;
 use crate::engine::{Activity, Launcher, Launchers, ProbeResult};
 use crate::saved::v2 as saved;
 
@@ -39,8 +39,8 @@ pub struct Pty {
     slave: Kept,
     leader: Pid,
     first_settings: Termios,
-    roster: Roster,
-    linger: Linger,
+    roster: TerminalProcesses,
+    spin_wait: SpinWait,
     /// Input that the kernel has had no room for.
     unwritten: VecDeque<u8>,
 }
@@ -90,8 +90,8 @@ impl Pty {
             slave,
             leader,
             first_settings,
-            roster: Roster::default(),
-            linger: Linger::default(),
+            roster: TerminalProcesses::default(),
+            spin_wait: SpinWait::default(),
             unwritten: VecDeque::new(),
         })
     }
@@ -117,8 +117,8 @@ impl Pty {
             slave: inherited.take(saved.slave)?,
             leader: Pid::from_raw(saved.leader).context("the shell has no pid")?,
             first_settings: open(Size::default())?.3,
-            roster: Roster::default(),
-            linger: Linger::default(),
+            roster: TerminalProcesses::default(),
+            spin_wait: SpinWait::default(),
             unwritten: saved.unwritten.into_vec().into(),
         })
     }
@@ -168,9 +168,9 @@ impl Pty {
     }
 
     /// Gives a flood's next piece a moment to arrive.
-    pub fn linger(&mut self) {
+    pub fn spin_wait(&mut self) {
         let waiting = || rustix::io::ioctl_fionread(&self.master).unwrap_or(u64::MAX);
-        self.linger.until(|| waiting() >= FLOOD as u64);
+        self.spin_wait.until(|| waiting() >= FLOOD as u64);
     }
 
     /// The runtime has one thread, so no event can arrive between a failed call and this.
@@ -254,7 +254,7 @@ impl Pty {
         let queued = polled && rustix::io::ioctl_fionread(&self.slave).is_ok_and(|count| count > 0);
 
         let (modes, foreground) = (self.local_modes(), self.foreground());
-        let mut facts = ProbeResult {
+        let mut result = ProbeResult {
             shell_in_front: foreground == Some(self.leader),
             canonical: modes.contains(LocalModes::ICANON),
             echo: modes.contains(LocalModes::ECHO),
@@ -264,21 +264,21 @@ impl Pty {
         if let Some(group) = foreground {
             let mut members = self.processes();
             members.retain(|&pid| processes::group_of(pid) == Some(group));
-            facts.foreground = Some(group.as_raw_pid() as u32);
-            inspect::examine(&members, &self.slave, &mut facts);
-            if facts.activity != Activity::Working {
+            result.foreground = Some(group.as_raw_pid() as u32);
+            inspect::examine(&members, &self.slave, &mut result);
+            if result.activity != Activity::Working {
                 // An interactive shell leads a group of its own. A relay can be anywhere in one.
                 let classify = |&pid: &Pid| {
                     launchers
                         .classify(&processes::arguments(pid))
                         .filter(|kind| *kind == Launcher::Relay || pid == group)
                 };
-                facts.launcher = members.iter().find_map(classify);
+                result.launcher = members.iter().find_map(classify);
             }
         }
         // A program that changed the terminal meanwhile was seen in two different moments.
-        facts.stale = (modes, foreground) != (self.local_modes(), self.foreground());
-        facts
+        result.stale = (modes, foreground) != (self.local_modes(), self.foreground());
+        result
     }
 
     /// The leader's status as a shell would give it, if it has ended. That is said only once.

@@ -26,7 +26,7 @@ pub struct SharedMemory(Option<Rc<Kept>>);
 
 #[cfg(target_os = "linux")]
 fn anonymous_file() -> io::Result<OwnedFd> {
-    Ok(rustix::fs::memfd_create("cleat-stash", rustix::fs::MemfdFlags::CLOEXEC)?)
+    Ok(rustix::fs::memfd_create("cleat-memory", rustix::fs::MemfdFlags::CLOEXEC)?)
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -69,10 +69,10 @@ impl SharedMemory {
     }
 
     pub fn cell(&self, part: u64) -> io::Result<Cell> {
-        Ok(Cell { head: self.memory(part, PAGE)?, stash: self.clone(), offset: part * PART })
+        Ok(Cell { head: self.memory(part, PAGE)?, memory: self.clone(), offset: part * PART })
     }
 
-    pub fn inbox(&self, part: u64) -> io::Result<ReplayBuffer> {
+    pub fn replay_buffer(&self, part: u64) -> io::Result<ReplayBuffer> {
         Ok(ReplayBuffer { memory: self.memory(part, PAGE)?, end: ReplayBuffer::START })
     }
 }
@@ -104,7 +104,7 @@ fn release(_memory: &MmapMut) {
 pub struct Cell {
     /// That word, and both sides for small values. Large ones are mapped only while they are used.
     head: MmapMut,
-    stash: SharedMemory,
+    memory: SharedMemory,
     offset: u64,
 }
 
@@ -125,7 +125,7 @@ impl Cell {
         if length as u64 > Self::LARGE {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        self.stash.map(self.offset + side as u64 * PART / 2 + PAGE as u64, length)
+        self.memory.map(self.offset + side as u64 * PART / 2 + PAGE as u64, length)
     }
 
     pub fn write(&mut self, value: &impl Record) -> io::Result<()> {
@@ -214,28 +214,32 @@ mod tests {
 
     #[test]
     fn a_cell_holds_its_latest_value_of_any_size() {
-        let stash = SharedMemory::create(1).unwrap();
-        let mut cell = stash.cell(0).unwrap();
+        let memory = SharedMemory::create(1).unwrap();
+        let mut cell = memory.cell(0).unwrap();
         assert_eq!(cell.read::<Screen>().unwrap(), None);
         for length in (Cell::SMALL - 60..Cell::SMALL).chain([3 << 20, 5 << 20, 0, 70_000]) {
             let value = Screen { offset: 0, bytes: vec![b'x'; length].into() };
             cell.write(&value).unwrap();
-            assert_eq!(stash.cell(0).unwrap().read().unwrap(), Some(value));
+            assert_eq!(memory.cell(0).unwrap().read().unwrap(), Some(value));
         }
     }
 
     #[test]
     fn an_inbox_gives_back_only_what_no_checkpoint_covers() {
-        let stash = SharedMemory::create(1).unwrap();
-        let mut inbox = stash.inbox(0).unwrap();
+        let memory = SharedMemory::create(1).unwrap();
+        let mut inbox = memory.replay_buffer(0).unwrap();
         let put = |inbox: &mut ReplayBuffer, text: &[u8]| {
             assert_eq!(inbox.fill(|mut room| io::Write::write(&mut room, text).unwrap()), text)
         };
         put(&mut inbox, b"old output");
         let covered = inbox.round();
-        assert_eq!(stash.inbox(0).unwrap().recover(covered), b"", "it died before clearing");
+        assert_eq!(
+            memory.replay_buffer(0).unwrap().recover(covered),
+            b"",
+            "it died before clearing"
+        );
         inbox.end = ReplayBuffer::START;
         put(&mut inbox, b"new");
-        assert_eq!(stash.inbox(0).unwrap().recover(covered), b"new");
+        assert_eq!(memory.replay_buffer(0).unwrap().recover(covered), b"new");
     }
 }

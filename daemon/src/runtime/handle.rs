@@ -23,7 +23,7 @@ use crate::store::{PastCommand, Selection};
 pub struct Progress {
     /// The command's output so far, once it has started.
     pub range: watch::Sender<Option<Range<u64>>>,
-    pub outlet: ReplySender,
+    pub replies: ReplySender,
 }
 
 /// What the runtime keeps beside a call to the engine.
@@ -79,7 +79,7 @@ pub struct SessionHandle {
     messages: mpsc::UnboundedSender<Message>,
     calls: Rc<Cell<u64>>,
     /// Why the task has ended, for those who find it gone.
-    farewell: Rc<RefCell<Refusal>>,
+    end_reason: Rc<RefCell<Refusal>>,
 }
 
 /// Tells the session when a call's future is dropped.
@@ -103,11 +103,14 @@ impl Default for SessionHandle {
 impl SessionHandle {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Message>) {
         let (messages, inbox) = mpsc::unbounded_channel();
-        (Self { messages, calls: Rc::default(), farewell: Rc::new(internal_fault().into()) }, inbox)
+        (
+            Self { messages, calls: Rc::default(), end_reason: Rc::new(internal_fault().into()) },
+            inbox,
+        )
     }
 
-    pub fn set_farewell(&self, farewell: Refusal) {
-        self.farewell.replace(farewell);
+    pub fn set_end_reason(&self, end_reason: Refusal) {
+        self.end_reason.replace(end_reason);
     }
 
     pub fn next_call(&self) -> CallId {
@@ -127,7 +130,7 @@ impl SessionHandle {
     ) -> Result<T, Refusal> {
         let (reply, answer) = oneshot::channel();
         self.send(message(reply));
-        answer.await.map_err(|_| self.farewell.borrow().clone())
+        answer.await.map_err(|_| self.end_reason.borrow().clone())
     }
 
     /// Makes a call to the engine, and completes its result.

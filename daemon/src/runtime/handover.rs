@@ -89,7 +89,7 @@ pub struct HandoverState {
     pub lineage: u64,
     pub claim: RefCell<Claim>,
     upgrade: RefCell<Upgrade>,
-    stash: SharedMemory,
+    memory: SharedMemory,
     record: RefCell<Cell>,
     /// The running program, for the keeper to start again.
     program: Kept,
@@ -99,7 +99,7 @@ pub struct HandoverState {
 }
 
 /// What a daemon starts with.
-pub struct Succession {
+pub struct Startup {
     pub(super) paths: Paths,
     pub(super) office: HandoverState,
     pub(super) registry: Registry,
@@ -122,7 +122,7 @@ impl HandoverState {
         lineage: u64,
         claim: Claim,
         upgrade: Upgrade,
-        stash: SharedMemory,
+        memory: SharedMemory,
         follows_crash: bool,
     ) -> anyhow::Result<Self> {
         let own = if cfg!(target_os = "linux") {
@@ -134,8 +134,8 @@ impl HandoverState {
             lineage,
             claim: claim.into(),
             upgrade: upgrade.into(),
-            record: stash.cell(0)?.into(),
-            stash,
+            record: memory.cell(0)?.into(),
+            memory,
             program: Kept::new(File::open(own)?),
             follows_crash,
             found_keeper_current: true,
@@ -143,7 +143,7 @@ impl HandoverState {
     }
 }
 
-impl Succession {
+impl Startup {
     /// The start of a lineage.
     pub fn found(paths: Paths, claim: Claim) -> anyhow::Result<Self> {
         let lineage = getrandom::u64().map_err(std::io::Error::other)?;
@@ -154,8 +154,8 @@ impl Succession {
         );
         let upgrade =
             Upgrade { installed: std::env::current_exe()?, heir: None, calls: Vec::new() };
-        let stash = SharedMemory::create(1)?;
-        stash.cell(0)?.write(&Root {
+        let memory = SharedMemory::create(1)?;
+        memory.cell(0)?.write(&Root {
             paths: save_paths(&paths),
             lineage,
             claim: claim.save(),
@@ -163,7 +163,7 @@ impl Succession {
             registry: registry.save(),
             is_keeper_current: true,
         })?;
-        let office = HandoverState::new(lineage, claim, upgrade, stash, false)?;
+        let office = HandoverState::new(lineage, claim, upgrade, memory, false)?;
         Ok(Self { paths, office, registry, inherited: InheritedFiles::default() })
     }
 
@@ -173,8 +173,8 @@ impl Succession {
         mut inherited: InheritedFiles,
         follows_crash: bool,
     ) -> anyhow::Result<Self> {
-        let stash = SharedMemory::adopt(inherited.take(root)?);
-        let root: Root = stash.cell(0)?.read()?.context("there is no record")?;
+        let memory = SharedMemory::adopt(inherited.take(root)?);
+        let root: Root = memory.cell(0)?.read()?.context("there is no record")?;
         let (mut registry, mut upgrade) =
             (Registry::restore(root.registry), Upgrade::restore(root.upgrade));
         registry.forget_absent();
@@ -186,14 +186,14 @@ impl Succession {
             _ => {}
         }
         let claim = Claim::restore(root.claim, &mut inherited)?;
-        let mut office = HandoverState::new(root.lineage, claim, upgrade, stash, follows_crash)?;
+        let mut office = HandoverState::new(root.lineage, claim, upgrade, memory, follows_crash)?;
         office.found_keeper_current = root.is_keeper_current;
         Ok(Self { paths: restore_paths(root.paths), office, registry, inherited })
     }
 
     pub(super) fn ensure_keeper(&self, process: SingleThreaded) -> std::io::Result<()> {
         self.office
-            .stash
+            .memory
             .number()
             .map_or(Ok(()), |root| kept::ensure_keeper(&process, root, &self.office.program))
     }
@@ -224,23 +224,25 @@ pub(super) fn restore_sessions(
     mut inherited: InheritedFiles,
 ) -> anyhow::Result<()> {
     let (mut found, follows_crash) = (Vec::new(), daemon.office.follows_crash);
-    let slots: Vec<_> = daemon.registry.borrow().all().cloned().collect();
-    for slot in slots {
-        match task::Records::read(&slot, &mut inherited) {
+    let entries: Vec<_> = daemon.registry.borrow().all().cloned().collect();
+    for entry in entries {
+        match task::Records::read(&entry, &mut inherited) {
             Ok(Some(records)) => {
-                found.push((slot, records));
+                found.push((entry, records));
                 continue;
             }
             // Nothing has been touched yet, and the keeper goes back to the earlier program.
             Err(error) if !follows_crash => {
                 return Err(error).context("cannot take a session over");
             }
-            Err(error) => tracing::error!(session = %slot.id, %error, "cannot take it over"),
+            Err(error) => tracing::error!(session = %entry.id, %error, "cannot take it over"),
             // Its first checkpoint comes before its first write, so the calls for it can be redone.
-            Ok(None) if slot.stash.is_some() => daemon.registry.borrow_mut().remove_unused(slot.id),
+            Ok(None) if entry.memory.is_some() => {
+                daemon.registry.borrow_mut().remove_unused(entry.id)
+            }
             Ok(None) => {}
         }
-        daemon.registry.borrow_mut().remove(slot.id);
+        daemon.registry.borrow_mut().remove(entry.id);
     }
     if follows_crash {
         tracing::warn!(sessions = found.len(), "taking over after a crash");
@@ -250,8 +252,8 @@ pub(super) fn restore_sessions(
         kept::resynchronize_keeper();
     }
     daemon.save();
-    for (slot, records) in found {
-        task::restore(daemon, slot, records, &mut inherited);
+    for (entry, records) in found {
+        task::restore(daemon, entry, records, &mut inherited);
     }
     Ok(())
 }
@@ -305,15 +307,14 @@ pub(super) async fn hand_over(
 ) -> anyhow::Result<()> {
     let _alone = daemon.handover.write().await;
     let office = &daemon.office;
-    let is_saved = daemon.registry.borrow().all().all(|slot| slot.stash.is_some());
-    let root = office.stash.number().filter(|_| is_saved);
+    let is_saved = daemon.registry.borrow().all().all(|entry| entry.memory.is_some());
+    let root = office.memory.number().filter(|_| is_saved);
     let root = root.context("`ulimit -f` keeps this daemon from saving its sessions")?;
 
     // Each session stands still for as long as its guard lives.
-    let mailboxes = daemon.registry.borrow().mailboxes();
+    let handles = daemon.registry.borrow().handles();
     let settle = async {
-        let guards =
-            join_all(mailboxes.iter().map(|mailbox| mailbox.request(Message::Freeze))).await;
+        let guards = join_all(handles.iter().map(|handle| handle.request(Message::Freeze))).await;
         let _ = daemon.disk.then(|| ()).await;
         guards
     };

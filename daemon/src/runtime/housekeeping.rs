@@ -56,7 +56,7 @@ pub async fn run(daemon: Rc<Daemon>) {
         pause = interval(config.idle_timeout.0).min(interval(config.max_history_age.0));
         if let Some(limit) = config.idle_timeout.0 {
             let registry = daemon.registry.borrow();
-            registry.unattended().for_each(|slot| slot.mailbox.send(Message::Expire(limit)));
+            registry.unattended().for_each(|entry| entry.handle.send(Message::Expire(limit)));
         }
         if daemon.office.claim.borrow().is_in_force(&daemon.paths) {
             // This has the socket checked.

@@ -37,7 +37,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use self::handover::HandoverState;
-pub use self::handover::{Succession, confirm_format};
+pub use self::handover::{Startup, confirm_format};
 use self::housekeeping::Housekeeping;
 use self::orphans::Orphans;
 use self::registry::Registry;
@@ -50,7 +50,7 @@ use crate::store::Disk;
 /// How long the disk gets to finish when the daemon stops or restarts.
 const LAST_WRITES: Duration = Duration::from_secs(5);
 /// How many connections may be open without having said who they are. The oldest makes way.
-const MOST_STRANGERS: usize = 256;
+const MOST_UNIDENTIFIED: usize = 256;
 
 /// What all tasks share.
 struct Daemon {
@@ -70,9 +70,9 @@ struct Daemon {
 }
 
 /// Serves clients until one asks the daemon to stop, or a signal does.
-pub fn serve(process: SingleThreaded, succession: Succession) -> anyhow::Result<()> {
+pub fn serve(process: SingleThreaded, succession: Startup) -> anyhow::Result<()> {
     succession.ensure_keeper(process)?;
-    let Succession { paths, office, registry, inherited } = succession;
+    let Startup { paths, office, registry, inherited } = succession;
     // A fault in the file is reported to whoever next asks for a session.
     crate::logging::start(&paths, Config::load(&paths.config).unwrap_or_default().log_level);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -113,8 +113,8 @@ async fn stop(daemon: &Daemon) {
     daemon.listening.close();
     daemon.listening.wait().await;
     daemon.office.claim.borrow().withdraw();
-    let mailboxes = daemon.registry.borrow().mailboxes();
-    join_all(mailboxes.iter().map(|mailbox| mailbox.request(Message::Suspend))).await;
+    let handles = daemon.registry.borrow().handles();
+    join_all(handles.iter().map(|handle| handle.request(Message::Suspend))).await;
     let _ = tokio::time::timeout(LAST_WRITES, daemon.disk.then(|| ())).await;
     tracing::info!("stopped");
     // Clients take their connection's end to mean that a new daemon can start.
@@ -128,17 +128,17 @@ async fn accept(daemon: &Rc<Daemon>) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt, mut restart, mut rebind) =
         (terminate?, interrupt?, restart?, rebind?);
     let _reachable = socket::take_signals(&daemon.paths);
-    daemon.mend_socket();
+    daemon.rebind_socket();
     let mut listener = daemon.office.claim.borrow().listener()?;
-    let mut strangers = VecDeque::<oneshot::Sender<()>>::new();
+    let mut unidentified = VecDeque::<oneshot::Sender<()>>::new();
     loop {
         tokio::select! {
             accepted = listener.accept() => match accepted {
                 Ok((stream, _)) => {
-                    strangers.retain(|stranger| !stranger.is_closed());
-                    strangers.drain(..strangers.len().saturating_sub(MOST_STRANGERS));
+                    unidentified.retain(|stranger| !stranger.is_closed());
+                    unidentified.drain(..unidentified.len().saturating_sub(MOST_UNIDENTIFIED));
                     let (welcome, evicted) = oneshot::channel();
-                    strangers.push_back(welcome);
+                    unidentified.push_back(welcome);
                     spawn_local(connection::serve(daemon.clone(), stream, evicted));
                 }
                 Err(error) => {
@@ -147,7 +147,7 @@ async fn accept(daemon: &Rc<Daemon>) -> anyhow::Result<()> {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
             },
-            _ = rebind.recv() => if daemon.mend_socket() {
+            _ = rebind.recv() => if daemon.rebind_socket() {
                 listener = daemon.office.claim.borrow().listener()?;
             },
             _ = restart.recv() => drop(spawn_local(handover::restart_in_place(daemon.clone()))),
@@ -160,7 +160,7 @@ async fn accept(daemon: &Rc<Daemon>) -> anyhow::Result<()> {
 
 impl Daemon {
     /// Binds the socket again if it has gone, and says whether it had.
-    fn mend_socket(&self) -> bool {
+    fn rebind_socket(&self) -> bool {
         let mended = self.office.claim.borrow_mut().mend(&self.paths);
         let old = mended.inspect_err(|error| tracing::warn!("{error:#}")).ok().flatten();
         // The old listener stays open until no record names it.

@@ -28,8 +28,8 @@ pub struct SessionEntry {
     /// The call that is closing it.
     closing: Option<(ClientId, u64)>,
     /// The descriptor of its records.
-    pub stash: Option<RawFd>,
-    pub mailbox: SessionHandle,
+    pub memory: Option<RawFd>,
+    pub handle: SessionHandle,
     has_shell: bool,
     /// The agent whose default it is, or was last.
     pub holder: Option<ClientId>,
@@ -86,7 +86,7 @@ pub struct Attached {
 
 #[derive(Debug, Default)]
 pub struct Registry {
-    slots: BTreeMap<SessionId, SessionEntry>,
+    entries: BTreeMap<SessionId, SessionEntry>,
     peers: HashMap<ClientId, Peer>,
     /// The sessions that ended last, the latest first.
     ended: VecDeque<Ended>,
@@ -138,20 +138,20 @@ impl Registry {
 
     /// The sessions whose clients have all gone.
     pub fn unattended(&self) -> impl Iterator<Item = &SessionEntry> {
-        self.all().filter(|slot| {
-            ![slot.holder, slot.last_user]
+        self.all().filter(|entry| {
+            ![entry.holder, entry.last_user]
                 .into_iter()
                 .flatten()
                 .any(|client| self.is_present(client))
         })
     }
 
-    pub fn mailboxes(&self) -> Vec<SessionHandle> {
-        self.all().map(|slot| slot.mailbox.clone()).collect()
+    pub fn handles(&self) -> Vec<SessionHandle> {
+        self.all().map(|entry| entry.handle.clone()).collect()
     }
 
     pub fn note_closing(&mut self, id: SessionId, call: (ClientId, u64)) {
-        self.slots.entry(id).and_modify(|slot| slot.closing = Some(call));
+        self.entries.entry(id).and_modify(|entry| entry.closing = Some(call));
     }
 
     /// The session that `call` has closed already, if it has.
@@ -175,10 +175,13 @@ impl Registry {
             .flatten()
             .filter(|(id, _)| Some(*id) != current);
         let deliver = |(id, news): (SessionId, String)| {
-            let slot = self.slots.get(&id)?;
-            slot.mailbox.send(Message::Heard(client.id));
-            let name =
-                if slot.project == client.project { slot.name.to_string() } else { id.to_string() };
+            let entry = self.entries.get(&id)?;
+            entry.handle.send(Message::Heard(client.id));
+            let name = if entry.project == client.project {
+                entry.name.to_string()
+            } else {
+                id.to_string()
+            };
             Some(format!("In session {name}: {news}"))
         };
         news.filter_map(deliver).collect()
@@ -207,25 +210,25 @@ impl Registry {
     }
 
     pub fn get(&self, id: SessionId) -> Option<&SessionEntry> {
-        self.slots.get(&id)
+        self.entries.get(&id)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &SessionEntry> {
-        self.slots.values()
+        self.entries.values()
     }
 
     pub fn of_project(&self, client: &Identity) -> impl Iterator<Item = &SessionEntry> {
-        self.all().filter(|slot| slot.project == client.project && slot.is_visible_to(client))
+        self.all().filter(|entry| entry.project == client.project && entry.is_visible_to(client))
     }
 
     /// Whether the session is the default of a live agent other than `client`.
-    pub fn is_anothers(&self, slot: &SessionEntry, client: &Identity) -> bool {
-        slot.holder.is_some_and(|holder| holder != client.id && self.is_present(holder))
+    pub fn is_anothers(&self, entry: &SessionEntry, client: &Identity) -> bool {
+        entry.holder.is_some_and(|holder| holder != client.id && self.is_present(holder))
     }
 
     pub fn named(&self, client: &Identity, name: &SessionName) -> Found {
-        let slot = self.of_project(client).find(|slot| slot.name == *name);
-        slot.map_or_else(|| Found::Missing(name.clone()), |slot| Found::Live(slot.id))
+        let entry = self.of_project(client).find(|entry| entry.name == *name);
+        entry.map_or_else(|| Found::Missing(name.clone()), |entry| Found::Live(entry.id))
     }
 
     /// Finds the session that `client` means by `target`.
@@ -237,15 +240,17 @@ impl Registry {
                 }
                 _ => Ok(self.named(client, name)),
             },
-            (Target::Id(id), _) if self.get(*id).is_some_and(|slot| slot.is_visible_to(client)) => {
+            (Target::Id(id), _)
+                if self.get(*id).is_some_and(|entry| entry.is_visible_to(client)) =>
+            {
                 Ok(Found::Live(*id))
             }
             (Target::Id(id), _) => Err(self.unknown(client, id)),
             (Target::Default, None) => {
-                let held = self.of_project(client).find(|slot| slot.holder == Some(client.id));
-                let free = self.of_project(client).filter(|slot| self.is_free_for(slot, client));
-                if let Some(slot) = held.or(free.max_by_key(|slot| slot.last_used)) {
-                    return Ok(Found::Live(slot.id));
+                let held = self.of_project(client).find(|entry| entry.holder == Some(client.id));
+                let free = self.of_project(client).filter(|entry| self.is_free_for(entry, client));
+                if let Some(entry) = held.or(free.max_by_key(|entry| entry.last_used)) {
+                    return Ok(Found::Live(entry.id));
                 }
                 let mut names =
                     (1..).filter_map(default_name).map(|name| self.named(client, &name));
@@ -256,16 +261,16 @@ impl Registry {
         }
     }
 
-    fn is_free_for(&self, slot: &SessionEntry, client: &Identity) -> bool {
-        is_default_name(&slot.name)
-            && slot.has_shell
-            && slot.origin == client.directory
-            && !self.is_anothers(slot, client)
+    fn is_free_for(&self, entry: &SessionEntry, client: &Identity) -> bool {
+        is_default_name(&entry.name)
+            && entry.has_shell
+            && entry.origin == client.directory
+            && !self.is_anothers(entry, client)
     }
 
     /// The refusal for a session that does not exist.
     pub fn unknown(&self, client: &Identity, asked: impl std::fmt::Display) -> Refusal {
-        let names: Vec<_> = self.of_project(client).map(|slot| slot.name.as_str()).collect();
+        let names: Vec<_> = self.of_project(client).map(|entry| entry.name.as_str()).collect();
         let known = if names.is_empty() { "none".into() } else { names.join(", ") };
         Refusal::NoSession(format!(
             "There is no session {asked}. This project's sessions: {known}. Running a command \
@@ -280,25 +285,25 @@ impl Registry {
         client: &Identity,
         id: SessionId,
     ) -> Option<(SessionEntry, Option<Option<ClientId>>)> {
-        let slot = self.slots.get(&id)?;
+        let entry = self.entries.get(&id)?;
         let becomes_default = client.role == Role::Agent
-            && slot.project == client.project
+            && entry.project == client.project
             && match &client.pinned {
-                Some(name) => slot.name == *name && !self.is_anothers(slot, client),
+                Some(name) => entry.name == *name && !self.is_anothers(entry, client),
                 None => {
-                    self.is_free_for(slot, client)
-                        && self.all().all(|slot| slot.holder != Some(client.id))
+                    self.is_free_for(entry, client)
+                        && self.all().all(|entry| entry.holder != Some(client.id))
                 }
             };
         self.uses += 1;
-        let slot = self.slots.get_mut(&id)?;
-        slot.last_used = self.uses;
+        let entry = self.entries.get_mut(&id)?;
+        entry.last_used = self.uses;
         if client.role == Role::Agent {
-            slot.last_user = Some(client.id);
+            entry.last_user = Some(client.id);
         }
-        let is_new = becomes_default && slot.holder != Some(client.id);
-        let predecessor = is_new.then(|| slot.holder.replace(client.id));
-        Some((slot.clone(), predecessor))
+        let is_new = becomes_default && entry.holder != Some(client.id);
+        let predecessor = is_new.then(|| entry.holder.replace(client.id));
+        Some((entry.clone(), predecessor))
     }
 
     /// Adds a session for the call of `client` with this `sequence` number.
@@ -307,40 +312,40 @@ impl Registry {
         client: &Identity,
         sequence: u64,
         name: SessionName,
-        stash: Option<RawFd>,
+        memory: Option<RawFd>,
         has_shell: bool,
     ) -> SessionEntry {
         self.last_id += 1;
-        let slot = SessionEntry {
+        let entry = SessionEntry {
             id: SessionId(self.last_id),
             name,
             project: client.project.clone(),
             origin: client.directory.clone(),
             creation: (client.id, sequence),
             closing: None,
-            stash,
-            mailbox: SessionHandle::default(),
+            memory,
+            handle: SessionHandle::default(),
             has_shell,
             holder: None,
             last_user: None,
             last_used: 0,
         };
-        self.slots.entry(slot.id).or_insert(slot).clone()
+        self.entries.entry(entry.id).or_insert(entry).clone()
     }
 
     /// Gives a session the address of its task.
-    pub fn connect(&mut self, id: SessionId, mailbox: SessionHandle) {
-        self.slots.entry(id).and_modify(|slot| slot.mailbox = mailbox);
+    pub fn connect(&mut self, id: SessionId, handle: SessionHandle) {
+        self.entries.entry(id).and_modify(|entry| entry.handle = handle);
     }
 
     /// Removes a session in which nothing was ever done.
     pub fn remove_unused(&mut self, id: SessionId) {
-        self.slots.remove(&id);
+        self.entries.remove(&id);
     }
 
     pub fn remove(&mut self, id: SessionId) {
         self.ended.truncate(MOST_ENDED);
-        if let Some(SessionEntry { name, project, closing, .. }) = self.slots.remove(&id) {
+        if let Some(SessionEntry { name, project, closing, .. }) = self.entries.remove(&id) {
             self.ended.push_front(Ended { name, project, closing, time: clock::now() });
         }
     }
@@ -362,18 +367,18 @@ impl Registry {
 impl Registry {
     pub fn save(&self) -> saved::Registry<'_> {
         let call = |(client, sequence): (ClientId, u64)| (client.0, sequence);
-        let slots = self.all().map(|slot| saved::Slot {
-            id: slot.id,
-            name: Cow::Borrowed(&slot.name),
-            project: slot.project.as_os_str().into(),
-            origin: slot.origin.as_os_str().into(),
-            creation: call(slot.creation),
-            closing: slot.closing.map(call),
-            stash: slot.stash,
-            has_shell: slot.has_shell,
-            holder: slot.holder.map(|client| client.0),
-            last_user: slot.last_user.map(|client| client.0),
-            last_used: slot.last_used,
+        let entries = self.all().map(|entry| saved::Slot {
+            id: entry.id,
+            name: Cow::Borrowed(&entry.name),
+            project: entry.project.as_os_str().into(),
+            origin: entry.origin.as_os_str().into(),
+            creation: call(entry.creation),
+            closing: entry.closing.map(call),
+            stash: entry.memory,
+            has_shell: entry.has_shell,
+            holder: entry.holder.map(|client| client.0),
+            last_user: entry.last_user.map(|client| client.0),
+            last_used: entry.last_used,
         });
         let ended = self.ended.iter().map(|ended| saved::EndedSession {
             name: Cow::Borrowed(&ended.name),
@@ -382,7 +387,7 @@ impl Registry {
             time: ended.time.nanoseconds(),
         });
         saved::Registry {
-            slots: slots.map(|slot| (slot.id, slot)).collect(),
+            slots: entries.map(|entry| (entry.id, entry)).collect(),
             peers: self
                 .peers
                 .iter()
@@ -397,19 +402,19 @@ impl Registry {
 
     pub fn restore(saved: saved::Registry) -> Self {
         let call = |(client, sequence): saved::CallKey| (ClientId(client), sequence);
-        let slots = saved.slots.into_values().map(|slot| SessionEntry {
-            id: slot.id,
-            name: slot.name.into_owned(),
-            project: slot.project.into(),
-            origin: slot.origin.into(),
-            creation: call(slot.creation),
-            closing: slot.closing.map(call),
-            stash: slot.stash,
-            mailbox: SessionHandle::default(),
-            has_shell: slot.has_shell,
-            holder: slot.holder.map(ClientId),
-            last_user: slot.last_user.map(ClientId),
-            last_used: slot.last_used,
+        let entries = saved.slots.into_values().map(|entry| SessionEntry {
+            id: entry.id,
+            name: entry.name.into_owned(),
+            project: entry.project.into(),
+            origin: entry.origin.into(),
+            creation: call(entry.creation),
+            closing: entry.closing.map(call),
+            memory: entry.stash,
+            handle: SessionHandle::default(),
+            has_shell: entry.has_shell,
+            holder: entry.holder.map(ClientId),
+            last_user: entry.last_user.map(ClientId),
+            last_used: entry.last_used,
         });
         let ended = saved.ended.into_iter().map(|ended| Ended {
             name: ended.name.into_owned(),
@@ -419,7 +424,7 @@ impl Registry {
         });
         let peer = |(id, saved::Peer { pid })| (ClientId(id), Peer { connections: 0, pid });
         Self {
-            slots: slots.map(|slot| (slot.id, slot)).collect(),
+            entries: entries.map(|entry| (entry.id, entry)).collect(),
             peers: saved.peers.into_iter().map(peer).collect(),
             ended: ended.collect(),
             news: saved

@@ -32,11 +32,11 @@ struct ListenerSnapshot {
 }
 
 impl OldListeners {
-    /// A census takes too long for every command to get one first. One that is still running
+    /// A snapshot takes too long for every command to get one first. One that is still running
     /// after this long gets it then.
     pub const DELAY: Duration = Duration::from_millis(50);
 
-    /// Takes the census, unless it has been taken.
+    /// Takes the snapshot, unless it has been taken.
     pub async fn count(self, is_late: bool) {
         if self.0.borrow().is_none() {
             let listeners = perform(true, ports::listeners).await.unwrap_or_default();
@@ -44,7 +44,7 @@ impl OldListeners {
         }
     }
 
-    /// The command is over. If it was too quick for a census, every listener counts.
+    /// The command is over. If it was too quick for a snapshot, every listener counts.
     pub fn close(&self) {
         self.0.borrow_mut().get_or_insert_default();
     }
@@ -76,7 +76,7 @@ pub struct Conditions {
     pattern: Option<Regex>,
     matcher: Rc<RefCell<Option<Searcher>>>,
     port: Option<u16>,
-    /// The census, if it was taken for this call before its command started.
+    /// The snapshot, if it was taken for this call before its command started.
     pub old_listeners: Option<OldListeners>,
     poller: Option<AbortHandle>,
 }
@@ -96,7 +96,7 @@ impl Conditions {
         &self,
         Search { call, extract, from }: Search,
         history: &mut History,
-        mailbox: &SessionHandle,
+        handle: &SessionHandle,
     ) {
         let Some(pattern) = &self.pattern else { return };
         let fresh =
@@ -106,16 +106,16 @@ impl Conditions {
             renderer.separate();
         }
         let reached = extract.ranges.last().map_or(reached, |range| range.end);
-        let (mut selection, slot, mailbox) =
-            (history.select(&extract.ranges), self.matcher.clone(), mailbox.clone());
+        let (mut selection, entry, handle) =
+            (history.select(&extract.ranges), self.matcher.clone(), handle.clone());
         spawn_local(async move {
             let look = move || {
                 render(&mut selection, &mut renderer);
                 (Matcher::find(&mut renderer), renderer)
             };
             let (found, renderer) = perform(true, look).await.ok().unzip();
-            slot.replace(renderer.map(|renderer| (renderer, reached)));
-            mailbox.send(Message::Searched(call, found.flatten()));
+            entry.replace(renderer.map(|renderer| (renderer, reached)));
+            handle.send(Message::Searched(call, found.flatten()));
         });
     }
 
@@ -124,16 +124,16 @@ impl Conditions {
         &mut self,
         old: OldListeners,
         leader: Option<Pid>,
-        mailbox: &SessionHandle,
+        handle: &SessionHandle,
         opened: Message,
     ) {
         let Some(port) = self.port else { return };
-        let mailbox = mailbox.clone();
+        let handle = handle.clone();
         let poller = spawn_local(async move {
             while !old.has_new(port, leader).await {
                 tokio::time::sleep(PORT_INTERVAL).await;
             }
-            mailbox.send(opened);
+            handle.send(opened);
         });
         self.poller = Some(poller.abort_handle());
     }

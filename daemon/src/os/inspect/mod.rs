@@ -16,7 +16,7 @@ pub use threads::examine;
 pub fn examine(
     _: &[rustix::process::Pid],
     _: &std::fs::File,
-    facts: &mut crate::engine::ProbeResult,
+    result: &mut crate::engine::ProbeResult,
 ) {
-    facts.activity = crate::engine::Activity::Unknown;
+    result.activity = crate::engine::Activity::Unknown;
 }

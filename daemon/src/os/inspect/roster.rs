@@ -14,7 +14,7 @@ const OVERLAP: i32 = 8;
 const LONGEST_TRUST: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
-pub struct Roster {
+pub struct TerminalProcesses {
     members: Vec<Pid>,
     /// The system's latest id at the last look, and when everything was last looked at.
     seen: Option<(i32, Instant)>,
@@ -31,7 +31,7 @@ fn latest_id() -> Option<i32> {
     std::str::from_utf8(&text[..length]).ok()?.trim().parse().ok()
 }
 
-impl Roster {
+impl TerminalProcesses {
     /// The processes on the terminal that `leader` was started on.
     pub fn members(&mut self, leader: Pid) -> &[Pid] {
         let latest = latest_id();

@@ -35,8 +35,8 @@ struct Thread {
 }
 
 /// Fills in what the processes of `group` are doing with `terminal`.
-pub fn examine(group: &[Pid], terminal: &File, facts: &mut ProbeResult) {
-    facts.activity = activity(group, terminal, facts.canonical, &mut facts.pause);
+pub fn examine(group: &[Pid], terminal: &File, result: &mut ProbeResult) {
+    result.activity = activity(group, terminal, result.canonical, &mut result.pause);
 }
 
 fn activity(

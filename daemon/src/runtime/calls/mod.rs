@@ -24,7 +24,7 @@ use crate::engine::{Caller, Keystrokes, SessionCall};
 pub struct Call {
     pub daemon: Rc<Daemon>,
     pub client: Rc<Identity>,
-    pub outlet: ReplySender,
+    pub replies: ReplySender,
     pub attachment: Attachment,
 }
 
@@ -50,9 +50,9 @@ pub fn inside_itself(id: SessionId) -> Refusal {
 }
 
 /// Keeps a terminal among the attached for as long as its call lasts.
-struct Presence<'a>(&'a Daemon, Attached);
+struct AttachedGuard<'a>(&'a Daemon, Attached);
 
-impl Drop for Presence<'_> {
+impl Drop for AttachedGuard<'_> {
     fn drop(&mut self) {
         self.0.registry.borrow_mut().detach(self.1);
     }
@@ -78,8 +78,9 @@ impl Call {
             }
             Request::Stop { force } => self.stop(force).await,
             Request::List { all, history } => {
-                let sessions =
-                    self.describe(history, |slot| all || slot.project == self.client.project).await;
+                let sessions = self
+                    .describe(history, |entry| all || entry.project == self.client.project)
+                    .await;
                 Ok(self.with_news(
                     Report(vec![Field::Version(VERSION.into()), Field::Sessions(sessions)]),
                     None,
@@ -98,15 +99,15 @@ impl Call {
                 if let Some(report) = self.recall(&target, &action).await? {
                     return Ok(report);
                 }
-                let slot = self.session(&target, &action)?;
-                Ok(self.with_news(self.act(&slot, action).await?, Some(slot.id)))
+                let entry = self.session(&target, &action)?;
+                Ok(self.with_news(self.act(&entry, action).await?, Some(entry.id)))
             }
         }
     }
 
     /// What tells this call from every other, and not from its own retry.
     pub(super) fn id(&self) -> (ClientId, u64) {
-        (self.client.id, self.outlet.sequence)
+        (self.client.id, self.replies.sequence)
     }
 
     fn status(&self) -> Report {
@@ -124,29 +125,29 @@ impl Call {
         report
     }
 
-    fn caller(&self, mailbox: &SessionHandle) -> Caller {
+    fn caller(&self, handle: &SessionHandle) -> Caller {
         Caller {
-            call: mailbox.next_call(),
+            call: handle.next_call(),
             client: self.client.id,
             role: self.client.role,
-            sequence: self.outlet.sequence,
-            first_made: self.outlet.retry.map(|retry| retry.sent),
+            sequence: self.replies.sequence,
+            first_made: self.replies.retry.map(|retry| retry.sent),
         }
     }
 
-    async fn ask(&self, mailbox: &SessionHandle, ask: SessionCall) -> Result<Report, Refusal> {
-        mailbox.ask(self.caller(mailbox), ask, Extras::default()).await
+    async fn ask(&self, handle: &SessionHandle, ask: SessionCall) -> Result<Report, Refusal> {
+        handle.ask(self.caller(handle), ask, Extras::default()).await
     }
 
-    async fn run(&self, mailbox: &SessionHandle, run: Run) -> Result<Report, Refusal> {
+    async fn run(&self, handle: &SessionHandle, run: Run) -> Result<Report, Refusal> {
         let (mut conditions, port, old) =
             (Conditions::of(&run.wait)?, run.wait.port, OldListeners::default());
         if port.is_some() {
             old.clone().count(false).await;
             conditions.old_listeners = Some(old.clone());
         }
-        let mut report = mailbox
-            .ask(self.caller(mailbox), SessionCall::Run(run), Extras { conditions, progress: None })
+        let mut report = handle
+            .ask(self.caller(handle), SessionCall::Run(run), Extras { conditions, progress: None })
             .await?;
         // A command that starts a service can end between two looks at the port.
         if let (Some(port), Some(matched)) =
@@ -157,8 +158,8 @@ impl Call {
         Ok(report)
     }
 
-    async fn history(&self, mailbox: &SessionHandle, count: u32) -> Result<Field, Refusal> {
-        let commands = mailbox.request(|reply| Message::History(count, reply)).await?;
+    async fn history(&self, handle: &SessionHandle, count: u32) -> Result<Field, Refusal> {
+        let commands = handle.request(|reply| Message::History(count, reply)).await?;
         Ok(past::field(commands.await.map_err(|_| internal_fault())?))
     }
 
@@ -167,23 +168,23 @@ impl Call {
         history: u32,
         wanted: impl Fn(&SessionEntry) -> bool,
     ) -> Vec<Report> {
-        let slots: Vec<_> = self
+        let entries: Vec<_> = self
             .daemon
             .registry
             .borrow()
             .all()
-            .filter(|slot| slot.is_visible_to(&self.client) && wanted(slot))
+            .filter(|entry| entry.is_visible_to(&self.client) && wanted(entry))
             .cloned()
             .collect();
-        let reports = join_all(slots.into_iter().map(async |slot| {
-            let mut details = self.ask(&slot.mailbox, SessionCall::Describe).await.ok()?;
+        let reports = join_all(entries.into_iter().map(async |entry| {
+            let mut details = self.ask(&entry.handle, SessionCall::Describe).await.ok()?;
             if history > 0 {
-                details.push(self.history(&slot.mailbox, history).await.ok()?);
+                details.push(self.history(&entry.handle, history).await.ok()?);
             }
             let names = [
-                Field::Session(slot.name),
-                Field::Id(slot.id),
-                Field::Project(slot.project.to_string_lossy().into()),
+                Field::Session(entry.name),
+                Field::Id(entry.id),
+                Field::Project(entry.project.to_string_lossy().into()),
             ];
             Some(Report(names.into_iter().chain(details.0).collect()))
         }));
@@ -193,9 +194,9 @@ impl Call {
     async fn welcome(&self) -> Result<Report, Refusal> {
         let registry = &self.daemon.registry;
         let mut sessions = self
-            .describe(0, |slot| {
-                slot.project == self.client.project
-                    && !registry.borrow().is_anothers(slot, &self.client)
+            .describe(0, |entry| {
+                entry.project == self.client.project
+                    && !registry.borrow().is_anothers(entry, &self.client)
             })
             .await;
         let mut shell = None;
@@ -208,7 +209,7 @@ impl Call {
         }
         // A fault in the config is left for the first call that needs a session.
         let shell = shell
-            .or_else(|| Some(self.settings(Start::default()).ok()?.1.recipe.shell?.to_string()));
+            .or_else(|| Some(self.settings(Start::default()).ok()?.1.launch.shell?.to_string()));
         Ok(Report([Field::Sessions(sessions)].into_iter().chain(shell.map(Field::Shell)).collect()))
     }
 
@@ -234,32 +235,32 @@ impl Call {
 
     pub(super) async fn await_start(
         &self,
-        slot: &SessionEntry,
+        entry: &SessionEntry,
         timeout: Timeout,
     ) -> Result<Report, Refusal> {
-        let mut report = self.ask(&slot.mailbox, SessionCall::Started(timeout)).await?;
-        report.0.insert(0, Field::Session(slot.name.clone()));
+        let mut report = self.ask(&entry.handle, SessionCall::Started(timeout)).await?;
+        report.0.insert(0, Field::Session(entry.name.clone()));
         Ok(report)
     }
 
-    async fn act(&self, slot: &SessionEntry, action: Action) -> Result<Report, Refusal> {
-        let SessionEntry { name, mailbox, .. } = slot;
+    async fn act(&self, entry: &SessionEntry, action: Action) -> Result<Report, Refusal> {
+        let SessionEntry { name, handle, .. } = entry;
         let ask = match action {
-            Action::Run(run) => return self.run(mailbox, run).await,
+            Action::Run(run) => return self.run(handle, run).await,
             Action::ReadNew { timeout, max_chars } => SessionCall::ReadNew(timeout, max_chars),
             Action::ReadStored(page) => SessionCall::ReadStored(page),
             Action::Wait(wait) => {
                 let extras = Extras { conditions: Conditions::of(&wait)?, progress: None };
-                return mailbox.ask(self.caller(mailbox), SessionCall::Wait(wait), extras).await;
+                return handle.ask(self.caller(handle), SessionCall::Wait(wait), extras).await;
             }
-            Action::History(count) => return Ok(Report(vec![self.history(mailbox, count).await?])),
+            Action::History(count) => return Ok(Report(vec![self.history(handle, count).await?])),
             Action::Log { command_id, follow, style } => {
                 return stream::follow(
-                    mailbox,
-                    self.caller(mailbox),
+                    handle,
+                    self.caller(handle),
                     SessionCall::Log(command_id, follow),
                     style,
-                    &self.outlet,
+                    &self.replies,
                 )
                 .await;
             }
@@ -274,26 +275,25 @@ impl Call {
             Action::ReadScreen { format, scrollback } => {
                 SessionCall::ReadScreen(format, scrollback)
             }
-            Action::Start(_, timeout) => return self.await_start(slot, timeout).await,
+            Action::Start(_, timeout) => return self.await_start(entry, timeout).await,
             Action::Restart(timeout) => {
-                mailbox.request(|done| Message::Restart(self.caller(mailbox), done)).await?;
-                return self.await_start(slot, timeout).await;
+                handle.request(|done| Message::Restart(self.caller(handle), done)).await?;
+                return self.await_start(entry, timeout).await;
             }
             Action::Describe => {
                 return self
-                    .describe(0, |other| other.id == slot.id)
+                    .describe(0, |other| other.id == entry.id)
                     .await
                     .pop()
                     .ok_or_else(internal_fault);
             }
             Action::Interrupt { force } => SessionCall::Interrupt(force),
             Action::Resize(size) => {
-                mailbox.request(|done| Message::Resize(size, done)).await?;
+                handle.request(|done| Message::Resize(size, done)).await?;
                 return Ok(Report(vec![Field::Resized(size)]));
             }
             Action::Watch(path) => {
-                let (root, scanned) =
-                    mailbox.request(|reply| Message::Watch(path, reply)).await??;
+                let (root, scanned) = handle.request(|reply| Message::Watch(path, reply)).await??;
                 if let Some(scanned) = scanned {
                     scanned.await.map_err(|_| internal_fault())?;
                 }
@@ -302,24 +302,24 @@ impl Call {
                 )]));
             }
             Action::Close => {
-                self.daemon.registry.borrow_mut().note_closing(slot.id, self.id());
+                self.daemon.registry.borrow_mut().note_closing(entry.id, self.id());
                 let mut report = Report(vec![Field::Session(name.clone()), Field::Closed]);
-                report.add_notices(mailbox.request(Message::Close).await?);
+                report.add_notices(handle.request(Message::Close).await?);
                 return Ok(report);
             }
-            Action::Attach(attach) => return self.attach(slot, attach).await,
+            Action::Attach(attach) => return self.attach(entry, attach).await,
             Action::Stream { command, recover_after, style } => {
                 let ask = SessionCall::Stream(command, recover_after);
-                return stream::follow(mailbox, self.caller(mailbox), ask, style, &self.outlet)
+                return stream::follow(handle, self.caller(handle), ask, style, &self.replies)
                     .await;
             }
         };
-        self.ask(mailbox, ask).await
+        self.ask(handle, ask).await
     }
 
     async fn attach(
         &self,
-        SessionEntry { id, mailbox, .. }: &SessionEntry,
+        SessionEntry { id, handle, .. }: &SessionEntry,
         attach: Attach,
     ) -> Result<Report, Refusal> {
         let terminal = Attached {
@@ -328,11 +328,11 @@ impl Call {
             is_exclusive: attach.access == Access::Exclusive,
         };
         self.daemon.registry.borrow_mut().attach(terminal);
-        let call = mailbox.next_call();
-        let _guards = (Presence(&self.daemon, terminal), mailbox.cancel_on_drop(call));
-        let _ = self.attachment.set((mailbox.clone(), call));
-        let ended = mailbox
-            .request(|reply| Message::Attach(call, self.outlet.clone(), attach, reply))
+        let call = handle.next_call();
+        let _guards = (AttachedGuard(&self.daemon, terminal), handle.cancel_on_drop(call));
+        let _ = self.attachment.set((handle.clone(), call));
+        let ended = handle
+            .request(|reply| Message::Attach(call, self.replies.clone(), attach, reply))
             .await;
         ended.unwrap_or_else(|_| Ok(Report(vec![Field::Closed])))
     }

@@ -20,9 +20,9 @@ impl Call {
     pub(super) fn settings(&self, start: Start) -> Result<(Config, SessionSpec), Refusal> {
         let config = self.daemon.config().map_err(refusal)?;
         let asked_shell = start.shell.as_ref().map(|shell| shell.to_string_lossy().into());
-        let recipe =
+        let launch =
             LaunchSpec::new(&self.client, start, config.shell.as_deref()).map_err(refusal)?;
-        Ok((config, SessionSpec { recipe, asked_shell, exports: Vec::new() }))
+        Ok((config, SessionSpec { launch, asked_shell, exports: Vec::new() }))
     }
 
     /// How the session `name` would resume for `target`. A default resumes only for a client in the
@@ -62,7 +62,7 @@ impl Call {
     fn create(
         &self,
         name: SessionName,
-        (config, mut charter): (Config, SessionSpec),
+        (config, mut spec): (Config, SessionSpec),
         resumed: Option<Resumption>,
     ) -> Result<SessionId, Refusal> {
         if self.daemon.registry.borrow().all().count() >= config.max_sessions.get() {
@@ -72,8 +72,8 @@ impl Call {
                 self.daemon.paths.config.display()
             )));
         }
-        charter.recipe.link_agent(&self.daemon.paths);
-        task::start(self, name, &config, charter, resumed).map_err(|error| {
+        spec.launch.link_agent(&self.daemon.paths);
+        task::start(self, name, &config, spec, resumed).map_err(|error| {
             Refusal::Full(format!(
                 "Cannot open a session: {error}. Close some, or raise the daemon's `ulimit -n`."
             ))
@@ -93,7 +93,7 @@ impl Call {
     /// Refuses a write that may have been done in a session which has since ended.
     fn check_retry(&self, target: &Target) -> Result<(), Refusal> {
         let registry = self.daemon.registry.borrow();
-        match self.outlet.retry {
+        match self.replies.retry {
             Some(retry) if registry.has_ended_since(&self.client, target, retry.sent) => {
                 Err(Refusal::Other(MAY_BE_DONE.into()))
             }
@@ -145,7 +145,7 @@ impl Call {
             return Err(inside_itself(id));
         }
         // A retry may have been done already, and must not be told otherwise.
-        if writes && self.outlet.retry.is_none() && registry.borrow().is_taken_over(id) {
+        if writes && self.replies.retry.is_none() && registry.borrow().is_taken_over(id) {
             return Err(Refusal::Other(TAKEN_OVER.into()));
         }
         self.enter(id)
@@ -155,21 +155,21 @@ impl Call {
         let registry = self.daemon.registry.borrow();
         let mut ids = registry
             .all()
-            .filter(|slot| slot.name == *name && slot.is_visible_to(&self.client))
-            .map(|slot| slot.id);
+            .filter(|entry| entry.name == *name && entry.is_visible_to(&self.client))
+            .map(|entry| entry.id);
         ids.next().filter(|_| ids.next().is_none())
     }
 
     fn enter(&self, id: SessionId) -> Result<SessionEntry, Refusal> {
         let entered = self.daemon.registry.borrow_mut().enter(&self.client, id);
-        let (slot, taken_from) = entered.ok_or_else(internal_fault)?;
+        let (entry, taken_from) = entered.ok_or_else(internal_fault)?;
         if let Some(predecessor) = taken_from {
             self.daemon.save();
             if let Some(predecessor) = predecessor {
-                slot.mailbox.send(Message::Inherit { heir: self.client.id, predecessor });
+                entry.handle.send(Message::Inherit { heir: self.client.id, predecessor });
             }
         }
-        Ok(slot)
+        Ok(entry)
     }
 
     /// Carries out `start_session`.
@@ -187,8 +187,8 @@ impl Call {
             .registry
             .borrow()
             .all()
-            .find(|slot| slot.creation == self.id())
-            .map(|slot| slot.id);
+            .find(|entry| entry.creation == self.id())
+            .map(|entry| entry.id);
         let id = match own {
             Some(id) => id,
             None => {
@@ -199,10 +199,10 @@ impl Call {
                 self.create(name.clone(), settings, None)?
             }
         };
-        let slot = self.enter(id)?;
-        let started = self.await_start(&slot, timeout).await;
+        let entry = self.enter(id)?;
+        let started = self.await_start(&entry, timeout).await;
         if started.is_err() {
-            let _ = slot.mailbox.request(Message::Close).await;
+            let _ = entry.handle.request(Message::Close).await;
         }
         Ok((id, started?))
     }
@@ -210,9 +210,9 @@ impl Call {
     /// Frees a name whose program has exited, and refuses one that is in use.
     async fn make_way(&self, target: &Target, name: &SessionName) -> Result<(), Refusal> {
         if let Found::Live(id) = self.find(target)? {
-            let old = self.describe(0, |slot| slot.id == id).await;
+            let old = self.describe(0, |entry| entry.id == id).await;
             if old.iter().all(|old| field!(old, State) == Some(&State::Exited)) {
-                let _ = self.enter(id)?.mailbox.request(Message::Close).await;
+                let _ = self.enter(id)?.handle.request(Message::Close).await;
             }
         }
         match self.find(target)? {

@@ -63,7 +63,7 @@ impl Call {
                 drop(sender);
                 let history = RefCell::new(history);
                 let select = async |range| Ok((history.borrow_mut().select(&[range]), entry.cols));
-                stream::copy(select, ranges, *style, &self.outlet).await?;
+                stream::copy(select, ranges, *style, &self.replies).await?;
                 Report(ending(entry.status))
             }
             Action::ReadStored(page)

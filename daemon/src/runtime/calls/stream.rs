@@ -16,20 +16,22 @@ use crate::store::{Part, Selection};
 /// The most of the log that is read at once.
 const SLICE: u64 = 256 << 10;
 
-/// Makes the call `ask`, and sends its command's output to `outlet` before the result.
+/// Makes the call `ask`, and sends its command's output to `replies` before the result.
 pub async fn follow(
-    mailbox: &SessionHandle,
+    handle: &SessionHandle,
     caller: Caller,
     ask: SessionCall,
     style: Style,
-    outlet: &ReplySender,
+    replies: &ReplySender,
 ) -> Result<Report, Refusal> {
     let (range, ranges) = watch::channel(None);
-    let extras =
-        Extras { progress: Some(Progress { range, outlet: outlet.clone() }), ..Extras::default() };
-    let select = async |range| mailbox.request(|reply| Message::Select(range, reply)).await;
+    let extras = Extras {
+        progress: Some(Progress { range, replies: replies.clone() }),
+        ..Extras::default()
+    };
+    let select = async |range| handle.request(|reply| Message::Select(range, reply)).await;
     let (result, copied) =
-        tokio::join!(mailbox.ask(caller, ask, extras), copy(select, ranges, style, outlet));
+        tokio::join!(handle.ask(caller, ask, extras), copy(select, ranges, style, replies));
     result.and_then(|report| copied.map(|()| report))
 }
 
@@ -39,15 +41,15 @@ pub async fn copy(
     select: impl AsyncFn(Range<u64>) -> Result<(Selection, u16), Refusal>,
     mut ranges: watch::Receiver<Option<Range<u64>>>,
     style: Style,
-    outlet: &ReplySender,
+    replies: &ReplySender,
 ) -> Result<(), Refusal> {
-    let mut position = outlet.retry.and_then(|retry| retry.mark);
+    let mut position = replies.retry.and_then(|retry| retry.mark);
     let mut formatter: Option<Box<Formatter>> = None;
     while ranges.changed().await.is_ok() {
         let Some(range) = ranges.borrow_and_update().clone() else { continue };
         if position.is_none() {
             // Tells the client that its command has started.
-            outlet.output(Vec::new(), Some(range.start)).await;
+            replies.output(Vec::new(), Some(range.start)).await;
         }
         let start = position.get_or_insert(range.start);
         while *start < range.end {
@@ -62,14 +64,14 @@ pub async fn copy(
             // A retry can go on from the start of any line.
             let line_start = memchr::memrchr(b'\n', &bytes).zip(open_line);
             let rest = line_start.map_or(Vec::new(), |(at, _)| bytes.split_off(at + 1));
-            outlet.output(bytes, line_start.map(|(_, open_line)| *start - open_line)).await;
+            replies.output(bytes, line_start.map(|(_, open_line)| *start - open_line)).await;
             if !rest.is_empty() {
-                outlet.output(rest, None).await;
+                replies.output(rest, None).await;
             }
         }
     }
     if let Some(formatter) = formatter {
-        outlet.output(formatter.finish(), None).await;
+        replies.output(formatter.finish(), None).await;
     }
     Ok(())
 }

@@ -141,7 +141,7 @@ async fn converse(
 
     let (queue, outgoing) = mpsc::unbounded_channel();
     let writer = spawn_local(write(writer, outgoing));
-    let outlet = ReplySender {
+    let replies = ReplySender {
         sequence: 0,
         retry: None,
         queue,
@@ -151,7 +151,7 @@ async fn converse(
         daemon,
         client: Rc::new(client),
         calls: Rc::default(),
-        outlet,
+        replies,
         writer: writer.abort_handle(),
     };
     connection.daemon.registry.borrow_mut().arrive(connection.client.id, peer.pid());
@@ -188,24 +188,24 @@ struct Connection {
     daemon: Rc<Daemon>,
     client: Rc<Identity>,
     calls: Rc<RefCell<HashMap<u64, OpenCall>>>,
-    outlet: ReplySender,
+    replies: ReplySender,
     writer: AbortHandle,
 }
 
 impl Connection {
     fn begin(&self, sequence: u64, request: Request, retry: Option<Retry>) {
         let attachment = Attachment::default();
-        let outlet = ReplySender { sequence, retry, ..self.outlet.clone() };
+        let replies = ReplySender { sequence, retry, ..self.replies.clone() };
         let call = calls::Call {
             daemon: self.daemon.clone(),
             client: self.client.clone(),
-            outlet: outlet.clone(),
+            replies: replies.clone(),
             attachment: attachment.clone(),
         };
         let open = self.calls.clone();
         let task = spawn_local(async move {
             let result = std::panic::AssertUnwindSafe(call.carry_out(request)).catch_unwind().await;
-            outlet.reply(result.unwrap_or_else(|_| Err(calls::internal_fault())));
+            replies.reply(result.unwrap_or_else(|_| Err(calls::internal_fault())));
             open.borrow_mut().remove(&sequence);
         });
         self.calls
@@ -227,9 +227,9 @@ impl Connection {
             }
             ToDaemon::Viewer { sequence, event } => {
                 if let Some(call) = self.calls.borrow().get(&sequence)
-                    && let Some((mailbox, viewer)) = call.attachment.get()
+                    && let Some((handle, viewer)) = call.attachment.get()
                 {
-                    mailbox.send(Message::Viewer(*viewer, event));
+                    handle.send(Message::Viewer(*viewer, event));
                 }
             }
         }

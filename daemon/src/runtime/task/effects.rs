@@ -51,11 +51,11 @@ impl SessionTask {
             Effect::Began(_) => {
                 self.shell.iter_mut().for_each(|shell| shell.channel.note_start());
                 self.old_listeners = OldListeners::default();
-                self.census_at = Some(clock::now() + OldListeners::DELAY);
+                self.snapshot_at = Some(clock::now() + OldListeners::DELAY);
             }
             Effect::Search(search) => {
                 if let Some(call) = self.calls.get(&search.call) {
-                    call.extras.conditions.search(search, &mut self.history, &self.mailbox);
+                    call.extras.conditions.search(search, &mut self.history, &self.handle);
                 }
             }
             Effect::AwaitPort(call) => {
@@ -71,7 +71,7 @@ impl SessionTask {
                 conditions.await_port(
                     self.old_listeners.clone(),
                     leader,
-                    &self.mailbox,
+                    &self.handle,
                     Message::PortOpen(call),
                 );
             }
@@ -80,7 +80,7 @@ impl SessionTask {
             }
             Effect::Baseline => self.baseline(),
             Effect::Ended(ended) => {
-                if self.census_at.take().is_some() {
+                if self.snapshot_at.take().is_some() {
                     self.old_listeners.close();
                 }
                 self.watch.iter().for_each(|(watch, _)| watch.collect(ended.id));
@@ -96,7 +96,7 @@ impl SessionTask {
                 if let Some(progress) =
                     self.calls.get(&call).and_then(|call| call.extras.progress.as_ref())
                 {
-                    progress.outlet.notice(format!(
+                    progress.replies.notice(format!(
                         "{notice} Answer with: {}",
                         self.daemon.paths.command_line(&["attach", &self.id.to_string()])
                     ));
@@ -125,7 +125,7 @@ impl SessionTask {
 
     fn launch(&mut self, wanted: &Path, size: Size) {
         let directory = wanted.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
-        if directory != wanted && self.charter.recipe.shell.is_none() {
+        if directory != wanted && self.spec.launch.shell.is_none() {
             return self
                 .session
                 .on_launch_failed(&format!("Cannot start in {}: it is gone.", wanted.display()));
@@ -137,24 +137,24 @@ impl SessionTask {
             ));
         }
         match ShellProcess::launch(
-            &self.charter.recipe,
+            &self.spec.launch,
             self.id,
             directory,
             size,
             &self.daemon.run_folder,
-            &self.charter.exports,
+            &self.spec.exports,
         ) {
             Ok((shell, secret)) => {
                 let pid = self.shell.insert(shell).pty.leader();
-                self.session.on_launched(self.charter.recipe.shell, &secret);
+                self.session.on_launched(self.spec.launch.shell, &secret);
                 self.save();
-                tracing::info!(%pid, shell = ?self.charter.recipe.shell, "started a shell");
+                tracing::info!(%pid, shell = ?self.spec.launch.shell, "started a shell");
             }
             Err(error) => {
                 tracing::warn!("cannot start a shell: {error:#}");
                 self.session.on_launch_failed(&format!(
                     "Cannot start {}: {error:#}.",
-                    self.charter.recipe.program().display()
+                    self.spec.launch.program().display()
                 ));
             }
         }
@@ -171,7 +171,7 @@ impl SessionTask {
 
     fn offer(&mut self, bytes: &[u8]) {
         self.receive_exports();
-        self.charter.recipe.mend_agent();
+        self.spec.launch.repair_agent_link();
         let Some(shell) = &mut self.shell else { return };
         shell.channel.forget_releases();
         if let Err(error) = shell.channel.put(bytes) {
@@ -186,10 +186,10 @@ impl SessionTask {
     fn baseline(&mut self) {
         if let Some(((watch, _), shell)) = self.watch.as_ref().zip(self.shell.as_mut()) {
             shell.pause_input();
-            let (baselined, mailbox) = (watch.baseline(), self.mailbox.clone());
+            let (baselined, handle) = (watch.baseline(), self.handle.clone());
             spawn_local(async move {
                 let _ = baselined.await;
-                mailbox.send(Message::Baselined);
+                handle.send(Message::Baselined);
             });
         }
     }
@@ -197,14 +197,14 @@ impl SessionTask {
     fn probe(&mut self) {
         // A shell with many variables fills the pipes, and then looks as if it were at work.
         self.receive_exports();
-        let mut facts = self
+        let mut result = self
             .shell
             .as_mut()
             .map(|shell| shell.probe(self.session.launchers()))
             .unwrap_or_default();
         // Whatever was printed before the probe must reach the engine before its result does.
-        facts.stale |= self.read_output() > 0;
-        self.session.on_probed(clock::now(), &facts);
+        result.stale |= self.read_output() > 0;
+        self.session.on_probed(clock::now(), &result);
     }
 
     pub(super) fn leader(&self) -> Option<Pid> {
@@ -220,7 +220,7 @@ impl SessionTask {
                 answer
                     .report
                     .0
-                    .extend(self.charter.recipe.shell.map(|shell| Field::Shell(shell.to_string())));
+                    .extend(self.spec.launch.shell.map(|shell| Field::Shell(shell.to_string())));
             } else if let Some(cause) = self.history.take_failure() {
                 answer.report.add_notices([format!(
                     "History cannot be written: {cause}. Commands go on, but their output may not \

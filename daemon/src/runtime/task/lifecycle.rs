@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use tracing::Instrument;
 
-use super::records::{Cells, Records, SessionSpec};
+use super::records::{RecordStore, Records, SessionSpec};
 use super::{Message, SessionHandle, SessionTask};
 use crate::engine::{Caller, Launchers, Session, Setup};
 use crate::os::kept::InheritedFiles;
@@ -47,42 +47,42 @@ impl Drop for Registration {
     }
 }
 
-/// Starts the task, whose host `build` makes from its slot.
+/// Starts the task, whose task `build` makes from its entry.
 fn spawn(
     daemon: &Rc<Daemon>,
-    mut slot: SessionEntry,
+    mut entry: SessionEntry,
     build: impl AsyncFnOnce(Rc<Daemon>, SessionEntry, Folder) -> io::Result<SessionTask> + 'static,
 ) {
-    let (mailbox, mut inbox) = SessionHandle::new();
-    daemon.registry.borrow_mut().connect(slot.id, mailbox.clone());
-    slot.mailbox = mailbox.clone();
-    let span = tracing::info_span!("session", id = %slot.id, name = %slot.name);
+    let (handle, mut messages) = SessionHandle::new();
+    daemon.registry.borrow_mut().connect(entry.id, handle.clone());
+    entry.handle = handle.clone();
+    let span = tracing::info_span!("session", id = %entry.id, name = %entry.name);
     let daemon = daemon.clone();
-    let task = async move {
-        // Declared first, the host is dropped last: no record names a descriptor that is closed.
-        let mut host;
-        let registration = Registration(daemon.clone(), slot.id);
-        let folder = Folder::of(&daemon.paths, slot.project.as_ref(), &slot.name);
-        host = match build(daemon.clone(), slot, folder).await {
-            Ok(host) => Box::new(host),
+    let life = async move {
+        // Declared first, the task is dropped last: no record names a descriptor that is closed.
+        let mut task;
+        let registration = Registration(daemon.clone(), entry.id);
+        let folder = Folder::of(&daemon.paths, entry.project.as_ref(), &entry.name);
+        task = match build(daemon.clone(), entry, folder).await {
+            Ok(task) => Box::new(task),
             Err(error) => {
                 let cause = format!("Cannot read this session's history in {error}.");
-                return mailbox.set_farewell(Refusal::Other(cause));
+                return handle.set_end_reason(Refusal::Other(cause));
             }
         };
-        match host.serve(&mut inbox).await {
+        match task.serve(&mut messages).await {
             Ok(Ending { may_resume, done }) => {
-                mailbox.set_farewell(Refusal::NoSession("The session was closed.".into()));
-                host.flush();
-                drop((registration, inbox));
+                handle.set_end_reason(Refusal::NoSession("The session was closed.".into()));
+                task.flush();
+                drop((registration, messages));
                 let _restart_waits = daemon.handover.try_read();
-                let notices = host.close(may_resume).await;
+                let notices = task.close(may_resume).await;
                 done.map(|done| done.send(notices));
             }
             Err(error) => tracing::error!("{error:#}"),
         }
     };
-    spawn_local(task.instrument(span));
+    spawn_local(life.instrument(span));
 }
 
 /// Registers a session for `call` and starts its task. It goes on from `resumed`, if given.
@@ -90,47 +90,47 @@ pub fn start(
     call: &Call,
     name: SessionName,
     config: &Config,
-    charter: SessionSpec,
+    spec: SessionSpec,
     resumed: Option<Resumption>,
 ) -> io::Result<SessionId> {
-    let (Call { daemon, client, .. }, recipe) = (call, &charter.recipe);
-    let stash = SharedMemory::create(Cells::PARTS)?;
-    let (cells, memory) = Cells::of(&stash)?;
-    let slot = daemon.registry.borrow_mut().insert(
+    let (Call { daemon, client, .. }, launch) = (call, &spec.launch);
+    let shared = SharedMemory::create(RecordStore::PARTS)?;
+    let (records, memory) = RecordStore::of(&shared)?;
+    let entry = daemon.registry.borrow_mut().insert(
         client,
-        call.outlet.sequence,
+        call.replies.sequence,
         name,
-        stash.number(),
-        recipe.shell.is_some(),
+        shared.number(),
+        launch.shell.is_some(),
     );
     daemon.save();
-    let (id, policy) = (slot.id, Policy::of(config));
+    let (id, policy) = (entry.id, Policy::of(config));
     let counter = daemon.paths.of_host("ids");
     drop(daemon.disk.then(move || std::fs::write(counter, id.0.to_string())));
     let setup = Setup {
-        directory: recipe.directory.clone(),
-        size: recipe.size,
-        program: recipe.text(),
+        directory: launch.directory.clone(),
+        size: launch.size,
+        program: launch.text(),
         creator: client.role,
         // The prompt box's gate judges a command by the rules of the session's own shell.
-        launchers: if slot.name.is_private() {
+        launchers: if entry.name.is_private() {
             Launchers::none()
         } else {
             Launchers::new(&config.launchers)
         },
         attach_command: daemon.paths.command_line(&["attach", &id.to_string()]),
     };
-    spawn(daemon, slot, async move |daemon, slot, folder| {
+    spawn(daemon, entry, async move |daemon, entry, folder| {
         let (mut history, past) =
             History::open(daemon.disk.clone(), folder, policy, memory).await?;
-        history.opened(slot.project.as_ref(), &slot.name);
+        history.opened(entry.project.as_ref(), &entry.name);
         let (size, mut session) = (setup.size, Session::new(clock::now(), setup, past));
         resumed.into_iter().for_each(|old| session.resume_in(old.directory.into(), old.inside));
         session.ensure_shell();
-        let mut host = SessionTask::new(daemon, slot, session, history, charter, cells, size);
-        host.set_exports(Vec::new());
+        let mut task = SessionTask::new(daemon, entry, session, history, spec, records, size);
+        task.set_exports(Vec::new());
         tracing::info!("opened");
-        Ok(host)
+        Ok(task)
     });
     Ok(id)
 }
@@ -138,25 +138,21 @@ pub fn start(
 /// Starts the task for a session that an earlier daemon left.
 pub fn restore(
     daemon: &Rc<Daemon>,
-    slot: SessionEntry,
-    records: Records,
+    entry: SessionEntry,
+    saved: Records,
     inherited: &mut InheritedFiles,
 ) {
-    let Records { charter, checkpoint, screen, cells, memory } = records;
+    let Records { spec, checkpoint, screen, records, memory } = saved;
     let Checkpoint { session, history, shell, former_shells, own_size, watch_root, round } =
         checkpoint;
     let shell = shell.and_then(|shell| {
-        let restored = ShellProcess::restore(
-            shell,
-            &charter.recipe,
-            daemon.run_folder.stem(slot.id),
-            inherited,
-        );
+        let restored =
+            ShellProcess::restore(shell, &spec.launch, daemon.run_folder.stem(entry.id), inherited);
         restored
-            .inspect_err(|error| tracing::error!(session = %slot.id, "lost its shell: {error:#}"))
+            .inspect_err(|error| tracing::error!(session = %entry.id, "lost its shell: {error:#}"))
             .ok()
     });
-    spawn(daemon, slot, async move |daemon, slot, folder| {
+    spawn(daemon, entry, async move |daemon, entry, folder| {
         let (history, past) = History::restore(daemon.disk.clone(), folder, history, memory).await;
         let mut session = Session::from_saved(session).ok_or(io::ErrorKind::InvalidData)?;
         let latest = past.entries.last().map(|entry| entry.id);
@@ -167,52 +163,52 @@ pub fn restore(
             shell.is_some(),
             daemon.office.follows_crash,
         );
-        let mut host = SessionTask::new(daemon, slot, session, history, charter, cells, own_size);
-        host.shell = shell;
-        host.former_shells = former_shells.into_iter().filter_map(Pid::from_raw).collect();
-        host.former_shells.iter().for_each(|&leader| drop(spawn_local(processes::reap(leader))));
-        host.old_listeners.close();
-        if watch_root.is_some() && host.set_watch(watch_root.map(Into::into)).is_ok() {
-            host.watch.iter().zip(latest).for_each(|((watch, _), id)| watch.note_missed(id));
+        let mut task = SessionTask::new(daemon, entry, session, history, spec, records, own_size);
+        task.shell = shell;
+        task.former_shells = former_shells.into_iter().filter_map(Pid::from_raw).collect();
+        task.former_shells.iter().for_each(|&leader| drop(spawn_local(processes::reap(leader))));
+        task.old_listeners.close();
+        if watch_root.is_some() && task.set_watch(watch_root.map(Into::into)).is_ok() {
+            task.watch.iter().zip(latest).for_each(|((watch, _), id)| watch.note_missed(id));
         }
-        host.follow_orphan();
-        let unsaved = host.cells.inbox.recover(round);
+        task.follow_orphan();
+        let unsaved = task.records.replay.recover(round);
         if !unsaved.is_empty() {
-            host.session.on_output(clock::now(), unsaved);
+            task.session.on_output(clock::now(), unsaved);
         }
-        host.flush();
-        Ok(host)
+        task.flush();
+        Ok(task)
     });
 }
 
 impl SessionTask {
     fn new(
         daemon: Rc<Daemon>,
-        slot: SessionEntry,
+        entry: SessionEntry,
         session: Session,
         history: History,
-        charter: SessionSpec,
-        mut cells: Cells,
+        spec: SessionSpec,
+        mut records: RecordStore,
         own_size: Size,
     ) -> Self {
-        cells.screen_at.1 = session.size();
+        records.screen_at.1 = session.size();
         Self {
             daemon,
-            id: slot.id,
-            viewers: Viewers::new(slot.mailbox.clone(), own_size),
-            mailbox: slot.mailbox,
+            id: entry.id,
+            viewers: Viewers::new(entry.handle.clone(), own_size),
+            handle: entry.handle,
             session,
             effects: VecDeque::new(),
             history,
             flush_at: None,
             resumption: None,
-            charter,
-            cells,
+            spec,
+            records,
             shell: None,
             former_shells: Vec::new(),
             calls: HashMap::new(),
             old_listeners: OldListeners::default(),
-            census_at: None,
+            snapshot_at: None,
             watch: None,
             watches_started: 0,
         }
@@ -221,9 +217,9 @@ impl SessionTask {
     /// Has the shell's end reported, if it is not this daemon's child.
     fn follow_orphan(&self) {
         if let Some(leader) = self.leader().filter(|&leader| !processes::is_child(leader)) {
-            let (daemon, mailbox) = (self.daemon.clone(), self.mailbox.clone());
+            let (daemon, handle) = (self.daemon.clone(), self.handle.clone());
             spawn_local(async move {
-                mailbox.send(Message::Exited(leader, daemon.orphans.end_of(leader).await))
+                handle.send(Message::Exited(leader, daemon.orphans.end_of(leader).await))
             });
         }
     }
@@ -245,7 +241,7 @@ impl SessionTask {
             processes::survivors_notice(&survivors)
                 .into_iter()
                 .for_each(|notice| self.session.notify(notice));
-            self.viewers.reset_size(self.charter.recipe.size, &mut self.session);
+            self.viewers.reset_size(self.spec.launch.size, &mut self.session);
             self.session.ensure_shell();
         }
     }

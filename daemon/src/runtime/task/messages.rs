@@ -56,12 +56,12 @@ impl SessionTask {
             {
                 let _ = reply.send(Err(calls::inside_itself(self.id)));
             }
-            Message::Attach(call, outlet, attach, reply) => {
+            Message::Attach(call, replies, attach, reply) => {
                 self.session.ensure_shell();
                 if attach.access == Access::Exclusive {
                     self.session.refuse_turns(calls::TAKEN_OVER);
                 }
-                self.viewers.add(Viewer::new(call, outlet, attach, reply), &mut self.session);
+                self.viewers.add(Viewer::new(call, replies, attach, reply), &mut self.session);
                 if let Some(status) = self.session.exit_status() {
                     self.dismiss_viewers(status, true);
                 }
@@ -97,7 +97,7 @@ impl SessionTask {
             self.watch = None;
             return Ok((None, None));
         };
-        let path = self.session.directory().join(self.charter.recipe.expand_home(Path::new(&path)));
+        let path = self.session.directory().join(self.spec.launch.expand_home(Path::new(&path)));
         let unusable = |why: &dyn std::fmt::Display| {
             Refusal::Other(format!(
                 "`path` must be a directory, and {} is not one: {why}.",

@@ -1,7 +1,7 @@
 //! The task that owns one session. It never waits for anything but its next event, so the terminal
 //! is always drained.
 //!
-//! - `messages` turns what other tasks send to the `mailbox` into events for the engine.
+//! - `messages` turns what other tasks send to the `handle` into events for the engine.
 //! - `effects` carries out what the engine decides.
 //! - `records` keeps the checkpoints that the next daemon would go on from.
 //! - `life` starts, restores and ends the task.
@@ -25,7 +25,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use self::lifecycle::Ending;
 pub use self::lifecycle::{restore, start};
-use self::records::Cells;
+use self::records::RecordStore;
 pub use self::records::{Records, SessionSpec};
 use self::shell::ShellProcess;
 use self::viewers::Viewers;
@@ -41,7 +41,7 @@ use crate::store::{History, Resumption};
 
 /// How long history gathers before it is written.
 const FLUSH_DELAY: Duration = Duration::from_millis(200);
-/// A checkpoint empties the inbox before it has less room than this.
+/// A checkpoint empties the messages before it has less room than this.
 const LEAST_ROOM: usize = 4 << 10;
 /// How long a flood is read before other tasks get a turn.
 const TURN: Duration = Duration::from_micros(300);
@@ -57,7 +57,7 @@ struct OpenCall {
 struct SessionTask {
     daemon: Rc<Daemon>,
     id: SessionId,
-    mailbox: SessionHandle,
+    handle: SessionHandle,
     session: Session,
     /// Effects that history has been told of, and that are still to be carried out.
     effects: VecDeque<Effect>,
@@ -65,15 +65,15 @@ struct SessionTask {
     flush_at: Option<Moment>,
     /// What history was last told.
     resumption: Option<Resumption>,
-    charter: SessionSpec,
-    cells: Cells,
+    spec: SessionSpec,
+    records: RecordStore,
     shell: Option<ShellProcess>,
     /// Earlier shells whose background jobs may live on.
     former_shells: Vec<Pid>,
     calls: HashMap<CallId, OpenCall>,
     viewers: Viewers,
     old_listeners: OldListeners,
-    census_at: Option<Moment>,
+    snapshot_at: Option<Moment>,
     watch: Option<(Watch, PathBuf)>,
     watches_started: u64,
 }
@@ -82,7 +82,7 @@ impl SessionTask {
     /// Serves until the session is to end.
     async fn serve(
         &mut self,
-        inbox: &mut mpsc::UnboundedReceiver<Message>,
+        messages: &mut mpsc::UnboundedReceiver<Message>,
     ) -> anyhow::Result<Ending> {
         let mut child_ends = signal(SignalKind::child())?;
         self.check_exit();
@@ -101,7 +101,7 @@ impl SessionTask {
                 .deadline()
                 .into_iter()
                 .chain(self.flush_at)
-                .chain(self.census_at)
+                .chain(self.snapshot_at)
                 .min();
             // A timer that is set too early only costs a round, which is less than moving it.
             if let Some(deadline) =
@@ -112,14 +112,14 @@ impl SessionTask {
             }
             tokio::select! {
                 biased;
-                Some(message) = inbox.recv() => match message {
+                Some(message) = messages.recv() => match message {
                     Message::Close(done) => {
                         return Ok(Ending { may_resume: false, done: Some(done) });
                     }
                     Message::Suspend(done) => {
                         return Ok(Ending { may_resume: true, done: Some(done) });
                     }
-                    Message::Expire(limit) if inbox.is_empty() && self.has_idled(limit) => {
+                    Message::Expire(limit) if messages.is_empty() && self.has_idled(limit) => {
                         return Ok(Ending { may_resume: true, done: None });
                     }
                     Message::Restart(caller, done) => {
@@ -147,7 +147,7 @@ impl SessionTask {
         let turn_ends = clock::now() + TURN;
         while self.read_output() >= FLOOD {
             self.carry_out_effects();
-            self.shell.iter_mut().for_each(|shell| shell.pty.linger());
+            self.shell.iter_mut().for_each(|shell| shell.pty.spin_wait());
             if clock::now() >= turn_ends {
                 return tokio::task::yield_now().await;
             }
@@ -156,11 +156,11 @@ impl SessionTask {
 
     /// Gives the engine one chunk of output, and returns its length.
     fn read_output(&mut self) -> usize {
-        if self.cells.inbox.room() < LEAST_ROOM {
+        if self.records.replay.room() < LEAST_ROOM {
             self.save();
         }
         let Some(shell) = &self.shell else { return 0 };
-        let chunk = self.cells.inbox.fill(|room| shell.pty.read(room));
+        let chunk = self.records.replay.fill(|room| shell.pty.read(room));
         if !chunk.is_empty() {
             self.session.on_output(clock::now(), chunk);
         }
@@ -181,7 +181,7 @@ impl SessionTask {
         if self.flush_at.take_if(|at| *at <= now).is_some() {
             self.flush();
         }
-        if self.census_at.take_if(|at| *at <= now).is_some() {
+        if self.snapshot_at.take_if(|at| *at <= now).is_some() {
             tokio::task::spawn_local(self.old_listeners.clone().count(true));
         }
         self.session.on_deadline(now);
@@ -196,7 +196,7 @@ impl SessionTask {
     fn on_exit(&mut self, status: i32) {
         self.read_last_output();
         let (was_starting, is_program) =
-            (self.session.is_starting(), self.charter.recipe.shell.is_none());
+            (self.session.is_starting(), self.spec.launch.shell.is_none());
         self.session.on_exit(clock::now(), status);
         self.retire_shell();
         tracing::info!(status, "the shell exited");
@@ -232,7 +232,7 @@ impl SessionTask {
 
     fn receive_exports(&mut self) {
         let report = self.shell.as_mut().and_then(|shell| shell.channel.receive_exports());
-        if let Some(exports) = report.filter(|exports| *exports != self.charter.exports) {
+        if let Some(exports) = report.filter(|exports| *exports != self.spec.exports) {
             self.set_exports(exports);
         }
     }

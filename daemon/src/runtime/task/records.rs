@@ -1,7 +1,7 @@
 //! A session's records, which are current at every instant that the daemon could die in.
 //!
 //! A checkpoint is written before each effect that cannot be repeated, and output waits in the
-//! inbox until one covers it. The next daemon reads the checkpoint and plays the inbox again.
+//! replay until one covers it. The next daemon reads the checkpoint and plays the replay again.
 
 use std::io;
 
@@ -25,7 +25,7 @@ const SOME_SCROLLBACK: usize = 200;
 
 /// What rarely changes.
 pub struct SessionSpec {
-    pub recipe: LaunchSpec,
+    pub launch: LaunchSpec,
     /// The shell, if the client chose one.
     pub asked_shell: Option<String>,
     /// The exported variables, as the shell last reported them.
@@ -35,7 +35,7 @@ pub struct SessionSpec {
 impl SessionSpec {
     fn save(&self) -> saved::SessionSpec<'_> {
         saved::SessionSpec {
-            recipe: self.recipe.save(),
+            recipe: self.launch.save(),
             asked_shell: self.asked_shell.as_deref().map(Into::into),
             exports: self.exports[..].into(),
         }
@@ -43,7 +43,7 @@ impl SessionSpec {
 
     fn restore(saved: saved::SessionSpec) -> Self {
         Self {
-            recipe: LaunchSpec::restore(saved.recipe),
+            launch: LaunchSpec::restore(saved.recipe),
             asked_shell: saved.asked_shell.map(Into::into),
             exports: saved.exports.into_vec(),
         }
@@ -51,28 +51,28 @@ impl SessionSpec {
 }
 
 /// Where the records are written.
-pub struct Cells {
-    charter: Cell,
+pub struct RecordStore {
+    spec: Cell,
     checkpoint: Cell,
     screen: Cell,
-    pub inbox: ReplayBuffer,
+    pub replay: ReplayBuffer,
     /// The offset and the size at which the screen was last saved.
     pub screen_at: (u64, Size),
 }
 
-impl Cells {
+impl RecordStore {
     pub const PARTS: u64 = 6;
 
-    pub fn of(stash: &SharedMemory) -> io::Result<(Self, Memory)> {
+    pub fn of(shared: &SharedMemory) -> io::Result<(Self, Memory)> {
         let memory =
-            Memory::new([stash.memory(4, Memory::SIZES[0])?, stash.memory(5, Memory::SIZES[1])?]);
-        let (charter, checkpoint, screen) = (stash.cell(0)?, stash.cell(1)?, stash.cell(2)?);
+            Memory::new([shared.memory(4, Memory::SIZES[0])?, shared.memory(5, Memory::SIZES[1])?]);
+        let (spec, checkpoint, screen) = (shared.cell(0)?, shared.cell(1)?, shared.cell(2)?);
         Ok((
             Self {
-                charter,
+                spec,
                 checkpoint,
                 screen,
-                inbox: stash.inbox(3)?,
+                replay: shared.replay_buffer(3)?,
                 screen_at: Default::default(),
             },
             memory,
@@ -82,25 +82,24 @@ impl Cells {
 
 /// What an earlier daemon left of a session.
 pub struct Records {
-    pub(super) charter: SessionSpec,
+    pub(super) spec: SessionSpec,
     pub(super) checkpoint: Checkpoint<'static>,
     pub(super) screen: Screen<'static>,
-    pub(super) cells: Cells,
+    pub(super) records: RecordStore,
     pub(super) memory: Memory,
 }
 
 impl Records {
     /// Reads them, and changes nothing. A session that had not started anything yet has none.
-    pub fn read(slot: &SessionEntry, inherited: &mut InheritedFiles) -> io::Result<Option<Self>> {
-        let Some(number) = slot.stash else { return Ok(None) };
-        let (mut cells, memory) = Cells::of(&SharedMemory::adopt(inherited.take(number)?))?;
-        let Some((charter, checkpoint)) = cells.charter.read()?.zip(cells.checkpoint.read()?)
-        else {
+    pub fn read(entry: &SessionEntry, inherited: &mut InheritedFiles) -> io::Result<Option<Self>> {
+        let Some(number) = entry.memory else { return Ok(None) };
+        let (mut records, memory) = RecordStore::of(&SharedMemory::adopt(inherited.take(number)?))?;
+        let Some((spec, checkpoint)) = records.spec.read()?.zip(records.checkpoint.read()?) else {
             return Ok(None);
         };
-        let screen = cells.screen.read()?.unwrap_or_default();
-        let charter = SessionSpec::restore(charter);
-        Ok(Some(Self { charter, checkpoint, screen, cells, memory }))
+        let screen = records.screen.read()?.unwrap_or_default();
+        let spec = SessionSpec::restore(spec);
+        Ok(Some(Self { spec, checkpoint, screen, records, memory }))
     }
 }
 
@@ -142,37 +141,37 @@ impl SessionTask {
             former_shells: self.former_shells.iter().map(|leader| leader.as_raw_pid()).collect(),
             own_size: self.viewers.own_size(),
             watch_root: self.watch.as_ref().map(|(_, root)| root.as_os_str().into()),
-            round: self.cells.inbox.round(),
+            round: self.records.replay.round(),
         };
-        write(&mut self.cells.checkpoint, &checkpoint);
-        self.cells.inbox.clear();
+        write(&mut self.records.checkpoint, &checkpoint);
+        self.records.replay.clear();
     }
 
     pub(super) fn set_exports(&mut self, exports: Vec<u8>) {
-        self.charter.exports = exports;
-        write(&mut self.cells.charter, &self.charter.save());
+        self.spec.exports = exports;
+        write(&mut self.records.spec, &self.spec.save());
     }
 
     fn save_screen(&mut self, scrollback: usize) {
         let (offset, size) = (self.history.end(), self.session.size());
         let terminal = self.session.terminal();
         let bytes = [terminal.scroll_in(scrollback, size), terminal.redraw()].concat();
-        write(&mut self.cells.screen, &Screen { offset, bytes: bytes.into() });
-        self.cells.screen_at = (offset, size);
+        write(&mut self.records.screen, &Screen { offset, bytes: bytes.into() });
+        self.records.screen_at = (offset, size);
     }
 
     fn resumption(&self) -> Option<Resumption> {
-        let (registry, SessionSpec { recipe, asked_shell, .. }) =
-            (self.daemon.registry.borrow(), &self.charter);
-        let slot = registry.get(self.id).filter(|_| recipe.shell.is_some())?;
+        let (registry, SessionSpec { launch, asked_shell, .. }) =
+            (self.daemon.registry.borrow(), &self.spec);
+        let entry = registry.get(self.id).filter(|_| launch.shell.is_some())?;
         Some(Resumption {
-            origin: slot.origin.to_string_lossy().into(),
+            origin: entry.origin.to_string_lossy().into(),
             directory: self.session.directory().to_string_lossy().into(),
             shell: asked_shell.clone(),
-            skip_rc: recipe.skips_rc,
-            size: recipe.size,
+            skip_rc: launch.skips_rc,
+            size: launch.size,
             inside: self.session.nested_place().map(String::from),
-            holder: slot.holder,
+            holder: entry.holder,
         })
     }
 
@@ -185,7 +184,7 @@ impl SessionTask {
             self.history.set_resumption(self.resumption.insert(resumption).clone());
         }
         self.history.flush();
-        let (offset, size) = self.cells.screen_at;
+        let (offset, size) = self.records.screen_at;
         if self.history.end() >= offset + SCREEN_INTERVAL || size != self.session.size() {
             self.save_screen(SOME_SCROLLBACK);
         }

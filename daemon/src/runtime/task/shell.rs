@@ -32,7 +32,7 @@ pub struct ShellProcess {
 impl ShellProcess {
     /// Starts a shell with the `exports` of the one before it, and returns the secret in its marks.
     pub fn launch(
-        recipe: &LaunchSpec,
+        launch: &LaunchSpec,
         session: SessionId,
         directory: &Path,
         size: Size,
@@ -47,17 +47,17 @@ impl ShellProcess {
         let channel =
             Channel::create(stem, greeting(&secret, exports)).context("cannot create its pipes")?;
         let pty = Pty::spawn(
-            recipe.command(session, directory, &run_folder.hooks, channel.stem()),
+            launch.command(session, directory, &run_folder.hooks, channel.stem()),
             size,
         )?;
-        Ok((Self::new(pty, channel, recipe), secret))
+        Ok((Self::new(pty, channel, launch), secret))
     }
 
-    fn new(pty: Pty, channel: Channel, recipe: &LaunchSpec) -> Self {
+    fn new(pty: Pty, channel: Channel, launch: &LaunchSpec) -> Self {
         Self {
             pty,
             channel,
-            is_shell: recipe.shell.is_some(),
+            is_shell: launch.shell.is_some(),
             paused: None,
             signalled: Vec::new(),
             killed: Vec::new(),
@@ -80,13 +80,13 @@ impl ShellProcess {
 
     pub fn restore(
         saved: saved::ShellProcess,
-        recipe: &LaunchSpec,
+        launch: &LaunchSpec,
         stem: PathBuf,
         inherited: &mut InheritedFiles,
     ) -> anyhow::Result<Self> {
         let channel = Channel::restore(stem, saved.channel, saved.is_exact, inherited)?;
         let signalled = saved.signalled.into_iter().filter_map(Pid::from_raw).collect();
-        Ok(Self { signalled, ..Self::new(Pty::restore(saved.pty, inherited)?, channel, recipe) })
+        Ok(Self { signalled, ..Self::new(Pty::restore(saved.pty, inherited)?, channel, launch) })
     }
 
     /// Waits until the shell has output. Without a shell that is never.
@@ -120,9 +120,9 @@ impl ShellProcess {
 
     pub fn probe(&mut self, launchers: &Launchers) -> ProbeResult {
         self.channel.send();
-        let mut facts = self.pty.probe(launchers);
-        facts.input_pending |= self.paused.is_some();
-        facts
+        let mut result = self.pty.probe(launchers);
+        result.input_pending |= self.paused.is_some();
+        result
     }
 
     /// The processes of the signalled groups. Command substitutions share the shell's group.

@@ -22,7 +22,7 @@ const FRAME_INTERVAL: Duration = Duration::from_millis(30);
 
 pub struct Viewer {
     call: CallId,
-    outlet: ReplySender,
+    replies: ReplySender,
     size: Option<Size>,
     access: Access,
     /// Ends its call.
@@ -35,13 +35,13 @@ pub struct Viewer {
 impl Viewer {
     pub fn new(
         call: CallId,
-        outlet: ReplySender,
+        replies: ReplySender,
         attach: Attach,
         reply: oneshot::Sender<Result<Report, Refusal>>,
     ) -> Self {
         Self {
             call,
-            outlet,
+            replies,
             size: attach.size,
             access: attach.access,
             reply,
@@ -50,18 +50,18 @@ impl Viewer {
         }
     }
 
-    fn fall_behind(&mut self, mailbox: &SessionHandle) {
+    fn fall_behind(&mut self, handle: &SessionHandle) {
         self.is_behind = true;
-        let (call, outlet, mailbox) = (self.call, self.outlet.clone(), mailbox.clone());
+        let (call, replies, handle) = (self.call, self.replies.clone(), handle.clone());
         tokio::task::spawn_local(async move {
             tokio::time::sleep(FRAME_INTERVAL).await;
-            outlet.drained().await;
-            mailbox.send(Message::CaughtUp(call));
+            replies.drained().await;
+            handle.send(Message::CaughtUp(call));
         });
     }
 
     /// Sends the whole screen, after `scrollback` earlier lines.
-    fn redraw(&mut self, scrollback: usize, session: &mut Session, mailbox: &SessionHandle) {
+    fn redraw(&mut self, scrollback: usize, session: &mut Session, handle: &SessionHandle) {
         let window = self.size.filter(|size| *size != session.size());
         let had_frames = std::mem::replace(&mut self.gets_frames, window.is_some());
         let mut bytes = Vec::new();
@@ -75,8 +75,8 @@ impl Viewer {
             None => session.terminal().redraw(),
         });
         self.is_behind = false;
-        if !self.outlet.try_output(&bytes) {
-            self.fall_behind(mailbox);
+        if !self.replies.try_output(&bytes) {
+            self.fall_behind(handle);
         }
     }
 }
@@ -85,12 +85,12 @@ pub struct Viewers {
     /// The one that last typed or stated its size is last.
     viewers: Vec<Viewer>,
     own_size: Size,
-    mailbox: SessionHandle,
+    handle: SessionHandle,
 }
 
 impl Viewers {
-    pub fn new(mailbox: SessionHandle, own_size: Size) -> Self {
-        Self { viewers: Vec::new(), own_size, mailbox }
+    pub fn new(handle: SessionHandle, own_size: Size) -> Self {
+        Self { viewers: Vec::new(), own_size, handle }
     }
 
     /// The size that the terminal has when no viewer decides it.
@@ -104,8 +104,8 @@ impl Viewers {
 
     pub fn show(&mut self, bytes: &[u8]) {
         for viewer in self.viewers.iter_mut().filter(|viewer| !viewer.is_behind) {
-            if viewer.gets_frames || !viewer.outlet.try_output(bytes) {
-                viewer.fall_behind(&self.mailbox);
+            if viewer.gets_frames || !viewer.replies.try_output(bytes) {
+                viewer.fall_behind(&self.handle);
             }
         }
     }
@@ -115,8 +115,8 @@ impl Viewers {
             self.set_size(size, session);
         }
         // A terminal that an earlier daemon served has its scrollback already.
-        let scrollback = if viewer.outlet.retry.is_some() { 0 } else { SCROLLBACK };
-        viewer.redraw(scrollback, session, &self.mailbox);
+        let scrollback = if viewer.replies.retry.is_some() { 0 } else { SCROLLBACK };
+        viewer.redraw(scrollback, session, &self.handle);
         self.viewers.push(viewer);
     }
 
@@ -137,7 +137,7 @@ impl Viewers {
             self.viewers.extract_if(.., |viewer| everyone || Some(viewer.call) == typist)
         {
             if viewer.is_behind {
-                viewer.redraw(0, session, &self.mailbox);
+                viewer.redraw(0, session, &self.handle);
             }
             let _ = viewer.reply.send(Ok(report.clone()));
         }
@@ -161,7 +161,7 @@ impl Viewers {
             self.set_size(size, session);
         }
         if !viewer.is_behind {
-            viewer.redraw(0, session, &self.mailbox);
+            viewer.redraw(0, session, &self.handle);
         }
         self.viewers.push(viewer);
     }
@@ -180,7 +180,7 @@ impl Viewers {
 
     pub fn catch_up(&mut self, call: CallId, session: &mut Session) {
         if let Some(viewer) = self.viewers.iter_mut().find(|viewer| viewer.call == call) {
-            viewer.redraw(0, session, &self.mailbox);
+            viewer.redraw(0, session, &self.handle);
         }
     }
 
@@ -200,7 +200,7 @@ impl Viewers {
         if size != session.size() {
             session.resize(clock::now(), size);
             for viewer in self.viewers.iter_mut().filter(|viewer| !viewer.is_behind) {
-                viewer.redraw(0, session, &self.mailbox);
+                viewer.redraw(0, session, &self.handle);
             }
         }
     }

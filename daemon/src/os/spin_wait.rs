@@ -13,11 +13,11 @@ const OVERRUN: Duration = Duration::from_millis(1);
 const REST: Duration = Duration::from_millis(100);
 
 #[derive(Debug, Default)]
-pub struct Linger {
+pub struct SpinWait {
     rests_until: Option<Instant>,
 }
 
-impl Linger {
+impl SpinWait {
     /// Returns once `has_arrived` holds, or after a moment.
     pub fn until(&mut self, has_arrived: impl Fn() -> bool) {
         let start = Instant::now();
