@@ -1,4 +1,6 @@
 { __cleat_begin && \builtin :; } 2>/dev/null; \builtin eval -- "$__cleat_text"; { __cleat_end "$?"; } 2>/dev/null
-# The typed line sources this file, so that `return` can stop a command and yet its declarations
-# are global. All of it is on line 1, where bash starts the line numbers in its messages, and is
-# parsed before a syntax error in the command can confuse the parser.
+# Runs the agent's command. The run line sources this file, and does not call a function, so that
+# `return` can stop a command and yet the command's declarations are global.
+#
+# The three statements share line 1, since bash's messages count the command's lines from that of
+# the `eval`. They are also parsed before a syntax error in the command can confuse the parser.

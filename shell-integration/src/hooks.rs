@@ -39,15 +39,18 @@ pub(crate) fn pager_settings() -> String {
     PAGERS.map(|(name, value)| format!("{name}={value}")).join(" ")
 }
 
+/// Replaces the placeholders in `script`, which are names between `@` signs.
 fn fill(script: &str, shell: Shell) -> String {
+    let expansion = |(name, _)| match shell {
+        Shell::Fish => format!("${name}"),
+        Shell::Bash | Shell::Zsh => format!("${{{name}-}}"),
+    };
     let readline_macro = shell.run_line().replace('\\', r"\\").replace('"', r#"\""#);
-    let value =
-        |(name, _)| if shell == Shell::Fish { format!("${name}") } else { format!("${{{name}-}}") };
-    let pagers_now = PAGERS.map(value).concat();
     script
         .replace("@PAGERS@", &pager_settings())
-        .replace("@PAGERS_NOW@", &pagers_now)
+        // The hooks compare these two, so that one test shows whether any pager has been changed.
+        .replace("@PAGERS_NOW@", &PAGERS.map(expansion).concat())
         .replace("@PAGERS_OFF@", &PAGERS.map(|(_, value)| value).concat())
-        .replace("@LINE@", shell.run_line())
-        .replace("@MACRO@", &readline_macro)
+        .replace("@RUN_LINE@", shell.run_line())
+        .replace("@RUN_LINE_AS_MACRO@", &readline_macro)
 }

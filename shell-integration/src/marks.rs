@@ -25,7 +25,7 @@ pub enum Mark {
     OutputEnd,
     /// `D`: the command has ended. The shell now waits for a line on its reply pipe.
     End(End),
-    /// `P`: the shell has taken a key, or a nested one a line, and gives this answer.
+    /// `P`: the shell's answer to [`ASIDE_KEY`](crate::ASIDE_KEY), or a nested shell's to a line.
     Answer(String),
     /// `X`: the shell is about to exit.
     Exiting {
@@ -49,7 +49,7 @@ pub struct End {
 
 /// The mark with the letter `kind`, unless that is unknown or a field is missing.
 pub(crate) fn parse(kind: u8, fields: &[u8]) -> Option<Mark> {
-    let path = |field| PathBuf::from(OsString::from_vec(unescape(field)));
+    let path = |field| PathBuf::from(OsString::from_vec(percent_decode(field)));
     let numbers = |field| -> Vec<i32> {
         String::from_utf8_lossy(field).split(' ').filter_map(|word| word.parse().ok()).collect()
     };
@@ -63,7 +63,10 @@ pub(crate) fn parse(kind: u8, fields: &[u8]) -> Option<Mark> {
         b'T' => {
             let mut fields = split(2);
             let certain = fields.next()? == b"new";
-            Mark::Typed { certain, text: String::from_utf8_lossy(&unescape(fields.next()?)).into() }
+            Mark::Typed {
+                certain,
+                text: String::from_utf8_lossy(&percent_decode(fields.next()?)).into(),
+            }
         }
         b'D' => {
             let mut fields = split(4);
@@ -79,8 +82,8 @@ pub(crate) fn parse(kind: u8, fields: &[u8]) -> Option<Mark> {
     })
 }
 
-/// Undoes percent-encoding.
-fn unescape(mut field: &[u8]) -> Vec<u8> {
+/// Replaces each `%` and two hex digits with their byte, and leaves any other `%` as it is.
+fn percent_decode(mut field: &[u8]) -> Vec<u8> {
     let digit = |byte: &u8| char::from(*byte).to_digit(16);
     let mut bytes = Vec::with_capacity(field.len());
     while let [first, rest @ ..] = field {

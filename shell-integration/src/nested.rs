@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::hooks::pager_settings;
 
 /// The most escaped text in one line. Terminals and small shells cut lines at 1,024 bytes.
-const PIECE: usize = 600;
+const LONGEST_PIECE: usize = 600;
 
 /// The syntax that a nested shell speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,15 +19,16 @@ pub enum Dialect {
     Fish,
 }
 
-/// Ctrl-U drops stray input, and many shells keep a line that starts with a space out of history.
-fn line(text: &str) -> Vec<u8> {
+/// The keys that enter `text`. Ctrl-U first drops stray input, and the space keeps the line out of
+/// many shells' history.
+fn typed_line(text: &str) -> Vec<u8> {
     format!("\x15 {text}\r").into_bytes()
 }
 
 /// A line that does nothing but print [`Mark::Answer`](crate::Mark::Answer) in a shell, and is a
 /// syntax error in most other things.
 pub fn probe(secret: &str) -> Vec<u8> {
-    line(&format!(r#"printf '\033]133;P;cleat={secret};%s\007' "$0""#))
+    typed_line(&format!(r#"printf '\033]133;P;cleat={secret};%s\007' "$0""#))
 }
 
 impl Dialect {
@@ -51,16 +52,17 @@ impl Dialect {
                 (include_str!("../hooks/nested.fish"), r#"printf "$__cleat_text" | source"#)
             }
         };
-        let code = script.lines().filter_map(|line| line.split(" # ").next()).map(str::trim);
-        let code: Vec<_> = code.filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
-        let code =
-            code.join("\n").replace("@SECRET@", secret).replace("@PAGERS@", &pager_settings());
-        self.lines(&pieces(&code), run, secret)
+        let code = without_comments(script)
+            .replace("@SECRET@", secret)
+            .replace("@PAGERS@", &pager_settings());
+        self.lines(&format_pieces(&code), run, secret)
     }
 
     /// The lines that run `text`, with `status` as the status before it.
+    ///
+    /// The shell may have the hooks of an earlier release, so what these lines call never changes.
     pub fn command(self, text: &str, status: i32, secret: &str) -> Vec<Vec<u8>> {
-        let pieces = pieces(text);
+        let pieces = format_pieces(text);
         let length: usize = pieces.iter().map(String::len).sum();
         self.lines(
             &pieces,
@@ -69,31 +71,37 @@ impl Dialect {
         )
     }
 
-    /// Each line but the last is answered with [`Mark::Answer`](crate::Mark::Answer).
+    /// The lines that collect `pieces` in `__cleat_text`. The last ends with the statement `run`,
+    /// and each of the others is answered with [`Mark::Answer`](crate::Mark::Answer).
     fn lines(self, pieces: &[String], run: &str, secret: &str) -> Vec<Vec<u8>> {
         let acknowledge = format!(r"printf '\033]133;P;cleat={secret};\007'");
-        let set = if self == Self::Fish { "set -g __cleat_text " } else { "__cleat_text=" };
+        let assign = if self == Self::Fish { "set -g __cleat_text " } else { "__cleat_text=" };
         let lines = pieces.iter().enumerate().map(|(index, piece)| {
             let earlier = if index == 0 { "" } else { r#""$__cleat_text""# };
-            line(&format!(
-                "{set}{earlier}'{piece}'; {}",
-                if index + 1 == pieces.len() { run } else { &acknowledge }
-            ))
+            let then = if index + 1 == pieces.len() { run } else { &acknowledge };
+            typed_line(&format!("{assign}{earlier}'{piece}'; {then}"))
         });
         lines.collect()
     }
 }
 
-/// `text` as a `printf` format, in at least one piece.
-fn pieces(text: &str) -> Vec<String> {
+/// `script` without its indentation, empty lines and comment lines, so that it is quick to type.
+fn without_comments(script: &str) -> String {
+    let is_code = |line: &&str| !line.is_empty() && !line.starts_with('#');
+    script.lines().map(str::trim).filter(is_code).collect::<Vec<_>>().join("\n")
+}
+
+/// `text` as a `printf` format that can go between single quotes, in at least one piece.
+fn format_pieces(text: &str) -> Vec<String> {
     let (mut pieces, mut piece) = (Vec::new(), String::new());
     for (index, byte) in text.bytes().enumerate() {
-        if piece.len() >= PIECE {
+        if piece.len() >= LONGEST_PIECE {
             pieces.push(std::mem::take(&mut piece));
         }
-        // A leading dash would be an option.
-        if (b' '..=b'~').contains(&byte) && !br"'\%!".contains(&byte) && (index, byte) != (0, b'-')
-        {
+        // These mean something to the quotes, to printf or to history expansion, and printf would
+        // take a leading dash for an option.
+        let is_special = br"'\%!".contains(&byte) || (index == 0 && byte == b'-');
+        if (b' '..=b'~').contains(&byte) && !is_special {
             piece.push(byte.into());
         } else {
             piece += &format!("\\{byte:03o}");
@@ -117,5 +125,11 @@ mod tests {
                     && body.iter().all(|byte| (b' '..=b'~').contains(byte) && *byte != b'!')
             );
         }
+    }
+
+    /// The loop in nested.sh deletes that many lines from bash's history, the probe's included.
+    #[test]
+    fn the_hooks_take_fewer_than_12_lines() {
+        assert!(Dialect::Posix.hooks("0123456789ABCDEF").len() < 12);
     }
 }

@@ -10,10 +10,13 @@ use memchr::memmem::Finder;
 
 use crate::marks::{Mark, parse};
 
+/// How every mark starts, whether it is ours or another program's.
 const OPENER: &[u8] = b"\x1b]133;";
-static OPENERS: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(OPENER));
+static OPENER_FINDER: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(OPENER));
 /// What follows [`OPENER`] in a header, with `?` in place of the kind.
 const BEFORE_SECRET: &[u8] = b"?;cleat=";
+/// Where in a header the letter for the mark's kind is.
+const KIND_INDEX: usize = OPENER.len();
 const BEL: u8 = 7;
 
 /// The most bytes kept of a mark's fields. Only the text of a typed command can pass it.
@@ -103,7 +106,8 @@ impl Scanner {
         while let Some(&next) = chunk.first() {
             match &mut self.state {
                 State::Outside => {
-                    let start = OPENERS.find(chunk).unwrap_or_else(|| open_tail(chunk));
+                    let start =
+                        OPENER_FINDER.find(chunk).unwrap_or_else(|| partial_opener_start(chunk));
                     if start > 0 {
                         emit(Piece::Bytes(&chunk[..start]));
                     }
@@ -113,15 +117,19 @@ impl Scanner {
                     }
                 }
                 State::Header(held) => {
-                    let is_kind = held.len() == OPENER.len() && next.is_ascii_uppercase();
-                    if is_kind || (held.len() != OPENER.len() && next == self.header[held.len()]) {
+                    let fits_header = if held.len() == KIND_INDEX {
+                        next.is_ascii_uppercase()
+                    } else {
+                        next == self.header[held.len()]
+                    };
+                    if fits_header {
                         held.push(next);
                         chunk = &chunk[1..];
                         if held.len() == self.header.len() {
-                            self.state = State::Fields { kind: held[OPENER.len()], fields: vec![] };
+                            self.state = State::Fields { kind: held[KIND_INDEX], fields: vec![] };
                         }
                     } else {
-                        if held.get(OPENER.len()) == Some(&b'D') {
+                        if held.get(KIND_INDEX) == Some(&b'D') {
                             emit(Piece::Forgery);
                         }
                         emit(Piece::Bytes(held));
@@ -145,7 +153,7 @@ impl Scanner {
 }
 
 /// Where an unfinished opener starts at the end of `chunk`, or else the chunk's length.
-fn open_tail(chunk: &[u8]) -> usize {
+fn partial_opener_start(chunk: &[u8]) -> usize {
     let earliest = chunk.len().saturating_sub(OPENER.len());
     (earliest..chunk.len()).find(|&at| OPENER.starts_with(&chunk[at..])).unwrap_or(chunk.len())
 }

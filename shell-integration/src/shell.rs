@@ -15,7 +15,7 @@ pub const RUN_KEY: &[u8] = b"\x1b[24;8~";
 /// if it did.
 pub const ASIDE_KEY: &[u8] = b"\x1b[24;7~";
 
-/// The key that has it put that line back.
+/// The key that has a shell put back the line that it set aside.
 pub const BACK_KEY: &[u8] = b"\x1b[24;6~";
 
 /// A shell that cleat has hooks for.
@@ -79,7 +79,7 @@ impl Shell {
             Self::Bash => arguments.extend(["--rcfile".into(), hooks.join(BASH_FILE).into()]),
             Self::Zsh => {
                 environment.push(("ZDOTDIR", hooks.into()));
-                environment.extend(zdotdir.map(|own| ("CLEAT_ZDOTDIR", own.into())));
+                environment.extend(zdotdir.map(|folder| ("CLEAT_ZDOTDIR", folder.into())));
             }
             Self::Fish => {
                 environment.push(("CLEAT_HOOK", hooks.join(FISH_FILE).into()));
@@ -101,6 +101,8 @@ impl Shell {
     }
 
     /// The line that [`RUN_KEY`] enters. The daemon shows the command's text in its place.
+    ///
+    /// Shells that an earlier release started enter the same line, so it never changes.
     pub fn run_line(self) -> &'static str {
         match self {
             Self::Bash => r#"\builtin . "$__cleat_runner"; __cleat_finish && \:"#,
