@@ -24,12 +24,32 @@ pub const PAGERS: [(&str, &str); 9] = [
 pub(crate) const BASH_FILE: &str = "init.bash";
 pub(crate) const FISH_FILE: &str = "init.fish";
 
+const BASH_SCRIPT: &str = concat!(
+    include_str!("../hooks/bash/1-common.bash"),
+    include_str!("../hooks/bash/2-command.bash"),
+    include_str!("../hooks/bash/3-exports.bash"),
+    include_str!("../hooks/bash/4-traps.bash"),
+    include_str!("../hooks/bash/5-prompt.bash"),
+    include_str!("../hooks/bash/6-keys.bash"),
+    include_str!("../hooks/bash/7-start.bash"),
+);
+
+const ZSH_SCRIPT: &str = concat!(
+    include_str!("../hooks/zsh/1-common.zsh"),
+    include_str!("../hooks/zsh/2-command.zsh"),
+    include_str!("../hooks/zsh/3-exports.zsh"),
+    include_str!("../hooks/zsh/4-traps.zsh"),
+    include_str!("../hooks/zsh/5-prompt.zsh"),
+    include_str!("../hooks/zsh/6-keys.zsh"),
+    include_str!("../hooks/zsh/7-start.zsh"),
+);
+
 /// The name and text of each file that belongs in the hooks folder.
 pub fn hook_files() -> [(&'static str, String); 4] {
     [
-        (BASH_FILE, fill(include_str!("../hooks/init.bash"), Shell::Bash)),
+        (BASH_FILE, fill(BASH_SCRIPT, Shell::Bash)),
         ("run.bash", include_str!("../hooks/run.bash").into()),
-        (".zshenv", fill(include_str!("../hooks/init.zsh"), Shell::Zsh)),
+        (".zshenv", fill(ZSH_SCRIPT, Shell::Zsh)),
         (FISH_FILE, fill(include_str!("../hooks/init.fish"), Shell::Fish)),
     ]
 }

@@ -1,0 +1,89 @@
+# The prompt hooks. They mark each prompt, and the start and the end of a command that was typed.
+
+__cleat_typing=("")              # set from the prompt until the run key, so a line is a typed one
+__cleat_has_prompt_hooks=("")    # set unless PROMPT_COMMAND is read-only
+__cleat_installed_settings=("")  # the variables that hold the hooks, as they were last left
+__cleat_next_history_number=("") # what a line that is typed at this prompt would get
+
+# The first prompt hook. It ends a command that was typed, or that Ctrl-C cut short.
+__cleat_first() {
+    builtin local status="$?"
+    __cleat_end "$status"
+    builtin return "$status"
+} 2>/dev/null
+
+# The last prompt hook.
+__cleat_prompt() {
+    builtin set +e
+    __cleat_install
+    __cleat_end_mark_is_due=yes
+    # Without prompt hooks nothing would end a typed command, so none is announced.
+    __cleat_typing=$__cleat_has_prompt_hooks
+    __cleat_next_history_number=${HISTCMD-}
+    __cleat_mark A '' "${PWD-}"
+} 2>/dev/null
+
+# Sends the start mark of a typed command, from PS0. History holds the only copy of the text.
+# If it did not grow, its last entry may be an older command, and the mark says so.
+__cleat_announce() {
+    builtin local entry freshness=old
+    entry=$(HISTTIMEFORMAT='' builtin history 1)
+    # An entry is its number, a `*` or a space, a space, and the text.
+    if [[ $entry =~ ^\ *([0-9]+).\ (.*) ]]; then
+        entry=${BASH_REMATCH[2]}
+        # In bash 4, a prompt hook always finds 1 in HISTCMD.
+        if [[ ${BASH_REMATCH[1]} == "$__cleat_next_history_number" &&
+            $__cleat_next_history_number != 1 ]]; then
+            freshness=new
+        fi
+    fi
+    __cleat_mark T "$freshness;" "$entry"
+} 2>/dev/null
+
+# Succeeds if the variable named $1 is not read-only. Assigning to one that is would abort the hook.
+__cleat_is_writable() {
+    builtin local "$1"
+}
+
+# Puts the hooks back if a start-up file or a command has changed a variable that holds them.
+__cleat_install() {
+    [[ ${PROMPT_COMMAND[*]-}:${PS0-}:${HISTIGNORE-}:$SHELLOPTS == "$__cleat_installed_settings" ]] ||
+        __cleat_reinstall
+}
+
+__cleat_reinstall() {
+    builtin local first='__cleat_first && \builtin :'
+    if __cleat_is_writable PROMPT_COMMAND; then
+        __cleat_has_prompt_hooks=yes
+        # Each hook goes to its own end, and `:` takes the place of an earlier copy.
+        if [[ ${PROMPT_COMMAND-} != "$first"* ]]; then
+            PROMPT_COMMAND=${PROMPT_COMMAND-}
+            PROMPT_COMMAND=$first$'\n'${PROMPT_COMMAND//"$first"/:}
+        fi
+        if ((__cleat_version >= 501)); then
+            # It can be an array. This element outlives `PROMPT_COMMAND=text`, which sets the first.
+            PROMPT_COMMAND[999]=__cleat_prompt
+        elif [[ $PROMPT_COMMAND != *$'\n__cleat_prompt' ]]; then
+            PROMPT_COMMAND=${PROMPT_COMMAND//__cleat_prompt/:}$'\n__cleat_prompt'
+            # A nested shell would inherit it, and has no such functions.
+            builtin export -n PROMPT_COMMAND
+        fi
+    else
+        __cleat_has_prompt_hooks=
+    fi
+    # bash expands PS0 after it has read a line and before it runs it.
+    if ((__cleat_version >= 404)) && [[ ${PS0-} != *__cleat_announce* ]]; then
+        if builtin shopt -q promptvars && __cleat_is_writable PS0; then
+            PS0=${PS0-}'${__cleat_typing:+$(__cleat_announce)}'
+        fi
+    fi
+    # Keeps the run line out of the user's history.
+    if [[ ${HISTIGNORE-} != *__cleat_runner* ]] && __cleat_is_writable HISTIGNORE; then
+        HISTIGNORE=${HISTIGNORE:+$HISTIGNORE:}'*"$__cleat_runner"*'
+    fi
+    # The daemon's keys need a line editor.
+    if [[ :$SHELLOPTS: != *:emacs:* && :$SHELLOPTS: != *:vi:* ]]; then
+        builtin set -o emacs
+    fi
+    __cleat_installed_settings=${PROMPT_COMMAND[*]-}:${PS0-}:${HISTIGNORE-}:$SHELLOPTS
+} 2>/dev/null

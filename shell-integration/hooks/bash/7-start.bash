@@ -1,0 +1,54 @@
+# Loads the user's start-up files, and then undoes whatever they did that the hooks cannot allow.
+# This is not in a function, because the declarations in those files must be global.
+
+# If Ctrl-C stops the user's files, nothing after them runs, and the shell must still be usable.
+__cleat_bind_keys
+__cleat_install
+
+if [[ $__cleat_startup == login ]]; then
+    # As a login shell does: /etc/profile, and then the first of the others that exists.
+    for __cleat_file in /etc/profile ~/.bash_profile ~/.bash_login ~/.profile; do
+        if [[ -r $__cleat_file ]]; then
+            # shellcheck source=/dev/null
+            builtin . "$__cleat_file" || builtin :
+            [[ $__cleat_file == /etc/profile ]] || builtin break
+        fi
+    done
+    \builtin unset __cleat_file
+elif [[ $__cleat_startup != bare && -r ~/.bashrc ]]; then
+    # shellcheck source=/dev/null
+    builtin . ~/.bashrc || builtin :
+fi
+
+# bash parses this after the user's aliases exist.
+# shellcheck disable=SC1001,SC2064
+{
+    \builtin set +e
+    if [[ $PWD != "$__cleat_start_directory" ]]; then
+        \builtin cd -- "$__cleat_start_directory" || \builtin :
+    fi
+    if [[ -n $__cleat_previous_exports ]]; then
+        __cleat_unset_exports
+        # The previous shell's PWD is among them, and that directory may be gone.
+        __cleat_start_directory=$PWD
+        \builtin eval "$__cleat_previous_exports"
+        PWD=$__cleat_start_directory
+        __cleat_previous_exports=
+    fi
+
+    [[ -e $__cleat_channel.command ]] || __cleat_await_daemon
+    # A function would not see the error trap, so the traps are printed here.
+    \builtin trap -p ERR >|"$__cleat_channel.command"
+    __cleat_read_trap
+    __cleat_wrap_trap ERR "$__cleat_trap_action"
+    \builtin trap -p EXIT >|"$__cleat_channel.command"
+    __cleat_read_trap
+    __cleat_wrap_trap EXIT "$__cleat_trap_action"
+
+    __cleat_install
+    __cleat_bind_keys
+    __cleat_pagers_off
+    if [[ -z $__cleat_has_prompt_hooks ]]; then
+        __cleat_prompt
+    fi
+} 2>/dev/null
