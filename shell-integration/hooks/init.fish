@@ -141,8 +141,9 @@ function __cleat_report_exports
     or return 0
     # Each paragraph is a name and its values, quoted, one on each line. A NUL ends the report.
     begin
-        for name in (set --global --export --names)
-            string escape -- $name $$name
+        # A plainer name could hide one of them.
+        for __cleat_name in (set --global --export --names)
+            string escape -- $__cleat_name $$__cleat_name
             builtin echo
         end
         builtin printf '\0'
@@ -212,13 +213,13 @@ end
 
 # Replaces the exported variables with those that the previous shell reported. Some are read-only.
 if test -n "$__cleat_previous_exports"
-    for name in (set --global --export --names)
-        set -eg $name
+    for __cleat_name in (set --global --export --names)
+        set -eg $__cleat_name
     end 2>/dev/null
     # Joining the lines of a paragraph gives the arguments for `set`.
-    for line in (string replace --all --regex '\n(?!\n)' ' ' -- $__cleat_previous_exports)
-        if string match -qr '\S' -- $line
-            eval set -gx $line 2>/dev/null
+    for __cleat_line in (string replace --all --regex '\n(?!\n)' ' ' -- $__cleat_previous_exports)
+        if string match -qr '\S' -- $__cleat_line
+            eval set -gx $__cleat_line 2>/dev/null
         end
     end
 end

@@ -92,6 +92,47 @@ fn exported_variables_come_back_after_a_respawn_however_many() {
     });
 }
 
+/// The hooks' own local variables used to hide these from the report.
+#[test]
+fn exported_variables_come_back_whatever_their_names() {
+    each(ALL, |user| {
+        let agent = user.agent();
+        agent.out("export name=1 line=2 jobs=3 option=4 directory=5 released=6");
+        // The report that a respawn relies on is the one at the end of a command.
+        let shell = user.ctl_json(&["list"])["sessions"][0]["pid"].as_i64().unwrap();
+        agent.out("true");
+        agent.run(&format!("kill -9 {shell}"));
+        assert_eq!(agent.out("echo $name $line $jobs $option $directory $released"), "1 2 3 4 5 6");
+    });
+}
+
+/// Past 1,000, bash gets their names from awk, and every shell fills the daemon's pipes.
+#[test]
+fn thousands_of_exported_variables_come_back_exactly() {
+    each(ALL, |mut user| {
+        let many = (0..1200).map(|number| (format!("MANY_{number}"), format!("{number:0100}")));
+        user.environment.extend(many);
+        user.environment.insert("not-a-name".into(), "1".into());
+        user.write("value", "it's \"$odd\"\nHIDDEN=\\ *");
+        let agent = user.agent();
+        agent.out(if user.is_fish() {
+            "set -g HIDDEN 1; set -e MANY_5; set -gx MANY_6 (string collect < value)"
+        } else {
+            "HIDDEN=1; unset MANY_5; export MANY_6=\"$(cat value)\"; IFS=M"
+        });
+        let listing = "env | grep -e ^MANY_ -e ^HIDDEN -e ^PATH= | sort | cksum";
+        let before = agent.out(listing);
+        if matches!(user.shell, Shell::Bash | Shell::Bash3) {
+            // Otherwise it depends on the clock whether bash counts them.
+            agent.out("__cleat_may_have_many_exports=yes");
+            assert_eq!(agent.out("echo $__cleat_may_have_many_exports"), "yes");
+        }
+        agent.run("exit");
+        assert_eq!(agent.out(listing), before);
+        assert_eq!(agent.out("echo \"$HIDDEN$MANY_5\"; printf %s \"$MANY_6\" | cmp - value"), "");
+    });
+}
+
 #[test]
 fn a_failure_that_a_pipeline_hides_is_reported() {
     each(ALL, |user| {

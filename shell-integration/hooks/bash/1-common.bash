@@ -13,6 +13,10 @@
 # - State lives in one-element arrays, which bash never exports. `$name` is that element. A flag is
 #   `yes` or empty.
 # - bash copies a function's whole body for each call, so rare work has functions of its own.
+# - `NAME=value builtin ...` is never used. It has bash rebuild its environment, in a time that grows
+#   with the square of the number of exported variables.
+# - A local variable would hide an exported one of its name from the report of those, so the locals
+#   around that report start with `__cleat_`.
 #
 # Some names must never change:
 #

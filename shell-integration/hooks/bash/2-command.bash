@@ -14,9 +14,10 @@ __cleat_begin() {
     if [[ :$SHELLOPTS: == *:pipefail:* ]]; then
         __cleat_saved_options+=' |'
     fi
+    builtin local IFS=
     until {
-        IFS= builtin read -r __cleat_status
-        IFS= builtin read -r -d '' __cleat_text || builtin :
+        builtin read -r __cleat_status
+        builtin read -r -d '' __cleat_text || builtin :
     } <"$__cleat_channel.command"; do
         __cleat_await_daemon
     done
@@ -67,16 +68,16 @@ __cleat_end() {
 __cleat_send_end_mark() {
     builtin set +ex
     [[ -z $__cleat_has_syntax_error ]] || __cleat_reset_parser
-    builtin local IFS=' ' jobs=''
+    builtin local IFS=' ' __cleat_has_jobs=''
     __cleat_end_mark_is_due=
     __cleat_has_syntax_error=
     __cleat_status=$1
     __cleat_text=
     # `%%` is the current job, so this asks whether there is any, without a fork.
     if builtin kill -0 %%; then
-        jobs=yes
+        __cleat_has_jobs=yes
     fi
-    __cleat_mark D "$1;${*:2};$jobs;" "${PWD-}"
+    __cleat_mark D "$1;${*:2};$__cleat_has_jobs;" "${PWD-}"
     __cleat_report_exports
     __cleat_await_release
 

@@ -106,9 +106,9 @@ __cleat_trap() {
 # Sets __cleat_trap_action from `trap -- ACTION SIGNAL`, which has been printed to the command file.
 # That file is free until the first prompt, and using it saves a fork.
 __cleat_read_trap() {
-    builtin local printed
+    builtin local IFS='' printed
     builtin local -a words
-    IFS= builtin read -r -d '' printed <"$__cleat_channel.command"
+    builtin read -r -d '' printed <"$__cleat_channel.command"
     builtin eval "words=($printed)"
     __cleat_trap_action=${words[2]-}
     # In POSIX mode a dash stands for no trap.

@@ -7,9 +7,9 @@ __cleat_next_history_number=("") # what a line that is typed at this prompt woul
 
 # The first prompt hook. It ends a command that was typed, or that Ctrl-C cut short.
 __cleat_first() {
-    builtin local status="$?"
-    __cleat_end "$status"
-    builtin return "$status"
+    builtin local __cleat_line_status="$?"
+    __cleat_end "$__cleat_line_status"
+    builtin return "$__cleat_line_status"
 } 2>/dev/null
 
 # The last prompt hook.
@@ -26,8 +26,8 @@ __cleat_prompt() {
 # Sends the start mark of a typed command, from PS0. History holds the only copy of the text.
 # If it did not grow, its last entry may be an older command, and the mark says so.
 __cleat_announce() {
-    builtin local entry freshness=old
-    entry=$(HISTTIMEFORMAT='' builtin history 1)
+    builtin local entry freshness=old HISTTIMEFORMAT=''
+    entry=$(builtin history 1)
     # An entry is its number, a `*` or a space, a space, and the text.
     if [[ $entry =~ ^\ *([0-9]+).\ (.*) ]]; then
         entry=${BASH_REMATCH[2]}

@@ -12,6 +12,8 @@
 # - `COMMAND && builtin :` keeps COMMAND's status in `$?`, but sets off neither the error trap nor
 #   `set -e`.
 # - `>|` writes to a file even under NO_CLOBBER.
+# - A local variable would hide an exported one of its name, so the locals around the code that
+#   reports or restores those start with `__cleat_`.
 #
 # The names `__cleat_run` and `__cleat_finish` must never change. The daemon erases the line that
 # holds them from the screen, also for shells that an earlier release started. It knows the hooks'

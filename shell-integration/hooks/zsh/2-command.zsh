@@ -77,9 +77,9 @@ __cleat_end() {
     fi
     builtin unsetopt errexit
     if [[ ${__cleat[running]} == agent ]]; then
-        builtin local option
-        for option in unset pipefail errreturn verbose; do
-            options[$option]=${__cleat[$option]}
+        builtin local __cleat_option
+        for __cleat_option in unset pipefail errreturn verbose; do
+            options[$__cleat_option]=${__cleat[$__cleat_option]}
         done
     fi
     __cleat_send_end_mark "$@"

@@ -20,18 +20,27 @@ __cleat_report_exit() {
     fi
 }
 
-# Replaces the exported variables with those that the previous shell reported.
+# Replaces the exported variables with those that the previous shell reported. Each change searches
+# the whole environment, so only the variables that differ are touched.
 __cleat_restore_exports() {
     builtin emulate -L zsh
-    builtin local name directory=$PWD
-    for name in ${(k)parameters[(R)*export*]}; do
-        builtin typeset -g +x $name
-        [[ $parameters[$name] == *(special|readonly)* ]] || builtin unset $name
+    builtin local __cleat_line __cleat_name __cleat_directory=$PWD
+    builtin local -a __cleat_wanted __cleat_present __cleat_words
+    # `(f)` splits at newlines, and `${one:|other}` is the elements of one that the other lacks.
+    __cleat_wanted=(${(f)__cleat[previous_exports]})
+    __cleat_present=(${(f)"$(builtin export -p)"})
+    for __cleat_line in ${__cleat_present:|__cleat_wanted}; do
+        # The name is the first word after `export` or `typeset` that is not a flag or its number.
+        __cleat_words=(${=__cleat_line%%=*})
+        __cleat_name=${__cleat_words[(rn:2:)[^-+0-9]*]}
+        builtin typeset -g +x $__cleat_name
+        [[ $parameters[$__cleat_name] == *(special|readonly)* ]] || builtin unset $__cleat_name
     done
-    for name in ${(f)__cleat[previous_exports]}; do
-        builtin eval "${name/#typeset /typeset -g }"
+    for __cleat_line in ${__cleat_wanted:|__cleat_present}; do
+        # Without `-g` the variable would be local to this function.
+        builtin eval "${__cleat_line/#typeset /typeset -g }"
     done
     # The previous shell's PWD is among them, and that directory may be gone.
-    PWD=$directory
+    PWD=$__cleat_directory
     __cleat[previous_exports]=
 }
