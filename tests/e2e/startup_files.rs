@@ -174,6 +174,23 @@ fn the_history_file_gets_only_what_was_typed() {
 }
 
 #[test]
+fn the_run_line_reaches_neither_a_shared_history_nor_the_up_key() {
+    each(&[Shell::Zsh], |user| {
+        user.rc("HISTFILE=~/history HISTSIZE=99 SAVEHIST=99; setopt share_history; PS1='> '");
+        let agent = user.agent();
+        agent.out("true");
+        agent.enter("true typed");
+        agent.out("clear");
+        assert_has(
+            &agent.call("send_keys", json!({"press": ["Up"]})),
+            json!({"screen": "> true typed"}),
+        );
+        let history = fs::read_to_string(user.home.join("history")).unwrap();
+        assert!(history.lines().count() == 1 && history.ends_with(";true typed\n"), "{history}");
+    });
+}
+
+#[test]
 fn the_start_up_files_decide_neither_the_directory_nor_a_pager() {
     each(ALL, |user| {
         user.rc("cd /; export GH_PAGER=less");

@@ -66,16 +66,10 @@ __cleat_mark() {
     builtin printf '\033]133;%s;cleat=%s;%s%s\007' "$1" "$__cleat_secret" "$2" "$text" >|/dev/tty
 }
 
-# Waits for a line from the daemon. It fails if the pipe has been closed or removed.
-__cleat_await_release() {
-    builtin local line
-    # shellcheck disable=SC2034
-    builtin read -r line <"$__cleat_channel.reply"
-}
-
 # The command file goes with a daemon that crashes. The next brings it back, and sends a line.
 __cleat_await_daemon() {
-    __cleat_await_release || builtin exit
+    builtin local __cleat_release
+    builtin read -r __cleat_release <"$__cleat_channel.reply" || builtin exit
 }
 
 # Sets every pager to `cat`. The daemon fills in the variables, and what they should expand to.

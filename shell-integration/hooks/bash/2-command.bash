@@ -31,10 +31,7 @@ __cleat_begin() {
         __cleat_has_syntax_error=yes
         __cleat_reset_parser
     fi
-    # Tracing comes back on inside the text, so that the `eval` itself is not traced.
-    if [[ $__cleat_saved_options == *x* ]]; then
-        __cleat_text="{ \\builtin set -x; __cleat_return $__cleat_status && \\builtin :; } 2>/dev/null; $__cleat_text"
-    fi
+    [[ $__cleat_saved_options != *x* ]] || __cleat_resume_tracing
     [[ $__cleat_text != *trap* ]] || __cleat_shadow_trap
     # Lets the error trap see failures inside functions.
     builtin set -E
@@ -42,6 +39,12 @@ __cleat_begin() {
     __cleat_end_mark_is_due=yes
     __cleat_mark C ''
     builtin return "$__cleat_status"
+}
+
+# Turns `set -x` back on inside the text, so that the `eval` itself is not traced.
+__cleat_resume_tracing() {
+    builtin local restore_status="__cleat_return $__cleat_status && \\builtin :"
+    __cleat_text="{ \\builtin set -x; $restore_status; } 2>/dev/null; $__cleat_text"
 }
 
 # Succeeds if the agent's command is complete and valid, without running it: bash parses a whole
@@ -68,7 +71,7 @@ __cleat_end() {
 __cleat_send_end_mark() {
     builtin set +ex
     [[ -z $__cleat_has_syntax_error ]] || __cleat_reset_parser
-    builtin local IFS=' ' __cleat_has_jobs=''
+    builtin local IFS=' ' __cleat_has_jobs='' __cleat_release
     __cleat_end_mark_is_due=
     __cleat_has_syntax_error=
     __cleat_status=$1
@@ -79,12 +82,9 @@ __cleat_send_end_mark() {
     fi
     __cleat_mark D "$1;${*:2};$__cleat_has_jobs;" "${PWD-}"
     __cleat_report_exports
-    __cleat_await_release
+    builtin read -r __cleat_release <"$__cleat_channel.reply"
 
-    if [[ -n $__cleat_trap_is_shadowed ]]; then
-        builtin unset -f trap
-        __cleat_trap_is_shadowed=
-    fi
+    [[ -z $__cleat_trap_is_shadowed ]] || __cleat_unshadow_trap
     # Usually none of the options was on before or is on now, and only our `set -E` needs undoing.
     if [[ $__cleat_saved_options$- == *[uvx\|]* || $__cleat_saved_options == *E* ||
         :$SHELLOPTS: == *:pipefail:* ]]; then

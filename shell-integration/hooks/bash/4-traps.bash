@@ -79,6 +79,11 @@ __cleat_shadow_trap() {
     fi
 }
 
+__cleat_unshadow_trap() {
+    builtin unset -f trap
+    __cleat_trap_is_shadowed=
+}
+
 # Does what `trap` does, and then wraps the error and exit traps. Descriptor 3 is the real stderr.
 __cleat_trap() {
     # shellcheck disable=SC2064

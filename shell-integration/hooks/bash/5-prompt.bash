@@ -1,14 +1,15 @@
 # The prompt hooks. They mark each prompt, and the start and the end of a command that was typed.
 
 __cleat_typing=("")              # set from the prompt until the run key, so a line is a typed one
+__cleat_line_status=(0)          # the status that the prompt hooks were given
 __cleat_has_prompt_hooks=("")    # set unless PROMPT_COMMAND is read-only
 __cleat_installed_settings=("")  # the variables that hold the hooks, as they were last left
 __cleat_next_history_number=("") # what a line that is typed at this prompt would get
 
 # The first prompt hook. It ends a command that was typed, or that Ctrl-C cut short.
 __cleat_first() {
-    builtin local __cleat_line_status="$?"
-    __cleat_end "$__cleat_line_status"
+    __cleat_line_status=$?
+    [[ -z $__cleat_end_mark_is_due ]] || __cleat_send_end_mark "$__cleat_line_status"
     builtin return "$__cleat_line_status"
 } 2>/dev/null
 

@@ -69,15 +69,10 @@ __cleat_mark() {
     builtin print -rn -- $'\e]133;'"$1;cleat=${__cleat[secret]};$2$text"$'\a' >|/dev/tty
 }
 
-# Waits for a line from the daemon. It fails if the pipe has been closed or removed.
-__cleat_await_release() {
-    builtin local line
-    builtin read -r line <$__cleat[channel].reply
-}
-
 # The command file goes with a daemon that crashes. The next brings it back, and sends a line.
 __cleat_await_daemon() {
-    __cleat_await_release || builtin exit
+    builtin local __cleat_release
+    builtin read -r __cleat_release <$__cleat[channel].reply || builtin exit
 }
 
 # Sets every pager to `cat`. The daemon fills in the variables, and what they should expand to.

@@ -89,12 +89,13 @@ __cleat_end() {
 __cleat_send_end_mark() {
     builtin emulate -L zsh
     builtin setopt no_xtrace
+    builtin local __cleat_release
     [[ $functions[trap] != *__cleat_trap* ]] || builtin unfunction trap
     __cleat+=(running '' text '' status ${__cleat[failure]:-$1} failure '')
     # `(j: :)` joins the pipeline's statuses with spaces.
     __cleat_mark D "$__cleat[status];${(j: :)@[2,-1]};${jobstates:+jobs};" $PWD
     __cleat_report_exports
-    __cleat_await_release
+    builtin read -r __cleat_release <$__cleat[channel].reply
     builtin return 0
 }
 

@@ -27,13 +27,14 @@ __cleat_last_precmd() {
     { __cleat_mark A '' "$PWD" } 2>/dev/null
 }
 
-# The history hook, which refuses the run line.
+# The history hook, which keeps the run line out.
 __cleat_keep_out_of_history() {
     [[ $1 == *__cleat_run* ]] || builtin return 0
-    # A line that is only refused lingers for the Up key. `fc -p` has it go to a new history list,
-    # which zsh drops after this hook.
+    # A line that is refused lingers for the Up key. `fc -p` has it go to a new history list instead,
+    # which zsh drops after this line. Status 2 means "in the list, and in no file". With status 1,
+    # "refused", zsh would never free the entry.
     builtin fc -p
-    builtin return 1
+    builtin return 2
 }
 
 # Puts back the hooks and keys, which a start-up file or a command may have overwritten.
