@@ -11,7 +11,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use cleat_proto::config::Config;
+use cleat_proto::config::{Config, KnownSettings};
 use cleat_proto::paths::{HOME_VARIABLE, INSIDE_VARIABLE};
 use cleat_proto::text::quote;
 use cleat_proto::{Action, Field, Report, Target, field};
@@ -48,7 +48,7 @@ pub async fn show(client: &Client, target: Target) -> anyhow::Result<Report> {
         field!(session, Session).zip(field!(session, Id)).context("the session has no id")?;
     let id = id.to_string();
     let opened = async {
-        let config = Config::load(&client.paths().config)?;
+        let config = KnownSettings::load(&client.paths().config).require("open_command")?;
         let (kind, command) = choose(&config, attach_command(client, &id)?)?;
         run(&command).await.with_context(|| format!("{kind} did not open"))?;
         anyhow::Ok(kind)

@@ -1,6 +1,7 @@
 //! `config.toml`. It is read again for each new session, so an edit needs no restart and a
 //! mistake costs no running session.
 
+mod known;
 mod prompt_box;
 
 use std::num::{NonZeroU32, NonZeroUsize};
@@ -10,6 +11,7 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::known::KnownSettings;
 pub use self::prompt_box::{Look, Mode, PromptBox, UpTo};
 use crate::{DetachKey, Invalid, MaxChars, Timeout};
 
@@ -150,14 +152,19 @@ pub enum ConfigError {
     },
 }
 
+/// The file's text without a byte order mark. A missing file is an empty one.
+fn read(path: &Path) -> Result<String, ConfigError> {
+    match fs::read_to_string(path) {
+        Ok(text) => Ok(text.trim_start_matches('\u{feff}').into()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(String::new()),
+        Err(error) => Err(ConfigError::Unreadable(path.into(), error)),
+    }
+}
+
 impl Config {
     /// Reads the file. If there is none, the defaults apply.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        match fs::read_to_string(path) {
-            Ok(text) => Self::parse(text.trim_start_matches('\u{feff}'), path),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
-            Err(error) => Err(ConfigError::Unreadable(path.into(), error)),
-        }
+        Self::parse(&read(path)?, path)
     }
 
     /// The settings, as a file would give them.
@@ -167,20 +174,19 @@ impl Config {
 
     /// Reads the `text` of the file at `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
-        toml::from_str(text).map_err(|error| {
-            let start = error.span().map_or(0, |span| span.start);
-            let index = text.bytes().take(start).filter(|&byte| byte == b'\n').count();
-            let line = text.lines().nth(index).unwrap_or_default().trim().into();
-            ConfigError::Invalid {
-                path: path.into(),
-                number: index + 1,
-                line,
-                fault: error
-                    .message()
-                    .replace("nonzero usize", COUNT)
-                    .replace("nonzero u32", COUNT),
-            }
-        })
+        toml::from_str(text)
+            .map_err(|error| invalid(text, path, error.span().map_or(0, |span| span.start), &error))
+    }
+}
+
+/// The error for a fault at this `offset` in the `text` of the file at `path`.
+fn invalid(text: &str, path: &Path, offset: usize, error: &toml::de::Error) -> ConfigError {
+    let index = text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
+    ConfigError::Invalid {
+        path: path.into(),
+        number: index + 1,
+        line: text.lines().nth(index).unwrap_or_default().trim().into(),
+        fault: error.message().replace("nonzero usize", COUNT).replace("nonzero u32", COUNT),
     }
 }
 

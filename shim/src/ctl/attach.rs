@@ -4,7 +4,7 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::bail;
-use cleat_proto::config::Config;
+use cleat_proto::config::KnownSettings;
 use cleat_proto::paths::identify;
 use cleat_proto::{Access, Action, DetachKey, Report, Request, Target, ViewerEvent, field};
 
@@ -79,8 +79,10 @@ pub struct View {
 impl View {
     pub async fn open(client: &Client, target: Target, access: Access) -> anyhow::Result<Self> {
         // A fault in the config must not keep the person from a session.
-        let config = Config::load(&client.paths().config)
-            .inspect_err(|fault| print::note(&fault.to_string()));
+        let settings = KnownSettings::load(&client.paths().config);
+        if let Some(fault) = &settings.fault {
+            print::note(&fault.to_string());
+        }
         let attach = cleat_proto::Attach {
             size: terminal::size(),
             access,
@@ -90,12 +92,7 @@ impl View {
         let Event::Output(first_screen) = call.next().await? else {
             bail!("the session was closed")
         };
-        Ok(Self {
-            call,
-            first_screen,
-            detach_key: config.unwrap_or_default().detach_key,
-            is_pasting: false,
-        })
+        Ok(Self { call, first_screen, detach_key: settings.config.detach_key, is_pasting: false })
     }
 
     /// Shows the session and passes keys on, until they part.

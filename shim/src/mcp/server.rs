@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use cleat_proto::config::Config;
+use cleat_proto::config::{Config, KnownSettings};
 use cleat_proto::{Report, Request, field};
 use futures_util::FutureExt;
 use rmcp::model::{
@@ -38,14 +38,10 @@ impl Server {
     pub async fn new(client: Client) -> Self {
         // If the daemon cannot be reached, each call says why, which a failed start-up would not.
         let welcome = client.call(Request::Welcome).await.unwrap_or_default();
-        let config = Config::load(&client.paths().config);
-        let fault = config
-            .as_ref()
-            .err()
-            .map(|fault| format!("The default waits and limits apply, because of {fault}."));
-        let first_notices =
-            Mutex::new(instructions::earlier_sessions(&welcome).into_iter().chain(fault).collect());
-        let config = config.unwrap_or_default();
+        let settings = KnownSettings::load(&client.paths().config);
+        let notices = [instructions::earlier_sessions(&welcome), settings.notice()];
+        let first_notices = Mutex::new(notices.into_iter().flatten().collect());
+        let config = settings.config;
         Self { client, config, instructions: instructions::text(&welcome), first_notices }
     }
 

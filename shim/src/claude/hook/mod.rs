@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
-use cleat_proto::config::{Config, Look, Mode, PromptBox};
+use cleat_proto::config::{KnownSettings, Look, Mode, PromptBox};
 use cleat_proto::paths::Paths;
 use cleat_proto::{Request, Role, field};
 use serde::Deserialize;
@@ -92,7 +92,7 @@ impl Event {
         let client = self.client(Role::Person, project);
         let config = Paths::discover()
             .map_err(anyhow::Error::from)
-            .and_then(|paths| Ok(Config::load(&paths.config)?));
+            .and_then(|paths| Ok(KnownSettings::load(&paths.config).require("prompt_box")?));
         if !gate::is_command(
             line.trim(),
             config.as_ref().map_or(&[], |config| &config.prompt_box.allow),

@@ -6,7 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 
 use anyhow::{Context, anyhow};
-use cleat_proto::config::{Config, ConfigError, PromptBox};
+use cleat_proto::config::{ConfigError, KnownSettings, PromptBox};
 use toml_edit::{DocumentMut, Item, Value};
 
 /// Sets `key` to what `change` makes of the present settings, which no one else changes meanwhile.
@@ -34,7 +34,8 @@ pub fn set(
         read => read.with_context(|| format!("cannot read {}", path.display()))?,
     };
     let body = old.trim_start_matches('\u{feff}');
-    let mut value = change(&Config::parse(body, path)?.prompt_box)?;
+    let parse = |text: &str| KnownSettings::parse(text, path).require("prompt_box");
+    let mut value = change(&parse(body)?.prompt_box)?;
     let mut document: DocumentMut = body.parse()?;
     let slot = &mut document.entry("prompt_box").or_insert(toml_edit::table())[key];
     if let Some(earlier) = slot.as_value() {
@@ -42,7 +43,7 @@ pub fn set(
     }
     *slot = Item::Value(value);
     let mut new = document.to_string();
-    Config::parse(&new, path).map_err(|error| match error {
+    parse(&new).map_err(|error| match error {
         ConfigError::Invalid { fault, .. } => anyhow!("{key}: {fault}"),
         other => other.into(),
     })?;

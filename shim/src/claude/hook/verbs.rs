@@ -1,7 +1,7 @@
 //! `cleat VERB`, typed in the prompt box or given to `cleatctl hook`.
 
 use anyhow::{anyhow, bail, ensure};
-use cleat_proto::config::{Config, PromptBox};
+use cleat_proto::config::{KnownSettings, PromptBox};
 use cleat_proto::text::quote;
 use cleat_proto::{Action, field};
 use toml_edit::Value;
@@ -106,7 +106,8 @@ pub async fn carry_out(client: &Client, verb: &str, rest: &str) -> anyhow::Resul
         ("help", "") => return Ok(HELP.into()),
         ("allow" | "unallow", entry) => return change_list(client, entry, verb == "allow"),
         ("show" | "trust" | "mode" | "timeout" | "lines" | "style", "") => {
-            return Ok(describe(&Config::load(path)?.prompt_box, client));
+            let config = KnownSettings::load(path).require("prompt_box")?;
+            return Ok(describe(&config.prompt_box, client));
         }
         ("restart", "") => {
             shell::close(client).await?;
