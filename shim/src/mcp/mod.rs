@@ -3,23 +3,21 @@
 
 mod arguments;
 pub(crate) mod instructions;
+mod outline;
 mod schema;
 mod server;
 mod tools;
+mod transport;
 
-use std::io;
 use std::path::PathBuf;
-use std::pin::Pin;
 use std::process::ExitCode;
-use std::task::{Context, Poll, ready};
 
 use clap::Parser;
 use cleat_proto::{Role, SessionName};
 use rmcp::ServiceExt;
-use tokio::io::{AsyncRead, ReadBuf};
-use tokio::sync::oneshot;
 
 use self::server::Server;
+use self::transport::Stdio;
 use crate::client::Client;
 
 /// Gives a coding agent real terminals, over MCP on stdin and stdout.
@@ -48,37 +46,15 @@ pub fn main() -> ExitCode {
 async fn serve(arguments: Arguments) -> anyhow::Result<()> {
     let client = Client::new(Role::Agent, arguments.project.as_deref(), arguments.session)?;
     let server = Server::new(client).await;
-    let (input, output) = rmcp::transport::io::stdio_pipes();
-    let (open, closed) = oneshot::channel();
+    let (stdio, input_ended) = Stdio::open();
     let serving = async {
-        server.serve((Input { inner: input, open: Some(open) }, output)).await?.waiting().await?;
+        server.serve(stdio).await?.waiting().await?;
         Ok(())
     };
+    // rmcp would first wait for the open calls, whose commands go on just as well without us.
     tokio::select! {
         biased;
-        _ = closed => Ok(()),
+        _ = input_ended => Ok(()),
         outcome = serving => outcome,
-    }
-}
-
-/// Says when stdin has ended. rmcp would first wait for the open calls, whose commands go on
-/// just as well without this process.
-struct Input<R> {
-    inner: R,
-    open: Option<oneshot::Sender<()>>,
-}
-
-impl<R: AsyncRead + Unpin> AsyncRead for Input<R> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let room = buffer.remaining();
-        ready!(Pin::new(&mut self.inner).poll_read(context, buffer))?;
-        if room > 0 && buffer.remaining() == room {
-            self.open = None;
-        }
-        Poll::Ready(Ok(()))
     }
 }
