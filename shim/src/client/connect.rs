@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
+use cleat_proto::handshake;
 use cleat_proto::paths::{Paths, check_private};
-use cleat_proto::{Codec, ToClient, handshake};
+use cleat_proto::v2::{FrameReader, ToClient};
 use futures_util::StreamExt;
 use rustix::process::Signal;
 use tokio::net::UnixStream;
@@ -16,15 +17,17 @@ use tokio_util::codec::FramedRead;
 
 use super::Error;
 
-/// How long a daemon may take to answer.
+/// How long a daemon may take to greet a new connection.
 const PATIENCE: Duration = Duration::from_secs(15);
 const RETRY_INTERVAL: Duration = Duration::from_millis(5);
-/// A daemon that was found may be stopping, and then another is started.
+/// How many daemons are tried for one call. One that is found may be just stopping.
 pub const ATTEMPTS: usize = 3;
+
+pub type Incoming = FramedRead<OwnedReadHalf, FrameReader<ToClient>>;
 
 /// A connection on which the daemon has introduced itself.
 pub struct Connection {
-    pub incoming: FramedRead<OwnedReadHalf, Codec<ToClient>>,
+    pub incoming: Incoming,
     pub outgoing: OwnedWriteHalf,
     pub daemon: Peer,
 }
@@ -37,6 +40,29 @@ pub struct Peer {
     pub lineage: u64,
 }
 
+/// Sleeps for `time` in short steps, so that time in which this process was stopped or busy does
+/// not count. Otherwise a client that had been suspended would wake up and blame the daemon.
+pub async fn sleep_while_running(time: Duration) {
+    for _ in 0..time.as_secs() {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// The error for a daemon that is there, but does not answer.
+pub fn silence(paths: &Paths, was_sent: bool) -> Error {
+    let outcome = match was_sent {
+        true => "The call may have run, or may still run if cleatd wakes up",
+        false => "The call was not sent, so nothing was done",
+    };
+    let cause = format!("it does not answer, and may have been stopped. {outcome}");
+    Error::Connect(paths.socket.clone(), io::Error::new(ErrorKind::TimedOut, cause))
+}
+
+/// Whether `error` is one that [`silence`] gives.
+pub fn is_silence(error: &Error) -> bool {
+    matches!(error, Error::Connect(_, cause) if cause.kind() == ErrorKind::TimedOut)
+}
+
 async fn greet(paths: &Paths) -> io::Result<Connection> {
     let mut stream = UnixStream::connect(&paths.socket).await?;
     let owner = stream.peer_cred()?.uid();
@@ -45,13 +71,14 @@ async fn greet(paths: &Paths) -> io::Result<Connection> {
     }
     let protocol = handshake::exchange(&mut stream).await?;
     let (reader, outgoing) = stream.into_split();
-    let mut incoming = FramedRead::new(reader, Codec::default());
-    let Some(Ok(ToClient::Hello { lineage, version })) = incoming.next().await else {
+    let mut incoming = FramedRead::new(reader, FrameReader::default());
+    let Some(Ok(Ok(ToClient::Hello { lineage, version }))) = incoming.next().await else {
         return Err(ErrorKind::UnexpectedEof.into());
     };
     Ok(Connection { incoming, outgoing, daemon: Peer { protocol, version, lineage } })
 }
 
+/// Connects to the daemon that runs, waiting for it if it is restarting.
 pub async fn to_running(paths: &Paths) -> Result<Connection, Error> {
     check_private(&paths.state)?;
     check_private(paths.socket_folder())?;
@@ -68,7 +95,7 @@ pub async fn to_running(paths: &Paths) -> Result<Connection, Error> {
                 {
                     return Err(Error::NotRunning);
                 }
-                // Its socket has been deleted or replaced, and this has it bind another.
+                // Its socket has been deleted or replaced. The signal makes it bind a new one.
                 NotFound | ConnectionRefused => drop(paths.signal_daemon(Signal::USR1)),
                 // It is restarting, or has too many connections waiting.
                 ConnectionReset | BrokenPipe | UnexpectedEof | NotConnected | WouldBlock => {}
@@ -77,8 +104,11 @@ pub async fn to_running(paths: &Paths) -> Result<Connection, Error> {
             tokio::time::sleep(RETRY_INTERVAL).await;
         }
     };
-    let silence = |_| Error::Connect(paths.socket.clone(), io::Error::other("it does not answer"));
-    tokio::time::timeout(PATIENCE, attempts).await.map_err(silence)?
+    tokio::select! {
+        biased;
+        outcome = attempts => outcome,
+        () = sleep_while_running(PATIENCE) => Err(silence(paths, false)),
+    }
 }
 
 pub async fn starting_if_needed(paths: &Paths) -> Result<Connection, Error> {

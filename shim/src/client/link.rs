@@ -1,235 +1,135 @@
-//! The link to one lineage of daemons, and the calls that are open on it.
+//! The link to one lineage of daemons: a task that writes the calls and routes the replies.
 //!
 //! When a daemon restarts or crashes, the link connects to its successor and repeats the open
 //! calls, unnoticed by their callers. The successor knows which writes were done already.
+//!
+//! Every call ends. It gets an error if its reply cannot be decoded, if the daemon stays silent
+//! although it was pinged, or if the connection keeps breaking.
 
-use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cleat_proto::paths::Paths;
-use cleat_proto::{
-    Action, Codec, CodecError, Identity, Report, Request, ToClient, ToDaemon, ViewerEvent, uptime,
-};
-use futures_util::{SinkExt, StreamExt};
+use cleat_proto::v2::{Frame, Report, ToClient, ToDaemon, Undecodable};
+use cleat_proto::{Identity, Request, VERSION, ViewerEvent, uptime};
+use futures_util::StreamExt;
+use tokio::io::AsyncWriteExt;
 use tokio::net::unix::OwnedWriteHalf;
-use tokio::sync::{mpsc, oneshot};
-use tokio_util::codec::FramedWrite;
+use tokio::sync::{Notify, mpsc};
 
 use super::Error;
-use super::connect::{self, Connection, Peer};
+use super::calls::{Calls, Question, Receivers, Update};
+use super::connect::{self, Connection, Incoming, Peer, sleep_while_running};
 
-type Writer = FramedWrite<OwnedWriteHalf, Codec<ToClient>>;
+/// How long the daemon may be silent, while calls are open, before it is pinged.
+const PING_AFTER: Duration = Duration::from_secs(4);
+/// How long it then has to send anything at all.
+const PING_PATIENCE: Duration = Duration::from_secs(8);
+/// A ping is a status call, which a daemon of any age answers. No other call has this number.
+const PING_SEQUENCE: u64 = 0;
 
-/// A call that has had no reply.
-struct Open {
-    request: Request,
-    caller: mpsc::Sender<ToClient>,
-    /// When it was first sent, if it has been.
-    sent: Option<Duration>,
-    /// Taken once the whole of it has been written to a daemon.
-    delivery: Option<oneshot::Sender<()>>,
-    /// The last mark in its output, and how many bytes the caller has had since.
-    mark: Option<u64>,
-    past_mark: usize,
-    /// How many of those bytes are still to come a second time.
-    repeated: usize,
+/// A call is given up once this many short connections in a row have broken under it. It may be
+/// what crashes each daemon.
+const MOST_BREAKS: u32 = 40;
+const SHORT_CONNECTION: Duration = Duration::from_secs(10);
+/// Each such break lengthens the pause before the next connection by this much.
+const PAUSE_STEP: Duration = Duration::from_millis(10);
+
+/// What the task and the handles share.
+struct Shared {
+    paths: Paths,
+    calls: Mutex<Calls>,
+    wants_ping: AtomicBool,
+    /// Wakes the writer.
+    has_work: Notify,
+    /// Wakes the timer for a silent daemon.
+    has_calls: Notify,
 }
 
-impl Open {
-    /// The message that repeats the call, if it was sent.
-    fn again(&mut self, sequence: u64) -> Option<ToDaemon> {
-        let (sent, mut request) = (self.sent?, self.request.clone());
-        request.shorten(uptime().saturating_sub(sent));
-        // An attached terminal is redrawn instead.
-        self.repeated = if self.mark.is_some() { self.past_mark } else { 0 };
-        Some(ToDaemon::Again { sequence, request, mark: self.mark, sent })
-    }
-
-    /// Takes out of `bytes` what the caller has had already.
-    fn note_output(&mut self, bytes: &mut Vec<u8>, mark: Option<u64>) {
-        self.repeated -= bytes.drain(..self.repeated.min(bytes.len())).len();
-        self.past_mark += bytes.len();
-        if mark.is_some() {
-            (self.mark, self.past_mark) = (mark, self.repeated);
-        }
-    }
-}
-
-/// The open calls, by sequence number.
-#[derive(Clone, Default)]
-struct Calls(Arc<Mutex<BTreeMap<u64, Open>>>);
-
-impl Calls {
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<u64, Open>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Who `message` is for.
-    fn route(&self, message: &mut ToClient) -> Option<mpsc::Sender<ToClient>> {
-        let mut calls = self.lock();
-        match message {
-            ToClient::Reply { sequence, .. } => Some(calls.remove(sequence)?.caller),
-            ToClient::Notice { sequence, .. } => Some(calls.get(sequence)?.caller.clone()),
-            ToClient::Output { sequence, bytes, mark } => {
-                let call = calls.get_mut(sequence)?;
-                call.note_output(bytes, *mark);
-                Some(call.caller.clone())
-            }
-            ToClient::Hello { .. } => None,
-        }
-    }
-
-    /// Writes `message`, and notes how far its call has got.
-    async fn send(&self, frames: &mut Writer, message: ToDaemon) -> Result<(), CodecError> {
-        let (ToDaemon::Call { sequence, .. } | ToDaemon::Again { sequence, .. }) = message else {
-            return frames.send(message).await;
-        };
-        if let Some(call) = self.lock().get_mut(&sequence) {
-            call.sent.get_or_insert_with(uptime);
-        }
-        frames.send(message).await?;
-        if let Some(delivery) = self.lock().get_mut(&sequence).and_then(|call| call.delivery.take())
-        {
-            let _ = delivery.send(());
-        }
-        Ok(())
-    }
-
-    /// Carries messages both ways, starting with `opening`, until the connection ends.
-    async fn converse(
-        &self,
-        Connection { mut incoming, outgoing, .. }: Connection,
-        opening: Vec<ToDaemon>,
-        queue: &mut mpsc::UnboundedReceiver<ToDaemon>,
-    ) {
-        let write = async {
-            let mut frames = Writer::new(outgoing, Codec::default());
-            for message in opening {
-                self.send(&mut frames, message).await?;
-            }
-            while let Some(message) = queue.recv().await {
-                self.send(&mut frames, message).await?;
-            }
-            Ok::<_, CodecError>(())
-        };
-        let read = async {
-            while let Some(Ok(mut message)) = incoming.next().await {
-                if let Some(caller) = self.route(&mut message) {
-                    // Waiting here is what slows the daemon to the pace of a stream's reader.
-                    let _ = caller.send(message).await;
-                }
-            }
-        };
-        // After a failed write, what the daemon sent before it went is still read.
-        tokio::select! { Ok(()) = write => {}, () = read => {} }
-    }
-}
-
+/// A handle on the link. The task ends when the last one is dropped.
+#[derive(Clone)]
 pub struct Link {
-    /// The daemon that the link was opened to.
-    pub daemon: Peer,
-    outgoing: mpsc::UnboundedSender<ToDaemon>,
-    calls: Calls,
+    shared: Arc<Shared>,
+    /// Carries nothing. Each end only tells whether the other is still there.
+    task: mpsc::Sender<Infallible>,
 }
 
 impl Link {
-    pub fn open(mut connection: Connection, paths: Paths, identity: Identity) -> Self {
-        let (outgoing, mut queue) = mpsc::unbounded_channel();
-        let link = Self { daemon: connection.daemon.clone(), outgoing, calls: Calls::default() };
-        let (calls, lineage) = (link.calls.clone(), link.daemon.lineage);
-        tokio::spawn(async move {
-            loop {
-                let mut opening = vec![ToDaemon::Hello(identity.clone())];
-                opening.extend(
-                    calls.lock().iter_mut().filter_map(|(sequence, call)| call.again(*sequence)),
-                );
-                calls.converse(connection, opening, &mut queue).await;
-                if calls.lock().is_empty() {
-                    break;
-                }
-                match connect::to_running(&paths).await {
-                    // Any other daemon knows nothing of the calls, and would run them again.
-                    Ok(next) if next.daemon.lineage == lineage => connection = next,
-                    _ => break,
-                }
-            }
-            queue.close();
-            calls.lock().clear();
+    pub fn open(connection: Connection, paths: Paths, identity: Identity) -> Self {
+        let shared = Arc::new(Shared {
+            paths,
+            calls: Mutex::new(Calls::new(connection.daemon.clone())),
+            wants_ping: AtomicBool::new(false),
+            has_work: Notify::new(),
+            has_calls: Notify::new(),
         });
-        link
+        let (task, handles) = mpsc::channel(1);
+        let hello = ToDaemon::Hello(identity);
+        tokio::spawn(Task { shared: shared.clone(), hello, handles }.run(connection));
+        Self { shared, task }
+    }
+
+    /// The daemon that it is connected to, or last was.
+    pub fn daemon(&self) -> Peer {
+        self.shared.calls().daemon.clone()
     }
 
     pub fn is_open(&self) -> bool {
-        !self.outgoing.is_closed()
+        !self.task.is_closed()
     }
 
     pub async fn closed(&self) {
-        self.outgoing.closed().await;
+        self.task.closed().await;
     }
 
-    /// Opens a call. The future gives it once a daemon has been sent it, or gives nothing if the
-    /// link closed first, in which case none can have seen it.
-    pub fn call(
+    /// Makes a call, and returns once it has been written. It gives nothing if the link closed or
+    /// its daemon changed first, in which case no daemon has seen the call.
+    pub async fn call(
         &self,
-        sequence: u64,
-        request: Request,
-    ) -> impl Future<Output = Option<Call>> + use<> {
-        let (caller, messages) = mpsc::channel(4);
-        let (delivery, delivered) = oneshot::channel();
-        let open = Open {
-            request: request.clone(),
-            caller,
-            sent: None,
-            delivery: Some(delivery),
-            mark: None,
-            past_mark: 0,
-            repeated: 0,
+        last_sequence: &AtomicU64,
+        question: Question,
+    ) -> Result<Option<Invocation>, Error> {
+        let receivers = {
+            let mut calls = self.shared.calls();
+            if !self.is_open() || calls.daemon.protocol < question.protocol() {
+                return Ok(None);
+            }
+            calls.open(last_sequence, question)?
         };
-        self.calls.lock().insert(sequence, open);
-        if self.outgoing.send(ToDaemon::Call { sequence, request }).is_err() {
-            self.calls.lock().remove(&sequence);
+        self.shared.has_work.notify_one();
+        self.shared.has_calls.notify_one();
+        let mut call = Invocation { link: self.clone(), receivers };
+        match (&mut call.receivers.written).await {
+            Ok(()) => Ok(Some(call)),
+            Err(_) => call.receivers.outcome.try_recv().ok().transpose().map(|_| None),
         }
-        let call =
-            Call { sequence, messages, outgoing: self.outgoing.clone(), calls: self.calls.clone() };
-        async { delivered.await.ok().map(|()| call) }
     }
-}
-
-/// What a call brings.
-#[derive(Debug)]
-pub enum Event {
-    /// Part of a stream.
-    Output(Vec<u8>),
-    /// Something that the person should know now.
-    Notice(String),
-    /// The result, which ends the call.
-    Reply(Report),
 }
 
 /// A call that is open. Dropping it cancels it.
-pub struct Call {
-    sequence: u64,
-    messages: mpsc::Receiver<ToClient>,
-    outgoing: mpsc::UnboundedSender<ToDaemon>,
-    calls: Calls,
+pub struct Invocation {
+    link: Link,
+    receivers: Receivers,
 }
 
-impl Call {
-    /// Waits for what comes next.
-    pub async fn next(&mut self) -> Result<Event, Error> {
-        match self.messages.recv().await {
-            Some(ToClient::Output { bytes, .. }) => Ok(Event::Output(bytes)),
-            Some(ToClient::Notice { text, .. }) => Ok(Event::Notice(text)),
-            Some(ToClient::Reply { result, .. }) => Ok(Event::Reply(result?)),
-            Some(ToClient::Hello { .. }) | None => Err(Error::Lost),
+impl Invocation {
+    /// Waits for what comes next. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Result<Update, Error> {
+        match self.receivers.updates.recv().await {
+            Some(update) => Ok(update),
+            None => {
+                self.receivers.outcome.try_recv().unwrap_or(Err(Error::Lost)).map(Update::Reply)
+            }
         }
     }
 
     /// Waits for the result, and drops whatever comes before it.
     pub async fn result(mut self) -> Result<Report, Error> {
         loop {
-            if let Event::Reply(report) = self.next().await? {
+            if let Update::Reply(report) = self.next().await? {
                 return Ok(report);
             }
         }
@@ -237,20 +137,198 @@ impl Call {
 
     /// Passes on what happened at an attached terminal.
     pub fn send(&self, event: ViewerEvent) {
-        if let ViewerEvent::Resized(size) = event
-            && let Some(call) = self.calls.lock().get_mut(&self.sequence)
-            && let Request::Session(_, Action::Attach(attach)) = &mut call.request
-        {
-            attach.size = Some(size);
-        }
-        let _ = self.outgoing.send(ToDaemon::Viewer { sequence: self.sequence, event });
+        self.link.shared.calls().push_event(self.receivers.sequence, event);
+        self.link.shared.has_work.notify_one();
     }
 }
 
-impl Drop for Call {
+impl Drop for Invocation {
     fn drop(&mut self) {
-        if self.calls.lock().remove(&self.sequence).is_some() {
-            let _ = self.outgoing.send(ToDaemon::Cancel { sequence: self.sequence });
+        self.link.shared.calls().cancel(self.receivers.sequence);
+        self.link.shared.has_work.notify_one();
+    }
+}
+
+/// Why a connection is over.
+enum Ending {
+    /// The daemon has gone, or has sent something that is not a frame.
+    Broken,
+    /// The daemon did not answer a ping.
+    Silent,
+    /// Every handle has been dropped.
+    Unused,
+}
+
+struct Task {
+    shared: Arc<Shared>,
+    hello: ToDaemon,
+    handles: mpsc::Receiver<Infallible>,
+}
+
+impl Task {
+    async fn run(mut self, mut connection: Connection) {
+        let ending = loop {
+            let connected = Instant::now();
+            let next = match self.converse(connection).await {
+                Ending::Broken => self.reconnect(connected.elapsed()).await,
+                other => Err(other),
+            };
+            match next {
+                Ok(next) => connection = next,
+                Err(ending) => break ending,
+            }
+        };
+        // No call can be opened after this, so the next step misses none.
+        self.handles.close();
+        self.shared.calls().end_all(|was_sent| match ending {
+            Ending::Silent => Some(connect::silence(&self.shared.paths, was_sent)),
+            Ending::Broken | Ending::Unused => was_sent.then_some(Error::Lost),
+        });
+    }
+
+    /// Carries messages both ways until the connection ends.
+    async fn converse(&mut self, connection: Connection) -> Ending {
+        let shared = self.shared.clone();
+        // After a failed write, what the daemon sent before it went is still read.
+        tokio::select! {
+            Ok(()) = self.write(connection.outgoing) => Ending::Unused,
+            ending = shared.read(connection.incoming) => ending,
         }
+    }
+
+    /// Writes whatever is queued, until every handle has been dropped.
+    async fn write(&mut self, mut socket: OwnedWriteHalf) -> io::Result<()> {
+        let encode = |message: &ToDaemon| Frame::new(message).map_err(io::Error::other);
+        let ping = encode(&ToDaemon::Call { sequence: PING_SEQUENCE, request: Request::Status })?;
+        socket.write_all(encode(&self.hello)?.as_bytes()).await?;
+        loop {
+            // A ping goes first, so that a long queue does not make the daemon look silent.
+            if self.shared.wants_ping.swap(false, Ordering::Relaxed) {
+                socket.write_all(ping.as_bytes()).await?;
+            }
+            let (frame, began) = (self.shared.calls().next_frame(), uptime());
+            match frame {
+                Some(frame) => {
+                    socket.write_all(frame.as_bytes()).await?;
+                    self.shared.calls().note_written(began);
+                }
+                None => tokio::select! {
+                    biased;
+                    () = self.shared.has_work.notified() => {}
+                    None = self.handles.recv() => return Ok(()),
+                },
+            }
+        }
+    }
+
+    /// Connects to the successor of a daemon whose connection `lasted` so long, if any call still
+    /// needs one.
+    async fn reconnect(&self, lasted: Duration) -> Result<Connection, Ending> {
+        let shared = &self.shared;
+        let breaks = shared.calls().note_break(lasted < SHORT_CONNECTION, MOST_BREAKS, || {
+            shared.error(format!(
+                "the connection broke {MOST_BREAKS} times in a row, so the call was given up. It \
+                 may have run. See {}",
+                shared.paths.of_host("log").display()
+            ))
+        });
+        if shared.calls().is_empty() {
+            return Err(Ending::Broken);
+        }
+        if breaks > 1 {
+            tokio::time::sleep(PAUSE_STEP * (breaks - 1)).await;
+        }
+        let next = connect::to_running(&shared.paths).await.map_err(|error| {
+            if connect::is_silence(&error) { Ending::Silent } else { Ending::Broken }
+        })?;
+        let Peer { protocol, version, lineage } = &next.daemon;
+        let mut calls = shared.calls();
+        // Any other daemon knows nothing of the calls, and would run them again.
+        if *lineage != calls.daemon.lineage {
+            return Err(Ending::Broken);
+        }
+        calls.resume(next.daemon.clone(), || {
+            shared.error(format!(
+                "during the call it went back to {version}, whose protocol {protocol} is too old \
+                 for this cleat {VERSION}. The call may have run"
+            ))
+        });
+        Ok(next)
+    }
+}
+
+impl Shared {
+    fn calls(&self) -> MutexGuard<'_, Calls> {
+        self.calls.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn error(&self, cause: String) -> Error {
+        Error::Connect(self.paths.socket.clone(), io::Error::new(ErrorKind::InvalidData, cause))
+    }
+
+    async fn read(&self, mut incoming: Incoming) -> Ending {
+        loop {
+            let message = tokio::select! {
+                biased;
+                message = incoming.next() => message,
+                () = self.await_silence() => return Ending::Silent,
+            };
+            let Some(Ok(message)) = message else { return Ending::Broken };
+            if let Some((caller, update)) = self.route(message) {
+                // Waiting here is what slows the daemon to the pace of a stream's reader. No timer
+                // runs meanwhile, so a slow reader is not taken for a silent daemon.
+                let _ = caller.send(update).await;
+            }
+        }
+    }
+
+    /// Returns once the daemon has ignored a ping. Each message from the daemon starts it anew, and
+    /// it sets no timer while no call is open.
+    async fn await_silence(&self) {
+        loop {
+            while self.calls().is_empty() {
+                self.has_calls.notified().await;
+            }
+            tokio::time::sleep(PING_AFTER).await;
+            if !self.calls().is_empty() {
+                self.wants_ping.store(true, Ordering::Relaxed);
+                self.has_work.notify_one();
+                return sleep_while_running(PING_PATIENCE).await;
+            }
+        }
+    }
+
+    /// Ends the call that `message` answers, or else says what to pass on to which caller.
+    fn route(
+        &self,
+        message: Result<ToClient, Undecodable>,
+    ) -> Option<(mpsc::Sender<Update>, Update)> {
+        let mut calls = self.calls();
+        let undecodable =
+            |cause| self.error(format!("the call may have run, but its reply was lost: {cause}"));
+        match message {
+            Ok(ToClient::Output { sequence, mut bytes, mark }) => {
+                calls.note_output(sequence, &mut bytes, mark);
+                return Some((calls.updates(sequence)?, Update::Output(bytes)));
+            }
+            Ok(ToClient::Notice { sequence, text }) => {
+                return Some((calls.updates(sequence)?, Update::Notice(text)));
+            }
+            Ok(ToClient::Reply { sequence, result }) => {
+                calls.end(sequence, result.map(Into::into).map_err(Error::Refused));
+            }
+            Ok(ToClient::Done(done)) => {
+                let sequence = done.sequence;
+                let result = done.result().map_err(undecodable);
+                calls.end(sequence, result.and_then(|result| result.map_err(super::refused)));
+            }
+            Err(Undecodable { call: Some((sequence, _)), cause, .. }) => {
+                calls.fail(sequence, undecodable(format!("it {cause}")));
+                self.has_work.notify_one();
+            }
+            // A kind of message or item that this release has no use for.
+            Ok(_) | Err(_) => {}
+        }
+        None
     }
 }

@@ -1,21 +1,33 @@
 //! A connection to the daemon, over which any number of calls can be open at once.
+//!
+//! - `connect` reaches a daemon, and starts one if need be.
+//! - `calls` keeps the open calls, and `link` carries them, from one daemon to its successor.
+//! - `upgrade` moves an older daemon to the installed program.
+//! - `v1` is the interface of the first release. New code uses [`Client::invoke`].
 
+mod calls;
 mod connect;
 mod identity;
 mod link;
+mod upgrade;
+mod v1;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
+use std::time::Instant;
 
 use cleat_proto::paths::{PathError, Paths};
-use cleat_proto::{Action, Identity, Refusal, Report, Request, Role, SessionName, Target, VERSION};
+use cleat_proto::{Identity, Refusal, Request, Role, SessionName, VERSION, v2};
 use tokio::sync::Mutex;
 
+use self::calls::Question;
+use self::connect::Peer;
 pub use self::connect::installed;
 pub use self::identity::project_around;
+pub(crate) use self::link::Invocation;
 use self::link::Link;
-pub use self::link::{Call, Event};
+pub use self::v1::{Call, Event};
 
 /// Why a call has no result.
 #[derive(Debug, thiserror::Error)]
@@ -29,7 +41,7 @@ pub enum Error {
     /// The daemon could not be started.
     #[error("cannot start cleatd: {0}")]
     Start(String),
-    /// The socket is there, but cannot be used.
+    /// The socket is there, but the daemon cannot be reached, is silent or cannot be understood.
     #[error("cannot talk to cleatd on {0}: {1}")]
     Connect(PathBuf, io::Error),
     /// The daemon is an older release.
@@ -59,11 +71,32 @@ pub enum Error {
     Paths(#[from] PathError),
 }
 
+/// The error for a refusal of protocol 2.
+fn refused(refusal: v2::Refusal) -> Error {
+    Error::Refused(match refusal {
+        v2::Refusal::Unsupported(text) => Refusal::Other(format!(
+            "{text} This cleat is {VERSION}; install its cleatd, and run `cleatctl daemon restart`."
+        )),
+        other => other.into(),
+    })
+}
+
+/// How the latest try to connect went.
+#[derive(Default)]
+enum Contact {
+    #[default]
+    None,
+    Linked(Link),
+    /// The daemon had not answered by then.
+    Silent(Instant),
+}
+
 /// A client of the daemon. It connects on its first call, and again if the daemon has gone.
 pub struct Client {
     paths: Paths,
     identity: Identity,
-    link: Mutex<Option<Link>>,
+    contact: Mutex<Contact>,
+    upgrade: Mutex<Option<upgrade::Attempt>>,
     last_sequence: AtomicU64,
 }
 
@@ -79,7 +112,8 @@ impl Client {
         Ok(Self {
             paths: Paths::discover()?,
             identity,
-            link: Mutex::default(),
+            contact: Mutex::default(),
+            upgrade: Mutex::default(),
             last_sequence: AtomicU64::new(0),
         })
     }
@@ -94,73 +128,82 @@ impl Client {
         self.identity.project.as_ref()
     }
 
-    /// Starts a call, and a daemon if none runs. Dropping the call cancels it.
-    pub async fn begin(&self, request: Request) -> Result<Call, Error> {
-        self.deliver(request, true).await
+    /// Makes a call and waits for its result. It starts a daemon if none runs, and upgrades one
+    /// that is older than this client.
+    pub async fn invoke(&self, call: impl Into<v2::Call>) -> Result<v2::Report, Error> {
+        self.start(call).await?.result().await
     }
 
-    /// A daemon can have stopped without the link knowing yet, and then the next one gets the call.
-    async fn deliver(&self, request: Request, may_start: bool) -> Result<Call, Error> {
-        let sequence = self.last_sequence.fetch_add(1, Ordering::Relaxed) + 1;
+    /// As [`Client::invoke`], but it returns once the call has been sent.
+    pub(crate) async fn start(&self, call: impl Into<v2::Call>) -> Result<Invocation, Error> {
+        let question = Question::V2(call.into());
+        let daemon = self.link(true).await?.daemon();
+        if upgrade::is_older(&daemon) {
+            self.upgrade(daemon, question.protocol()).await?;
+        }
+        self.deliver(question, true).await
+    }
+
+    /// The status of a running daemon of any age. It neither starts nor upgrades one.
+    pub(crate) async fn status(&self) -> Result<v2::Report, Error> {
+        self.deliver(Question::V1(Request::Status), false).await?.result().await
+    }
+
+    /// Sends a call. A daemon can have stopped without the link knowing yet, and then the next one
+    /// gets it.
+    async fn deliver(&self, question: Question, may_start: bool) -> Result<Invocation, Error> {
         for _ in 0..connect::ATTEMPTS {
-            let mut slot = self.link.lock().await;
-            let link = match slot.take().filter(Link::is_open) {
-                Some(link) => slot.insert(link),
-                None => slot.insert(self.connect(may_start).await?),
-            };
-            let (daemon, needed) = (&link.daemon, request.protocol());
-            if daemon.protocol < needed {
-                let error = Error::TooOld {
-                    version: daemon.version.clone(),
-                    daemon: daemon.protocol,
-                    needed,
-                };
-                // The next call then sees whether the remedy has been applied.
-                *slot = None;
-                return Err(error);
+            let link = self.link(may_start).await?;
+            let (Peer { protocol, version, .. }, needed) = (link.daemon(), question.protocol());
+            if protocol < needed {
+                return Err(Error::TooOld { version, daemon: protocol, needed });
             }
-            let delivered = link.call(sequence, request.clone());
-            drop(slot);
-            if let Some(call) = delivered.await {
+            if let Some(call) = link.call(&self.last_sequence, question.clone()).await? {
                 return Ok(call);
             }
         }
         Err(Error::Start("it stops before it takes a call".into()))
     }
 
-    async fn connect(&self, may_start: bool) -> Result<Link, Error> {
+    /// The open link, or else a new one.
+    async fn link(&self, may_start: bool) -> Result<Link, Error> {
+        let asked = Instant::now();
+        let mut contact = self.contact.lock().await;
+        match &*contact {
+            Contact::Linked(link) if link.is_open() => return Ok(link.clone()),
+            // Calls that have waited for the same try share its outcome, and do not each wait anew.
+            Contact::Silent(at) if *at > asked => return Err(connect::silence(&self.paths, false)),
+            _ => {}
+        }
         let connection = match may_start {
-            true => connect::starting_if_needed(&self.paths).await?,
-            false => connect::to_running(&self.paths).await?,
+            true => connect::starting_if_needed(&self.paths).await,
+            false => connect::to_running(&self.paths).await,
         };
-        Ok(Link::open(connection, self.paths.clone(), self.identity.clone()))
+        if connection.as_ref().is_err_and(connect::is_silence) {
+            *contact = Contact::Silent(Instant::now());
+        }
+        let link = Link::open(connection?, self.paths.clone(), self.identity.clone());
+        *contact = Contact::Linked(link.clone());
+        Ok(link)
     }
 
-    /// Makes a call and waits for its result.
-    pub async fn call(&self, request: Request) -> Result<Report, Error> {
-        self.begin(request).await?.result().await
-    }
-
-    /// As [`Client::call`], but it starts no daemon.
-    pub async fn call_if_running(&self, request: Request) -> Result<Report, Error> {
-        self.deliver(request, false).await?.result().await
-    }
-
-    /// Does something with one session.
-    pub async fn act(&self, target: Target, action: Action) -> Result<Report, Error> {
-        self.call(Request::Session(target, action)).await
+    async fn open_link(&self) -> Option<Link> {
+        match &*self.contact.lock().await {
+            Contact::Linked(link) if link.is_open() => Some(link.clone()),
+            _ => None,
+        }
     }
 
     /// Waits until the daemon has had everything sent so far, if it is still there.
     pub async fn flush(&self) {
-        if self.link.lock().await.as_ref().is_some_and(Link::is_open) {
-            let _ = self.call_if_running(Request::Status).await;
+        if self.open_link().await.is_some() {
+            let _ = self.status().await;
         }
     }
 
     /// Waits until the daemon closes the connection.
     pub async fn disconnected(&self) {
-        if let Some(link) = &*self.link.lock().await {
+        if let Some(link) = self.open_link().await {
             link.closed().await;
         }
     }
