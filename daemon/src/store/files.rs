@@ -1,140 +1,81 @@
-//! The folder of one session name, and what is known about writing to it.
+//! The state of a folder that is in use, shared by its session, its readers and the disk thread.
 
-use std::fs;
-use std::io;
-use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::SystemTime;
 
+use super::folder::Folder;
+use super::loss::{Loss, Losses, Point};
 use crate::saved::v2 as saved;
-use cleat_proto::paths::{Paths, fingerprint};
-use cleat_proto::{ClientId, SessionName, Size};
-use serde::{Deserialize, Serialize};
 
-/// Where a session name's history is.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Folder(pub(super) PathBuf);
-
-/// How to go on with a session that ended without being closed.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Resumption {
-    /// The directory of the client that created it.
-    pub origin: String,
-    /// Its shell's last directory.
-    pub directory: String,
-    /// Its shell, if one was asked for.
-    pub shell: Option<String>,
-    /// Whether that left the user's start-up files unread.
-    pub skip_rc: bool,
-    pub size: Size,
-    /// The command that opened the nested shell which it was in.
-    pub inside: Option<String>,
-    /// The agent whose default it was.
-    pub holder: Option<ClientId>,
-}
-
-impl Folder {
-    /// The folder that holds all of this host's.
-    pub fn root(paths: &Paths) -> PathBuf {
-        paths.state.join("history").join(&paths.host)
-    }
-
-    pub fn of(paths: &Paths, project: &Path, name: &SessionName) -> Self {
-        let key = fingerprint(&project.join(name.as_str()));
-        Self(Self::root(paths).join(format!("{name}-{key:016x}")))
-    }
-
-    pub fn exists(&self) -> bool {
-        self.0.exists()
-    }
-
-    pub(super) fn log(&self) -> PathBuf {
-        self.0.join("output")
-    }
-
-    pub(super) fn journal(&self) -> PathBuf {
-        self.0.join("journal")
-    }
-
-    /// Holds the journal's record for the section that is still being written, if that needs one.
-    pub(super) fn open_section(&self) -> PathBuf {
-        self.0.join("open")
-    }
-
-    pub(super) fn resume(&self) -> PathBuf {
-        self.0.join("resume")
-    }
-
-    /// How to resume the name's session, if it can be.
-    pub fn resumption(&self) -> Option<Resumption> {
-        serde_json::from_slice(&fs::read(self.resume()).ok()?).ok()
-    }
-
-    pub fn last_used(&self) -> Option<SystemTime> {
-        fs::metadata(self.journal()).and_then(|journal| journal.modified()).ok()
-    }
-}
-
-/// A folder that is in use, shared by its session, its readers and the disk thread.
+/// A folder that is in use. There is one for each folder, so a new session of a name learns what
+/// the one before it could not write.
 #[derive(Debug)]
 pub struct Files {
     pub folder: Folder,
     progress: Mutex<Progress>,
 }
 
-/// How writing the log has gone.
-#[derive(Debug, Clone, Default)]
+/// How far writing the log has got, and what it has lost. Nobody holds its lock during I/O.
+#[derive(Debug, Default)]
 pub struct Progress {
-    /// Everything before this offset is written or lost.
-    pub settled: u64,
-    /// The ranges that are lost, in order.
-    pub losses: Vec<Range<u64>>,
-    /// Why writing began to fail, until someone has been told.
-    pub news: Option<String>,
-    is_failing: bool,
+    /// Everything before this place is written or lost.
+    pub settled: Point,
+    /// Everything before this log offset has been synced.
+    pub synced: u64,
+    /// The least length that the log's file has, unless somebody has truncated or deleted it.
+    pub file_length: u64,
+    /// What readers must not take from the file.
+    pub losses: Losses,
+    /// The losses that the journal does not have yet.
+    pub unrecorded: Losses,
+    /// Why writing began to fail, until a client has been told.
+    pub untold_failure: Option<String>,
+    /// Whether a failure has been reported, with no output written since.
+    pub is_failing: bool,
 }
 
 impl Progress {
+    /// Notes a loss for readers, and for the journal.
+    pub fn lose(&mut self, loss: Loss) {
+        self.losses.add(loss);
+        self.unrecorded.add(loss);
+    }
+
     pub fn save(&self) -> saved::Progress {
-        let Self { settled, losses, news, is_failing } = self.clone();
-        saved::Progress { settled, losses, news, is_failing }
+        saved::Progress {
+            settled: self.settled.save(),
+            file_length: self.file_length,
+            unrecorded: self.unrecorded.iter().map(Loss::save).collect(),
+            untold_failure: self.untold_failure.clone(),
+            is_failing: self.is_failing,
+        }
     }
 
-    pub fn restore(saved::Progress { settled, losses, news, is_failing }: saved::Progress) -> Self {
-        Self { settled, losses, news, is_failing }
-    }
-
-    pub fn lose(&mut self, range: Range<u64>) {
-        self.losses.extend((!range.is_empty()).then_some(range));
-        self.losses.sort_by_key(|range| range.start);
-        self.losses.dedup_by(|next, range| {
-            let joins = next.start <= range.end;
-            range.end = if joins { range.end.max(next.end) } else { range.end };
-            joins
-        });
+    /// Takes over what an earlier daemon saved.
+    pub fn restore(&mut self, saved: saved::Progress) {
+        self.settled = Point::restore(saved.settled);
+        self.synced = self.settled.offset;
+        self.file_length = saved.file_length;
+        saved.unrecorded.into_iter().for_each(|loss| self.lose(Loss::restore(loss)));
+        self.untold_failure = saved.untold_failure;
+        self.is_failing = saved.is_failing;
     }
 }
 
 impl Files {
-    pub fn new(folder: Folder, progress: Progress) -> Self {
-        Self { folder, progress: progress.into() }
+    pub fn new(folder: Folder) -> Self {
+        Self { folder, progress: Mutex::default() }
     }
 
     pub fn progress(&self) -> MutexGuard<'_, Progress> {
         self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Notes how writing `range` of the log went.
-    pub fn note(&self, range: Range<u64>, outcome: io::Result<()>) {
-        let mut progress = self.progress();
-        let was_failing = std::mem::replace(&mut progress.is_failing, outcome.is_err());
-        let Err(error) = outcome else { return };
-        if !was_failing {
-            tracing::warn!(folder = %self.folder.0.display(), %error, "cannot store history");
-            progress.news = Some(error.to_string());
+    /// Reports a failure in the daemon's log and to the next client, once for a run of failures.
+    pub fn report(&self, cause: impl ToString) {
+        if !std::mem::replace(&mut self.progress().is_failing, true) {
+            let cause = cause.to_string();
+            tracing::warn!(folder = %self.folder.0.display(), cause, "cannot store history");
+            self.progress().untold_failure = Some(cause);
         }
-        progress.lose(range);
     }
 }

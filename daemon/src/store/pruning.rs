@@ -1,113 +1,140 @@
 //! Removes the oldest commands, to keep history within its age and its size.
 //!
 //! Offsets never move: a hole takes the place of the output, and the journal loses its first lines.
-//! A `pruned` record stays behind, so that a command's number is never used again.
+//! A `pruned` record stays behind, to say what has gone. Journals are read on the blocking pool,
+//! and the disk thread only changes the files.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
-
+use std::ops::ControlFlow;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
 use cleat_proto::config::Config;
 
-use super::disk::{Disk, replace};
-use super::files::Folder;
+use super::disk::Disk;
+use super::folder::{Folder, file_length, if_found, replace};
 use super::index::Index;
-use super::journal::{self, FORMAT, Record, now_ms};
+use super::journal::Journal;
+use super::journal::record::{FORMAT, Record, now_ms};
+use super::loss::Loss;
+use super::section::Layout;
 
-/// A command, with all that follows it up to the next.
+/// A place at which a folder's history can be divided: the start of a command, or the end of one.
 #[derive(Debug, Clone, Copy)]
-struct Item {
-    /// When it was last known to run.
+struct Boundary {
+    /// When the command was last known to run.
     time_ms: u64,
-    /// Where it starts in the journal, in the log and in the log's file.
-    line: u64,
-    start: u64,
-    offset: u64,
+    journal_offset: u64,
+    log_offset: u64,
+    file_offset: u64,
+}
+
+/// What to remove from one folder.
+#[derive(Debug)]
+struct Plan {
+    /// What stays starts here. Without it, nothing stays.
+    keep_from: Option<Boundary>,
+    /// The log offset up to which output is removed.
+    log_end: u64,
+    last_id: u64,
+    /// The journal's file when the plan was made.
+    journal: fs::Metadata,
 }
 
 fn modified_ms(path: &Path) -> Option<u64> {
-    Some(fs::metadata(path).ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_millis()
-        as u64)
+    let since_1970 = fs::metadata(path).ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+    Some(since_1970.as_millis() as u64)
 }
 
-/// The folder's commands, and where a next one would start if the last has ended.
-fn items(folder: &Folder) -> io::Result<(Vec<Item>, Option<Item>)> {
-    let (mut items, mut layout, mut next) = (Vec::<Item>::new(), None, None);
-    journal::read(journal::lines(&folder.journal())?, |record, line| {
-        match (record, items.last_mut().zip(layout)) {
+/// The start of each command in the folder, and the end of the last one if it has ended.
+fn boundaries(folder: &Folder, journal: &Journal) -> io::Result<(Vec<Boundary>, Option<Boundary>)> {
+    let (mut starts, mut layout, mut last_end) = (Vec::<Boundary>::new(), None, None);
+    journal.read_from(0, |record, journal_offset| {
+        match (record, starts.last_mut().zip(layout)) {
             (Record::Began(began), _) => {
-                items.push(Item {
-                    time_ms: began.time_ms,
-                    line,
-                    start: began.start,
-                    offset: began.layout.offset,
-                });
-                (layout, next) = (Some(began.layout), None);
+                let file_offset = layout.insert(Layout::from(began.layout)).offset;
+                let (time_ms, log_offset) = (began.time_ms, began.start);
+                starts.push(Boundary { time_ms, journal_offset, log_offset, file_offset });
+                last_end = None;
             }
-            (Record::Ended(ended), Some((last, layout))) => {
-                last.time_ms = ended.time_ms;
-                next = Some(Item {
-                    line,
-                    start: last.start + ended.length,
-                    offset: last.offset + layout.stored(ended.length),
-                    ..*last
+            (Record::Ended(ended), Some((start, layout))) => {
+                start.time_ms = ended.time_ms;
+                last_end = Some(Boundary {
+                    time_ms: ended.time_ms,
+                    journal_offset,
+                    log_offset: start.log_offset + ended.length,
+                    file_offset: start.file_offset + layout.stored(ended.length),
                 });
             }
             _ => {}
         }
+        ControlFlow::Continue(())
     })?;
     // The last command, or a job that it left, may have printed since.
-    if let Some(last) = items.last_mut() {
+    if let Some(last) = starts.last_mut() {
         last.time_ms = last.time_ms.max(modified_ms(&folder.log()).unwrap_or(0));
     }
-    Ok((items, next))
-}
-
-fn length(path: &Path) -> u64 {
-    fs::metadata(path).map_or(0, |file| file.len())
+    Ok((starts, last_end))
 }
 
 /// The folders that hold something too old, and the time before which everything must go.
 fn survey(disk: &Disk, root: &Path, oldest_ms: u64, most_bytes: u64) -> (Vec<Folder>, u64) {
-    let (mut sizes, mut firsts) = (Vec::new(), Vec::new());
+    let (mut sizes, mut oldest_of_each) = (Vec::new(), Vec::new());
     for entry in fs::read_dir(root).into_iter().flatten().flatten() {
         let folder = Folder(entry.path());
         // What a later release wrote is left alone.
-        let Ok((items, _)) = items(&folder) else { continue };
+        let read = Journal::open(&folder).and_then(|journal| boundaries(&folder, &journal));
+        let Ok((starts, _)) = read else { continue };
         // Only its age ends a session's chance to resume.
-        if modified_ms(&folder.resume())
-            .max(modified_ms(&folder.log()))
-            .is_some_and(|time| time < oldest_ms)
-            && disk.users_of(&folder).is_empty()
-        {
+        let last_used_ms = modified_ms(&folder.resume()).max(modified_ms(&folder.log()));
+        let is_expired = last_used_ms.is_some_and(|time| time < oldest_ms);
+        if is_expired && disk.in_use(&folder).is_none() && !disk.is_stopped() {
             let _ = fs::remove_file(folder.resume());
         }
-        let ends = items.iter().skip(1).map(|next| next.line + next.offset);
-        let ends = ends.chain([length(&folder.journal()) + length(&folder.log())]);
-        sizes.extend(
-            items
-                .iter()
-                .zip(ends)
-                .map(|(item, end)| (item.time_ms, end.saturating_sub(item.line + item.offset))),
-        );
-        let untouched_ms = || modified_ms(&folder.log());
-        firsts.extend(
-            items.first().map(|item| item.time_ms).or_else(untouched_ms).map(|time| (folder, time)),
-        );
+        let bytes_before = |start: &Boundary| start.journal_offset + start.file_offset;
+        let total = file_length(&folder.journal()) + file_length(&folder.log());
+        let ends = starts.iter().skip(1).map(bytes_before).chain([total]);
+        let size = |(start, end): (&Boundary, u64)| {
+            (start.time_ms, end.saturating_sub(bytes_before(start)))
+        };
+        sizes.extend(starts.iter().zip(ends).map(size));
+        let oldest =
+            starts.first().map(|start| start.time_ms).or_else(|| modified_ms(&folder.log()));
+        oldest_of_each.extend(oldest.map(|time| (folder, time)));
     }
     sizes.sort_unstable_by(|a, b| b.cmp(a));
     let mut total = 0;
-    let too_much = sizes.into_iter().find(|(_, size)| {
+    let first_too_many = sizes.into_iter().find(|(_, size)| {
         total += size;
         total > most_bytes
     });
-    let cutoff = too_much.map_or(0, |(time, _)| time + 1).max(oldest_ms);
-    (
-        firsts.into_iter().filter(|(_, time)| *time < cutoff).map(|(folder, _)| folder).collect(),
-        cutoff,
-    )
+    let cutoff = first_too_many.map_or(0, |(time, _)| time.saturating_add(1)).max(oldest_ms);
+    let too_old = oldest_of_each.into_iter().filter(|(_, time)| *time < cutoff);
+    (too_old.map(|(folder, _)| folder).collect(), cutoff)
+}
+
+/// How to remove the folder's commands from before `cutoff`, except one that is running.
+fn plan(folder: &Folder, cutoff: u64, is_in_use: bool) -> io::Result<Option<Plan>> {
+    let Some(metadata) = if_found(fs::metadata(folder.journal()))? else { return Ok(None) };
+    let journal = Journal::open(folder)?;
+    let (starts, last_end) = boundaries(folder, &journal)?;
+    let recent = starts.iter().find(|start| start.time_ms >= cutoff).copied();
+    // An open session goes on writing where it is.
+    let keep_from = recent.or(last_end.or(starts.last().copied()).filter(|_| is_in_use));
+    let removes_nothing = match keep_from {
+        Some(kept) => kept.journal_offset == starts[0].journal_offset,
+        None => is_in_use,
+    };
+    if removes_nothing {
+        return Ok(None);
+    }
+    // Ids can be a little out of order, so more than the last command is read.
+    let mut index = Index::load(&journal, journal.start_of_last(256)?, |_| true)?;
+    index.end_at_file_end(file_length(&folder.log()), None);
+    let log_end = keep_from.map_or(index.log_end(), |kept| kept.log_offset);
+    Ok(Some(Plan { keep_from, log_end, last_id: index.past.last_id, journal: metadata }))
 }
 
 /// Replaces the file with `start`, a hole up to `to`, and its own bytes past `from`.
@@ -115,6 +142,7 @@ fn keep_end(path: &Path, start: &[u8], from: u64, to: u64) -> io::Result<()> {
     replace(path, |new| {
         let mut old = File::open(path)?;
         new.write_all(start)?;
+        new.set_len(to)?;
         old.seek(SeekFrom::Start(from))?;
         new.seek(SeekFrom::Start(to))?;
         io::copy(&mut old, new)?;
@@ -135,47 +163,57 @@ fn free_start(path: &Path, offset: u64) -> io::Result<()> {
     keep_end(path, &[], offset, offset)
 }
 
-/// Removes the folder's commands from before `cutoff`, except one that is running.
-fn trim(disk: &Disk, folder: &Folder, cutoff: u64) -> io::Result<()> {
-    let ((items, next), users) = (items(folder)?, disk.users_of(folder));
-    let recent = items.iter().find(|item| item.time_ms >= cutoff).copied();
-    // An open session goes on writing where it is.
-    let kept = recent.or(next.or(items.last().copied()).filter(|_| !users.is_empty()));
-    if !users.is_empty() && items.is_empty() || kept.is_some_and(|kept| kept.line == items[0].line)
-    {
+/// Carries out `plan`, on the disk thread. If the folder has changed in a way that matters since
+/// the plan was made, it is left for the next round.
+fn trim(disk: &Disk, folder: &Folder, plan: &Plan) -> io::Result<()> {
+    let (journal, in_use) = (fs::metadata(folder.journal())?, disk.in_use(folder));
+    let is_current = match plan.keep_from {
+        Some(_) => journal.len() >= plan.journal.len(),
+        None => journal.len() == plan.journal.len() && in_use.is_none(),
+    };
+    if !is_current || journal.ino() != plan.journal.ino() || disk.is_stopped() {
         return Ok(());
     }
-    let past = Index::load(folder, &[])?.past;
-    let (end, mut header) = (kept.map_or(past.end, |item| item.start), Vec::new());
-    Record::Pruned { format: FORMAT, last_id: past.last_id, end }.write(&mut header);
-    users.iter().for_each(|files| files.progress().lose(0..end));
+    in_use.iter().for_each(|files| files.progress().losses.add(Loss::of(0..plan.log_end)));
     // The output goes first, which leaves room for the new journal on a full disk.
-    match kept {
-        Some(item) => free_start(&folder.log(), item.offset)?,
-        None => [folder.log(), folder.open_section()]
-            .into_iter()
-            .for_each(|path| drop(fs::remove_file(path))),
-    }
-    let from = kept.map_or(length(&folder.journal()), |item| item.line);
+    match plan.keep_from {
+        Some(kept) => if_found(free_start(&folder.log(), kept.file_offset))?,
+        None => {
+            if_found(fs::remove_file(folder.open_section()))?;
+            if_found(fs::remove_file(folder.log()))?
+        }
+    };
+    let mut header = Vec::new();
+    Record::Pruned { format: FORMAT, last_id: plan.last_id, end: plan.log_end }.write(&mut header);
+    let from = plan.keep_from.map_or(journal.len(), |kept| kept.journal_offset);
     keep_end(&folder.journal(), &header, from, header.len() as u64)
 }
 
-/// Brings the history under `root` within the limits, with room for what may come before the next
-/// call, which [`Disk::grown`] asks for.
+async fn prune_folder(disk: &Disk, folder: Folder, cutoff: u64) -> io::Result<()> {
+    let (is_in_use, own) = (disk.in_use(&folder).is_some(), folder.clone());
+    let Some(plan) = tokio::task::spawn_blocking(move || plan(&own, cutoff, is_in_use)).await??
+    else {
+        return Ok(());
+    };
+    let own = disk.clone();
+    disk.then(move || trim(&own, &folder, &plan)).await.map_err(io::Error::other)?
+}
+
+/// Brings the history under `root` within the limits. It leaves a sixteenth of the size free, and
+/// [`Disk::grown`] returns when that has been used.
 pub async fn prune(disk: &Disk, root: PathBuf, config: &Config) {
     let limit = u64::from(config.max_history_mib.get()) << 20;
     let oldest_ms =
         config.max_history_age.0.map_or(0, |age| now_ms().saturating_sub(age.as_millis() as u64));
     disk.allow(limit / 16);
+    // This also has the disk thread let go of the folders of closed sessions.
+    let _ = disk.then(|| ()).await;
     let own = disk.clone();
-    let surveyed =
-        tokio::task::spawn_blocking(move || survey(&own, &root, oldest_ms, limit - limit / 16))
-            .await;
-    let (folders, cutoff) = surveyed.unwrap_or_default();
+    let survey = move || survey(&own, &root, oldest_ms, limit - limit / 16);
+    let (folders, cutoff) = tokio::task::spawn_blocking(survey).await.unwrap_or_default();
     // One at a time, so that sessions' writes get their turns.
     for folder in folders {
-        let own = disk.clone();
-        if let Ok(Err(error)) = disk.then(move || trim(&own, &folder, cutoff)).await {
+        if let Err(error) = prune_folder(disk, folder, cutoff).await {
             tracing::warn!(%error, "cannot prune history");
         }
     }

@@ -1,31 +1,46 @@
-//! One session's history, as its task sees it.
+//! One session's history, as its task sees it: it takes output and commands, and hands them to the
+//! disk thread in batches.
 
+mod opening;
+mod select;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use cleat_proto::config::Config;
 use cleat_proto::{Role, SessionName};
 use memmap2::MmapMut;
 use tokio::sync::oneshot;
 
-use super::disk::{Batch, Disk};
-use super::files::{Files, Folder, Progress, Resumption};
-use super::index::Index;
-use super::journal::{self, Author, PastCommand, Record, now_ms};
+use super::disk::Disk;
+use super::files::Files;
+use super::folder::Resumption;
+use super::ids::LastId;
+use super::journal::record::{self, Author, Record, now_ms};
+use super::lookup::{self, PastCommand};
+use super::loss::Point;
 use super::ring::Ring;
-use super::section::{Layout, Section, Tally};
-use crate::engine::{Began, Ended, Past, Source};
-use crate::saved::v2 as saved;
-
-mod select;
+use super::section::{Layout, LineTally, Section};
+use super::writer::Batch;
+use crate::engine::{Began, Ended, Source};
 
 /// A batch goes to the disk thread when it reaches this size, if no flush comes first.
 const BATCH: usize = 128 << 10;
 /// More ranges of background output than this in one section are joined.
 const MOST_BACKGROUND: usize = 128;
+/// The most closed sections that are kept in memory. The journal has the older ones.
+const MOST_SECTIONS: usize = 512;
+/// How many command ids are reserved on disk ahead of their use. A power cut skips the unused ones.
+const IDS_AHEAD: u64 = 1000;
+/// The longest that [`History::flushed`] waits.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What is stored of a session.
 #[derive(Debug, Clone, Copy, Default)]
@@ -44,8 +59,8 @@ impl Policy {
     }
 }
 
-/// The latest output and journal lines. Most reads need no more, so they work on a full disk too,
-/// and after a crash the disk gets from here what it had not been given.
+/// The latest output and journal lines, in memory that outlives the daemon. Most reads need no more,
+/// so they work on a full disk too, and after a crash the next daemon writes what the disk lacks.
 #[derive(Debug)]
 pub struct Memory {
     output: Ring,
@@ -68,21 +83,27 @@ impl Memory {
 
 /// The section that is being written.
 #[derive(Debug, Clone)]
-struct Open {
+struct OpenSection {
     section: Section,
-    tally: Tally,
+    tally: LineTally,
+    /// The parts of it that background jobs printed.
     background: Vec<Range<u64>>,
 }
 
-impl Open {
+impl OpenSection {
+    /// An empty section at log offset `start` and file offset `offset`.
     fn at(start: u64, offset: u64, Policy { cap, .. }: Policy) -> Self {
-        let section = Section {
-            start,
-            length: 0,
-            layout: Layout { offset, head: cap / 2, ring: cap / 2 },
-            cut: None,
-        };
-        Self { section, tally: Tally::default(), background: Vec::new() }
+        let layout = Layout { offset, head: cap / 2, ring: cap / 2 };
+        let section = Section { start, length: 0, lines: Some(0), layout, cut: None };
+        Self { section, tally: LineTally::default(), background: Vec::new() }
+    }
+
+    fn end(&self) -> Point {
+        Point { offset: self.section.end(), lines: self.section.lines }
+    }
+
+    fn record(&self) -> Record {
+        Record::Section { section: self.section.into(), background: self.background.clone() }
     }
 }
 
@@ -92,140 +113,28 @@ pub struct History {
     disk: Disk,
     files: Arc<Files>,
     policy: Policy,
-    closed: Vec<Section>,
-    open: Open,
-    /// The open section's length, for readers who race with its ring.
+    /// The sections with output to read, from log offset `closed_from` up to the open one.
+    closed: VecDeque<Section>,
+    closed_from: u64,
+    open: OpenSection,
+    /// The open section's length, so that a reader can tell when its ring has gone round.
     open_length: Arc<AtomicU64>,
     memory: Memory,
     /// How many bytes of journal this session has made.
     recorded: u64,
     batch: Batch,
-    /// The log's length at the last whole flush.
+    /// The log's length at the last flush.
     flushed_to: u64,
-}
-
-/// Runs `job` on the disk thread, and names the journal in its error.
-async fn consult<T: Send + 'static>(
-    disk: &Disk,
-    folder: &Folder,
-    job: impl FnOnce(&Folder) -> io::Result<T> + Send + 'static,
-) -> io::Result<T> {
-    let (journal, folder) = (folder.journal(), folder.clone());
-    let outcome = disk.then(move || job(&folder)).await.map_err(io::Error::other).flatten();
-    outcome.map_err(|error| io::Error::other(format!("{}: {error}", journal.display())))
+    /// Where this session's part of the log starts, if it is not stored.
+    unstored_from: Option<u64>,
+    /// Where the latest output of a background job ends.
+    background_end: u64,
+    /// The highest command id that has been given out, and the highest that is reserved on disk.
+    last_id: u64,
+    reserved_id: u64,
 }
 
 impl History {
-    fn new(
-        disk: Disk,
-        files: Arc<Files>,
-        policy: Policy,
-        index: &mut Index,
-        open: Open,
-        memory: Memory,
-    ) -> Self {
-        index.losses.drain(..).for_each(|range| files.progress().lose(range));
-        let mut closed = std::mem::take(&mut index.sections);
-        closed.retain(|section| section.length > 0 && section.start < open.section.start);
-        let (end, open_length) = (open.section.end(), Arc::new(open.section.length.into()));
-        let batch = Batch { range: end..end, ..Batch::default() };
-        Self {
-            disk,
-            files,
-            policy,
-            closed,
-            open,
-            open_length,
-            memory,
-            recorded: 0,
-            batch,
-            flushed_to: end,
-        }
-    }
-
-    /// Opens the history of a session name, and returns what it holds.
-    pub async fn open(
-        disk: Disk,
-        folder: Folder,
-        policy: Policy,
-        mut memory: Memory,
-    ) -> io::Result<(Self, Past)> {
-        let files = disk.open(folder, Progress::default());
-        let load = |folder: &Folder| {
-            let unrecorded = std::fs::read(folder.open_section()).unwrap_or_default();
-            Ok((Index::load(folder, &unrecorded)?, unrecorded))
-        };
-        let (mut index, unrecorded) = consult(&disk, &files.folder, load).await?;
-        let end = index.past.end;
-        memory.output.begin_at(end);
-        files.progress().settled = end;
-        index.losses.extend((!policy.is_stored).then_some(end..u64::MAX));
-        let open = Open::at(end, index.file_end, policy);
-        let mut history = Self::new(disk, files, policy, &mut index, open, memory);
-        // This session will need the `open` file for itself.
-        serde_json::from_slice(&unrecorded).iter().for_each(|record| history.record(record));
-        Ok((history, index.past))
-    }
-
-    pub fn save(&self) -> saved::History {
-        let Open { section, tally, background } = &self.open;
-        saved::History {
-            policy: saved::Policy { is_stored: self.policy.is_stored, cap: self.policy.cap },
-            open: saved::OpenSection {
-                section: section.save(),
-                tally: tally.save(),
-                background: background.clone(),
-            },
-            recorded: self.recorded,
-            progress: self.files.progress().save(),
-        }
-    }
-
-    /// Goes on from a checkpoint, and writes whatever the last daemon did not get to.
-    pub async fn restore(
-        disk: Disk,
-        folder: Folder,
-        saved: saved::History,
-        memory: Memory,
-    ) -> (Self, Past) {
-        let saved::History { policy, open, recorded, progress } = saved;
-        let policy = Policy { is_stored: policy.is_stored, cap: policy.cap };
-        let open = Open {
-            section: Section::restore(open.section),
-            tally: Tally::restore(open.tally),
-            background: open.background,
-        };
-        let progress = Progress::restore(progress);
-        let (settled, end) = (progress.settled, open.section.end());
-        let files = disk.open(folder, progress);
-        let mut latest = memory.records.read(0..recorded);
-        if memory.records.start() > 0 {
-            latest.drain(..memchr::memchr(b'\n', &latest).map_or(latest.len(), |at| at + 1));
-        }
-        let load = move |folder: &Folder| {
-            let missing = journal::missing(&folder.journal(), latest)?;
-            Ok((Index::load(folder, &missing)?, missing))
-        };
-        // A journal that cannot be read is no reason to lose a shell.
-        let (mut index, missing) = consult(&disk, &files.folder, load).await.unwrap_or_default();
-        index.past.background.extend(open.background.iter().cloned());
-        let mut history = Self::new(disk, files, policy, &mut index, open, memory);
-        (history.recorded, history.batch.records) = (recorded, missing);
-
-        let start = history.memory.output.start().clamp(settled.min(end), end);
-        if start > settled && policy.is_stored {
-            history.files.progress().lose(settled..start);
-            history.record(&Record::Lost(settled..start));
-        }
-        let sections = history.sections_from(start).copied().collect::<Vec<_>>();
-        for section in sections {
-            let from = start.max(section.start);
-            history.queue(section, from, &history.memory.output.read(from..section.end()));
-        }
-        history.batch.range.start = start;
-        (history, index.past)
-    }
-
     fn record(&mut self, record: &Record) {
         let start = self.batch.records.len();
         record.write(&mut self.batch.records);
@@ -237,11 +146,26 @@ impl History {
     pub fn opened(&mut self, project: &Path, name: &SessionName) {
         let (project, session) = (project.to_string_lossy().into(), name.to_string());
         self.record(&Record::Opened {
-            format: journal::FORMAT,
+            format: record::FORMAT,
             project,
             session,
             time_ms: now_ms(),
         });
+        self.reserve_ids();
+    }
+
+    /// Notes that a command has been given `id`, whether or not it has begun.
+    pub fn note_id(&mut self, id: u64) {
+        self.last_id = self.last_id.max(id);
+        if self.last_id + IDS_AHEAD / 2 > self.reserved_id {
+            self.reserve_ids();
+        }
+    }
+
+    fn reserve_ids(&mut self) {
+        self.reserved_id = self.last_id + IDS_AHEAD;
+        let reserved = LastId::Reserved(self.reserved_id);
+        drop(self.disk.change(self.files.clone(), move |writer| writer.set_last_id(reserved)));
     }
 
     /// Records how to resume the session.
@@ -251,20 +175,30 @@ impl History {
 
     /// Writes what is left. Unless the session `may_resume`, the next of its name starts afresh.
     pub fn close(&mut self, may_resume: bool) -> oneshot::Receiver<()> {
-        self.next_section(false);
+        self.next_section(None);
         self.flush();
-        let resume = self.files.folder.resume();
-        self.disk.then(move || {
+        let used = LastId::Used(self.last_id);
+        self.disk.change(self.files.clone(), move |writer| {
             if !may_resume {
-                let _ = std::fs::remove_file(resume);
+                writer.remove_resumption();
             }
+            writer.set_last_id(used);
         })
     }
 
     /// The latest `count` commands that have been flushed, the oldest first.
     pub fn latest(&self, count: u32) -> oneshot::Receiver<Vec<PastCommand>> {
-        let path = self.files.folder.journal();
-        self.disk.then(move || journal::latest(&path, count as usize))
+        let folder = self.files.folder.clone();
+        let list = move || lookup::list(&super::journal::Journal::open(&folder)?, count as usize);
+        self.disk.then(move || list().unwrap_or_default())
+    }
+
+    /// [`lookup::latest_commands`] for this session's name.
+    pub fn latest_commands(
+        &self,
+        count: u32,
+    ) -> impl Future<Output = Result<Vec<PastCommand>, String>> + use<> {
+        lookup::latest_commands(&self.disk, self.files.folder.clone(), count)
     }
 
     /// The log's length.
@@ -280,19 +214,20 @@ impl History {
     /// Appends to the log.
     pub fn append(&mut self, bytes: &[u8], source: Source) {
         let start = self.end();
-        let Open { section, tally, background } = &mut self.open;
+        let OpenSection { section, tally, background } = &mut self.open;
         section.grow(bytes, tally);
         if source == Source::Background {
             let is_full = background.len() == MOST_BACKGROUND;
             let joined = background.pop_if(|last| last.end == start || is_full);
             background.push(joined.map_or(start, |last| last.start)..section.end());
+            self.background_end = section.end();
         }
         self.open_length.store(section.length, Ordering::Release);
         self.memory.output.write(start, bytes);
         self.queue(self.open.section, start, bytes);
-        self.batch.range.end = self.end();
+        self.batch.end = self.open.end();
         if self.batch.output_size() >= BATCH {
-            self.flush_output();
+            self.send_batch();
         }
     }
 
@@ -306,8 +241,7 @@ impl History {
                     joined.extend_from_slice(run)
                 }
                 _ => {
-                    // A long run is the start of a flood, and growing to fit that would copy it
-                    // again.
+                    // A long run starts a flood. Room for a whole batch saves copying it as it grows.
                     let room = if run.len() > BATCH / 64 { 2 * BATCH } else { run.len() };
                     self.batch
                         .output
@@ -319,23 +253,33 @@ impl History {
         }
     }
 
-    fn next_section(&mut self, was_command: bool) {
-        let next = Open::at(self.end(), self.open.section.file_end(), self.policy);
-        let Open { section, background: ranges, .. } = std::mem::replace(&mut self.open, next);
+    /// Closes the open section and starts another. If it was a command's, `output` is the part of
+    /// it up to the end of the command's output.
+    fn next_section(&mut self, output: Option<Section>) {
+        let next = OpenSection::at(self.end(), self.open.section.file_end(), self.policy);
+        let last = std::mem::replace(&mut self.open, next);
         self.open_length = Arc::default();
-        // Nothing reads a section that holds only a prompt.
-        if was_command || !ranges.is_empty() {
-            self.closed.push(section);
+        if !last.background.is_empty() {
+            self.record(&last.record());
+            self.keep_closed(last.section);
+        } else if let Some(output) = output {
+            // Nothing reads the rest, nor a section that holds only a prompt.
+            self.keep_closed(output);
         }
-        if !ranges.is_empty() {
-            self.record(&Record::Section { section, background: ranges });
+    }
+
+    fn keep_closed(&mut self, section: Section) {
+        if self.closed.len() == MOST_SECTIONS {
+            self.closed_from = self.closed.pop_front().map_or(0, |oldest| oldest.end());
         }
+        self.closed.push_back(section);
     }
 
     /// Records the start of a command.
     pub fn began(&mut self, Began { id, text, directory, by, cols }: &Began) {
-        self.next_section(false);
-        self.record(&Record::Began(journal::Began {
+        self.note_id(*id);
+        self.next_section(None);
+        self.record(&Record::Began(record::Began {
             id: *id,
             command: text.clone(),
             cwd: directory.to_string_lossy().into(),
@@ -343,23 +287,24 @@ impl History {
             time_ms: now_ms(),
             cols: *cols,
             start: self.end(),
-            layout: self.open.section.layout,
+            layout: self.open.section.layout.into(),
         }));
     }
 
     /// Records the end of a command.
     pub fn ended(&mut self, &Ended { id, status, output_end, ref directory }: &Ended) {
         let Section { start, cut, .. } = self.open.section;
-        let (cwd, length) = (directory.to_string_lossy().into(), output_end - start);
-        self.record(&Record::Ended(journal::Ended {
+        let (length, lines) = (output_end - start, self.lines_before(output_end));
+        self.record(&Record::Ended(record::Ended {
             id,
             status,
-            cwd,
+            cwd: directory.to_string_lossy().into(),
             time_ms: now_ms(),
             length,
-            cut,
+            lines,
+            cut: cut.map(Into::into),
         }));
-        self.next_section(true);
+        self.next_section(Some(Section { length, lines, ..self.open.section }));
     }
 
     /// Whether anything waits for [`History::flush`].
@@ -374,44 +319,35 @@ impl History {
         self.batch.records.len() > Memory::SIZES[1] / 2
     }
 
-    /// Hands what has gathered to the disk thread. A checkpoint must cover it, or after a crash its
-    /// journal lines would be made a second time.
+    /// Hands what has gathered to the disk thread. A checkpoint should cover it, or after a crash
+    /// its journal lines are written a second time.
     pub fn flush(&mut self) {
-        // Without this, a power cut would leave such output on disk with nothing to say what it is.
-        let Open { section, background, .. } = &self.open;
-        if self.is_dirty() && (section.cut.is_some() || !background.is_empty()) {
-            Record::Section { section: *section, background: background.clone() }
-                .write(&mut self.batch.open_section);
+        if self.is_dirty() {
+            self.send_batch();
         }
-        self.send_batch();
         self.flushed_to = self.end();
     }
 
     fn send_batch(&mut self) {
-        let next = Batch { range: self.end()..self.end(), ..Batch::default() };
-        let is_wanted = (self.is_dirty() || !self.batch.output.is_empty()) && self.policy.is_stored;
-        let batch = std::mem::replace(&mut self.batch, next);
-        if is_wanted {
-            self.disk.write(&self.files, batch);
+        let mut batch = std::mem::replace(&mut self.batch, Batch::starting_at(self.open.end()));
+        if !self.policy.is_stored {
+            return;
         }
+        // Without this, a power cut would leave such output on disk with nothing to say what it is.
+        if self.open.section.cut.is_some() || !self.open.background.is_empty() {
+            self.open.record().write(&mut batch.open_section);
+        }
+        self.disk.write(&self.files, batch);
     }
 
     /// Waits, though not for ever, until what has been flushed is written.
     pub async fn flushed(&self) {
-        let _ =
-            tokio::time::timeout(std::time::Duration::from_secs(5), self.disk.then(|| ())).await;
-    }
-
-    /// The same for the output alone, which can be written twice.
-    fn flush_output(&mut self) {
-        let held = (std::mem::take(&mut self.batch.records), self.batch.resumption.take());
-        self.send_batch();
-        (self.batch.records, self.batch.resumption) = held;
+        let _ = tokio::time::timeout(FLUSH_PATIENCE, self.disk.then(|| ())).await;
     }
 
     /// Why writing has begun to fail, said once.
     pub fn take_failure(&self) -> Option<String> {
-        self.files.progress().news.take()
+        self.files.progress().untold_failure.take()
     }
 }
 

@@ -1,0 +1,132 @@
+//! Where the files of one session name are.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use cleat_proto::paths::{Paths, fingerprint};
+use cleat_proto::{ClientId, SessionName, Size};
+use serde::{Deserialize, Serialize};
+
+/// Where a session name's history is: `history/HOST/NAME-KEY` in the state folder.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Folder(pub(super) PathBuf);
+
+/// The `resume` file: how to go on with a session that ended without being closed.
+///
+/// The field names are the file's format.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Resumption {
+    /// The directory of the client that created the session.
+    pub origin: String,
+    /// The shell's last directory.
+    pub directory: String,
+    /// The shell, if the client chose one.
+    pub shell: Option<String>,
+    /// Whether the shell skipped the user's start-up files.
+    pub skip_rc: bool,
+    pub size: Size,
+    /// The command that opened the nested shell which the session was in.
+    pub inside: Option<String>,
+    /// The agent whose default session it was.
+    pub holder: Option<ClientId>,
+}
+
+impl Folder {
+    /// The folder that holds the history of every session name on this host.
+    pub fn root(paths: &Paths) -> PathBuf {
+        paths.state.join("history").join(&paths.host)
+    }
+
+    pub fn of(paths: &Paths, project: &Path, name: &SessionName) -> Self {
+        let key = fingerprint(&project.join(name.as_str()));
+        Self(Self::root(paths).join(format!("{name}-{key:016x}")))
+    }
+
+    pub fn exists(&self) -> bool {
+        self.0.exists()
+    }
+
+    /// Creates the folder. A missing state folder is an error, since only the daemon's claim on it
+    /// may bring that back.
+    pub(super) fn create(&self) -> io::Result<()> {
+        let folders: Vec<_> = self.0.ancestors().take(3).collect();
+        for folder in folders.into_iter().rev() {
+            match DirBuilder::new().mode(0o700).create(folder) {
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn log(&self) -> PathBuf {
+        self.0.join("output")
+    }
+
+    pub(super) fn journal(&self) -> PathBuf {
+        self.0.join("journal")
+    }
+
+    /// Holds the journal's record for the section that is still being written, if that needs one.
+    pub(super) fn open_section(&self) -> PathBuf {
+        self.0.join("open")
+    }
+
+    pub(super) fn resume(&self) -> PathBuf {
+        self.0.join("resume")
+    }
+
+    /// `HOST.commands` in the state folder, which holds the last command id of every name.
+    pub(super) fn ids(&self) -> PathBuf {
+        let ancestor = |levels| self.0.ancestors().nth(levels).unwrap_or(&self.0);
+        let host = ancestor(1).file_name().unwrap_or_default();
+        ancestor(3).join(host).with_added_extension("commands")
+    }
+
+    /// The hash of the project and the name, in hexadecimal.
+    pub(super) fn key(&self) -> String {
+        self.0.to_string_lossy().rsplit('-').next().unwrap_or_default().into()
+    }
+
+    /// How to resume the name's session, if it can be.
+    pub fn resumption(&self) -> Option<Resumption> {
+        let read = || io::Result::Ok(serde_json::from_slice(&fs::read(self.resume())?)?);
+        if_found(read()).unwrap_or_else(|error| {
+            tracing::warn!(file = %self.resume().display(), %error, "cannot resume a session");
+            None
+        })
+    }
+
+    pub fn last_used(&self) -> Option<SystemTime> {
+        fs::metadata(self.journal()).and_then(|journal| journal.modified()).ok()
+    }
+}
+
+/// Treats a missing file as no value, and keeps any other error.
+pub fn if_found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+    match outcome {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// The file's length, which is 0 if it cannot be found.
+pub fn file_length(path: &Path) -> u64 {
+    fs::metadata(path).map_or(0, |file| file.len())
+}
+
+/// Options that open a file to read and write it, and create it for its owner alone if need be.
+pub fn writable() -> OpenOptions {
+    File::options().read(true).write(true).create(true).truncate(false).mode(0o600).clone()
+}
+
+/// Replaces a file, with no moment in which it is partly written.
+pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    let written = writable().truncate(true).open(&draft).and_then(|mut file| write(&mut file));
+    written.and_then(|()| fs::rename(&draft, path)).inspect_err(|_| drop(fs::remove_file(&draft)))
+}
