@@ -1,5 +1,8 @@
 //! `cleatd`, the daemon that holds the shells. `docs/architecture.md` gives the overview.
 //!
+//! Each module imports only those above it here:
+//!
+//! - `saved` spells out the records that one daemon leaves for the next.
 //! - `engine` decides, without I/O.
 //! - `os` touches terminals, processes, sockets and `/proc`.
 //! - `store` keeps history on disk.
@@ -52,6 +55,9 @@ struct Arguments {
     /// Only say whether records of this format could be taken over
     #[arg(long, hide = true)]
     can_resume: Option<u32>,
+    /// Only print the newest protocol that this program speaks
+    #[arg(long, hide = true)]
+    protocol: bool,
     /// Print the man page
     #[arg(long, hide = true)]
     man: bool,
@@ -72,6 +78,10 @@ pub fn main() -> ExitCode {
 fn serve(arguments: &Arguments) -> anyhow::Result<()> {
     if arguments.man {
         return Ok(clap_mangen::Man::new(Arguments::command()).render(&mut std::io::stdout())?);
+    }
+    if arguments.protocol {
+        println!("{}", cleat_proto::handshake::PROTOCOL);
+        return Ok(());
     }
     if let Some(format) = arguments.can_resume {
         return runtime::confirm_format(format);
@@ -96,7 +106,7 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
         anyhow::ensure!(arguments.detach, "a daemon already serves {}", paths.socket.display());
         return Ok(());
     };
-    let first = Startup::found(paths.clone(), Claim::new(&paths, lock, activated)?)?;
+    let first = Startup::fresh(paths.clone(), Claim::new(&paths, lock, activated)?)?;
     if process.fork().context("cannot go into the background")?.is_none() {
         os::startup::detach()?;
         return runtime::serve(process, first);

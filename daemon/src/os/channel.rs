@@ -7,7 +7,7 @@
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -15,19 +15,24 @@ use std::path::{Path, PathBuf};
 use cleat_proto::SessionId;
 use cleat_proto::paths::{Paths, fingerprint};
 use cleat_shell_integration::hook_files;
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 use super::kept::{InheritedFiles, Kept};
-use super::point;
+use super::replace_link;
 use crate::saved::v2 as saved;
 
 /// A report of exported variables that is longer than this is dropped.
 const LONGEST_EXPORTS: usize = 4 << 20;
+/// A report that has come this far is read as it arrives. A shorter one fits in the pipe, and to
+/// wake for each of its lines would slow every command.
+const LONG_EXPORTS: usize = 8 << 10;
 
 /// The folder for the files of this host's live shells.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct RunFolder {
     pub path: PathBuf,
-    /// Holds this release's hooks. Shells that an earlier one started go on using its.
+    /// Holds this release's hooks. A shell that an earlier release started keeps using that one's.
     pub hooks: PathBuf,
     /// Keeps the files apart from those of a daemon whose state folder was removed under it.
     lineage: u64,
@@ -45,7 +50,7 @@ impl RunFolder {
     }
 
     /// Removes what earlier daemons have left. No session may be open.
-    pub fn tidy(&self) {
+    pub fn remove_leftovers(&self) {
         let left =
             fs::read_dir(&self.path).into_iter().flatten().flatten().map(|entry| entry.path());
         for path in left.filter(|path| *path != self.hooks) {
@@ -53,12 +58,18 @@ impl RunFolder {
         }
     }
 
-    pub fn write_hooks(&self) -> io::Result<()> {
+    /// Makes sure that the hooks are there for a new shell of `session`.
+    pub fn write_hooks(&self, session: SessionId) -> io::Result<()> {
+        // A state folder that has been deleted is not made again: it may soon be another daemon's.
+        self.path.parent().map(fs::metadata).transpose()?;
         fs::create_dir_all(&self.hooks)?;
         for (name, text) in hook_files() {
             // Leaving a current file alone lets a shell start on a full disk.
             if fs::read(self.hooks.join(name)).ok().as_deref() != Some(text.as_bytes()) {
-                fs::write(self.hooks.join(name), text)?;
+                // Another shell may be reading it, so it is replaced in one step.
+                let draft = self.hooks.join(format!("{name}.{}", session.0));
+                fs::write(&draft, text)?;
+                fs::rename(draft, self.hooks.join(name))?;
             }
         }
         Ok(())
@@ -79,7 +90,9 @@ pub struct Channel {
     unsent: Vec<u8>,
     exports: Kept,
     received: Vec<u8>,
-    /// Whether the next report may lack its start, which a daemon read before it crashed.
+    /// Whether the command file's link still leads to an earlier daemon's descriptor.
+    has_stale_link: bool,
+    /// Whether the next report lacks its start, because that was too long or a crash lost it.
     is_torn: bool,
     /// Whether the shell may have been sent a release that it did not need.
     has_spare_release: bool,
@@ -96,6 +109,7 @@ impl Channel {
             unsent: greeting,
             received: Vec::new(),
             is_torn: false,
+            has_stale_link: false,
             has_spare_release: false,
             stem,
         };
@@ -103,9 +117,11 @@ impl Channel {
         Ok(channel)
     }
 
-    pub fn save(&self) -> saved::Channel<'_> {
+    /// Only a checkpoint that `is_exact` holds part of a report: after any other, more is read.
+    pub fn save(&self, is_exact: bool) -> saved::Channel<'_> {
         let files = [&self.command, &self.reply, &self.exports].map(Kept::as_raw_fd);
-        saved::Channel { files, unsent: self.unsent[..].into(), received: self.received[..].into() }
+        let received = if is_exact { &self.received[..] } else { &[] };
+        saved::Channel { files, unsent: self.unsent[..].into(), received: received.into() }
     }
 
     /// Takes the files over. Unless the checkpoint `is_exact`, the pipes may have moved on since.
@@ -120,10 +136,6 @@ impl Channel {
         if !is_exact && !saved.unsent.is_empty() {
             return Err(io::Error::other("it is not known how much of its greeting the shell has"));
         }
-        let link = stem.with_extension("command");
-        if link.is_symlink() {
-            point(&link, &own_path(&command))?;
-        }
         let is_torn = !is_exact && rustix::io::ioctl_fionread(&exports)? > 0;
         let received = if is_exact { saved.received.into_vec() } else { Vec::new() };
         Ok(Self {
@@ -134,8 +146,22 @@ impl Channel {
             exports,
             received,
             is_torn,
+            has_stale_link: true,
             has_spare_release: true,
         })
+    }
+
+    /// Points the command file's link at this daemon, after a takeover. On a full disk that can
+    /// fail, and it is then tried again for each command.
+    pub fn update_link(&mut self) -> io::Result<()> {
+        if self.has_stale_link {
+            let link = self.stem.with_extension("command");
+            if link.is_symlink() {
+                replace_link(&link, &own_path(&self.command))?;
+            }
+            self.has_stale_link = false;
+        }
+        Ok(())
     }
 
     /// What the files' names start with.
@@ -143,7 +169,7 @@ impl Channel {
         &self.stem
     }
 
-    /// The shell has taken its command, and must wait at the end mark.
+    /// The shell has taken its command. It must wait at its end mark, so no release may be waiting.
     pub fn note_start(&mut self) {
         if std::mem::take(&mut self.has_spare_release) {
             self.forget_releases();
@@ -158,7 +184,8 @@ impl Channel {
     /// Puts `offer` in the command file.
     pub fn put(&mut self, offer: &[u8]) -> io::Result<()> {
         self.command.write_all_at(offer, 0)?;
-        self.command.set_len(offer.len() as u64)
+        self.command.set_len(offer.len() as u64)?;
+        self.update_link()
     }
 
     /// Lets the shell go on from its end mark.
@@ -175,18 +202,29 @@ impl Channel {
         }
     }
 
+    /// Returns when more of a long greeting can be sent, or more of a long report read. The shell
+    /// waits for either. With neither in progress, it never returns.
+    pub async fn can_transfer_more(&self) -> io::Result<()> {
+        let (pipe, interest) = if !self.unsent.is_empty() {
+            (&self.reply, Interest::WRITABLE)
+        } else if self.received.len() >= LONG_EXPORTS {
+            (&self.exports, Interest::READABLE)
+        } else {
+            return std::future::pending().await;
+        };
+        // SAFETY: the `AsyncFd` borrows the descriptor, which so stays open until it is dropped.
+        let pipe = unsafe { AsyncFd::register(pipe.as_fd()) }?;
+        pipe.ready(interest).await.map(drop)
+    }
+
     /// The latest whole report of exported variables that has arrived since the last call.
     pub fn receive_exports(&mut self) -> Option<Vec<u8>> {
-        let mut block = [0; 8192];
-        while let Ok(length @ 1..) = (&*self.exports).read(&mut block) {
-            self.received.extend_from_slice(&block[..length]);
-            if length < block.len() {
-                break;
-            }
-        }
-        let Some(end) = memchr::memrchr(0, &self.received) else {
+        let known = self.received.len();
+        // This stops with an error when the pipe is empty, and keeps what it has read.
+        let _ = (&*self.exports).take(LONGEST_EXPORTS as u64).read_to_end(&mut self.received);
+        let Some(end) = memchr::memrchr(0, &self.received[known..]).map(|at| known + at) else {
             if self.received.len() > LONGEST_EXPORTS {
-                self.received = Vec::new();
+                (self.received, self.is_torn) = (Vec::new(), true);
             }
             return None;
         };

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail, ensure};
 use cleat_proto::paths::{HOME_VARIABLE, INSIDE_VARIABLE, Paths};
 use cleat_proto::text::quote;
-use cleat_proto::{Identity, SessionId, Size, Start};
+use cleat_proto::v2::Start;
+use cleat_proto::{Identity, SessionId, Size};
 use cleat_shell_integration::{PAGERS, Shell, Startup};
 use portable_pty::CommandBuilder;
 use rustix::fs::Access;
@@ -29,8 +30,8 @@ const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 type Environment = BTreeMap<OsString, OsString>;
 
-/// Everything needed to start a session's shell or program, as often as it has to be. It stays in
-/// memory.
+/// Everything needed to start a session's shell or program, again and again. It holds the
+/// client's environment, so it is never written to disk.
 pub struct LaunchSpec {
     /// The kind of shell, unless another program runs in its place.
     pub shell: Option<Shell>,
@@ -49,16 +50,17 @@ pub struct LaunchSpec {
 }
 
 impl LaunchSpec {
-    /// The launch for what `client` asks to `start`, with the `configured` shell if there is one.
+    /// The spec for what `client` asks to `start`, with the `configured` shell if there is one.
     pub fn new(client: &Identity, start: Start, configured: Option<&Path>) -> anyhow::Result<Self> {
-        let Start { command, directory, environment: additions, shell, skip_rc, size } = start;
-        let mut launch = Self {
+        let size = start.size();
+        let Start { command, args, cwd: directory, env: additions, shell, rc, .. } = start;
+        let mut spec = Self {
             shell: None,
             directory: client.directory.clone().into(),
             size,
             program: PathBuf::new(),
-            words: command,
-            skips_rc: skip_rc,
+            words: command.into_iter().chain(args).collect(),
+            skips_rc: !rc,
             environment: inherited(client),
             umask: client.umask,
             agent: None,
@@ -73,34 +75,33 @@ impl LaunchSpec {
                 "`env` cannot set {name:?}: a name must not be empty or hold `=`, and nothing may \
                  hold NUL."
             );
-            launch.environment.insert(name, value);
+            spec.environment.insert(name, value);
         }
         if let Some(directory) = directory {
-            let directory = launch.directory.join(launch.expand_home(directory.as_ref()));
+            let directory = spec.directory.join(spec.expand_home(directory.as_ref()));
             let unusable = || format!("Cannot start in {}", directory.display());
-            launch.directory = directory.canonicalize().with_context(unusable)?;
-            ensure!(launch.directory.is_dir(), "{}: it is not a directory.", unusable());
-            rustix::fs::access(&launch.directory, Access::EXEC_OK).with_context(unusable)?;
+            spec.directory = directory.canonicalize().with_context(unusable)?;
+            ensure!(spec.directory.is_dir(), "{}: it is not a directory.", unusable());
+            rustix::fs::access(&spec.directory, Access::EXEC_OK).with_context(unusable)?;
         }
-        match launch.words.first() {
+        match spec.words.first() {
             Some(name) => {
                 ensure!(
                     shell.is_none(),
                     "Give `command` or `shell`, not both: a command runs without a shell."
                 );
                 ensure!(
-                    launch.words.iter().all(|word| !word.as_encoded_bytes().contains(&0)),
+                    spec.words.iter().all(|word| !word.as_encoded_bytes().contains(&0)),
                     "`command` and `args` cannot hold NUL."
                 );
-                launch.program = launch.find_program(name.as_ref())?;
+                spec.program = spec.find_program(name.as_ref())?;
             }
             None => {
-                let (kind, program) =
-                    launch.find_shell(shell.as_ref().map(Path::new), configured)?;
-                (launch.shell, launch.program) = (Some(kind), program);
+                let (kind, program) = spec.find_shell(shell.as_ref().map(Path::new), configured)?;
+                (spec.shell, spec.program) = (Some(kind), program);
             }
         }
-        Ok(launch)
+        Ok(spec)
     }
 
     /// Has the session reach its ssh agent through a link, which can be moved later.
@@ -112,9 +113,9 @@ impl LaunchSpec {
             .extend(self.agent.clone().map(|link| (ssh_agent::VARIABLE.into(), link.into())));
     }
 
-    /// Moves that link if its agent has gone.
-    pub fn repair_agent_link(&self) {
-        self.agent.iter().for_each(|link| ssh_agent::mend(link));
+    /// That link, if the session has an agent.
+    pub fn agent_link(&self) -> Option<&Path> {
+        self.agent.as_deref()
     }
 
     fn variable(&self, name: &str) -> Option<&OsStr> {

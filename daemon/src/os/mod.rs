@@ -3,6 +3,7 @@
 
 pub mod channel;
 pub mod clock;
+pub mod folder_watch;
 pub mod fork;
 pub mod inspect;
 pub mod keeper;
@@ -22,7 +23,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 
 /// Makes `link` lead to `target`, with no moment in which it is missing.
-fn point(link: &Path, target: &Path) -> std::io::Result<()> {
+fn replace_link(link: &Path, target: &Path) -> std::io::Result<()> {
     if fs::read_link(link).is_ok_and(|old| old == target) {
         return Ok(());
     }

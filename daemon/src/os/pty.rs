@@ -6,9 +6,9 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::Context;
 use cleat_proto::Size;
-use portable_pty::{CommandBuilder, PtyPair, PtySize};
+use portable_pty::{CommandBuilder, PtyPair, PtySize, SlavePty};
 use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{Dev, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions};
 use rustix::termios::{
@@ -17,18 +17,16 @@ use rustix::termios::{
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::inspect::roster::TerminalProcesses;
-use super::inspect::{self, processes};
+use super::inspect::processes;
 use super::kept::{InheritedFiles, Kept};
 use super::spin_wait::SpinWait;
-use crate::engine::{Activity, Launcher, Launchers, ProbeResult};
 use crate::saved::v2 as saved;
 
-/// Input beyond this is dropped, when a program reads none of it.
-const MOST_UNWRITTEN: usize = 16 << 20;
+/// How much input may wait for a program that reads none of it.
+pub const MOST_UNWRITTEN: usize = 16 << 20;
 
-/// The kernel hands over 4 KiB at a time, and takes a moment to fetch the next. Work on a piece of
-/// this size fits into that moment, where work on several together would hold the program up.
+/// A read of this many bytes means that output is flooding in. The kernel hands over 4 KiB at a
+/// time and takes a moment to fetch the next, and work on one such piece fits into that moment.
 pub const FLOOD: usize = 2048;
 
 /// The daemon's side of a terminal. Dropping it hangs the terminal up.
@@ -38,11 +36,37 @@ pub struct Pty {
     /// Held open to look at and flush the input queue.
     slave: Kept,
     leader: Pid,
-    first_settings: Termios,
-    roster: TerminalProcesses,
+    /// The settings that it was opened with. A restored terminal looks them up when it needs them.
+    first_settings: Option<Termios>,
     spin_wait: SpinWait,
     /// Input that the kernel has had no room for.
     unwritten: VecDeque<u8>,
+    /// Whether the master has reported a hang-up, as it does on macOS when the shell exits. It then
+    /// polls as ready for ever.
+    is_hung_up: bool,
+    /// Whether all output from before the hang-up has been read.
+    is_at_end: bool,
+}
+
+/// A terminal that has no process yet.
+pub struct NewPty {
+    master: AsyncFd<Kept>,
+    slave: Kept,
+    settings: Termios,
+}
+
+/// Starts a process on a [`NewPty`]. That waits for `exec`, so it belongs on a thread that may
+/// block.
+pub struct Spawner(Box<dyn SlavePty + Send>);
+
+/// The part of a terminal's state that says who is using it, and how.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Usage {
+    /// The foreground process group.
+    pub foreground: Option<Pid>,
+    /// Whether the driver collects whole lines.
+    pub is_line_mode: bool,
+    pub echoes: bool,
 }
 
 /// A new terminal, the daemon's own descriptors for its master and slave, and its settings.
@@ -56,18 +80,15 @@ fn open(size: Size) -> anyhow::Result<(PtyPair, OwnedFd, OwnedFd, Termios)> {
     let master = unsafe { BorrowedFd::borrow_raw(master) }.try_clone_to_owned()?;
     rustix::io::ioctl_fionbio(&master, true)?;
     let name = pair.master.tty_name().context("the terminal has no name")?;
-    let slave = rustix::fs::open(
-        name,
-        OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC | OFlags::NONBLOCK,
-        Mode::empty(),
-    )?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    let slave = rustix::fs::open(name, flags, Mode::empty())?;
 
-    let mut first_settings = termios::tcgetattr(&slave)?;
+    let mut settings = termios::tcgetattr(&slave)?;
     // Has Backspace erase a whole character.
-    first_settings.input_modes |= InputModes::IUTF8;
-    termios::tcsetattr(&slave, OptionalActions::Now, &first_settings)?;
+    settings.input_modes |= InputModes::IUTF8;
+    termios::tcsetattr(&slave, OptionalActions::Now, &settings)?;
 
-    Ok((pair, master, slave, first_settings))
+    Ok((pair, master, slave, settings))
 }
 
 fn register(master: Kept) -> io::Result<AsyncFd<Kept>> {
@@ -75,52 +96,58 @@ fn register(master: Kept) -> io::Result<AsyncFd<Kept>> {
     Ok(unsafe { AsyncFd::register(master) }?)
 }
 
-impl Pty {
-    /// Runs `command` on a new terminal.
-    pub fn spawn(command: CommandBuilder, size: Size) -> anyhow::Result<Self> {
-        let (pair, master, slave, first_settings) = open(size)?;
+impl NewPty {
+    pub fn open(size: Size) -> anyhow::Result<(Self, Spawner)> {
+        let (pair, master, slave, settings) = open(size)?;
         let (master, slave) = (register(Kept::new(master))?, Kept::new(slave));
-        let child = pair.slave.spawn_command(command)?;
-        let leader = child
-            .process_id()
-            .and_then(|pid| Pid::from_raw(pid as i32))
-            .context("the child has no pid")?;
-        Ok(Self {
+        Ok((Self { master, slave, settings }, Spawner(pair.slave)))
+    }
+
+    /// The terminal, once `leader` has been spawned on it.
+    pub fn led_by(self, leader: Pid) -> Pty {
+        Pty { first_settings: Some(self.settings), ..Pty::new(self.master, self.slave, leader) }
+    }
+}
+
+impl Spawner {
+    pub fn spawn(self, command: CommandBuilder) -> anyhow::Result<Pid> {
+        let pid = self.0.spawn_command(command)?.process_id();
+        pid.and_then(|pid| Pid::from_raw(pid as i32)).context("the child has no pid")
+    }
+}
+
+impl Pty {
+    fn new(master: AsyncFd<Kept>, slave: Kept, leader: Pid) -> Self {
+        Self {
             master,
             slave,
             leader,
-            first_settings,
-            roster: TerminalProcesses::default(),
+            first_settings: None,
             spin_wait: SpinWait::default(),
             unwritten: VecDeque::new(),
-        })
+            is_hung_up: false,
+            is_at_end: false,
+        }
     }
 
     /// The terminal for a checkpoint. Only the last one before a restart `is_exact`: after any
     /// other, queued input may have been written, and must not be again.
     pub fn save(&self, is_exact: bool) -> saved::Pty<'static> {
+        let unwritten =
+            if is_exact { self.unwritten.iter().copied().collect() } else { Vec::new() };
         saved::Pty {
             master: self.master.as_raw_fd(),
             slave: self.slave.as_raw_fd(),
             leader: self.leader.as_raw_pid(),
-            unwritten: if is_exact {
-                Vec::from(self.unwritten.clone()).into()
-            } else {
-                Default::default()
-            },
+            unwritten: unwritten.into(),
         }
     }
 
     pub fn restore(saved: saved::Pty, inherited: &mut InheritedFiles) -> anyhow::Result<Self> {
-        Ok(Self {
-            master: register(inherited.take(saved.master)?)?,
-            slave: inherited.take(saved.slave)?,
-            leader: Pid::from_raw(saved.leader).context("the shell has no pid")?,
-            first_settings: open(Size::default())?.3,
-            roster: TerminalProcesses::default(),
-            spin_wait: SpinWait::default(),
-            unwritten: saved.unwritten.into_vec().into(),
-        })
+        let (master, slave) = (inherited.take(saved.master)?, inherited.take(saved.slave)?);
+        let leader = Pid::from_raw(saved.leader).context("the shell has no pid")?;
+        let unwritten = saved.unwritten.into_vec().into();
+        Ok(Self { unwritten, ..Self::new(register(master)?, slave, leader) })
     }
 
     /// The process that was spawned. Its pid is also the id of the terminal's session.
@@ -129,36 +156,47 @@ impl Pty {
     }
 
     /// The terminal's file system and inode.
-    pub fn device(&self) -> Option<(u64, u64)> {
+    pub fn file_id(&self) -> Option<(u64, u64)> {
         cleat_proto::paths::identify(&self.slave)
     }
 
-    /// Waits for output, writing queued input as room for it appears.
+    /// The terminal's device number.
+    pub fn device(&self) -> Option<Dev> {
+        Some(rustix::fs::fstat(&self.slave).ok()?.st_rdev)
+    }
+
+    /// Waits for output, writing queued input as room for it appears. Once the terminal has hung up
+    /// and been read to its end, this never returns.
     pub async fn readable(&mut self) -> io::Result<()> {
-        loop {
-            let interest = if self.unwritten.is_empty() {
-                Interest::READABLE
-            } else {
+        while !self.is_at_end {
+            let has_input = !self.unwritten.is_empty();
+            let interest = if has_input {
                 Interest::READABLE | Interest::WRITABLE
+            } else {
+                Interest::READABLE
             };
             let ready = self.master.ready(interest).await?.ready();
+            self.is_hung_up |= ready.is_read_closed() || ready.is_write_closed();
             if ready.is_writable() {
                 self.write_queued();
             }
-            if ready.is_readable() {
+            if ready.is_readable() || self.is_hung_up {
                 return Ok(());
             }
         }
+        std::future::pending().await
     }
 
     /// Reads output, and returns its length. That is all there is, unless it is [`FLOOD`] or more.
-    pub fn read(&self, buffer: &mut [u8]) -> usize {
+    pub fn read(&mut self, buffer: &mut [u8]) -> usize {
         let mut length = 0;
         while length < FLOOD.min(buffer.len()) {
             match rustix::io::read(&self.master, &mut buffer[length..]) {
                 Ok(count @ 1..) => length += count,
                 Err(Errno::INTR) => {}
-                _ => {
+                nothing => {
+                    // The end is a read of 0 bytes on macOS, and EIO on Linux.
+                    self.is_at_end |= self.is_hung_up || nothing != Err(Errno::AGAIN);
                     self.clear_readiness(Interest::READABLE);
                     break;
                 }
@@ -168,7 +206,7 @@ impl Pty {
     }
 
     /// Gives a flood's next piece a moment to arrive.
-    pub fn spin_wait(&mut self) {
+    pub fn spin_for_output(&mut self) {
         let waiting = || rustix::io::ioctl_fionread(&self.master).unwrap_or(u64::MAX);
         self.spin_wait.until(|| waiting() >= FLOOD as u64);
     }
@@ -178,16 +216,20 @@ impl Pty {
         let _ = self.master.try_io(interest, |_| Err::<(), _>(io::ErrorKind::WouldBlock.into()));
     }
 
-    /// Types `bytes`, after any input that is still queued.
-    pub fn write(&mut self, bytes: &[u8]) {
+    /// Types `bytes`, after any input that is still queued. It returns false, and types none of
+    /// them, if [`MOST_UNWRITTEN`] bytes are queued already.
+    #[must_use]
+    pub fn write(&mut self, bytes: &[u8]) -> bool {
         // Ctrl-C must get past input that the program will never read.
         if bytes == [0x03] && !self.unwritten.is_empty() {
             self.discard_input();
         }
-        if self.unwritten.len() < MOST_UNWRITTEN {
+        let has_room = bytes.is_empty() || self.unwritten.len() < MOST_UNWRITTEN;
+        if has_room {
             self.unwritten.extend(bytes);
         }
         self.write_queued();
+        has_room
     }
 
     fn write_queued(&mut self) {
@@ -207,9 +249,23 @@ impl Pty {
         let _ = termios::tcflush(&self.slave, QueueSelector::IFlush);
     }
 
+    /// Whether there is input that no process has read yet.
+    pub fn has_unread_input(&self) -> bool {
+        // Polling also has Linux deliver input that is on its way, which wakes its reader.
+        let mut slave = [PollFd::new(&self.slave, PollFlags::IN)];
+        let polled = rustix::event::poll(&mut slave, Some(&Timespec::default())) == Ok(1);
+        // With `stty min 0`, and on macOS, poll says that there is input when there is none.
+        polled && rustix::io::ioctl_fionread(&self.slave).is_ok_and(|count| count > 0)
+            || !self.unwritten.is_empty()
+    }
+
     /// Undoes every `stty`.
-    pub fn restore_settings(&self) {
-        let _ = termios::tcsetattr(&self.slave, OptionalActions::Now, &self.first_settings);
+    pub fn restore_settings(&self) -> anyhow::Result<()> {
+        let settings = match &self.first_settings {
+            Some(settings) => settings.clone(),
+            None => open(Size::default())?.3,
+        };
+        Ok(termios::tcsetattr(&self.slave, OptionalActions::Now, &settings)?)
     }
 
     /// Sets the size, which signals the foreground processes.
@@ -228,57 +284,19 @@ impl Pty {
         termios::tcgetpgrp(&self.master).ok()
     }
 
-    fn local_modes(&self) -> LocalModes {
-        termios::tcgetattr(&self.master)
-            .map_or(self.first_settings.local_modes, |settings| settings.local_modes)
+    pub fn usage(&self) -> Usage {
+        let modes = termios::tcgetattr(&self.master).map(|settings| settings.local_modes);
+        let modes = modes.unwrap_or(LocalModes::ICANON | LocalModes::ECHO);
+        Usage {
+            foreground: self.foreground(),
+            is_line_mode: modes.contains(LocalModes::ICANON),
+            echoes: modes.contains(LocalModes::ECHO),
+        }
     }
 
     /// Whether the leader has the terminal, set up as a line editor sets it up.
     pub fn editor_is_open(&self) -> bool {
-        !self.local_modes().intersects(LocalModes::ICANON | LocalModes::ECHO)
-            && self.foreground() == Some(self.leader)
-    }
-
-    /// The processes on the terminal.
-    pub fn processes(&mut self) -> Vec<Pid> {
-        self.roster.members(self.leader).into()
-    }
-
-    /// Asks the kernel what the foreground processes are doing.
-    pub fn probe(&mut self, launchers: &Launchers) -> ProbeResult {
-        // This comes first: polling also has Linux deliver input that is on its way, which wakes
-        // its reader.
-        let mut slave = [PollFd::new(&self.slave, PollFlags::IN)];
-        let polled = rustix::event::poll(&mut slave, Some(&Timespec::default())) == Ok(1);
-        // With `stty min 0`, and on macOS, poll alone says too much.
-        let queued = polled && rustix::io::ioctl_fionread(&self.slave).is_ok_and(|count| count > 0);
-
-        let (modes, foreground) = (self.local_modes(), self.foreground());
-        let mut result = ProbeResult {
-            shell_in_front: foreground == Some(self.leader),
-            canonical: modes.contains(LocalModes::ICANON),
-            echo: modes.contains(LocalModes::ECHO),
-            input_pending: queued || !self.unwritten.is_empty(),
-            ..ProbeResult::default()
-        };
-        if let Some(group) = foreground {
-            let mut members = self.processes();
-            members.retain(|&pid| processes::group_of(pid) == Some(group));
-            result.foreground = Some(group.as_raw_pid() as u32);
-            inspect::examine(&members, &self.slave, &mut result);
-            if result.activity != Activity::Working {
-                // An interactive shell leads a group of its own. A relay can be anywhere in one.
-                let classify = |&pid: &Pid| {
-                    launchers
-                        .classify(&processes::arguments(pid))
-                        .filter(|kind| *kind == Launcher::Relay || pid == group)
-                };
-                result.launcher = members.iter().find_map(classify);
-            }
-        }
-        // A program that changed the terminal meanwhile was seen in two different moments.
-        result.stale = (modes, foreground) != (self.local_modes(), self.foreground());
-        result
+        self.usage() == Usage { foreground: Some(self.leader), is_line_mode: false, echoes: false }
     }
 
     /// The leader's status as a shell would give it, if it has ended. That is said only once.
@@ -286,5 +304,35 @@ impl Pty {
         let (_, status) =
             rustix::process::waitpid(Some(self.leader), WaitOptions::NOHANG).ok()??;
         Some(processes::shell_status(status))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    /// Guards against a task that spins on a master at its end. On macOS the kernel closes every
+    /// slave descriptor when the shell exits, which is imitated here.
+    #[tokio::test]
+    async fn a_terminal_that_has_hung_up_gives_its_last_output_and_is_then_never_ready() {
+        let (new, spawner) = NewPty::open(Size::default()).unwrap();
+        let mut pty = new.led_by(rustix::process::getpid());
+        rustix::io::write(&pty.slave, b"last").unwrap();
+        drop(spawner);
+        pty.slave = Kept::new(std::fs::File::open("/dev/null").unwrap());
+        assert!(pty.write(&[0; 1 << 20]));
+
+        let (mut output, mut buffer) = (Vec::new(), [0; 4096]);
+        for _ in 0..100 {
+            if !pty.is_at_end {
+                pty.readable().await.unwrap();
+                let length = pty.read(&mut buffer);
+                output.extend(&buffer[..length]);
+            }
+        }
+        assert!(output.starts_with(b"last"), "{output:?}");
+        assert!(pty.readable().now_or_never().is_none());
     }
 }

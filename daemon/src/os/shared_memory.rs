@@ -1,8 +1,10 @@
-//! Memory that outlives the daemon, and never reaches a disk: a [kept](super::kept) anonymous file.
+//! Memory that outlives the daemon and never reaches a disk: a [kept](super::kept) anonymous file.
 //!
 //! Writing to it takes no system call. A process can die between any two instructions, so each
-//! structure in it becomes valid by a single store, after its contents.
+//! structure in it is made valid by a single store that comes after its contents. Every release
+//! must agree on the layout.
 
+use std::cell::Cell;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::rc::Rc;
@@ -19,10 +21,15 @@ const PART: u64 = 128 << 20;
 /// Parts start at multiples of this, which no page is larger than.
 const PAGE: usize = 64 << 10;
 
-/// A file with room for some parts. Where `ulimit -f` forbids one so large, there is none, and the
-/// parts are ordinary memory that ends with the daemon.
-#[derive(Debug, Clone)]
-pub struct SharedMemory(Option<Rc<Kept>>);
+/// A file with room for some parts. Where `ulimit -f` forbids a file so large, the parts are
+/// ordinary memory that ends with the daemon.
+#[derive(Debug)]
+pub struct SharedMemory {
+    file: Option<Rc<Kept>>,
+    /// A bit for each part that has not been given out. Each has one owner, so that no two
+    /// mappings of it can be borrowed at once.
+    free_parts: Cell<u64>,
+}
 
 #[cfg(target_os = "linux")]
 fn anonymous_file() -> io::Result<OwnedFd> {
@@ -43,38 +50,64 @@ impl SharedMemory {
     pub fn create(parts: u64) -> io::Result<Self> {
         let file = anonymous_file()?;
         match rustix::fs::ftruncate(&file, parts * PART) {
-            Err(rustix::io::Errno::FBIG) => Ok(Self(None)),
-            sized => Ok(sized.map(|()| Self::adopt(Kept::new(file)))?),
+            Err(rustix::io::Errno::FBIG) => Ok(Self::new(None, parts)),
+            sized => Ok(sized.map(|()| Self::new(Some(Kept::new(file)), parts))?),
         }
     }
 
-    pub fn adopt(file: Kept) -> Self {
-        Self(Some(Rc::new(file)))
+    /// Takes over an earlier daemon's file.
+    pub fn adopt(file: Kept, parts: u64) -> io::Result<Self> {
+        // Touching a mapping past the file's end would kill the process.
+        if file.metadata()?.len() < parts * PART {
+            return Err(io::Error::other(format!(
+                "descriptor {} is not shared memory",
+                file.as_raw_fd()
+            )));
+        }
+        Ok(Self::new(Some(file), parts))
     }
 
+    fn new(file: Option<Kept>, parts: u64) -> Self {
+        Self { file: file.map(Rc::new), free_parts: Cell::new((1 << parts) - 1) }
+    }
+
+    /// The file's descriptor, unless this is ordinary memory.
     pub fn number(&self) -> Option<RawFd> {
-        Some(self.0.as_ref()?.as_raw_fd())
+        Some(self.file.as_ref()?.as_raw_fd())
     }
 
-    /// The start of a part, as plain memory.
-    pub fn memory(&self, part: u64, length: usize) -> io::Result<MmapMut> {
-        self.map(part * PART, length)
+    /// Takes a part, and maps its first `length` bytes.
+    pub fn part(&self, index: u64, length: usize) -> io::Result<MmapMut> {
+        let free = self.free_parts.get();
+        if free >> index & 1 == 0 || length as u64 > PART {
+            return Err(io::Error::other(format!(
+                "part {index} of shared memory is not available"
+            )));
+        }
+        self.free_parts.set(free ^ 1 << index);
+        // SAFETY: the range is within a part that has just been given to this one owner.
+        unsafe { map(self.file.as_deref(), index * PART, length) }
     }
 
-    fn map(&self, offset: u64, length: usize) -> io::Result<MmapMut> {
-        let Some(file) = self.number() else { return MmapMut::map_anon(length) };
-        // SAFETY: the file has no name and never shrinks, only one daemon runs at a time, and that
-        // maps each range once.
-        unsafe { MmapOptions::new().offset(offset).len(length).map_mut(file) }
+    pub fn record_cell(&self, index: u64) -> io::Result<RecordCell> {
+        let head = self.part(index, PAGE)?;
+        Ok(RecordCell { head, file: self.file.clone(), offset: index * PART })
     }
 
-    pub fn cell(&self, part: u64) -> io::Result<Cell> {
-        Ok(Cell { head: self.memory(part, PAGE)?, memory: self.clone(), offset: part * PART })
+    pub fn replay_buffer(&self, index: u64) -> io::Result<ReplayBuffer> {
+        Ok(ReplayBuffer { memory: self.part(index, PAGE)?, end: ReplayBuffer::START })
     }
+}
 
-    pub fn replay_buffer(&self, part: u64) -> io::Result<ReplayBuffer> {
-        Ok(ReplayBuffer { memory: self.memory(part, PAGE)?, end: ReplayBuffer::START })
-    }
+/// Maps a range of `file`, or else ordinary memory.
+///
+/// # Safety
+///
+/// The range must be within the file, and no other live mapping may overlap it.
+unsafe fn map(file: Option<&Kept>, offset: u64, length: usize) -> io::Result<MmapMut> {
+    let Some(file) = file else { return MmapMut::map_anon(length) };
+    // SAFETY: the file has no name and never shrinks, and only one daemon runs at a time.
+    unsafe { MmapOptions::new().offset(offset).len(length).map_mut(file.as_raw_fd()) }
 }
 
 /// The number in the `index`th eight bytes of `memory`.
@@ -91,24 +124,26 @@ pub fn publish(memory: &mut MmapMut, index: usize, value: u64) {
     compiler_fence(Ordering::SeqCst);
 }
 
-/// Gives the pages of a mapping back to the system, where that is possible.
-fn release(_memory: &MmapMut) {
+/// Unmaps `_memory`, and gives its pages back to the system where that is possible.
+fn release(_memory: MmapMut) {
     #[cfg(target_os = "linux")]
-    // SAFETY: the memory then reads as zeros, and nothing borrows it.
+    // SAFETY: the memory then reads as zeros, and since it is owned here nothing borrows it.
     let _ = unsafe { _memory.unchecked_advise(memmap2::UncheckedAdvice::Remove) };
 }
 
-/// One value, as MessagePack with field names. A new one is written beside the old, and then one
-/// word switches over: its length, times two, plus which of the two sides it is on.
+/// Holds one record. It has two sides: a new record is written on the side that is not in use, and
+/// then one word switches over. That word is the record's length times two, plus its side.
 #[derive(Debug)]
-pub struct Cell {
-    /// That word, and both sides for small values. Large ones are mapped only while they are used.
+pub struct RecordCell {
+    /// That word, and both sides for small records. Large ones are mapped only while they are used.
     head: MmapMut,
-    memory: SharedMemory,
+    file: Option<Rc<Kept>>,
     offset: u64,
 }
 
-impl Cell {
+impl RecordCell {
+    /// The word for a cell whose record is out of date. No record has a length of 0.
+    const INVALID: u64 = 1;
     const SMALL: usize = PAGE / 2 - 8;
     const LARGE: u64 = PART / 2 - PAGE as u64;
 
@@ -121,11 +156,14 @@ impl Cell {
         &mut self.head[side * PAGE / 2 + 8..][..Self::SMALL]
     }
 
-    fn large(&self, side: usize, length: usize) -> io::Result<MmapMut> {
+    fn large(&mut self, side: usize, length: usize) -> io::Result<MmapMut> {
         if length as u64 > Self::LARGE {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        self.memory.map(self.offset + side as u64 * PART / 2 + PAGE as u64, length)
+        let offset = self.offset + side as u64 * PART / 2 + PAGE as u64;
+        // SAFETY: the range is in this cell's part and past its head. Each caller drops the mapping
+        // before it makes another.
+        unsafe { map(self.file.as_deref(), offset, length) }
     }
 
     pub fn write(&mut self, value: &impl Record) -> io::Result<()> {
@@ -142,15 +180,21 @@ impl Cell {
         };
         publish(&mut self.head, 0, (length << 1 | side) as u64);
         if old_length > Self::SMALL {
-            self.large(old_side, old_length).iter().for_each(release);
+            self.large(old_side, old_length).into_iter().for_each(release);
         }
         Ok(())
     }
 
-    /// The value, if one has been written.
+    /// Makes [`RecordCell::read`] fail until the next write, since the record is out of date.
+    pub fn invalidate(&mut self) {
+        publish(&mut self.head, 0, Self::INVALID);
+    }
+
+    /// The record, if one has been written.
     pub fn read<T: Record + DeserializeOwned>(&mut self) -> io::Result<Option<T>> {
         let value = match self.current() {
-            (_, 0) => return Ok(None),
+            (0, 0) => return Ok(None),
+            (_, 0) => return Err(io::Error::other("its latest record could not be saved")),
             (side, length @ ..=Self::SMALL) => saved::decode(&self.small(side)[..length]),
             (side, length) => saved::decode(&self.large(side, length)?),
         };
@@ -158,7 +202,8 @@ impl Cell {
     }
 }
 
-/// Output that has been read from a terminal since the last checkpoint.
+/// Output that has been read from a terminal since the last checkpoint, for the next daemon to
+/// give the engine again.
 ///
 /// The kernel copies straight into it, and it is otherwise zero. So output is here as soon as it
 /// has left the terminal, even if the daemon dies inside the `read`.
@@ -212,34 +257,65 @@ mod tests {
     use super::*;
     use crate::saved::v2::Screen;
 
+    /// The same file, as the next daemon would find it.
+    fn reopen(memory: &SharedMemory) -> SharedMemory {
+        let file = memory.file.as_ref().unwrap().try_clone().unwrap();
+        SharedMemory::adopt(Kept::new(file), 1).unwrap()
+    }
+
+    fn screen(length: usize) -> Screen<'static> {
+        Screen { offset: 0, bytes: vec![b'x'; length].into() }
+    }
+
     #[test]
-    fn a_cell_holds_its_latest_value_of_any_size() {
+    fn a_cell_holds_its_latest_record_of_any_size() {
         let memory = SharedMemory::create(1).unwrap();
-        let mut cell = memory.cell(0).unwrap();
+        let mut cell = memory.record_cell(0).unwrap();
         assert_eq!(cell.read::<Screen>().unwrap(), None);
-        for length in (Cell::SMALL - 60..Cell::SMALL).chain([3 << 20, 5 << 20, 0, 70_000]) {
-            let value = Screen { offset: 0, bytes: vec![b'x'; length].into() };
-            cell.write(&value).unwrap();
-            assert_eq!(memory.cell(0).unwrap().read().unwrap(), Some(value));
+        let around_the_small_limit = RecordCell::SMALL - 60..RecordCell::SMALL;
+        for length in around_the_small_limit.chain([3 << 20, 5 << 20, 0, 70_000]) {
+            cell.write(&screen(length)).unwrap();
+            assert_eq!(
+                reopen(&memory).record_cell(0).unwrap().read().unwrap(),
+                Some(screen(length))
+            );
         }
     }
 
     #[test]
-    fn an_inbox_gives_back_only_what_no_checkpoint_covers() {
-        let memory = SharedMemory::create(1).unwrap();
-        let mut inbox = memory.replay_buffer(0).unwrap();
-        let put = |inbox: &mut ReplayBuffer, text: &[u8]| {
-            assert_eq!(inbox.fill(|mut room| io::Write::write(&mut room, text).unwrap()), text)
-        };
-        put(&mut inbox, b"old output");
-        let covered = inbox.round();
+    fn a_record_that_is_out_of_date_is_not_mistaken_for_none_or_for_current() {
+        let mut cell = SharedMemory::create(1).unwrap().record_cell(0).unwrap();
+        cell.write(&screen(5)).unwrap();
+        assert!(cell.write(&screen(PART as usize / 2)).is_err());
+        cell.invalidate();
+        assert!(cell.read::<Screen>().is_err());
+        cell.write(&screen(7)).unwrap();
+        assert_eq!(cell.read().unwrap(), Some(screen(7)));
+    }
+
+    #[test]
+    fn a_part_is_given_out_once_and_only_from_a_file_that_has_it() {
+        let memory = SharedMemory::create(2).unwrap();
         assert_eq!(
-            memory.replay_buffer(0).unwrap().recover(covered),
-            b"",
-            "it died before clearing"
+            [1, 1, 2, 0].map(|index| memory.part(index, 8).is_ok()),
+            [true, false, false, true]
         );
-        inbox.end = ReplayBuffer::START;
-        put(&mut inbox, b"new");
-        assert_eq!(memory.replay_buffer(0).unwrap().recover(covered), b"new");
+        assert!(SharedMemory::adopt(Kept::new(tempfile::tempfile().unwrap()), 1).is_err());
+    }
+
+    #[test]
+    fn a_replay_buffer_gives_back_only_what_no_checkpoint_covers() {
+        let memory = SharedMemory::create(1).unwrap();
+        let mut buffer = memory.replay_buffer(0).unwrap();
+        let put = |buffer: &mut ReplayBuffer, text: &[u8]| {
+            assert_eq!(buffer.fill(|mut room| io::Write::write(&mut room, text).unwrap()), text)
+        };
+        let recover = |covered| reopen(&memory).replay_buffer(0).unwrap().recover(covered).to_vec();
+        put(&mut buffer, b"old output");
+        let covered = buffer.round();
+        assert_eq!(recover(covered), b"", "it died before clearing");
+        buffer.end = ReplayBuffer::START;
+        put(&mut buffer, b"new");
+        assert_eq!(recover(covered), b"new");
     }
 }

@@ -19,7 +19,7 @@ use crate::saved::{Bytes, v2 as saved};
 /// How long another daemon may hold the lock without answering, as it starts or stops.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// The right to serve.
+/// The lock and the socket, which together make this the daemon that clients reach.
 #[derive(Debug)]
 pub struct Claim {
     /// The file is never deleted, or two daemons could lock two files.
@@ -80,7 +80,7 @@ pub fn lock(paths: &Paths) -> anyhow::Result<Option<File>> {
 }
 
 /// Lets [`Paths::signal_daemon`] find this process, for as long as the file stays open.
-pub fn take_signals(paths: &Paths) -> io::Result<File> {
+pub fn lock_pid_file(paths: &Paths) -> io::Result<File> {
     let file = File::options().create(true).append(true).open(paths.of_host("pid"))?;
     rustix::fs::fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive)?;
     Ok(file)
@@ -133,12 +133,24 @@ impl Claim {
     }
 
     /// Whether the lock is still the one that other daemons would try.
-    pub fn is_in_force(&self, paths: &Paths) -> bool {
+    fn is_in_force(&self, paths: &Paths) -> bool {
         self.lock.metadata().is_ok_and(|lock| inode(&paths.of_host("lock")) == Some(lock.ino()))
     }
 
+    /// Whether the state folder has been emptied or replaced. The loss of the lock's file alone
+    /// leaves clients and shells working.
+    pub fn is_lost(&self, paths: &Paths) -> bool {
+        // Any other error may pass, as on a network file system.
+        let is_gone = |path: &Path, own: Option<u64>| match fs::symlink_metadata(path) {
+            Ok(found) => own.is_some_and(|own| own != found.ino()),
+            Err(error) => error.kind() == io::ErrorKind::NotFound,
+        };
+        is_gone(&paths.of_host("lock"), self.lock.metadata().ok().map(|lock| lock.ino()))
+            && (is_gone(&self.address.path, self.address.inode) || is_gone(&paths.state, None))
+    }
+
     /// Binds the socket again if it has been deleted or replaced, and returns the old listener.
-    pub fn mend(&mut self, paths: &Paths) -> anyhow::Result<Option<Kept>> {
+    pub fn rebind(&mut self, paths: &Paths) -> anyhow::Result<Option<Kept>> {
         if inode(&self.address.path) == self.address.inode || !self.is_in_force(paths) {
             return Ok(None);
         }
@@ -147,8 +159,8 @@ impl Claim {
         Ok(Some(std::mem::replace(&mut self.listener, listener)))
     }
 
-    /// Keeps new clients away.
-    pub fn withdraw(&self) {
+    /// Removes the socket's file, so that no new client finds this daemon.
+    pub fn remove_socket(&self) {
         if self.address.is_own && inode(&self.address.path) == self.address.inode {
             let _ = fs::remove_file(&self.address.path);
         }

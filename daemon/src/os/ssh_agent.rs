@@ -9,7 +9,7 @@ use cleat_proto::Identity;
 use cleat_proto::paths::{LONGEST_SOCKET_PATH, Paths, fingerprint};
 use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
 
-use super::point;
+use super::replace_link;
 
 pub const VARIABLE: &str = "SSH_AUTH_SOCK";
 
@@ -44,37 +44,43 @@ pub fn link_for(paths: &Paths, socket: &Path) -> Option<PathBuf> {
     if !socket.is_absolute() || !is_socket(socket) || link.as_os_str().len() > LONGEST_SOCKET_PATH {
         return None;
     }
-    fs::create_dir_all(folder(paths)).and_then(|()| point(&link, socket)).ok()?;
+    fs::create_dir_all(folder(paths)).and_then(|()| replace_link(&link, socket)).ok()?;
     Some(link)
 }
 
-/// Notes a client's agent as the latest, and gives it to the shells whose own has gone.
-pub fn welcome(paths: &Paths, client: &Identity) {
-    let Some((_, socket)) = client.environment.iter().find(|(name, _)| name == VARIABLE) else {
-        return;
-    };
-    let socket = Path::new(socket);
+/// The socket of the client's agent, if it has one.
+pub fn socket_of(client: &Identity) -> Option<PathBuf> {
+    let (_, socket) = client.environment.iter().find(|(name, _)| name == VARIABLE)?;
+    Some(socket.into())
+}
+
+/// Notes the agent at `socket` as the latest, and gives it to the shells whose own has gone.
+pub fn offer(paths: &Paths, socket: &Path) {
     if socket.is_absolute() && !socket.starts_with(folder(paths)) && is_socket(socket) {
         let elsewhere =
             links(paths).filter(|link| fs::read_link(link).is_ok_and(|old| old != socket));
         let dead: Vec<_> = elsewhere.filter(|link| !answers(link)).collect();
         let _ = fs::create_dir_all(folder(paths));
         for link in dead.iter().chain([&folder(paths).join("latest")]) {
-            let _ = point(link, socket);
+            let _ = replace_link(link, socket);
         }
     }
 }
 
-/// Gives `link` the latest agent, if its own has gone since that was noted.
-pub fn mend(link: &Path) {
-    if !link.exists()
-        && let Ok(latest) = fs::read_link(link.with_file_name("latest"))
-    {
-        let _ = point(link, &latest);
+/// The latest client's agent, if `link` leads to another. This reads only cleat's own folder.
+pub fn replacement_for(link: &Path) -> Option<PathBuf> {
+    let latest = fs::read_link(link.with_file_name("latest")).ok()?;
+    (!fs::read_link(link).is_ok_and(|own| own == latest)).then_some(latest)
+}
+
+/// Points `link` at `replacement` if its own agent has gone.
+pub fn replace_if_dead(link: &Path, replacement: &Path) {
+    if !link.exists() {
+        let _ = replace_link(link, replacement);
     }
 }
 
 /// Removes the links that lead nowhere. No session may be open.
-pub fn tidy(paths: &Paths) {
+pub fn remove_dead_links(paths: &Paths) {
     links(paths).filter(|link| !link.exists()).for_each(|link| drop(fs::remove_file(link)));
 }

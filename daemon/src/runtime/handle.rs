@@ -1,94 +1,127 @@
-//! How other tasks talk to a session's task.
+//! The address of a session's task, and the messages that other tasks send to it.
 
 use std::cell::{Cell, RefCell};
-use std::ffi::OsString;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use cleat_proto::{Attach, ClientId, Refusal, Report, Size, ViewerEvent};
+use cleat_proto::v2::{Acknowledged, Attach, Refusal, Report};
+use cleat_proto::{ClientId, Size, ViewerEvent};
 use rustix::process::Pid;
 use tokio::sync::{mpsc, oneshot, watch};
 
+use super::refusals::internal_fault;
+use super::render::Draft;
+use super::reply::ReplySender;
+use super::search::Conditions;
 use crate::engine::text::Bookmark;
 use crate::engine::{CallId, Caller, SessionCall};
-use crate::runtime::calls::internal_fault;
-use crate::runtime::connection::ReplySender;
-use crate::runtime::render::Draft;
-use crate::runtime::search::Conditions;
 use crate::store::{PastCommand, Selection};
 
+/// Where a session's task sends its answer to a message.
+pub type Answer<T> = oneshot::Sender<T>;
+
+/// A call for the engine, with what the task needs to serve it.
+pub struct EngineCall {
+    pub caller: Caller,
+    pub call: SessionCall,
+    /// The caller's earlier calls that it will never send again, if its protocol says.
+    pub acknowledged: Option<Acknowledged>,
+    pub extras: Extras,
+}
+
+/// What the task keeps beside a call while the engine has it.
+#[derive(Default)]
+pub struct Extras {
+    pub stream: Option<StreamProgress>,
+    pub conditions: Conditions,
+}
+
 /// Where a streaming call hears how its command is getting on.
-pub struct Progress {
-    /// The command's output so far, once it has started.
+pub struct StreamProgress {
+    /// The command's output so far, as a range of the log, once it has started.
     pub range: watch::Sender<Option<Range<u64>>>,
     pub replies: ReplySender,
 }
 
-/// What the runtime keeps beside a call to the engine.
-#[derive(Default)]
-pub struct Extras {
-    pub progress: Option<Progress>,
-    pub conditions: Conditions,
+/// A person's terminal that is to show the session.
+pub struct NewViewer {
+    pub call: CallId,
+    pub attach: Attach,
+    pub replies: ReplySender,
+    /// Whether it was attached to an earlier daemon, and so has the scrollback already.
+    pub is_returning: bool,
 }
 
-/// A watched root, and a receiver that fires once it has been scanned.
-pub type Watching = (Option<PathBuf>, Option<oneshot::Receiver<()>>);
-
 pub enum Message {
-    Call(Caller, SessionCall, oneshot::Sender<Result<Draft, Refusal>>, Box<Extras>),
-    /// A round of a call's search is done.
-    Searched(CallId, Option<Bookmark>),
-    PortOpen(CallId),
-    /// A client has been told of a command's end with another session's result.
-    Heard(ClientId),
-    History(u32, oneshot::Sender<oneshot::Receiver<Vec<PastCommand>>>),
+    Call(Box<EngineCall>, Answer<Result<Draft, Refusal>>),
     /// A call or a viewer has gone.
     Cancel(CallId),
-    Inherit {
-        heir: ClientId,
+    /// A round of a call's pattern search is done, and found a match that ends here or none.
+    Searched(CallId, Option<Bookmark>),
+    /// The screen has been searched for a call's pattern, and matched or not.
+    ScreenSearched(CallId, bool),
+    /// The port that a call waits for has a new listener.
+    PortOpen(CallId),
+    /// A client has been told of a command's end here, with another session's result.
+    EndReported(ClientId),
+    /// The session has become `successor`'s default, which reads on where `predecessor` stopped.
+    HolderChanged {
+        successor: ClientId,
         predecessor: ClientId,
     },
-    Select(Range<u64>, oneshot::Sender<(Selection, u16)>),
-    Resize(Size, oneshot::Sender<()>),
-    Watch(Option<OsString>, oneshot::Sender<Result<Watching, Refusal>>),
-    /// The watch is ready for a command, so the shell can have its key.
-    Baselined,
-    Attach(CallId, ReplySender, Attach, oneshot::Sender<Result<Report, Refusal>>),
+    /// Lists this many of the latest commands.
+    History(u32, Answer<oneshot::Receiver<Vec<PastCommand>>>),
+    /// Gives a range of the log for reading, and the terminal's width.
+    Select(Range<u64>, Answer<(Selection, u16)>),
+    Resize(Size, Answer<()>),
+    /// Makes a path absolute, as the session's shell would.
+    WatchPath(PathBuf, Answer<PathBuf>),
+    /// Watches the files under a directory, or stops watching. The receiver in the answer fires
+    /// once the files have been listed.
+    Watch(Option<PathBuf>, Answer<Result<Option<oneshot::Receiver<()>>, String>>),
+    /// The file watch has set earlier changes aside, so the shell can be given its command.
+    WatchReady,
+    /// Adds a viewer, and answers when it is dismissed.
+    Attach(Box<NewViewer>, Answer<Result<Report, Refusal>>),
     Viewer(CallId, ViewerEvent),
-    /// A viewer that fell behind has taken what it was sent.
-    CaughtUp(CallId),
-    /// A shell that is not this daemon's child has ended with this status, if that is known.
-    Exited(Pid, Option<i32>),
-    /// Replies once the old processes have ended.
-    Restart(Caller, oneshot::Sender<()>),
-    /// Writes an exact checkpoint, and stands still until the reply is dropped.
-    Freeze(oneshot::Sender<oneshot::Sender<()>>),
-    /// Replies with notices of the processes that live on.
-    Close(oneshot::Sender<Vec<String>>),
-    /// The same, but the next command for its name resumes it.
-    Suspend(oneshot::Sender<Vec<String>>),
+    /// A viewer that fell behind has taken everything that it was sent.
+    ViewerCaughtUp(CallId),
+    /// A shell that is not this daemon's child has ended, with this status if that is known.
+    OrphanExited(Pid, Option<i32>),
+    /// Starts the session again, and answers once its old processes have ended.
+    Restart(Caller, Answer<()>),
+    /// Writes the last checkpoint before a handover. The task then does nothing more until the
+    /// sender in its answer is dropped.
+    Freeze(Answer<Result<oneshot::Sender<()>, String>>),
+    /// Ends the session, and answers with notices about any processes that live on.
+    Close(Answer<Vec<String>>),
+    /// As `Close`, but the next call for the session's name resumes it.
+    Suspend(Answer<Vec<String>>),
     /// Suspends the session if it has been idle for this long.
-    Expire(Duration),
+    SuspendIfIdle(Duration),
 }
 
 /// The address of a session's task.
 #[derive(Debug, Clone)]
 pub struct SessionHandle {
     messages: mpsc::UnboundedSender<Message>,
-    calls: Rc<Cell<u64>>,
-    /// Why the task has ended, for those who find it gone.
+    last_call: Rc<Cell<u64>>,
+    /// The refusal for those who find that the task has ended.
     end_reason: Rc<RefCell<Refusal>>,
 }
 
-/// Tells the session when a call's future is dropped.
-pub struct CancelOnDrop<'a>(&'a SessionHandle, Option<CallId>);
+/// Tells the session that a call has gone, if the call's future is dropped before it has a result.
+pub struct CancelOnDrop<'a> {
+    handle: &'a SessionHandle,
+    call: Option<CallId>,
+}
 
 impl Drop for CancelOnDrop<'_> {
     fn drop(&mut self) {
-        if let Some(call) = self.1 {
-            self.0.send(Message::Cancel(call));
+        if let Some(call) = self.call {
+            self.handle.send(Message::Cancel(call));
         }
     }
 }
@@ -101,21 +134,20 @@ impl Default for SessionHandle {
 }
 
 impl SessionHandle {
+    /// An address, and the receiver for its task.
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Message>) {
-        let (messages, inbox) = mpsc::unbounded_channel();
-        (
-            Self { messages, calls: Rc::default(), end_reason: Rc::new(internal_fault().into()) },
-            inbox,
-        )
+        let (messages, receiver) = mpsc::unbounded_channel();
+        let end_reason = Rc::new(internal_fault().into());
+        (Self { messages, last_call: Rc::default(), end_reason }, receiver)
     }
 
-    pub fn set_end_reason(&self, end_reason: Refusal) {
-        self.end_reason.replace(end_reason);
+    pub fn set_end_reason(&self, reason: Refusal) {
+        self.end_reason.replace(reason);
     }
 
     pub fn next_call(&self) -> CallId {
-        self.calls.update(|calls| calls + 1);
-        CallId(self.calls.get())
+        self.last_call.update(|last| last + 1);
+        CallId(self.last_call.get())
     }
 
     /// Sends a message that needs no answer.
@@ -126,27 +158,22 @@ impl SessionHandle {
     /// Sends a message and waits for its answer.
     pub async fn request<T>(
         &self,
-        message: impl FnOnce(oneshot::Sender<T>) -> Message,
+        message: impl FnOnce(Answer<T>) -> Message,
     ) -> Result<T, Refusal> {
-        let (reply, answer) = oneshot::channel();
-        self.send(message(reply));
-        answer.await.map_err(|_| self.end_reason.borrow().clone())
+        let (answer, answered) = oneshot::channel();
+        self.send(message(answer));
+        answered.await.map_err(|_| self.end_reason.borrow().clone())
     }
 
     /// Makes a call to the engine, and completes its result.
-    pub async fn ask(
-        &self,
-        caller: Caller,
-        ask: SessionCall,
-        extras: Extras,
-    ) -> Result<Report, Refusal> {
-        let mut cancel = self.cancel_on_drop(caller.call);
-        let draft = self.request(|reply| Message::Call(caller, ask, reply, Box::new(extras))).await;
-        cancel.1 = None;
+    pub async fn call(&self, call: EngineCall) -> Result<Report, Refusal> {
+        let mut cancel = self.cancel_on_drop(call.caller.call);
+        let draft = self.request(|answer| Message::Call(Box::new(call), answer)).await;
+        cancel.call = None;
         draft??.complete().await
     }
 
     pub fn cancel_on_drop(&self, call: CallId) -> CancelOnDrop<'_> {
-        CancelOnDrop(self, Some(call))
+        CancelOnDrop { handle: self, call: Some(call) }
     }
 }

@@ -1,76 +1,58 @@
-//! The shells that have lived through a crash. They are the keeper's children, not the daemon's.
+//! The exit statuses of shells that have lived through a crash. Such a shell is the keeper's child
+//! and not this daemon's, so its status comes over the link to the keeper.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::rc::Rc;
 use std::time::Duration;
 
 use rustix::process::Pid;
-use tokio::io::Interest;
 use tokio::sync::Notify;
 
-use super::{Daemon, handover};
+use crate::os::inspect::processes;
 
-use crate::os::{inspect::processes, keeper_link};
-
-/// Statuses can arrive before their sessions ask, and most are of processes that nobody asks about.
-const REMEMBERED: usize = 1024;
-/// How often a process is looked for, when no status may come.
-const LOOK_INTERVAL: Duration = Duration::from_millis(500);
+/// A status can arrive before its session asks for it. Most are of processes that nobody asks
+/// about.
+const MOST_STATUSES: usize = 1024;
+/// How often a process is looked for, when no keeper will report its end.
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Orphans {
-    ended: RefCell<VecDeque<(Pid, i32)>>,
-    news: Notify,
+    /// The latest is first.
+    statuses: RefCell<VecDeque<(Pid, i32)>>,
     has_keeper: Cell<bool>,
+    changed: Notify,
 }
 
 impl Orphans {
+    pub fn note_exit(&self, pid: Pid, status: i32) {
+        let mut statuses = self.statuses.borrow_mut();
+        statuses.truncate(MOST_STATUSES);
+        statuses.push_front((pid, status));
+        self.changed.notify_waiters();
+    }
+
+    pub fn set_has_keeper(&self, has_keeper: bool) {
+        self.has_keeper.set(has_keeper);
+        self.changed.notify_waiters();
+    }
+
     /// Waits for the process to end, and returns its status if that is known.
-    pub async fn end_of(&self, pid: Pid) -> Option<i32> {
+    pub async fn wait_for(&self, pid: Pid) -> Option<i32> {
         let mut was_gone = false;
         loop {
-            if let Some((_, status)) = self.ended.borrow().iter().find(|ended| ended.0 == pid) {
+            if let Some((_, status)) = self.statuses.borrow().iter().find(|ended| ended.0 == pid) {
                 return Some(*status);
             } else if was_gone {
                 return None;
             }
-            // Its status is not passed on if it went to an earlier daemon or to another parent.
+            // No status comes if an earlier daemon took it, or if the process has another parent.
             let is_gone = !processes::exists(pid);
-            let is_announced = self.has_keeper.get() && processes::is_sibling(pid);
+            let will_be_reported = self.has_keeper.get() && processes::is_sibling(pid);
             tokio::select! {
-                () = self.news.notified() => {}
-                () = tokio::time::sleep(LOOK_INTERVAL), if !is_announced => was_gone = is_gone,
+                () = self.changed.notified() => {}
+                () = tokio::time::sleep(POLL_INTERVAL), if !will_be_reported => was_gone = is_gone,
             }
         }
-    }
-}
-
-/// Takes statuses from the keeper. If that ends, the daemon gets itself another.
-pub async fn listen(daemon: Rc<Daemon>) {
-    let Some(Ok(link)) = keeper_link::register() else { return };
-    let orphans = &daemon.orphans;
-    orphans.has_keeper.set(true);
-    let receive = async {
-        let next = |link: &_| keeper_link::receive_status(*link);
-        while let Ok(Some(ended)) = link.async_io(Interest::READABLE, next).await {
-            let mut known = orphans.ended.borrow_mut();
-            known.truncate(REMEMBERED);
-            known.push_front(ended);
-            orphans.news.notify_waiters();
-        }
-    };
-    let send = async {
-        loop {
-            keeper_link::backed_up().await;
-            let _ = link.async_io(Interest::WRITABLE, |_| keeper_link::flush()).await;
-        }
-    };
-    tokio::select! { () = receive => {}, () = send => {} }
-    tracing::warn!("the keeper has gone");
-    orphans.has_keeper.set(false);
-    orphans.news.notify_waiters();
-    if let Err(error) = handover::hand_over(&daemon, None).await {
-        tracing::error!("cannot get a new keeper: {error:#}");
     }
 }

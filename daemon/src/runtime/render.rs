@@ -2,15 +2,15 @@
 
 use std::ops::ControlFlow;
 
-use cleat_proto::{Field, FileChanges, MaxChars, Page, Refusal, Report, field};
+use cleat_proto::v2::{Field, Refusal, Report, field};
+use cleat_proto::{FileChanges, MaxChars, Page};
 use regex::Regex;
-use rustix::process::Pid;
 use tokio::sync::oneshot;
 
-use super::calls::internal_fault;
+use super::offload;
 use crate::engine::text::{self, Digest, Excerpt, LineCount, Numbering, Pager, Renderer, Sink};
 use crate::engine::{Answer, Extract, Picture, Text};
-use crate::os::inspect::ports;
+use crate::os::inspect::{TerminalProcesses, ports};
 use crate::store::{History, Part, Selection};
 
 /// Parts of a log, and how to render them.
@@ -55,19 +55,8 @@ pub fn render<S: Sink>(selection: &mut Selection, renderer: &mut Renderer<S>) {
     });
 }
 
-/// Runs `work` here, or on another thread if it `blocks`.
-pub async fn perform<T: Send + 'static>(
-    blocks: bool,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Refusal> {
-    if blocks {
-        tokio::task::spawn_blocking(work).await.map_err(|_| internal_fault())
-    } else {
-        Ok(work())
-    }
-}
-
-/// Compiles a regex that a client gave as `argument`.
+/// Compiles a regex that a client gave as `argument`. That can take seconds, so it must not be done
+/// on the daemon's own thread.
 pub fn compile(argument: &str, pattern: &str) -> Result<Regex, Refusal> {
     let regex = regex::RegexBuilder::new(pattern).multi_line(true).build();
     regex.map_err(|error| Refusal::Other(format!("`{argument}` is not a valid regex: {error}")))
@@ -88,8 +77,8 @@ pub struct Draft {
     exact: Option<(Selection, MaxChars)>,
     picture: Option<Picture>,
     files: Option<oneshot::Receiver<FileChanges>>,
-    /// The processes whose ports are to be given.
-    listeners: Vec<Pid>,
+    /// The processes whose listening ports are to be given.
+    listeners: Option<TerminalProcesses>,
 }
 
 impl Draft {
@@ -97,7 +86,7 @@ impl Draft {
         answer: Answer,
         history: &mut History,
         files: Option<oneshot::Receiver<FileChanges>>,
-        listeners: Vec<Pid>,
+        listeners: Option<TerminalProcesses>,
     ) -> Self {
         let body = answer.text.map(|text| match text {
             Text::Captured(excerpt) => Body::Captured(excerpt),
@@ -113,7 +102,7 @@ impl Draft {
         let exact =
             answer.exact.map(|(extract, max_chars)| (history.select(&extract.ranges), max_chars));
         Self {
-            report: answer.report,
+            report: answer.report.into(),
             command: answer.command,
             body,
             exact,
@@ -136,7 +125,7 @@ impl Draft {
             let excerpt = match body {
                 Body::Captured(excerpt) => excerpt,
                 Body::Recalled(mut source, max_chars) => {
-                    let digest = perform(source.selection.blocks(), move || {
+                    let digest = offload::run_if(source.selection.blocks(), move || {
                         source.render(Digest::new(max_chars.get()))
                     });
                     digest.await?.finish(Numbering::Command { id, lines_before: 0 })
@@ -147,7 +136,7 @@ impl Draft {
                 }
                 Body::Stored(source, page) => {
                     // A client's regex can take any time.
-                    perform(source.selection.blocks() || page.grep.is_some(), move || {
+                    offload::run_if(source.selection.blocks() || page.grep.is_some(), move || {
                         stored(source, id, &page)
                     })
                     .await??
@@ -158,7 +147,8 @@ impl Draft {
         }
         if let Some((selection, max_chars)) = exact {
             let excerpt =
-                perform(selection.blocks(), move || exact_text(selection, id, max_chars)).await?;
+                offload::run_if(selection.blocks(), move || exact_text(selection, id, max_chars))
+                    .await?;
             cut_from = cut_from.or(excerpt.cut_from);
             report.push(Field::StdoutExact(excerpt.text));
         }
@@ -166,10 +156,10 @@ impl Draft {
             if field!(report, CommandId).is_none() {
                 report.0.extend(command.map(Field::CommandId));
             }
-            report.push(Field::Truncated { total_lines, total_bytes });
+            report.push_truncated(total_lines, total_bytes);
         }
         if let Some(picture) = picture {
-            let png = perform(true, move || picture.png()).await?;
+            let png = offload::run(move || picture.png()).await?;
             report.push(Field::Png(
                 png.map_err(|error| Refusal::Other(format!("Cannot draw the screen: {error}.")))?,
             ));
@@ -177,8 +167,8 @@ impl Draft {
         if let Some(files) = files {
             report.0.extend(files.await.map(Field::FilesChanged));
         }
-        if !listeners.is_empty() {
-            let ports = perform(true, move || ports::of(&listeners)).await?;
+        if let Some(listeners) = listeners {
+            let ports = offload::run(move || ports::of(&listeners.list())).await?;
             report.0.extend((!ports.is_empty()).then_some(Field::Ports(ports)));
         }
         Ok(report)
@@ -190,15 +180,17 @@ async fn unread(
     continues: Option<(u64, Source)>,
     max_chars: MaxChars,
 ) -> Result<Excerpt, Refusal> {
-    let digest =
-        perform(source.selection.blocks(), move || source.render(Digest::new(max_chars.get())))
-            .await?;
+    let digest = offload::run_if(source.selection.blocks(), move || {
+        source.render(Digest::new(max_chars.get()))
+    })
+    .await?;
     // Line numbers only appear in cut text, so only that pays for counting the earlier lines.
     let Some((id, mut earlier)) = continues.filter(|_| digest.overflows()) else {
         return Ok(digest.finish(Numbering::None));
     };
     let count =
-        perform(earlier.selection.blocks(), move || earlier.render(LineCount::default())).await?;
+        offload::run_if(earlier.selection.blocks(), move || earlier.render(LineCount::default()))
+            .await?;
     Ok(digest.finish(Numbering::Command { id, lines_before: count.line_ends }))
 }
 

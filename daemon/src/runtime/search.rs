@@ -1,146 +1,146 @@
-//! Looks for a waiting call's pattern and port, away from the session's task.
+//! Looks for a waiting call's pattern and port, on other threads.
 
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use cleat_proto::{Refusal, Wait};
+use cleat_proto::limits::Pattern;
+use cleat_proto::v2::{Refusal, Wait};
 use regex::Regex;
 use rustix::process::Pid;
-use tokio::task::{AbortHandle, spawn_local};
+use tokio::task::spawn_local;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::render::{compile, perform, render};
-use super::task::{Message, SessionHandle};
+use super::offload;
+use super::render::{compile, render};
 use crate::engine::Search;
-use crate::engine::text::{Matcher, Renderer};
+use crate::engine::text::{Bookmark, Matcher, Renderer};
 use crate::os::inspect::ports::{self, Listener};
 use crate::os::inspect::processes;
 use crate::store::History;
 
-/// The kernel does not announce a new listener.
+/// The kernel does not announce a new listener, so ports are polled.
 const PORT_INTERVAL: Duration = Duration::from_millis(20);
 
-/// The listeners that are too old to count as the latest command's, once they are known.
+/// Compiles a call's `pattern` argument, if it has one.
+pub async fn compile_pattern(pattern: Option<Pattern>) -> Result<Option<Regex>, Refusal> {
+    let Some(pattern) = pattern else { return Ok(None) };
+    offload::run(move || compile("pattern", &pattern)).await?.map(Some)
+}
+
+/// The sockets that were listening before a command started. A wait for a port ignores them, so
+/// that it is not satisfied by the server which the command is about to replace.
 #[derive(Debug, Clone, Default)]
 pub struct OldListeners(Rc<RefCell<Option<ListenerSnapshot>>>);
 
 #[derive(Debug, Clone, Default)]
 struct ListenerSnapshot {
     listeners: Vec<Listener>,
-    /// Whether it was taken after the command started, and so may hold some of the command's own.
+    /// Whether it was taken after the command started, and so may hold the command's own sockets.
     is_late: bool,
 }
 
 impl OldListeners {
-    /// A snapshot takes too long for every command to get one first. One that is still running
-    /// after this long gets it then.
+    /// A snapshot takes too long for every command to get one first. A command that is still
+    /// running after this long gets it then.
     pub const DELAY: Duration = Duration::from_millis(50);
 
     /// Takes the snapshot, unless it has been taken.
-    pub async fn count(self, is_late: bool) {
+    pub async fn take_snapshot(self, is_late: bool) {
         if self.0.borrow().is_none() {
-            let listeners = perform(true, ports::listeners).await.unwrap_or_default();
+            let listeners = offload::run(ports::listeners).await.unwrap_or_default();
             self.0.borrow_mut().get_or_insert(ListenerSnapshot { listeners, is_late });
         }
     }
 
-    /// The command is over. If it was too quick for a snapshot, every listener counts.
-    pub fn close(&self) {
+    /// Notes that no snapshot will come. If there is none yet, every listener counts as new.
+    pub fn skip_snapshot(&self) {
         self.0.borrow_mut().get_or_insert_default();
     }
 
-    /// Whether `port` has a listener that is not one of these, or that is on `leader`'s terminal.
+    /// Whether `port` has a new listener, or one that belongs to the terminal of `leader`.
     pub async fn has_new(&self, port: u16, leader: Option<Pid>) -> bool {
         let Some(old) = self.0.borrow().clone() else { return false };
         let look = move || {
-            let mut listeners =
-                ports::listeners().into_iter().filter(|listener| listener.0 == port);
             let is_own = || {
-                old.is_late
-                    && leader.is_some_and(|leader| {
-                        ports::of(&processes::on_terminals(&[leader])).contains(&port)
-                    })
+                let leader = leader.filter(|_| old.is_late);
+                leader
+                    .is_some_and(|pid| ports::of(&processes::on_terminals(&[pid])).contains(&port))
             };
-            listeners.any(|listener| !old.listeners.contains(&listener) || is_own())
+            let mut on_port = ports::listeners().into_iter().filter(|listener| listener.0 == port);
+            on_port.any(|listener| !old.listeners.contains(&listener) || is_own())
         };
-        perform(true, look).await.unwrap_or(false)
+        offload::run(look).await.unwrap_or(false)
     }
 }
 
-/// A search's state between rounds, and the offset in the log that it has reached.
-type Searcher = (Box<Renderer<Matcher>>, u64);
+/// A pattern search between two of its rounds.
+struct SearchProgress {
+    renderer: Box<Renderer<Matcher>>,
+    /// The offset in the log up to which it has searched.
+    reached: u64,
+}
 
 /// What a call waits for besides its command's end. Dropping it stops the looking.
 #[derive(Default)]
 pub struct Conditions {
     pattern: Option<Regex>,
-    matcher: Rc<RefCell<Option<Searcher>>>,
+    /// Empty before the first round, and while a round runs.
+    progress: Rc<RefCell<Option<SearchProgress>>>,
     port: Option<u16>,
     /// The snapshot, if it was taken for this call before its command started.
     pub old_listeners: Option<OldListeners>,
-    poller: Option<AbortHandle>,
+    port_poller: Option<AbortOnDropHandle<()>>,
 }
 
 impl Conditions {
     /// The conditions of `wait`, or the reason that its pattern is refused.
-    pub fn of(wait: &Wait) -> Result<Self, Refusal> {
-        let mut conditions = Self::default();
-        conditions.pattern =
-            wait.pattern.as_deref().map(|pattern| compile("pattern", pattern)).transpose()?;
-        conditions.port = wait.port.map(u16::from);
-        Ok(conditions)
+    pub async fn of(wait: &Wait) -> Result<Self, Refusal> {
+        let pattern = compile_pattern(wait.pattern.clone()).await?;
+        Ok(Self { pattern, port: wait.port.map(u16::from), ..Self::default() })
     }
 
-    /// Searches more output, and sends [`Message::Searched`].
+    /// Searches more output, then calls `report` with the end of the match if there is one.
     pub fn search(
         &self,
-        Search { call, extract, from }: Search,
+        Search { extract, from, .. }: Search,
         history: &mut History,
-        handle: &SessionHandle,
+        report: impl FnOnce(Option<Bookmark>) + 'static,
     ) {
         let Some(pattern) = &self.pattern else { return };
-        let fresh =
-            || (Box::new(Renderer::new(Matcher::new(pattern.clone(), from), extract.cols)), 0);
-        let (mut renderer, reached) = self.matcher.take().unwrap_or_else(fresh);
+        let SearchProgress { mut renderer, reached } = self.progress.take().unwrap_or_else(|| {
+            let matcher = Matcher::new(pattern.clone(), from);
+            SearchProgress { renderer: Box::new(Renderer::new(matcher, extract.cols)), reached: 0 }
+        });
         if extract.ranges.first().is_some_and(|range| range.start != reached) {
             renderer.separate();
         }
         let reached = extract.ranges.last().map_or(reached, |range| range.end);
-        let (mut selection, entry, handle) =
-            (history.select(&extract.ranges), self.matcher.clone(), handle.clone());
+        let (mut selection, progress) = (history.select(&extract.ranges), self.progress.clone());
         spawn_local(async move {
             let look = move || {
                 render(&mut selection, &mut renderer);
                 (Matcher::find(&mut renderer), renderer)
             };
-            let (found, renderer) = perform(true, look).await.ok().unzip();
-            entry.replace(renderer.map(|renderer| (renderer, reached)));
-            handle.send(Message::Searched(call, found.flatten()));
+            let (found, renderer) = offload::run(look).await.ok().unzip();
+            progress.replace(renderer.map(|renderer| SearchProgress { renderer, reached }));
+            report(found.flatten());
         });
     }
 
-    /// Sends `opened` once the port has a listener that is not among the `old`.
+    /// Calls `report` once the port has a listener that is not among the `old`.
     pub fn await_port(
         &mut self,
         old: OldListeners,
         leader: Option<Pid>,
-        handle: &SessionHandle,
-        opened: Message,
+        report: impl FnOnce() + 'static,
     ) {
         let Some(port) = self.port else { return };
-        let handle = handle.clone();
-        let poller = spawn_local(async move {
+        self.port_poller = Some(AbortOnDropHandle::new(spawn_local(async move {
             while !old.has_new(port, leader).await {
                 tokio::time::sleep(PORT_INTERVAL).await;
             }
-            handle.send(opened);
-        });
-        self.poller = Some(poller.abort_handle());
-    }
-}
-
-impl Drop for Conditions {
-    fn drop(&mut self) {
-        self.poller.iter().for_each(AbortHandle::abort);
+            report();
+        })));
     }
 }

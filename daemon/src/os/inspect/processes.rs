@@ -1,12 +1,11 @@
 //! Finds and ends the processes of a terminal.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use cleat_proto::SessionId;
 use cleat_proto::paths::INSIDE_VARIABLE;
 use rustix::process::{self, Pid, Signal, WaitOptions, WaitStatus};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::Instant;
 
 /// How long processes get to end after SIGHUP, and after SIGKILL.
 const GRACE: Duration = Duration::from_millis(500);
@@ -161,8 +160,9 @@ pub fn detached_notice(session: SessionId, survivors: &[Pid]) -> Option<String> 
 }
 
 /// Ends every process of the terminals that `leaders` were started on, and returns those that
-/// would not go. Processes that started a session of their own are left alone.
-pub async fn end_terminals(leaders: &[Pid]) -> Vec<Pid> {
+/// would not go. Processes that started a session of their own are left alone. It blocks for up
+/// to a second.
+pub fn end_terminals(leaders: &[Pid]) -> Vec<Pid> {
     let mut left = on_terminals(leaders);
     for signal in [Signal::HUP, Signal::KILL] {
         let deadline = Instant::now() + GRACE;
@@ -170,7 +170,7 @@ pub async fn end_terminals(leaders: &[Pid]) -> Vec<Pid> {
         send(signal, left.iter().copied());
         // Most of them are not the daemon's children, so their ends are not announced.
         while !left.is_empty() && Instant::now() < deadline {
-            tokio::time::sleep(pause).await;
+            std::thread::sleep(pause);
             pause = (pause * 2).min(GRACE / 10);
             left = on_terminals(leaders);
             if signal == Signal::KILL {

@@ -7,19 +7,21 @@ use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rustix::fs::Dev;
 use rustix::process::Pid;
 
 use super::processes;
 use super::sockets;
-use crate::engine::{Activity, ProbeResult};
+use crate::engine::Activity;
 
 /// The most descriptors looked at for one call.
 const MOST_DESCRIPTORS: usize = 1024;
 
-/// A wait that ends sooner than this is a glance at the terminal between pieces of work.
-const GLANCE: Duration = Duration::from_secs(1);
+/// A program that polls the terminal for less than this is checking for keys between pieces of
+/// work.
+const SHORT_POLL: Duration = Duration::from_secs(1);
 
-/// A wait that ends sooner than this is a pause.
+/// A poll with a shorter limit than this may be an event loop's tick, which the engine waits out.
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// What a blocked thread waits for.
@@ -34,20 +36,14 @@ struct Thread {
     folder: PathBuf,
 }
 
-/// Fills in what the processes of `group` are doing with `terminal`.
-pub fn examine(group: &[Pid], terminal: &File, result: &mut ProbeResult) {
-    result.activity = activity(group, terminal, result.canonical, &mut result.pause);
-}
-
-fn activity(
+/// What the processes of `group` are doing with the terminal `device`. If one waits for it with a
+/// very short limit, `pause` is set to that.
+pub fn activity(
     group: &[Pid],
-    terminal: &File,
+    device: Dev,
     canonical: bool,
     pause: &mut Option<Duration>,
 ) -> Activity {
-    let Ok(device) = rustix::fs::fstat(terminal).map(|stat| stat.st_rdev) else {
-        return Activity::Unknown;
-    };
     let (mut reads, mut watches, mut hidden) = (false, false, false);
     let mut sockets = Vec::new();
     for thread in group.iter().copied().flat_map(threads) {
@@ -66,7 +62,8 @@ fn activity(
             }
             Err(_) => return Activity::Working,
         };
-        let only_this = descriptors.len() == 1 && timeout.is_none_or(|timeout| timeout > GLANCE);
+        let only_this =
+            descriptors.len() == 1 && timeout.is_none_or(|timeout| timeout > SHORT_POLL);
         for descriptor in descriptors {
             let Ok(file) = fs::metadata(thread.folder.join(format!("fd/{descriptor}"))) else {
                 continue;

@@ -40,7 +40,7 @@ type Touched = Option<HashMap<PathBuf, Touch>>;
 enum Job {
     Baseline(oneshot::Sender<()>),
     Collect(u64),
-    Missed(u64),
+    MissedUpTo(u64),
     Fetch(Vec<u64>, oneshot::Sender<FileChanges>),
 }
 
@@ -57,6 +57,8 @@ impl Watch {
         std::thread::Builder::new().name("watch".into()).spawn(move || {
             let mut tree = Tree::new(root, events::Events::start(marker));
             let mut collected = VecDeque::new();
+            // The changes of commands up to this one are not all on record.
+            let mut missed_up_to = 0;
             for job in queue {
                 match job {
                     Job::Baseline(done) => {
@@ -64,17 +66,22 @@ impl Watch {
                         let _ = done.send(());
                     }
                     Job::Collect(command) => {
-                        collected.truncate(REMEMBERED);
+                        if collected.len() == REMEMBERED
+                            && let Some((oldest, _)) = collected.pop_back()
+                        {
+                            missed_up_to = missed_up_to.max(oldest);
+                        }
                         collected.push_front((command, tree.update()));
                     }
-                    Job::Missed(command) => collected.push_front((
-                        command,
-                        FileChanges { truncated: true, ..FileChanges::default() },
-                    )),
+                    Job::MissedUpTo(command) => missed_up_to = missed_up_to.max(command),
                     Job::Fetch(commands, reply) => {
                         let wanted = collected.iter().rev().filter(|(id, _)| commands.contains(id));
+                        let missed = commands
+                            .iter()
+                            .any(|id| *id <= missed_up_to)
+                            .then(|| FileChanges { truncated: true, ..FileChanges::default() });
                         if let Some(changes) =
-                            wanted.map(|(_, changes)| changes.clone()).reduce(join)
+                            wanted.map(|(_, changes)| changes.clone()).chain(missed).reduce(join)
                         {
                             let _ = reply.send(changes);
                         }
@@ -92,14 +99,15 @@ impl Watch {
         result
     }
 
-    /// Puts the changes so far down to `command`.
+    /// Records the changes so far as those of `command`.
     pub fn collect(&self, command: u64) {
         let _ = self.jobs.send(Job::Collect(command));
     }
 
-    /// Notes that `command` began before the watch did, so its list is incomplete.
-    pub fn note_missed(&self, command: u64) {
-        let _ = self.jobs.send(Job::Missed(command));
+    /// Notes that `command` and those before it began before the watch did, so that their lists are
+    /// incomplete.
+    pub fn note_missed_up_to(&self, command: u64) {
+        let _ = self.jobs.send(Job::MissedUpTo(command));
     }
 
     /// The changes of `commands`. The sender is dropped if there are none on record.

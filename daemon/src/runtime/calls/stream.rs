@@ -2,48 +2,50 @@
 
 use std::ops::{ControlFlow, Range};
 
-use cleat_proto::{Refusal, Report, Style};
+use cleat_proto::Style;
+use cleat_proto::v2::{Refusal, Report};
 use tokio::sync::watch;
 
+use super::CallContext;
+use crate::engine::SessionCall;
 use crate::engine::escape::Framer;
 use crate::engine::text::{Gap, Renderer};
-use crate::engine::{Caller, SessionCall};
-use crate::runtime::connection::ReplySender;
-use crate::runtime::render::perform;
-use crate::runtime::task::{Extras, Message, Progress, SessionHandle};
+use crate::runtime::handle::{Extras, Message, StreamProgress};
+use crate::runtime::offload;
+use crate::runtime::registry::SessionEntry;
 use crate::store::{Part, Selection};
 
 /// The most of the log that is read at once.
 const SLICE: u64 = 256 << 10;
 
-/// Makes the call `ask`, and sends its command's output to `replies` before the result.
+/// Makes `call`, and sends its command's output to the client before the result.
 pub async fn follow(
-    handle: &SessionHandle,
-    caller: Caller,
-    ask: SessionCall,
+    context: &CallContext,
+    session: &SessionEntry,
+    call: SessionCall,
     style: Style,
-    replies: &ReplySender,
 ) -> Result<Report, Refusal> {
     let (range, ranges) = watch::channel(None);
-    let extras = Extras {
-        progress: Some(Progress { range, replies: replies.clone() }),
-        ..Extras::default()
-    };
-    let select = async |range| handle.request(|reply| Message::Select(range, reply)).await;
-    let (result, copied) =
-        tokio::join!(handle.ask(caller, ask, extras), copy(select, ranges, style, replies));
+    let stream = Some(StreamProgress { range, replies: context.replies.clone() });
+    let extras = Extras { stream, ..Extras::default() };
+    let select =
+        async |range| session.handle.request(|answer| Message::Select(range, answer)).await;
+    let (result, copied) = tokio::join!(
+        context.call_with(session, call, extras),
+        copy(context, select, ranges, style)
+    );
     result.and_then(|report| copied.map(|()| report))
 }
 
 /// Sends the output in the latest of `ranges` as it grows. `select` gives part of it, and the
 /// terminal's width.
 pub async fn copy(
+    CallContext { replies, retry, .. }: &CallContext,
     select: impl AsyncFn(Range<u64>) -> Result<(Selection, u16), Refusal>,
     mut ranges: watch::Receiver<Option<Range<u64>>>,
     style: Style,
-    replies: &ReplySender,
 ) -> Result<(), Refusal> {
-    let mut position = replies.retry.and_then(|retry| retry.mark);
+    let mut position = retry.and_then(|retry| retry.mark);
     let mut formatter: Option<Box<Formatter>> = None;
     while ranges.changed().await.is_ok() {
         let Some(range) = ranges.borrow_and_update().clone() else { continue };
@@ -59,7 +61,8 @@ pub async fn copy(
             let mut taken =
                 formatter.take().unwrap_or_else(|| Box::new(Formatter::new(style, cols)));
             let ((mut bytes, open_line), returned) =
-                perform(selection.blocks(), move || (taken.format(&mut selection), taken)).await?;
+                offload::run_if(selection.blocks(), move || (taken.format(&mut selection), taken))
+                    .await?;
             formatter = Some(returned);
             // A retry can go on from the start of any line.
             let line_start = memchr::memrchr(b'\n', &bytes).zip(open_line);

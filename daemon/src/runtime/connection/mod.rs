@@ -1,245 +1,208 @@
-//! One client's connection.
+//! One client's connection: the greeting, and then a task for each call.
+//!
+//! A client may use either protocol, even both at once. `incoming` turns its calls into those of
+//! protocol 2, which is all that the rest of the daemon knows.
 
-use std::cell::{OnceCell, RefCell};
+mod incoming;
+
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::panic::AssertUnwindSafe;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use cleat_proto::{
-    Codec, Identity, Refusal, Report, Request, ToClient, ToDaemon, VERSION, handshake,
-};
-use futures_util::{FutureExt, SinkExt, StreamExt};
+use cleat_proto::v2::{Call, FrameReader, Refusal, ToClient, ToDaemon};
+use cleat_proto::{Identity, VERSION, handshake, limits};
+use futures_util::{FutureExt, StreamExt};
 use rustix::net::Shutdown;
 use tokio::net::UnixStream;
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
-use tokio::task::{AbortHandle, spawn_local};
-use tokio_util::codec::{FramedRead, FramedWrite};
+use tokio::net::unix::OwnedReadHalf;
+use tokio::sync::oneshot;
+use tokio::task::spawn_local;
+use tokio_util::codec::FramedRead;
+use tokio_util::task::AbortOnDropHandle;
 
-use super::task::{Message, SessionHandle};
-use super::{Daemon, calls};
-use crate::engine::{CallId, Moment};
+use self::incoming::{Incoming, NewCall};
+use super::calls::{self, Attachment, CallContext, CallOrder};
+use super::context::Daemon;
+use super::handle::Message;
+use super::offload;
+use super::refusals::internal_fault;
+use super::reply::ReplyQueue;
 use crate::os::ssh_agent;
 
 /// How long a new connection may stay silent.
 const GREETING_TIME: Duration = Duration::from_secs(10);
+/// How long a client's first call waits for the links to ssh agents to be brought up to date.
+const AGENT_LINK_TIME: Duration = Duration::from_secs(1);
 
-/// How much streamed output may wait for one client.
-const MOST_UNSENT: u32 = 512 << 10;
+const STRANDED: &str = "Nothing was done: cleat's state folder was deleted, so every session has \
+                        ended and its history is gone. Call again to get a new shell. Session ids \
+                        and command ids from before now mean nothing.";
 
-type Outgoing = (ToClient, Option<OwnedSemaphorePermit>);
-
-/// How far a call had got with an earlier daemon.
-#[derive(Debug, Clone, Copy)]
-pub struct Retry {
-    /// The offset in the log from which its output goes on.
-    pub mark: Option<u64>,
-    /// When it was first made.
-    pub sent: Moment,
-}
-
-/// Where one call's messages go.
-#[derive(Debug, Clone)]
-pub struct ReplySender {
-    /// The client's number for the call.
-    pub sequence: u64,
-    /// Set if the call was first made to an earlier daemon.
-    pub retry: Option<Retry>,
-    queue: mpsc::UnboundedSender<Outgoing>,
-    room: Arc<Semaphore>,
-}
-
-impl ReplySender {
-    fn send(&self, message: ToClient, room: Option<OwnedSemaphorePermit>) {
-        // The client may have gone, and then its calls are being cancelled.
-        let _ = self.queue.send((message, room));
-    }
-
-    fn reply(&self, result: Result<Report, Refusal>) {
-        self.send(ToClient::Reply { sequence: self.sequence, result }, None);
-    }
-
-    /// Sends a notice ahead of the reply.
-    pub fn notice(&self, text: String) {
-        self.send(ToClient::Notice { sequence: self.sequence, text }, None);
-    }
-
-    fn share(bytes: &[u8]) -> u32 {
-        bytes.len().min(MOST_UNSENT as usize) as u32
-    }
-
-    /// Sends output once the client has room for it.
-    pub async fn output(&self, bytes: Vec<u8>, mark: Option<u64>) {
-        let room = self.room.clone().acquire_many_owned(Self::share(&bytes)).await.ok();
-        self.send(ToClient::Output { sequence: self.sequence, bytes, mark }, room);
-    }
-
-    /// Sends output if the client has room for it now, and says whether it had.
-    pub fn try_output(&self, bytes: &[u8]) -> bool {
-        let Ok(room) = self.room.clone().try_acquire_many_owned(Self::share(bytes)) else {
-            return false;
-        };
-        self.send(
-            ToClient::Output { sequence: self.sequence, bytes: bytes.into(), mark: None },
-            Some(room),
-        );
-        true
-    }
-
-    /// Waits until the client has taken all the output sent so far.
-    pub async fn drained(&self) {
-        let _ = self.room.acquire_many(MOST_UNSENT).await;
-    }
-}
-
-/// The session and viewer that a call has attached, once it has.
-pub type Attachment = Rc<OnceCell<(SessionHandle, CallId)>>;
-
-struct OpenCall {
-    task: AbortHandle,
-    attachment: Attachment,
-}
+type Messages = FramedRead<OwnedReadHalf, FrameReader<ToDaemon>>;
 
 /// Serves a connection until it closes. Its calls are then cancelled, and its commands go on.
 /// Until it has said who it is, it can be `evicted`.
 pub async fn serve(daemon: Rc<Daemon>, stream: UnixStream, evicted: oneshot::Receiver<()>) {
-    if let Err(error) = converse(daemon, stream, evicted).await {
+    if let Err(error) = try_serve(daemon, stream, evicted).await {
         tracing::debug!("dropped a connection: {error:#}");
     }
 }
 
-type Reader = FramedRead<OwnedReadHalf, Codec<ToDaemon>>;
-type Writer = FramedWrite<OwnedWriteHalf, Codec<ToDaemon>>;
-
-async fn greet(lineage: u64, mut stream: UnixStream) -> anyhow::Result<(Identity, Reader, Writer)> {
-    handshake::exchange(&mut stream).await?;
-    let (reader, writer) = stream.into_split();
-    let (mut reader, mut writer) =
-        (Reader::new(reader, Codec::default()), Writer::new(writer, Codec::default()));
-    writer.send(ToClient::Hello { lineage, version: VERSION.into() }).await?;
-    let ToDaemon::Hello(client) = reader.next().await.context("it closed")?? else {
-        bail!("it sent no hello")
-    };
-    Ok((client, reader, writer))
-}
-
-async fn converse(
+async fn try_serve(
     daemon: Rc<Daemon>,
-    stream: UnixStream,
+    mut stream: UnixStream,
     evicted: oneshot::Receiver<()>,
 ) -> anyhow::Result<()> {
     let peer = stream.peer_cred()?;
     ensure!(peer.uid() == rustix::process::geteuid().as_raw(), "it comes from user {}", peer.uid());
-    let greeting = tokio::time::timeout(GREETING_TIME, greet(daemon.office.lineage, stream));
-    let (client, mut messages, writer) = tokio::select! {
-        greeted = greeting => greeted??,
+    let greet = async {
+        let protocol = handshake::exchange(&mut stream).await?;
+        let (reader, writer) = stream.into_split();
+        let mut messages = Messages::new(reader, FrameReader::default());
+        let (replies, writer) = ReplyQueue::new(writer);
+        let writer = AbortOnDropHandle::new(spawn_local(writer));
+        let lineage = daemon.handover.lineage;
+        replies.send(&ToClient::Hello { lineage, version: VERSION.into() }, None);
+        let Ok(ToDaemon::Hello(client)) = messages.next().await.context("it closed")?? else {
+            bail!("it sent no hello")
+        };
+        tracing::debug!(protocol, pid = peer.pid(), role = %client.role, "a client connected");
+        Ok((Arc::new(client), messages, replies, writer))
+    };
+    let (client, mut messages, replies, writer) = tokio::select! {
+        greeted = tokio::time::timeout(GREETING_TIME, greet) => greeted??,
         _ = evicted => bail!("too many connections are silent"),
     };
-    ssh_agent::welcome(&daemon.paths, &client);
+    let is_listening = daemon.connections.token();
+    let connection = Connection::new(daemon.clone(), client, peer.pid(), replies);
+    connection.update_agent_links().await;
+    connection.read(&mut messages).await?;
 
-    let (queue, outgoing) = mpsc::unbounded_channel();
-    let writer = spawn_local(write(writer, outgoing));
-    let replies = ReplySender {
-        sequence: 0,
-        retry: None,
-        queue,
-        room: Arc::new(Semaphore::new(MOST_UNSENT as usize)),
-    };
-    let connection = Connection {
-        daemon,
-        client: Rc::new(client),
-        calls: Rc::default(),
-        replies,
-        writer: writer.abort_handle(),
-    };
-    connection.daemon.registry.borrow_mut().arrive(connection.client.id, peer.pid());
-    let stopping = &connection.daemon.stopping;
-    let is_listening = connection.daemon.listening.token();
-    while let Some(Some(message)) = stopping.run_until_cancelled(messages.next()).await {
-        let message = message?;
-        let is_retry = matches!(message, ToDaemon::Again { .. });
-        connection.handle(message);
-        if is_retry {
-            // A terminal must be attached again before the keys that follow can reach it.
-            tokio::task::yield_now().await;
-        }
-    }
-    if stopping.is_cancelled() {
-        // A call now fails to be written, so its client knows that the next daemon may have it.
-        let _ = rustix::net::shutdown(messages.get_ref().as_ref(), Shutdown::Read);
+    if daemon.stopping.is_cancelled() {
+        stop_reading(&messages);
         drop(is_listening);
         // The open calls still get their replies, and the process's end closes the connection.
         std::future::pending::<()>().await;
+    } else if daemon.is_stranded.get() {
+        drop(connection);
+        let _ = writer.await;
     }
     Ok(())
 }
 
-async fn write(mut frames: Writer, mut outgoing: mpsc::UnboundedReceiver<Outgoing>) {
-    while let Some((message, _room)) = outgoing.recv().await {
-        if let Err(error) = frames.send(message).await {
-            return tracing::debug!(%error, "cannot write to a client");
-        }
-    }
+/// Makes the client's next write fail. It then knows that this daemon never saw that call, and can
+/// give it to another.
+fn stop_reading(messages: &Messages) {
+    let _ = rustix::net::shutdown(messages.get_ref().as_ref(), Shutdown::Read);
+}
+
+/// A call that has had no reply. Dropping it cancels the call.
+struct OpenCall {
+    task: AbortOnDropHandle<()>,
+    attachment: Attachment,
 }
 
 struct Connection {
     daemon: Rc<Daemon>,
-    client: Rc<Identity>,
+    client: Arc<Identity>,
+    replies: ReplyQueue,
+    order: CallOrder,
+    /// By sequence number.
     calls: Rc<RefCell<HashMap<u64, OpenCall>>>,
-    replies: ReplySender,
-    writer: AbortHandle,
 }
 
 impl Connection {
-    fn begin(&self, sequence: u64, request: Request, retry: Option<Retry>) {
+    fn new(
+        daemon: Rc<Daemon>,
+        client: Arc<Identity>,
+        pid: Option<i32>,
+        replies: ReplyQueue,
+    ) -> Self {
+        daemon.registry.borrow_mut().note_connected(client.id, pid);
+        Self { daemon, client, replies, order: CallOrder::default(), calls: Rc::default() }
+    }
+
+    /// Gives this client's ssh agent to the shells whose own has gone.
+    async fn update_agent_links(&self) {
+        if let Some(socket) = ssh_agent::socket_of(&self.client) {
+            let paths = self.daemon.paths.clone();
+            offload::run_within(AGENT_LINK_TIME, move || ssh_agent::offer(&paths, &socket)).await;
+        }
+    }
+
+    /// Handles messages until the client closes the connection, or the daemon stops.
+    async fn read(&self, messages: &mut Messages) -> std::io::Result<()> {
+        let stopping = &self.daemon.stopping;
+        while let Some(Some(message)) = stopping.run_until_cancelled(messages.next()).await {
+            match Incoming::of(message?) {
+                Incoming::Call(call) if self.daemon.is_stranded.get() => {
+                    stop_reading(messages);
+                    self.replies.sender(call.sequence, call.form).finish(Err(STRANDED.into()));
+                }
+                Incoming::Call(call) => {
+                    let is_retry = call.retry.is_some();
+                    self.begin(*call);
+                    if is_retry {
+                        // A terminal must be attached again before the keys that follow reach it.
+                        tokio::task::yield_now().await;
+                    }
+                }
+                Incoming::Cancel(sequence) => drop(self.calls.borrow_mut().remove(&sequence)),
+                Incoming::Viewer(sequence, event) => {
+                    if let Some(call) = self.calls.borrow().get(&sequence)
+                        && let Some((handle, viewer)) = call.attachment.get()
+                    {
+                        handle.send(Message::Viewer(*viewer, event));
+                    }
+                }
+                Incoming::Ignored => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn check_room(&self, call: Call) -> Result<Call, Refusal> {
+        // Clients ask for the status to see whether the daemon is alive.
+        if !matches!(call, Call::Status(_)) {
+            limits::check_open_calls(self.calls.borrow().len())?;
+        }
+        Ok(call)
+    }
+
+    fn begin(&self, NewCall { sequence, form, call, retry, acknowledged }: NewCall) {
+        let replies = self.replies.sender(sequence, form);
+        let call = match call.and_then(|call| self.check_room(call)) {
+            Ok(call) => call,
+            Err(refusal) => return replies.finish(Err(refusal)),
+        };
         let attachment = Attachment::default();
-        let replies = ReplySender { sequence, retry, ..self.replies.clone() };
-        let call = calls::Call {
+        let context = CallContext {
             daemon: self.daemon.clone(),
             client: self.client.clone(),
             replies: replies.clone(),
+            retry,
+            acknowledged,
             attachment: attachment.clone(),
+            place: self.order.join(&call),
         };
-        let open = self.calls.clone();
+        let open_calls = self.calls.clone();
         let task = spawn_local(async move {
-            let result = std::panic::AssertUnwindSafe(call.carry_out(request)).catch_unwind().await;
-            replies.reply(result.unwrap_or_else(|_| Err(calls::internal_fault())));
-            open.borrow_mut().remove(&sequence);
+            let result = AssertUnwindSafe(calls::carry_out(context, call)).catch_unwind().await;
+            replies.finish(result.unwrap_or_else(|_| Err(internal_fault())));
+            open_calls.borrow_mut().remove(&sequence).map(|call| call.task.detach());
         });
-        self.calls
-            .borrow_mut()
-            .insert(sequence, OpenCall { task: task.abort_handle(), attachment });
-    }
-
-    fn handle(&self, message: ToDaemon) {
-        match message {
-            ToDaemon::Hello(_) => {}
-            ToDaemon::Call { sequence, request } => self.begin(sequence, request, None),
-            ToDaemon::Again { sequence, request, mark, sent } => {
-                self.begin(sequence, request, Some(Retry { mark, sent: Moment::default() + sent }))
-            }
-            ToDaemon::Cancel { sequence } => {
-                if let Some(call) = self.calls.borrow_mut().remove(&sequence) {
-                    call.task.abort();
-                }
-            }
-            ToDaemon::Viewer { sequence, event } => {
-                if let Some(call) = self.calls.borrow().get(&sequence)
-                    && let Some((handle, viewer)) = call.attachment.get()
-                {
-                    handle.send(Message::Viewer(*viewer, event));
-                }
-            }
-        }
+        let task = AbortOnDropHandle::new(task);
+        self.calls.borrow_mut().insert(sequence, OpenCall { task, attachment });
     }
 }
 
 impl Drop for Connection {
     fn drop(&mut self) {
-        self.calls.take().values().for_each(|call| call.task.abort());
-        self.writer.abort();
-        self.daemon.registry.borrow_mut().depart(self.client.id);
+        drop(self.calls.take());
+        self.daemon.registry.borrow_mut().note_disconnected(self.client.id);
     }
 }

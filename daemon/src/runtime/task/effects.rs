@@ -1,177 +1,181 @@
 //! Carries out what the engine decides.
 
 use std::path::Path;
+use std::time::Duration;
 
 use cleat_proto::{Field, Refusal, Size, field};
 use cleat_shell_integration::offer;
 use rustix::process::Pid;
 use tokio::task::spawn_local;
 
-use super::{Message, SessionTask};
-use crate::engine::{Answer, CallId, Effect};
-use crate::os::{clock, inspect::processes};
+use super::SessionTask;
+use super::shell::{Launched, ShellProcess, new_secret};
+use crate::engine::{Answer, CallId, Effect, ProbeResult, Search};
+use crate::os::inspect::processes;
+use crate::os::pty::MOST_UNWRITTEN;
+use crate::os::{clock, ssh_agent};
+use crate::runtime::handle::{Message, StreamProgress};
+use crate::runtime::offload;
 use crate::runtime::render::Draft;
 use crate::runtime::search::OldListeners;
-use crate::runtime::task::shell::ShellProcess;
+
+/// How long a command waits for the link to its ssh agent to be checked.
+const AGENT_LINK_TIME: Duration = Duration::from_millis(250);
 
 impl SessionTask {
-    pub(super) fn carry_out_effects(&mut self) {
+    /// Carries out effects until the engine has no more, with a checkpoint before each that cannot
+    /// be repeated.
+    pub(super) async fn carry_out_effects(&mut self) {
         // Looking at the terminal comes last, so that it sees all that was done to it.
-        let (mut probe, mut has_probed, mut check_editor) = (false, false, false);
+        let (mut wants_probe, mut wants_editor_check) = (false, false);
         loop {
             if self.take_effects() {
                 self.save();
             }
             match self.effects.pop_front() {
-                Some(Effect::Probe) => probe = true,
-                Some(Effect::CheckEditor) => check_editor = true,
-                Some(effect) => self.carry_out(effect),
-                None if std::mem::take(&mut check_editor) => {
+                Some(Effect::Probe) => wants_probe = true,
+                Some(Effect::CheckEditor) => wants_editor_check = true,
+                Some(effect) => self.carry_out(effect).await,
+                None if std::mem::take(&mut wants_editor_check) => {
                     if self.shell.as_ref().is_some_and(|shell| shell.pty.editor_is_open()) {
                         self.session.on_editor_open(clock::now());
                     }
                 }
-                None if std::mem::take(&mut probe) => {
-                    // The program that is being looked at again may need this core.
-                    if std::mem::replace(&mut has_probed, true) {
-                        std::thread::yield_now();
-                    }
-                    self.probe();
-                }
+                None if std::mem::take(&mut wants_probe) => self.probe().await,
                 None => return,
             }
         }
     }
 
-    fn carry_out(&mut self, effect: Effect) {
+    async fn carry_out(&mut self, effect: Effect) {
         match effect {
-            Effect::Launch(directory, size) => self.launch(&directory, size),
-            Effect::Abandon => self.abandon_shell(),
+            // These two are rare, and boxing them keeps every session's future small.
+            Effect::Launch(directory, size) => Box::pin(self.launch(&directory, size)).await,
+            Effect::Abandon => Box::pin(self.abandon_shell()).await,
+            Effect::Type(bytes) => self.type_input(&bytes),
+            Effect::Offer(bytes) => self.offer(&bytes).await,
+            Effect::Baseline => self.prepare_watch(),
             Effect::Show(bytes, _) => self.viewers.show(&bytes),
             Effect::Began(_) => {
                 self.shell.iter_mut().for_each(|shell| shell.channel.note_start());
                 self.old_listeners = OldListeners::default();
                 self.snapshot_at = Some(clock::now() + OldListeners::DELAY);
             }
-            Effect::Search(search) => {
-                if let Some(call) = self.calls.get(&search.call) {
-                    call.extras.conditions.search(search, &mut self.history, &self.handle);
-                }
-            }
-            Effect::AwaitPort(call) => {
-                let leader = self.leader();
-                let Some(conditions) =
-                    self.calls.get_mut(&call).map(|call| &mut call.extras.conditions)
-                else {
-                    return;
-                };
-                if let Some(exact) = conditions.old_listeners.take() {
-                    self.old_listeners = exact;
-                }
-                conditions.await_port(
-                    self.old_listeners.clone(),
-                    leader,
-                    &self.handle,
-                    Message::PortOpen(call),
-                );
-            }
-            Effect::Announce(client, news) => {
-                self.daemon.registry.borrow_mut().announce(client, self.id, news)
-            }
-            Effect::Baseline => self.baseline(),
             Effect::Ended(ended) => {
                 if self.snapshot_at.take().is_some() {
-                    self.old_listeners.close();
+                    self.old_listeners.skip_snapshot();
                 }
                 self.watch.iter().for_each(|(watch, _)| watch.collect(ended.id));
             }
+            Effect::Search(search) => self.search(search),
+            Effect::SearchScreen(search) => {
+                let (call, handle) = (search.call, self.handle.clone());
+                spawn_local(async move {
+                    let is_match = offload::run(move || search.is_match()).await;
+                    handle.send(Message::ScreenSearched(call, is_match.unwrap_or(false)));
+                });
+            }
+            Effect::AwaitPort(call) => self.await_port(call),
+            Effect::MakeSecret => match new_secret() {
+                Ok(secret) => self.session.on_secret(clock::now(), secret),
+                Err(error) => tracing::error!(%error, "cannot make a nested shell's secret"),
+            },
+            Effect::Announce(client, news) => {
+                self.daemon.registry.borrow_mut().add_news(client, self.id, news)
+            }
             Effect::Stream(call, range) => {
-                if let Some(progress) =
-                    self.calls.get(&call).and_then(|call| call.extras.progress.as_ref())
-                {
-                    progress.range.send_replace(Some(range));
-                }
+                self.stream_of(call).map(|stream| stream.range.send_replace(Some(range)));
             }
             Effect::Tell(call, notice) => {
-                if let Some(progress) =
-                    self.calls.get(&call).and_then(|call| call.extras.progress.as_ref())
-                {
-                    progress.replies.notice(format!(
-                        "{notice} Answer with: {}",
-                        self.daemon.paths.command_line(&["attach", &self.id.to_string()])
-                    ));
+                let attach = self.daemon.paths.command_line(&["attach", &self.id.to_string()]);
+                if let Some(stream) = self.stream_of(call) {
+                    stream.replies.notice(format!("{notice} Answer with: {attach}"));
                 }
             }
             Effect::Reply(call, result) => self.reply(call, result),
-            Effect::Offer(bytes) => self.offer(&bytes),
-            effect => {
-                let Some(shell) = &mut self.shell else { return };
-                match effect {
-                    Effect::Type(bytes) => shell.write(&bytes),
-                    Effect::DiscardInput => shell.discard_input(),
-                    Effect::RestoreSettings => shell.pty.restore_settings(),
-                    Effect::Resize(size) => shell.pty.resize(size),
-                    // It shrinks the file, which cannot fail for lack of room.
-                    Effect::Withdraw => drop(shell.channel.put(&offer(0, ""))),
-                    Effect::Release => shell.channel.release(),
-                    Effect::Signal(signal, nested) => {
-                        shell.signal(signal, nested.and_then(|pid| Pid::from_raw(pid as i32)))
-                    }
-                    _ => {}
-                }
-            }
+            effect => self.carry_out_on_shell(effect).await,
         }
     }
 
-    fn launch(&mut self, wanted: &Path, size: Size) {
-        let directory = wanted.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("/"));
-        if directory != wanted && self.spec.launch.shell.is_none() {
-            return self
-                .session
-                .on_launch_failed(&format!("Cannot start in {}: it is gone.", wanted.display()));
-        } else if directory != wanted {
-            self.session.notify(format!(
-                "{} is gone, so the shell starts in {}.",
-                wanted.display(),
-                directory.display()
-            ));
+    /// Carries out the effects that mean nothing without a shell.
+    async fn carry_out_on_shell(&mut self, effect: Effect) {
+        let Some(shell) = &mut self.shell else { return };
+        match effect {
+            Effect::DiscardInput => shell.discard_input(),
+            Effect::RestoreSettings => {
+                if let Err(error) = shell.pty.restore_settings() {
+                    self.session.notify(format!(
+                        "The terminal's settings could not be reset: {error:#}. Run `stty sane`."
+                    ));
+                }
+            }
+            Effect::Resize(size) => shell.pty.resize(size),
+            // This shrinks the file, which cannot fail for lack of room.
+            Effect::Withdraw => drop(shell.channel.put(&offer(0, ""))),
+            Effect::Release => shell.channel.release(),
+            Effect::Signal(signal, nested) => {
+                shell.signal(signal, nested.and_then(|pid| Pid::from_raw(pid as i32))).await
+            }
+            _ => {}
         }
-        match ShellProcess::launch(
-            &self.spec.launch,
-            self.id,
-            directory,
-            size,
-            &self.daemon.run_folder,
-            &self.spec.exports,
-        ) {
-            Ok((shell, secret)) => {
+    }
+
+    async fn launch(&mut self, wanted: &Path, size: Size) {
+        let (spec, run_folder) = (self.spec.launch.clone(), &self.daemon.run_folder);
+        match ShellProcess::launch(&spec, self.id, wanted, size, run_folder, &self.spec.exports)
+            .await
+        {
+            Ok(Launched { shell, secret, directory }) => {
+                if directory != wanted {
+                    let [wanted, directory] = [wanted, &directory].map(Path::display);
+                    self.session
+                        .notify(format!("{wanted} is gone, so the shell starts in {directory}."));
+                }
                 let pid = self.shell.insert(shell).pty.leader();
-                self.session.on_launched(self.spec.launch.shell, &secret);
+                self.session.on_launched(spec.shell, &secret);
                 self.save();
-                tracing::info!(%pid, shell = ?self.spec.launch.shell, "started a shell");
+                tracing::info!(%pid, shell = ?spec.shell, "started a shell");
             }
             Err(error) => {
                 tracing::warn!("cannot start a shell: {error:#}");
-                self.session.on_launch_failed(&format!(
-                    "Cannot start {}: {error:#}.",
-                    self.spec.launch.program().display()
-                ));
+                let reason = format!("Cannot start {}: {error:#}", spec.program().display());
+                self.session.on_launch_failed(&format!("{}.", reason.trim_end_matches('.')));
             }
         }
     }
 
-    fn abandon_shell(&mut self) {
+    async fn abandon_shell(&mut self) {
         let Some(shell) = &mut self.shell else { return };
         tracing::warn!("replacing a stuck shell");
-        let notice = shell.kill();
+        if let Some(notice) = shell.kill().await {
+            self.session.notify(notice);
+        }
         spawn_local(processes::reap(shell.pty.leader()));
-        notice.into_iter().for_each(|notice| self.session.notify(notice));
+        self.forget_finished_shells().await;
         self.retire_shell();
     }
 
-    fn offer(&mut self, bytes: &[u8]) {
-        self.receive_exports();
-        self.spec.launch.repair_agent_link();
+    pub(super) fn type_input(&mut self, bytes: &[u8]) {
+        if self.shell.as_mut().is_some_and(|shell| !shell.write(bytes)) {
+            self.session.notify(format!(
+                "Input was dropped, because the program has left {} MiB of earlier input unread. \
+                 Ctrl-C discards that.",
+                MOST_UNWRITTEN >> 20
+            ));
+        }
+    }
+
+    /// Puts a command in the shell's command file.
+    async fn offer(&mut self, bytes: &[u8]) {
+        self.serve_channel();
+        if let Some(link) = self.spec.launch.agent_link().map(Path::to_owned)
+            && let Some(replacement) = ssh_agent::replacement_for(&link)
+        {
+            offload::run_within(AGENT_LINK_TIME, move || {
+                ssh_agent::replace_if_dead(&link, &replacement)
+            })
+            .await;
+        }
         let Some(shell) = &mut self.shell else { return };
         shell.channel.forget_releases();
         if let Err(error) = shell.channel.put(bytes) {
@@ -183,62 +187,65 @@ impl SessionTask {
         }
     }
 
-    fn baseline(&mut self) {
-        if let Some(((watch, _), shell)) = self.watch.as_ref().zip(self.shell.as_mut()) {
-            shell.pause_input();
-            let (baselined, handle) = (watch.baseline(), self.handle.clone());
-            spawn_local(async move {
-                let _ = baselined.await;
-                handle.send(Message::Baselined);
-            });
-        }
-    }
-
-    fn probe(&mut self) {
-        // A shell with many variables fills the pipes, and then looks as if it were at work.
-        self.receive_exports();
-        let mut result = self
-            .shell
-            .as_mut()
-            .map(|shell| shell.probe(self.session.launchers()))
-            .unwrap_or_default();
+    async fn probe(&mut self) {
+        // A shell that waits for room in a pipe would look as if it were at work.
+        self.serve_channel();
+        let mut result = match &mut self.shell {
+            Some(shell) => shell.probe(self.session.launchers()).await,
+            None => ProbeResult::default(),
+        };
         // Whatever was printed before the probe must reach the engine before its result does.
-        result.stale |= self.read_output() > 0;
+        result.stale |= self.read_output().await > 0;
         self.session.on_probed(clock::now(), &result);
     }
 
-    pub(super) fn leader(&self) -> Option<Pid> {
-        self.shell.as_ref().map(|shell| shell.pty.leader())
+    fn search(&mut self, search: Search) {
+        let (id, handle) = (search.call, self.handle.clone());
+        if let Some(call) = self.calls.get(&id) {
+            let report = move |found| handle.send(Message::Searched(id, found));
+            call.extras.conditions.search(search, &mut self.history, report);
+        }
+    }
+
+    fn await_port(&mut self, id: CallId) {
+        let (leader, handle) = (self.leader(), self.handle.clone());
+        let Some(call) = self.calls.get_mut(&id) else { return };
+        if let Some(from_before_the_command) = call.extras.conditions.old_listeners.take() {
+            self.old_listeners = from_before_the_command;
+        }
+        let report = move || handle.send(Message::PortOpen(id));
+        call.extras.conditions.await_port(self.old_listeners.clone(), leader, report);
+    }
+
+    fn stream_of(&self, call: CallId) -> Option<&StreamProgress> {
+        self.calls.get(&call)?.extras.stream.as_ref()
     }
 
     fn reply(&mut self, call: CallId, result: Result<Answer, Refusal>) {
         let Some(call) = self.calls.remove(&call) else { return };
-        let draft = result.map(|mut answer| {
-            if call.describes {
-                let pid = self.leader().map(|leader| leader.as_raw_pid() as u32);
-                answer.report.0.extend([Field::Pid(pid), Field::Viewers(self.viewers.count())]);
-                answer
-                    .report
-                    .0
-                    .extend(self.spec.launch.shell.map(|shell| Field::Shell(shell.to_string())));
-            } else if let Some(cause) = self.history.take_failure() {
-                answer.report.add_notices([format!(
-                    "History cannot be written: {cause}. Commands go on, but their output may not \
-                     be readable later."
-                )]);
-            }
-            let ended = std::mem::take(&mut answer.ended);
-            let files = self
-                .watch
-                .as_ref()
-                .filter(|_| !ended.is_empty())
-                .map(|(watch, _)| watch.fetch(ended));
-            let is_unfinished = field!(answer.report, Completed) == Some(&false)
-                || field!(answer.report, Command).is_some();
-            let listeners =
-                self.shell.as_mut().filter(|_| is_unfinished).map(|shell| shell.pty.processes());
-            Draft::new(answer, &mut self.history, files, listeners.unwrap_or_default())
-        });
-        let _ = call.reply.send(draft);
+        let draft = result.map(|answer| self.draft(answer, call.is_description));
+        let _ = call.answer.send(draft.map_err(Into::into));
+    }
+
+    /// Adds what only the runtime knows to the engine's answer.
+    fn draft(&mut self, mut answer: Answer, is_description: bool) -> Draft {
+        let report = &mut answer.report;
+        if is_description {
+            let pid = self.leader().map(|leader| leader.as_raw_pid() as u32);
+            report.0.extend([Field::Pid(pid), Field::Viewers(self.viewers.count())]);
+            report.0.extend(self.spec.launch.shell.map(|shell| Field::Shell(shell.to_string())));
+        } else if let Some(cause) = self.history.take_failure() {
+            report.add_notices([format!(
+                "History cannot be written: {cause}. Commands go on, but their output may not be \
+                 readable later."
+            )]);
+        }
+        let is_unfinished =
+            field!(report, Completed) == Some(&false) || field!(report, Command).is_some();
+        let listeners = self.shell.as_ref().filter(|_| is_unfinished).map(ShellProcess::processes);
+        let ended = std::mem::take(&mut answer.ended);
+        let watch = self.watch.as_ref().filter(|_| !ended.is_empty());
+        let files = watch.map(|(watch, _)| watch.fetch(ended));
+        Draft::new(answer, &mut self.history, files, listeners)
     }
 }

@@ -6,35 +6,43 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use cleat_proto::config::Config;
-use cleat_proto::{Refusal, SessionId, SessionName, Size};
+use cleat_proto::v2::Refusal;
+use cleat_proto::{Identity, SessionId, SessionName, Size};
 use rustix::process::Pid;
-use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use tracing::Instrument;
 
-use super::records::{RecordStore, Records, SessionSpec};
-use super::{Message, SessionHandle, SessionTask};
+use super::records::{RecordStore, SavedSession, SessionSpec};
+use super::viewers::Viewers;
+use super::{SessionTask, feed};
 use crate::engine::{Caller, Launchers, Session, Setup};
-use crate::os::kept::InheritedFiles;
+use crate::os::clock;
+use crate::os::inspect::processes;
 use crate::os::shared_memory::SharedMemory;
-use crate::os::{clock, inspect::processes};
-use crate::runtime::Daemon;
-use crate::runtime::calls::Call;
+use crate::runtime::context::Daemon;
+use crate::runtime::handle::{Answer, Message, SessionHandle};
+use crate::runtime::offload;
 use crate::runtime::registry::SessionEntry;
 use crate::runtime::search::OldListeners;
-use crate::runtime::task::shell::ShellProcess;
-use crate::runtime::task::viewers::Viewers;
-use crate::saved::v2::Checkpoint;
 use crate::store::{Folder, History, Policy, Resumption};
 
-/// How long closing waits for the disk.
-const LAST_WRITE: Duration = Duration::from_secs(1);
+/// How long closing waits for the disk, and for the search for detached processes.
+const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
+
+/// Everything that is known of a session before it opens.
+pub struct NewSession {
+    pub name: SessionName,
+    pub config: Config,
+    pub spec: SessionSpec,
+    /// The earlier session of its name that it goes on from.
+    pub resumes: Option<Resumption>,
+}
 
 /// How a session ends.
 pub struct Ending {
     pub may_resume: bool,
-    /// Gets notices of the processes that live on.
-    pub done: Option<oneshot::Sender<Vec<String>>>,
+    /// Gets notices about the processes that live on.
+    pub answer: Option<Answer<Vec<String>>>,
 }
 
 /// Takes a session out of the registry however its task ends, a panic included.
@@ -42,28 +50,29 @@ struct Registration(Rc<Daemon>, SessionId);
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.0.registry.borrow_mut().remove(self.1);
+        self.0.registry.borrow_mut().remove(self.1, clock::now());
         self.0.save();
     }
 }
 
-/// Starts the task, whose task `build` makes from its entry.
+/// Starts the task that `build` makes.
 fn spawn(
     daemon: &Rc<Daemon>,
     mut entry: SessionEntry,
     build: impl AsyncFnOnce(Rc<Daemon>, SessionEntry, Folder) -> io::Result<SessionTask> + 'static,
 ) {
     let (handle, mut messages) = SessionHandle::new();
-    daemon.registry.borrow_mut().connect(entry.id, handle.clone());
+    daemon.registry.borrow_mut().set_handle(entry.id, handle.clone());
     entry.handle = handle.clone();
     let span = tracing::info_span!("session", id = %entry.id, name = %entry.name);
-    let daemon = daemon.clone();
+    let (daemon, id) = (daemon.clone(), entry.id);
+    let folder = Folder::of(&daemon.paths, entry.project.as_ref(), &entry.name);
+    let built = Box::pin(build(daemon.clone(), entry, folder));
     let life = async move {
-        // Declared first, the task is dropped last: no record names a descriptor that is closed.
+        // Declared first, the task is dropped last, so no record names a descriptor that is closed.
         let mut task;
-        let registration = Registration(daemon.clone(), entry.id);
-        let folder = Folder::of(&daemon.paths, entry.project.as_ref(), &entry.name);
-        task = match build(daemon.clone(), entry, folder).await {
+        let registration = Registration(daemon.clone(), id);
+        task = match built.await {
             Ok(task) => Box::new(task),
             Err(error) => {
                 let cause = format!("Cannot read this session's history in {error}.");
@@ -71,13 +80,15 @@ fn spawn(
             }
         };
         match task.serve(&mut messages).await {
-            Ok(Ending { may_resume, done }) => {
+            Ok(Ending { may_resume, answer }) => {
                 handle.set_end_reason(Refusal::NoSession("The session was closed.".into()));
                 task.flush();
-                drop((registration, messages));
-                let _restart_waits = daemon.handover.try_read();
-                let notices = task.close(may_resume).await;
-                done.map(|done| done.send(notices));
+                drop(registration);
+                // A handover that begins now waits for this lock. One that has begun waits for its
+                // `Freeze` to be answered, which happens when `messages` is dropped.
+                let _no_handover = daemon.handover_lock.try_read();
+                let notices = Box::pin(task.close(may_resume)).await;
+                answer.map(|answer| answer.send(notices));
             }
             Err(error) => tracing::error!("{error:#}"),
         }
@@ -85,32 +96,29 @@ fn spawn(
     spawn_local(life.instrument(span));
 }
 
-/// Registers a session for `call` and starts its task. It goes on from `resumed`, if given.
-pub fn start(
-    call: &Call,
-    name: SessionName,
-    config: &Config,
-    spec: SessionSpec,
-    resumed: Option<Resumption>,
+/// Registers a session for the client's call with this sequence number, and starts its task.
+pub fn open(
+    daemon: &Rc<Daemon>,
+    client: &Identity,
+    sequence: u64,
+    new: NewSession,
 ) -> io::Result<SessionId> {
-    let (Call { daemon, client, .. }, launch) = (call, &spec.launch);
+    let NewSession { name, config, spec, resumes } = new;
     let shared = SharedMemory::create(RecordStore::PARTS)?;
-    let (records, memory) = RecordStore::of(&shared)?;
-    let entry = daemon.registry.borrow_mut().insert(
-        client,
-        call.replies.sequence,
-        name,
-        shared.number(),
-        launch.shell.is_some(),
-    );
-    daemon.save();
-    let (id, policy) = (entry.id, Policy::of(config));
+    let (records, memory) = RecordStore::new(&shared)?;
+    let has_shell = spec.launch.shell.is_some();
+    let entry =
+        daemon.registry.borrow_mut().insert(client, sequence, name, shared.number(), has_shell);
+    let id = entry.id;
+    // After a crash, a session that the record lacks would be opened again and repeat its calls.
+    daemon.try_save().inspect_err(|_| daemon.registry.borrow_mut().remove_unused(id))?;
     let counter = daemon.paths.of_host("ids");
     drop(daemon.disk.then(move || std::fs::write(counter, id.0.to_string())));
+
     let setup = Setup {
-        directory: launch.directory.clone(),
-        size: launch.size,
-        program: launch.text(),
+        directory: spec.launch.directory.clone(),
+        size: spec.launch.size,
+        program: spec.launch.text(),
         creator: client.role,
         // The prompt box's gate judges a command by the rules of the session's own shell.
         launchers: if entry.name.is_private() {
@@ -120,61 +128,66 @@ pub fn start(
         },
         attach_command: daemon.paths.command_line(&["attach", &id.to_string()]),
     };
+    let policy = Policy::of(&config);
     spawn(daemon, entry, async move |daemon, entry, folder| {
         let (mut history, past) =
             History::open(daemon.disk.clone(), folder, policy, memory).await?;
         history.opened(entry.project.as_ref(), &entry.name);
         let (size, mut session) = (setup.size, Session::new(clock::now(), setup, past));
-        resumed.into_iter().for_each(|old| session.resume_in(old.directory.into(), old.inside));
+        if let Some(earlier) = resumes {
+            session.resume_in(earlier.directory.into(), earlier.inside);
+        }
         session.ensure_shell();
-        let mut task = SessionTask::new(daemon, entry, session, history, spec, records, size);
-        task.set_exports(Vec::new());
         tracing::info!("opened");
-        Ok(task)
+        Ok(SessionTask::new(daemon, entry, session, history, spec, records, size))
     });
     Ok(id)
 }
 
 /// Starts the task for a session that an earlier daemon left.
-pub fn restore(
-    daemon: &Rc<Daemon>,
-    entry: SessionEntry,
-    saved: Records,
-    inherited: &mut InheritedFiles,
-) {
-    let Records { spec, checkpoint, screen, records, memory } = saved;
-    let Checkpoint { session, history, shell, former_shells, own_size, watch_root, round } =
-        checkpoint;
-    let shell = shell.and_then(|shell| {
-        let restored =
-            ShellProcess::restore(shell, &spec.launch, daemon.run_folder.stem(entry.id), inherited);
-        restored
-            .inspect_err(|error| tracing::error!(session = %entry.id, "lost its shell: {error:#}"))
-            .ok()
-    });
+pub fn restore(daemon: &Rc<Daemon>, entry: SessionEntry, saved: SavedSession) {
     spawn(daemon, entry, async move |daemon, entry, folder| {
-        let (history, past) = History::restore(daemon.disk.clone(), folder, history, memory).await;
-        let mut session = Session::from_saved(session).ok_or(io::ErrorKind::InvalidData)?;
+        let SavedSession { mut session, mut shell, screen, .. } = saved;
+        if let Some(Err(error)) = shell.as_mut().map(|shell| shell.channel.update_link()) {
+            tracing::warn!(%error, "cannot link the shell's command file");
+        }
+        let (history, past) =
+            History::restore(daemon.disk.clone(), folder, saved.history, saved.memory).await;
+        let redraw = [screen.bytes.into_vec(), history.recent(screen.offset)].concat();
         let latest = past.entries.last().map(|entry| entry.id);
         session.restore(
             clock::now(),
             past,
-            &[screen.bytes.into_vec(), history.recent(screen.offset)].concat(),
+            &redraw,
             shell.is_some(),
-            daemon.office.follows_crash,
+            daemon.handover.follows_crash,
         );
-        let mut task = SessionTask::new(daemon, entry, session, history, spec, records, own_size);
-        task.shell = shell;
-        task.former_shells = former_shells.into_iter().filter_map(Pid::from_raw).collect();
+        let in_flight = session.current_command();
+
+        let mut task = SessionTask::new(
+            daemon,
+            entry,
+            session,
+            history,
+            saved.spec,
+            saved.records,
+            saved.own_size,
+        );
+        (task.shell, task.former_shells) = (shell, saved.former_shells);
         task.former_shells.iter().for_each(|&leader| drop(spawn_local(processes::reap(leader))));
-        task.old_listeners.close();
-        if watch_root.is_some() && task.set_watch(watch_root.map(Into::into)).is_ok() {
-            task.watch.iter().zip(latest).for_each(|((watch, _), id)| watch.note_missed(id));
-        }
+        task.old_listeners.skip_snapshot();
         task.follow_orphan();
-        let unsaved = task.records.replay.recover(round);
-        if !unsaved.is_empty() {
-            task.session.on_output(clock::now(), unsaved);
+        feed(&mut task.session, task.records.replay.recover(saved.round)).await;
+        if let Some(root) = saved.watch_root {
+            // Whatever these commands changed while no daemon watched is not known.
+            let missed = latest.max(in_flight).max(task.session.current_command());
+            match task.watch_root(root) {
+                Ok(watch) => {
+                    watch.note_missed_up_to(missed.unwrap_or(0));
+                    drop(watch.baseline());
+                }
+                Err(reason) => task.session.notify(reason),
+            }
         }
         task.flush();
         Ok(task)
@@ -219,59 +232,66 @@ impl SessionTask {
         if let Some(leader) = self.leader().filter(|&leader| !processes::is_child(leader)) {
             let (daemon, handle) = (self.daemon.clone(), self.handle.clone());
             spawn_local(async move {
-                handle.send(Message::Exited(leader, daemon.orphans.end_of(leader).await))
+                handle.send(Message::OrphanExited(leader, daemon.orphans.wait_for(leader).await))
             });
         }
     }
 
     /// Whether the session has had no job, viewer, call or activity for `limit`.
-    pub(super) fn has_idled(&self, limit: Duration) -> bool {
-        let leaders: Vec<_> = self.former_shells.iter().copied().chain(self.leader()).collect();
+    pub(super) async fn is_idle_for(&self, limit: Duration) -> bool {
+        let shell = self.leader();
+        let leaders: Vec<_> = self.former_shells.iter().copied().chain(shell).collect();
+        let has_no_jobs =
+            move || processes::on_terminals(&leaders).iter().all(|&pid| Some(pid) == shell);
         self.session.idle_since().is_some_and(|since| clock::now() - since >= limit)
             && self.viewers.count() == 0
             && self.calls.is_empty()
-            && processes::on_terminals(&leaders).iter().all(|&pid| Some(pid) == self.leader())
+            && offload::run(has_no_jobs).await.unwrap_or(false)
     }
 
     /// Starts the session again. There is no terminal to drain while the old processes end.
     pub(super) async fn restart(&mut self, caller: Caller) {
-        self.read_last_output();
+        self.read_last_output().await;
+        self.forget_finished_shells().await;
         if self.session.on_restart(clock::now(), &caller) {
             let survivors = self.end_processes().await;
-            processes::survivors_notice(&survivors)
-                .into_iter()
-                .for_each(|notice| self.session.notify(notice));
+            if let Some(notice) = processes::survivors_notice(&survivors) {
+                self.session.notify(notice);
+            }
             self.viewers.reset_size(self.spec.launch.size, &mut self.session);
             self.session.ensure_shell();
         }
     }
 
-    /// Closes the session, and returns notices of the processes that live on.
+    /// Closes the session, and returns notices about the processes that live on.
     async fn close(&mut self, may_resume: bool) -> Vec<String> {
-        self.read_last_output();
+        self.read_last_output().await;
         self.session.on_close(clock::now());
         self.flush();
         let written = self.history.close(may_resume);
+        self.forget_finished_shells().await;
         let survivors = self.end_processes().await;
-        let _ = tokio::time::timeout(LAST_WRITE, written).await;
+        let _ = tokio::time::timeout(CLOSING_PATIENCE, written).await;
         tracing::info!("closed");
-        let detached =
-            (!may_resume).then(|| processes::detached_notice(self.id, &survivors)).flatten();
-        processes::survivors_notice(&survivors).into_iter().chain(detached).collect()
+        let mut notices = Vec::from_iter(processes::survivors_notice(&survivors));
+        if !may_resume {
+            let id = self.id;
+            let find_detached = move || processes::detached_notice(id, &survivors);
+            notices.extend(offload::run_within(CLOSING_PATIENCE, find_detached).await.flatten());
+        }
+        notices
     }
 
     /// Ends every process of the session's terminals, and returns those that would not go.
     async fn end_processes(&mut self) -> Vec<Pid> {
-        if self.shell.is_none() {
-            self.former_shells.retain(|&leader| !processes::exists(leader));
-        }
         // The terminal hangs up now, and the channel stays until nothing can write to it.
         let (leader, _channel) =
             self.retire_shell().map(|shell| (shell.pty.leader(), shell.channel)).unzip();
         self.set_exports(Vec::new());
-        self.carry_out_effects();
-        let survivors = processes::end_terminals(&std::mem::take(&mut self.former_shells)).await;
+        self.carry_out_effects().await;
+        let leaders = std::mem::take(&mut self.former_shells);
+        let survivors = offload::run(move || processes::end_terminals(&leaders)).await;
         leader.map(|leader| spawn_local(processes::reap(leader)));
-        survivors
+        survivors.unwrap_or_default()
     }
 }

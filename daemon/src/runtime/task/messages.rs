@@ -1,27 +1,38 @@
 //! Turns other tasks' messages into events for the engine.
 
-use std::ffi::OsString;
-use std::path::Path;
+use std::ops::ControlFlow;
 
-use cleat_proto::{Access, Refusal, ViewerEvent};
+use cleat_proto::v2::{Refusal, Report};
+use cleat_proto::{Access, ViewerEvent};
+use tokio::sync::mpsc;
 
-use super::{Message, OpenCall, SessionTask};
+use super::lifecycle::Ending;
+use super::viewers::Viewer;
+use super::{OpenCall, SessionTask};
 use crate::engine::{SessionCall, UNKNOWN_STATUS};
 use crate::os::clock;
-use crate::os::watch::Watch;
-use crate::runtime::calls;
-use crate::runtime::handle::Watching;
-use crate::runtime::task::shell::ShellProcess;
-use crate::runtime::task::viewers::Viewer;
+use crate::runtime::handle::{Answer, EngineCall, Message, NewViewer};
+use crate::runtime::refusals::{TAKEN_OVER, inside_itself};
 
 impl SessionTask {
-    pub(super) fn handle(&mut self, message: Message) {
+    /// Deals with one message, and breaks if it ends the session. `queue` holds those after it.
+    pub(super) async fn on_message(
+        &mut self,
+        message: Message,
+        queue: &mpsc::UnboundedReceiver<Message>,
+    ) -> ControlFlow<Ending> {
         let now = clock::now();
+        let end = |may_resume, answer| ControlFlow::Break(Ending { may_resume, answer });
         match message {
-            Message::Call(caller, ask, reply, extras) => {
-                let describes = matches!(ask, SessionCall::Describe);
-                self.calls.insert(caller.call, OpenCall { reply, extras: *extras, describes });
-                self.session.on_call(now, caller, ask);
+            Message::Call(call, answer) => {
+                let EngineCall { caller, call, acknowledged, extras } = *call;
+                if let Some(acknowledged) = acknowledged {
+                    self.session
+                        .on_acknowledged(caller.client, |call| acknowledged.is_settled(call));
+                }
+                let is_description = matches!(call, SessionCall::Describe);
+                self.calls.insert(caller.call, OpenCall { answer, extras, is_description });
+                self.session.on_call(now, caller, call);
             }
             Message::Cancel(call) => {
                 self.calls.remove(&call);
@@ -29,93 +40,83 @@ impl SessionTask {
                 self.session.on_cancel(now, call);
             }
             Message::Searched(call, found) => self.session.on_searched(now, call, found),
+            Message::ScreenSearched(call, is_match) => {
+                self.session.on_screen_searched(now, call, is_match)
+            }
             Message::PortOpen(call) => self.session.on_matched(now, call),
-            Message::Heard(client) => self.session.note_heard(client),
-            Message::History(count, reply) => {
+            Message::EndReported(client) => self.session.note_heard(client),
+            Message::HolderChanged { successor, predecessor } => {
+                self.session.inherit(successor, predecessor)
+            }
+            Message::History(count, answer) => {
                 self.flush();
-                drop(reply.send(self.history.latest(count)))
+                let _ = answer.send(self.history.latest(count));
             }
-            Message::Inherit { heir, predecessor } => self.session.inherit(heir, predecessor),
-            Message::Select(range, reply) => {
-                drop(reply.send((self.history.select(&[range]), self.session.size().cols.get())))
+            Message::Select(range, answer) => {
+                let _ =
+                    answer.send((self.history.select(&[range]), self.session.size().cols.get()));
             }
-            Message::Resize(size, done) => {
+            Message::Resize(size, answer) => {
                 self.viewers.set_own_size(size, &mut self.session);
-                self.carry_out_effects();
-                let _ = done.send(());
+                self.carry_out_effects().await;
+                let _ = answer.send(());
             }
-            Message::Watch(path, reply) => {
-                let watching = self.set_watch(path);
+            Message::WatchPath(path, answer) => drop(answer.send(self.watch_path(&path))),
+            Message::Watch(root, answer) => {
+                self.watch.take_if(|_| root.is_none());
+                let started = root.map(|root| Ok(self.watch_root(root)?.baseline())).transpose();
                 self.save();
-                drop(reply.send(watching))
+                let _ = answer.send(started);
             }
-            Message::Baselined => self.shell.iter_mut().for_each(ShellProcess::resume_input),
-            Message::Attach(_, _, attach, reply)
-                if self.shell.as_ref().and_then(|shell| shell.pty.device())
-                    == Some(attach.device) =>
-            {
-                let _ = reply.send(Err(calls::inside_itself(self.id)));
-            }
-            Message::Attach(call, replies, attach, reply) => {
-                self.session.ensure_shell();
-                if attach.access == Access::Exclusive {
-                    self.session.refuse_turns(calls::TAKEN_OVER);
-                }
-                self.viewers.add(Viewer::new(call, replies, attach, reply), &mut self.session);
-                if let Some(status) = self.session.exit_status() {
-                    self.dismiss_viewers(status, true);
-                }
-            }
+            Message::WatchReady => self.type_held_input(),
+            Message::Attach(viewer, answer) => self.attach(*viewer, answer),
             Message::Viewer(call, ViewerEvent::Typed(bytes)) => {
                 self.viewers.type_keys(call, bytes, &mut self.session)
             }
             Message::Viewer(call, ViewerEvent::Resized(size)) => {
                 self.viewers.resize(call, size, &mut self.session)
             }
-            Message::CaughtUp(call) => self.viewers.catch_up(call, &mut self.session),
-            Message::Exited(pid, status) if self.leader() == Some(pid) => {
+            Message::ViewerCaughtUp(call) => self.viewers.catch_up(call, &mut self.session),
+            // The shell may have been replaced since.
+            Message::OrphanExited(pid, _) if self.leader() != Some(pid) => {}
+            Message::OrphanExited(_, status) => {
                 if status.is_none() {
                     self.session.notify(format!(
                         "The shell had lived through a crash of cleatd, so {UNKNOWN_STATUS} \
                          stands in for its status."
                     ));
                 }
-                self.on_exit(status.unwrap_or(UNKNOWN_STATUS))
+                self.on_exit(status.unwrap_or(UNKNOWN_STATUS)).await;
             }
-            // These are out of date, or `serve` has dealt with them.
-            Message::Exited(..)
-            | Message::Expire(_)
-            | Message::Restart(..)
-            | Message::Freeze(_)
-            | Message::Close(_)
-            | Message::Suspend(_) => {}
+            Message::Restart(caller, answer) => {
+                self.restart(caller).await;
+                let _ = answer.send(());
+            }
+            Message::Freeze(answer) => self.freeze(answer).await,
+            Message::Close(answer) => return end(false, Some(answer)),
+            Message::Suspend(answer) => return end(true, Some(answer)),
+            Message::SuspendIfIdle(limit) => {
+                if self.is_idle_for(limit).await && queue.is_empty() {
+                    return end(true, None);
+                }
+            }
         }
+        ControlFlow::Continue(())
     }
 
-    pub(super) fn set_watch(&mut self, path: Option<OsString>) -> Result<Watching, Refusal> {
-        let Some(path) = path else {
-            self.watch = None;
-            return Ok((None, None));
-        };
-        let path = self.session.directory().join(self.spec.launch.expand_home(Path::new(&path)));
-        let unusable = |why: &dyn std::fmt::Display| {
-            Refusal::Other(format!(
-                "`path` must be a directory, and {} is not one: {why}.",
-                path.display()
-            ))
-        };
-        let root = path.canonicalize().map_err(|error| unusable(&error))?;
-        if !root.is_dir() {
-            return Err(unusable(&"it is a file"));
+    fn attach(&mut self, viewer: NewViewer, answer: Answer<Result<Report, Refusal>>) {
+        let viewers_terminal = Some((viewer.attach.file_system, viewer.attach.inode));
+        if self.shell.as_ref().is_some_and(|shell| shell.pty.file_id() == viewers_terminal) {
+            let _ = answer.send(Err(inside_itself(self.id)));
+            return;
         }
-        self.watches_started += 1;
-        let marker = self
-            .daemon
-            .run_folder
-            .path
-            .join(format!("{}-{}.marker", self.id.0, self.watches_started));
-        let watch = Watch::start(root.clone(), marker)
-            .map_err(|error| Refusal::Other(format!("Cannot start the watch: {error}.")))?;
-        Ok((Some(root.clone()), Some(self.watch.insert((watch, root)).0.baseline())))
+        self.session.ensure_shell();
+        if viewer.attach.access == Access::Exclusive {
+            self.session.refuse_turns(TAKEN_OVER);
+        }
+        self.viewers.add(Viewer::new(viewer, answer), &mut self.session);
+        if let Some(status) = self.session.exit_status() {
+            self.dismiss_viewers(status, true);
+        }
     }
 }

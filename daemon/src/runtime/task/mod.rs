@@ -1,57 +1,71 @@
-//! The task that owns one session. It never waits for anything but its next event, so the terminal
-//! is always drained.
+//! The task that owns one session: its engine, its shell, its history and its viewers.
 //!
-//! - `messages` turns what other tasks send to the `handle` into events for the engine.
+//! The task waits for its next event, gives it to the engine, and carries out the effects that come
+//! back. A few effects wait for another thread, and always with a limit. Nothing that a client or
+//! the disk does can keep the task from draining the terminal.
+//!
+//! - `messages` turns what other tasks send into events for the engine.
 //! - `effects` carries out what the engine decides.
-//! - `records` keeps the checkpoints that the next daemon would go on from.
-//! - `life` starts, restores and ends the task.
+//! - `records` writes the checkpoints that the next daemon would go on from.
+//! - `lifecycle` starts, restores and ends the task.
+//! - `shell` is the running shell or program, and `probe` asks the kernel what that is doing.
+//! - `viewers` are the attached terminals, and `watching` is the file watch.
 
 mod effects;
 mod lifecycle;
 mod messages;
+mod probe;
 mod records;
 mod shell;
 mod viewers;
+mod watching;
 
 use std::collections::{HashMap, VecDeque};
+use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use cleat_proto::{Field, Refusal, Report, SessionId};
+use cleat_proto::SessionId;
+use cleat_proto::v2::{Field, Refusal, Report};
 use rustix::process::Pid;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
+use tokio::task::{spawn_local, yield_now};
 
 use self::lifecycle::Ending;
-pub use self::lifecycle::{restore, start};
+pub use self::lifecycle::{NewSession, open, restore};
 use self::records::RecordStore;
-pub use self::records::{Records, SessionSpec};
-use self::shell::ShellProcess;
+pub use self::records::{SavedSession, SessionSpec};
+use self::shell::{ShellEvent, ShellProcess};
 use self::viewers::Viewers;
-use super::Daemon;
-pub use super::handle::{Extras, Message, Progress, SessionHandle};
+use super::context::Daemon;
+use super::handle::{Answer, Extras, Message, SessionHandle};
+use super::offload;
 use super::render::Draft;
 use super::search::OldListeners;
 use crate::engine::{CallId, Effect, Moment, Session};
+use crate::os::clock;
+use crate::os::inspect::processes;
 use crate::os::pty::FLOOD;
 use crate::os::watch::Watch;
-use crate::os::{clock, inspect::processes};
 use crate::store::{History, Resumption};
 
 /// How long history gathers before it is written.
 const FLUSH_DELAY: Duration = Duration::from_millis(200);
-/// A checkpoint empties the messages before it has less room than this.
+/// A checkpoint empties the replay buffer before that has less room than this.
 const LEAST_ROOM: usize = 4 << 10;
 /// How long a flood is read before other tasks get a turn.
 const TURN: Duration = Duration::from_micros(300);
-/// More than a terminal can hold.
-const LAST_CHUNKS: usize = 128;
+/// This many reads take more output than a terminal can hold.
+const LAST_READS: usize = 128;
 
+/// A call that the engine has not answered yet.
 struct OpenCall {
-    reply: oneshot::Sender<Result<Draft, Refusal>>,
+    answer: Answer<Result<Draft, Refusal>>,
     extras: Extras,
-    describes: bool,
+    /// Whether it asks for the session's entry in a list.
+    is_description: bool,
 }
 
 struct SessionTask {
@@ -63,7 +77,7 @@ struct SessionTask {
     effects: VecDeque<Effect>,
     history: History,
     flush_at: Option<Moment>,
-    /// What history was last told.
+    /// How to resume the session, as history was last told.
     resumption: Option<Resumption>,
     spec: SessionSpec,
     records: RecordStore,
@@ -73,7 +87,9 @@ struct SessionTask {
     calls: HashMap<CallId, OpenCall>,
     viewers: Viewers,
     old_listeners: OldListeners,
+    /// When to take the snapshot for `old_listeners`, if the command is still running then.
     snapshot_at: Option<Moment>,
+    /// The file watch, and its root.
     watch: Option<(Watch, PathBuf)>,
     watches_started: u64,
 }
@@ -85,94 +101,53 @@ impl SessionTask {
         messages: &mut mpsc::UnboundedReceiver<Message>,
     ) -> anyhow::Result<Ending> {
         let mut child_ends = signal(SignalKind::child())?;
-        self.check_exit();
+        self.check_exit().await;
         let timer = tokio::time::sleep(Duration::ZERO);
         tokio::pin!(timer);
         let mut timer_is_for = None;
         loop {
-            self.carry_out_effects();
-            if self.history.is_overdue() {
-                self.flush();
-            } else if self.flush_at.is_none() && self.history.is_dirty() {
-                self.flush_at = Some(clock::now() + FLUSH_DELAY);
-            }
-            let deadline = self
-                .session
-                .deadline()
-                .into_iter()
-                .chain(self.flush_at)
-                .chain(self.snapshot_at)
-                .min();
-            // A timer that is set too early only costs a round, which is less than moving it.
-            if let Some(deadline) =
-                deadline.filter(|&deadline| timer_is_for.is_none_or(|set| deadline < set))
+            self.carry_out_effects().await;
+            self.schedule_flush();
+            // A timer that fires too early only costs a round of this loop, which is cheaper than
+            // moving it. So it is only ever moved forward.
+            if let Some(deadline) = self.deadline()
+                && timer_is_for.is_none_or(|set| deadline < set)
             {
                 timer.as_mut().reset(tokio::time::Instant::now() + (deadline - clock::now()));
                 timer_is_for = Some(deadline);
             }
             tokio::select! {
                 biased;
-                Some(message) = messages.recv() => match message {
-                    Message::Close(done) => {
-                        return Ok(Ending { may_resume: false, done: Some(done) });
+                Some(message) = messages.recv() => {
+                    if let ControlFlow::Break(ending) = self.on_message(message, messages).await {
+                        return Ok(ending);
                     }
-                    Message::Suspend(done) => {
-                        return Ok(Ending { may_resume: true, done: Some(done) });
-                    }
-                    Message::Expire(limit) if messages.is_empty() && self.has_idled(limit) => {
-                        return Ok(Ending { may_resume: true, done: None });
-                    }
-                    Message::Restart(caller, done) => {
-                        self.restart(caller).await;
-                        let _ = done.send(());
-                    }
-                    Message::Freeze(frozen) => self.freeze(frozen).await,
-                    message => self.handle(message),
-                },
-                _ = child_ends.recv() => self.check_exit(),
+                }
+                _ = child_ends.recv() => self.check_exit().await,
                 () = &mut timer, if timer_is_for.is_some() => {
                     timer_is_for = None;
                     self.on_deadline();
                 }
-                ready = ShellProcess::ready(&mut self.shell) => {
-                    ready?;
-                    self.drain().await;
-                }
+                event = ShellProcess::next_event(&mut self.shell) => match event? {
+                    ShellEvent::Output => self.drain().await,
+                    ShellEvent::Channel => {
+                        self.serve_channel();
+                        yield_now().await;
+                    }
+                },
             }
         }
     }
 
-    /// Takes the output that there is, but leaves other tasks their turns in a flood.
-    async fn drain(&mut self) {
-        let turn_ends = clock::now() + TURN;
-        while self.read_output() >= FLOOD {
-            self.carry_out_effects();
-            self.shell.iter_mut().for_each(|shell| shell.pty.spin_wait());
-            if clock::now() >= turn_ends {
-                return tokio::task::yield_now().await;
-            }
-        }
+    fn deadline(&self) -> Option<Moment> {
+        [self.session.deadline(), self.flush_at, self.snapshot_at].into_iter().flatten().min()
     }
 
-    /// Gives the engine one chunk of output, and returns its length.
-    fn read_output(&mut self) -> usize {
-        if self.records.replay.room() < LEAST_ROOM {
-            self.save();
-        }
-        let Some(shell) = &self.shell else { return 0 };
-        let chunk = self.records.replay.fill(|room| shell.pty.read(room));
-        if !chunk.is_empty() {
-            self.session.on_output(clock::now(), chunk);
-        }
-        chunk.len()
-    }
-
-    /// Gives the engine what an ended shell has left, without chasing a job that prints on.
-    fn read_last_output(&mut self) {
-        for _ in 0..LAST_CHUNKS {
-            if self.read_output() == 0 {
-                break;
-            }
+    fn schedule_flush(&mut self) {
+        if self.history.is_overdue() {
+            self.flush();
+        } else if self.flush_at.is_none() && self.history.is_dirty() {
+            self.flush_at = Some(clock::now() + FLUSH_DELAY);
         }
     }
 
@@ -182,25 +157,63 @@ impl SessionTask {
             self.flush();
         }
         if self.snapshot_at.take_if(|at| *at <= now).is_some() {
-            tokio::task::spawn_local(self.old_listeners.clone().count(true));
+            spawn_local(self.old_listeners.clone().take_snapshot(true));
         }
         self.session.on_deadline(now);
     }
 
-    fn check_exit(&mut self) {
-        if let Some(status) = self.shell.as_ref().and_then(|shell| shell.pty.reap()) {
-            self.on_exit(status);
+    /// Takes the output that there is, but leaves other tasks their turns in a flood.
+    async fn drain(&mut self) {
+        let turn_ends = clock::now() + TURN;
+        loop {
+            let is_flood = self.read_output().await >= FLOOD;
+            if is_flood {
+                self.carry_out_effects().await;
+                self.shell.iter_mut().for_each(|shell| shell.pty.spin_for_output());
+            }
+            if clock::now() >= turn_ends {
+                return yield_now().await;
+            } else if !is_flood {
+                return;
+            }
         }
     }
 
-    fn on_exit(&mut self, status: i32) {
-        self.read_last_output();
-        let (was_starting, is_program) =
-            (self.session.is_starting(), self.spec.launch.shell.is_none());
+    /// Gives the engine one chunk of output, and returns its length.
+    async fn read_output(&mut self) -> usize {
+        if self.records.replay.room() < LEAST_ROOM {
+            self.save();
+        }
+        let Some(shell) = &mut self.shell else { return 0 };
+        let chunk = self.records.replay.fill(|room| shell.pty.read(room));
+        feed(&mut self.session, chunk).await;
+        chunk.len()
+    }
+
+    /// Gives the engine what an ended shell has left, without chasing a job that prints on.
+    async fn read_last_output(&mut self) {
+        for _ in 0..LAST_READS {
+            if self.read_output().await == 0 {
+                break;
+            }
+        }
+    }
+
+    async fn check_exit(&mut self) {
+        if let Some(status) = self.shell.as_ref().and_then(|shell| shell.pty.reap()) {
+            self.on_exit(status).await;
+        }
+    }
+
+    async fn on_exit(&mut self, status: i32) {
+        self.read_last_output().await;
+        let was_starting = self.session.is_starting();
+        let is_program = self.spec.launch.shell.is_none();
+        self.forget_finished_shells().await;
         self.session.on_exit(clock::now(), status);
         self.retire_shell();
         tracing::info!(status, "the shell exited");
-        self.carry_out_effects();
+        self.carry_out_effects().await;
         if is_program || self.session.follows_person() || was_starting {
             self.dismiss_viewers(status, is_program || was_starting);
         }
@@ -210,30 +223,53 @@ impl SessionTask {
     }
 
     fn dismiss_viewers(&mut self, status: i32, everyone: bool) {
-        self.viewers.dismiss(
-            everyone,
-            &Report(vec![Field::ExitCode(Some(status))]),
-            &mut self.session,
-        );
+        let report = Report(vec![Field::ExitCode(Some(status))]);
+        self.viewers.dismiss(everyone, &report, &mut self.session);
+    }
+
+    fn leader(&self) -> Option<Pid> {
+        self.shell.as_ref().map(|shell| shell.pty.leader())
     }
 
     /// Takes the shell out of the session and its records. Dropping it hangs the terminal up.
     fn retire_shell(&mut self) -> Option<ShellProcess> {
-        self.receive_exports();
+        self.serve_channel();
         let shell = self.shell.take()?;
-        // An id that has been reused names somebody else's processes.
-        self.former_shells.retain(|&leader| {
-            !processes::exists(leader) && !processes::on_terminals(&[leader]).is_empty()
-        });
         self.former_shells.push(shell.pty.leader());
         self.save();
         Some(shell)
     }
 
-    fn receive_exports(&mut self) {
-        let report = self.shell.as_mut().and_then(|shell| shell.channel.receive_exports());
-        if let Some(exports) = report.filter(|exports| *exports != self.spec.exports) {
+    /// Forgets the earlier shells that have no job left.
+    async fn forget_finished_shells(&mut self) {
+        let mut leaders = self.former_shells.clone();
+        let with_jobs = offload::run_if(!leaders.is_empty(), move || {
+            // An id that exists again has been reused, and names somebody else's processes.
+            leaders.retain(|&pid| {
+                !processes::exists(pid) && !processes::on_terminals(&[pid]).is_empty()
+            });
+            leaders
+        });
+        if let Ok(leaders) = with_jobs.await {
+            self.former_shells = leaders;
+        }
+    }
+
+    /// Sends the shell what waits for it, and takes its latest report of exported variables.
+    fn serve_channel(&mut self) {
+        let Some(shell) = &mut self.shell else { return };
+        shell.channel.send();
+        if let Some(exports) = shell.channel.receive_exports()
+            && exports != self.spec.exports
+        {
             self.set_exports(exports);
         }
+    }
+}
+
+/// Gives the engine `output`.
+async fn feed(session: &mut Session, output: &[u8]) {
+    if !output.is_empty() {
+        session.on_output(clock::now(), output);
     }
 }

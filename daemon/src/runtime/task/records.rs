@@ -1,21 +1,28 @@
-//! A session's records, which are current at every instant that the daemon could die in.
+//! A session's records, from which the next daemon can go on whenever this one dies.
 //!
-//! A checkpoint is written before each effect that cannot be repeated, and output waits in the
-//! replay until one covers it. The next daemon reads the checkpoint and plays the replay again.
+//! A checkpoint is written before each effect that cannot be repeated. Output stays in the replay
+//! buffer until a checkpoint covers it. The next daemon reads the checkpoint, and gives the engine
+//! the buffer's output again.
 
 use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
 
+use anyhow::Context;
 use cleat_proto::Size;
+use rustix::process::Pid;
 use tokio::sync::oneshot;
 
 use super::SessionTask;
-use crate::engine::Effect;
+use super::shell::ShellProcess;
+use crate::engine::{Effect, Session};
 use crate::os::kept::InheritedFiles;
 use crate::os::launch::LaunchSpec;
-use crate::os::shared_memory::{Cell, ReplayBuffer, SharedMemory};
+use crate::os::shared_memory::{RecordCell, ReplayBuffer, SharedMemory};
+use crate::runtime::context::Daemon;
+use crate::runtime::handle::Answer;
 use crate::runtime::registry::SessionEntry;
-use crate::saved::Record;
-use crate::saved::v2::{self as saved, Checkpoint, Screen};
+use crate::saved::v2 as saved;
 use crate::store::{Memory, Resumption};
 
 /// The screen is saved once this much output has come since. Any less is played again from memory.
@@ -23,9 +30,9 @@ const SCREEN_INTERVAL: u64 = 64 << 10;
 /// How many earlier lines are saved with it, unless the daemon is about to restart.
 const SOME_SCROLLBACK: usize = 200;
 
-/// What rarely changes.
+/// The launch settings and exported variables, saved only when they change.
 pub struct SessionSpec {
-    pub launch: LaunchSpec,
+    pub launch: Arc<LaunchSpec>,
     /// The shell, if the client chose one.
     pub asked_shell: Option<String>,
     /// The exported variables, as the shell last reported them.
@@ -43,69 +50,104 @@ impl SessionSpec {
 
     fn restore(saved: saved::SessionSpec) -> Self {
         Self {
-            launch: LaunchSpec::restore(saved.recipe),
+            launch: LaunchSpec::restore(saved.recipe).into(),
             asked_shell: saved.asked_shell.map(Into::into),
             exports: saved.exports.into_vec(),
         }
     }
 }
 
-/// Where the records are written.
+/// Where a session's records are written.
 pub struct RecordStore {
-    spec: Cell,
-    checkpoint: Cell,
-    screen: Cell,
+    spec: RecordCell,
+    checkpoint: RecordCell,
+    screen: RecordCell,
     pub replay: ReplayBuffer,
-    /// The offset and the size at which the screen was last saved.
+    /// The offset in the log and the size at which the screen was last saved.
     pub screen_at: (u64, Size),
+    /// Whether the spec has changed since it was last written.
+    is_spec_dirty: bool,
+    /// Why the latest checkpoint could not be written, if it could not.
+    failure: Option<String>,
 }
 
 impl RecordStore {
+    /// How many parts of shared memory a session takes.
     pub const PARTS: u64 = 6;
 
-    pub fn of(shared: &SharedMemory) -> io::Result<(Self, Memory)> {
-        let memory =
-            Memory::new([shared.memory(4, Memory::SIZES[0])?, shared.memory(5, Memory::SIZES[1])?]);
-        let (spec, checkpoint, screen) = (shared.cell(0)?, shared.cell(1)?, shared.cell(2)?);
-        Ok((
-            Self {
-                spec,
-                checkpoint,
-                screen,
-                replay: shared.replay_buffer(3)?,
-                screen_at: Default::default(),
-            },
-            memory,
-        ))
+    /// The store in `shared`, and the memory there for the session's history.
+    pub fn new(shared: &SharedMemory) -> io::Result<(Self, Memory)> {
+        let store = Self {
+            spec: shared.record_cell(0)?,
+            checkpoint: shared.record_cell(1)?,
+            screen: shared.record_cell(2)?,
+            replay: shared.replay_buffer(3)?,
+            screen_at: Default::default(),
+            is_spec_dirty: true,
+            failure: None,
+        };
+        let rings = [shared.part(4, Memory::SIZES[0])?, shared.part(5, Memory::SIZES[1])?];
+        Ok((store, Memory::new(rings)))
     }
 }
 
 /// What an earlier daemon left of a session.
-pub struct Records {
+pub struct SavedSession {
     pub(super) spec: SessionSpec,
-    pub(super) checkpoint: Checkpoint<'static>,
-    pub(super) screen: Screen<'static>,
+    pub(super) session: Session,
+    pub(super) history: saved::History,
+    pub(super) shell: Option<ShellProcess>,
+    pub(super) former_shells: Vec<Pid>,
+    pub(super) own_size: Size,
+    pub(super) watch_root: Option<PathBuf>,
+    /// The round of the replay buffer whose output the session has had.
+    pub(super) round: u64,
+    pub(super) screen: saved::Screen<'static>,
     pub(super) records: RecordStore,
     pub(super) memory: Memory,
 }
 
-impl Records {
-    /// Reads them, and changes nothing. A session that had not started anything yet has none.
-    pub fn read(entry: &SessionEntry, inherited: &mut InheritedFiles) -> io::Result<Option<Self>> {
-        let Some(number) = entry.memory else { return Ok(None) };
-        let (mut records, memory) = RecordStore::of(&SharedMemory::adopt(inherited.take(number)?))?;
-        let Some((spec, checkpoint)) = records.spec.read()?.zip(records.checkpoint.read()?) else {
+impl SavedSession {
+    /// Reads the records and takes the descriptors, but changes nothing outside this process. A
+    /// session that had not got as far as its first checkpoint gives `None`.
+    pub fn read(
+        daemon: &Daemon,
+        entry: &SessionEntry,
+        inherited: &mut InheritedFiles,
+    ) -> anyhow::Result<Option<Self>> {
+        let number = entry.memory.context("it had no shared memory")?;
+        let shared = SharedMemory::adopt(inherited.take(number)?, RecordStore::PARTS)?;
+        let (mut records, memory) = RecordStore::new(&shared)?;
+        let Some(checkpoint) = records.checkpoint.read::<saved::Checkpoint>()? else {
             return Ok(None);
         };
-        let screen = records.screen.read()?.unwrap_or_default();
-        let spec = SessionSpec::restore(spec);
-        Ok(Some(Self { spec, checkpoint, screen, records, memory }))
-    }
-}
-
-fn write(cell: &mut Cell, record: &impl Record) {
-    if let Err(error) = cell.write(record) {
-        tracing::error!(%error, "cannot save a record");
+        let spec = SessionSpec::restore(records.spec.read()?.context("it has no launch settings")?);
+        let stem = daemon.run_folder.stem(entry.id);
+        let shell = checkpoint
+            .shell
+            .map(|shell| ShellProcess::restore(shell, &spec.launch, stem, inherited));
+        let shell = match shell.transpose() {
+            // After a restart the earlier program can take the shell back. After a crash none can.
+            Err(error) if daemon.handover.follows_crash => {
+                tracing::error!(session = %entry.id, "lost its shell: {error:#}");
+                None
+            }
+            restored => restored?,
+        };
+        Ok(Some(Self {
+            session: Session::from_saved(checkpoint.session)
+                .context("its checkpoint is damaged")?,
+            spec,
+            history: checkpoint.history,
+            shell,
+            former_shells: checkpoint.former_shells.into_iter().filter_map(Pid::from_raw).collect(),
+            own_size: checkpoint.own_size,
+            watch_root: checkpoint.watch_root.map(|root| root.into_owned().into()),
+            round: checkpoint.round,
+            screen: records.screen.read()?.unwrap_or_default(),
+            records,
+            memory,
+        }))
     }
 }
 
@@ -129,40 +171,67 @@ impl SessionTask {
 
     /// Writes a checkpoint.
     pub(super) fn save(&mut self) {
-        self.write_checkpoint(false);
+        self.save_checkpoint(false);
     }
 
-    fn write_checkpoint(&mut self, is_exact: bool) {
+    /// Writes a checkpoint, which `is_exact` if nothing is done after it.
+    ///
+    /// If that fails, the one before it is invalidated: a daemon that went on from there could run
+    /// a command again. The session carries on, but would not outlive a crash.
+    fn save_checkpoint(&mut self, is_exact: bool) {
         self.take_effects();
-        let checkpoint = Checkpoint {
+        let failure = self.write_records(is_exact).err().map(|error| error.to_string());
+        if let Some(cause) = &failure {
+            self.records.checkpoint.invalidate();
+            if self.records.failure.is_none() {
+                tracing::error!("cannot write a checkpoint: {cause}");
+                self.session.notify(format!(
+                    "This session cannot be saved ({cause}). Until it can, cleatd will not \
+                     restart, and a crash would end the session."
+                ));
+            }
+        }
+        self.records.failure = failure;
+        self.records.replay.clear();
+    }
+
+    fn write_records(&mut self, is_exact: bool) -> io::Result<()> {
+        if self.records.is_spec_dirty {
+            self.records.spec.write(&self.spec.save())?;
+            self.records.is_spec_dirty = false;
+        }
+        self.records.checkpoint.write(&saved::Checkpoint {
             session: self.session.save(),
             history: self.history.save(),
-            shell: self.shell.as_mut().map(|shell| shell.save(is_exact)),
+            shell: self.shell.as_ref().map(|shell| shell.save(is_exact)),
             former_shells: self.former_shells.iter().map(|leader| leader.as_raw_pid()).collect(),
             own_size: self.viewers.own_size(),
             watch_root: self.watch.as_ref().map(|(_, root)| root.as_os_str().into()),
             round: self.records.replay.round(),
-        };
-        write(&mut self.records.checkpoint, &checkpoint);
-        self.records.replay.clear();
+        })
     }
 
     pub(super) fn set_exports(&mut self, exports: Vec<u8>) {
         self.spec.exports = exports;
-        write(&mut self.records.spec, &self.spec.save());
+        // If this fails, the next checkpoint tries again and reports it.
+        self.records.is_spec_dirty = self.records.spec.write(&self.spec.save()).is_err();
     }
 
     fn save_screen(&mut self, scrollback: usize) {
         let (offset, size) = (self.history.end(), self.session.size());
         let terminal = self.session.terminal();
-        let bytes = [terminal.scroll_in(scrollback, size), terminal.redraw()].concat();
-        write(&mut self.records.screen, &Screen { offset, bytes: bytes.into() });
+        let bytes = [terminal.scroll_in(scrollback, size), terminal.redraw()].concat().into();
+        // The screen that was saved before is older, but still right for its own offset.
+        if let Err(error) = self.records.screen.write(&saved::Screen { offset, bytes }) {
+            tracing::warn!(%error, "cannot save the screen");
+        }
         self.records.screen_at = (offset, size);
     }
 
+    /// How to resume the session if it ends without being closed. Only a shell can be.
     fn resumption(&self) -> Option<Resumption> {
-        let (registry, SessionSpec { launch, asked_shell, .. }) =
-            (self.daemon.registry.borrow(), &self.spec);
+        let SessionSpec { launch, asked_shell, .. } = &self.spec;
+        let registry = self.daemon.registry.borrow();
         let entry = registry.get(self.id).filter(|_| launch.shell.is_some())?;
         Some(Resumption {
             origin: entry.origin.to_string_lossy().into(),
@@ -190,19 +259,27 @@ impl SessionTask {
         }
     }
 
-    /// Makes the records exact, and stands still until the daemon has gone or the guard is dropped.
-    pub(super) async fn freeze(&mut self, frozen: oneshot::Sender<oneshot::Sender<()>>) {
+    /// Makes the records exact for a handover, and then does nothing until the guard in the
+    /// `answer` is dropped. If the handover succeeds, that is never.
+    pub(super) async fn freeze(&mut self, answer: Answer<Result<oneshot::Sender<()>, String>>) {
         self.session.finish_typing();
-        self.carry_out_effects();
-        self.receive_exports();
+        self.carry_out_effects().await;
+        self.type_held_input();
+        self.serve_channel();
         self.flush();
         // The next daemon then knows that nothing is missing from the disk.
         self.history.flushed().await;
         self.save_screen(usize::MAX);
-        self.write_checkpoint(true);
-        let (guard, thawed) = oneshot::channel();
-        let _ = frozen.send(guard);
-        let _ = thawed.await;
+        self.save_checkpoint(true);
+        let (guard, released) = oneshot::channel();
+        let _ = answer.send(match &self.records.failure {
+            Some(cause) => {
+                drop(guard);
+                Err(format!("session {} cannot be saved: {cause}", self.id))
+            }
+            None => Ok(guard),
+        });
+        let _ = released.await;
         self.save();
     }
 }

@@ -1,146 +1,200 @@
-//! A shell that is running: its terminal, its channel, and the signals that recover it.
+//! A shell or program that is running: its terminal, its channel, and the signals that stop its
+//! commands.
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use cleat_proto::{SessionId, Size};
-use cleat_shell_integration::greeting;
+use cleat_shell_integration::{HOOK_LEVEL, greeting};
 use rustix::process::{Pid, Signal as UnixSignal, kill_process};
 
+use super::probe::Prober;
 use crate::engine::{Launchers, ProbeResult, Signal};
 use crate::os::channel::{Channel, RunFolder};
-use crate::os::inspect::processes;
+use crate::os::inspect::{TerminalProcesses, processes};
 use crate::os::kept::InheritedFiles;
 use crate::os::launch::LaunchSpec;
-use crate::os::pty::Pty;
+use crate::os::pty::{NewPty, Pty};
+use crate::runtime::offload;
 use crate::saved::v2 as saved;
 
 pub struct ShellProcess {
     pub pty: Pty,
     pub channel: Channel,
+    prober: Prober,
     /// False for a program that runs in place of a shell.
     is_shell: bool,
-    /// Input that is kept back for now.
-    paused: Option<Vec<u8>>,
+    /// The level of the hooks that it was started with, which it keeps across upgrades.
+    hook_level: u32,
+    /// Input that is held back, while input is paused.
+    held_input: Option<Vec<u8>>,
     /// The process groups that the recovery in progress has signalled.
     signalled: Vec<Pid>,
     /// The processes that it has sent SIGKILL.
     killed: Vec<Pid>,
 }
 
+/// A shell that has just been started.
+pub struct Launched {
+    pub shell: ShellProcess,
+    /// The secret in its marks.
+    pub secret: String,
+    /// Where it started. That is a parent of the directory asked for, if that has gone.
+    pub directory: PathBuf,
+}
+
+pub enum ShellEvent {
+    /// The terminal has output.
+    Output,
+    /// One of the channel's pipes is ready for more of a long transfer.
+    Channel,
+}
+
+/// A random secret for a shell's marks. Upper case survives `stty olcuc`.
+pub fn new_secret() -> io::Result<String> {
+    Ok(format!("{:016X}", getrandom::u64().map_err(io::Error::other)?))
+}
+
 impl ShellProcess {
-    /// Starts a shell with the `exports` of the one before it, and returns the secret in its marks.
-    pub fn launch(
-        launch: &LaunchSpec,
+    /// Starts the shell or program in `wanted`. A shell gets the `exports` of the one before it.
+    pub async fn launch(
+        spec: &Arc<LaunchSpec>,
         session: SessionId,
-        directory: &Path,
+        wanted: &Path,
         size: Size,
         run_folder: &RunFolder,
         exports: &[u8],
-    ) -> anyhow::Result<(Self, String)> {
-        // Upper case survives `stty olcuc`.
-        let secret = format!("{:016X}", getrandom::u64().map_err(io::Error::other)?);
-        // An upgrade brings new hooks, and anything can have removed them.
-        run_folder.write_hooks().context("cannot write its hooks")?;
-        let stem = run_folder.stem(session);
-        let channel =
-            Channel::create(stem, greeting(&secret, exports)).context("cannot create its pipes")?;
-        let pty = Pty::spawn(
-            launch.command(session, directory, &run_folder.hooks, channel.stem()),
-            size,
-        )?;
-        Ok((Self::new(pty, channel, launch), secret))
+    ) -> anyhow::Result<Launched> {
+        let (folder, path) = (run_folder.clone(), wanted.to_owned());
+        let prepare = move || {
+            // An upgrade brings new hooks, and anything can have removed them.
+            folder.write_hooks(session).context("cannot write its hooks")?;
+            anyhow::Ok(
+                path.ancestors().find(|path| path.is_dir()).unwrap_or("/".as_ref()).to_owned(),
+            )
+        };
+        let directory = offload::look_up(wanted.display(), prepare).await??;
+        ensure!(directory == wanted || spec.shell.is_some(), "{} is gone", wanted.display());
+
+        let secret = new_secret()?;
+        let channel = Channel::create(run_folder.stem(session), greeting(&secret, exports));
+        let channel = channel.context("cannot create its pipes")?;
+        let (pty, spawner) = NewPty::open(size)?;
+        let command = spec.command(session, &directory, &run_folder.hooks, channel.stem());
+        let leader =
+            offload::look_up(spec.program().display(), || spawner.spawn(command)).await??;
+        Ok(Launched { shell: Self::new(pty.led_by(leader), channel, spec), secret, directory })
     }
 
-    fn new(pty: Pty, channel: Channel, launch: &LaunchSpec) -> Self {
+    fn new(pty: Pty, channel: Channel, spec: &LaunchSpec) -> Self {
         Self {
+            prober: Prober::new(&pty),
             pty,
             channel,
-            is_shell: launch.shell.is_some(),
-            paused: None,
+            is_shell: spec.shell.is_some(),
+            hook_level: HOOK_LEVEL,
+            held_input: None,
             signalled: Vec::new(),
             killed: Vec::new(),
         }
     }
 
     /// The shell for a checkpoint, which `is_exact` if nothing is done after it.
-    pub fn save(&mut self, is_exact: bool) -> saved::ShellProcess<'_> {
-        if is_exact {
-            self.resume_input();
-        }
-        let signalled = self.signalled.iter().map(|group| group.as_raw_pid()).collect();
+    pub fn save(&self, is_exact: bool) -> saved::ShellProcess<'_> {
         saved::ShellProcess {
             pty: self.pty.save(is_exact),
-            channel: self.channel.save(),
-            signalled,
+            channel: self.channel.save(is_exact),
+            signalled: self.signalled.iter().map(|group| group.as_raw_pid()).collect(),
             is_exact,
+            hook_level: self.hook_level,
         }
     }
 
+    /// Takes a shell over. This changes nothing outside the process.
     pub fn restore(
         saved: saved::ShellProcess,
-        launch: &LaunchSpec,
+        spec: &LaunchSpec,
         stem: PathBuf,
         inherited: &mut InheritedFiles,
     ) -> anyhow::Result<Self> {
+        let pty = Pty::restore(saved.pty, inherited)?;
         let channel = Channel::restore(stem, saved.channel, saved.is_exact, inherited)?;
         let signalled = saved.signalled.into_iter().filter_map(Pid::from_raw).collect();
-        Ok(Self { signalled, ..Self::new(Pty::restore(saved.pty, inherited)?, channel, launch) })
+        Ok(Self { signalled, hook_level: saved.hook_level, ..Self::new(pty, channel, spec) })
     }
 
-    /// Waits until the shell has output. Without a shell that is never.
-    pub async fn ready(shell: &mut Option<Self>) -> io::Result<()> {
-        match shell {
-            Some(shell) => shell.pty.readable().await,
-            None => std::future::pending().await,
+    /// Waits until the shell needs attention. Without a shell that is never.
+    pub async fn next_event(shell: &mut Option<Self>) -> io::Result<ShellEvent> {
+        let Some(Self { pty, channel, .. }) = shell else { return std::future::pending().await };
+        tokio::select! {
+            biased;
+            ready = pty.readable() => ready.map(|()| ShellEvent::Output),
+            // If a pipe cannot be watched, probes still move its transfer on.
+            Ok(()) = channel.can_transfer_more() => Ok(ShellEvent::Channel),
         }
     }
 
-    pub fn write(&mut self, bytes: &[u8]) {
-        match &mut self.paused {
-            Some(paused) => paused.extend(bytes),
-            None => self.pty.write(bytes),
+    /// Types `bytes`, and says whether there was room for them.
+    #[must_use]
+    pub fn write(&mut self, bytes: &[u8]) -> bool {
+        match &mut self.held_input {
+            Some(held) => held.extend(bytes),
+            None => return self.pty.write(bytes),
         }
+        true
     }
 
-    /// Keeps input back until [`ShellProcess::resume_input`].
+    /// Holds input back until [`ShellProcess::unpause_input`].
     pub fn pause_input(&mut self) {
-        self.paused.get_or_insert_default();
+        self.held_input.get_or_insert_default();
     }
 
-    pub fn resume_input(&mut self) {
-        self.pty.write(&self.paused.take().unwrap_or_default());
+    /// Returns the input that was held back, for typing now.
+    pub fn unpause_input(&mut self) -> Vec<u8> {
+        self.held_input.take().unwrap_or_default()
     }
 
     pub fn discard_input(&mut self) {
-        self.paused = None;
+        self.held_input = None;
         self.pty.discard_input();
     }
 
-    pub fn probe(&mut self, launchers: &Launchers) -> ProbeResult {
-        self.channel.send();
-        let mut result = self.pty.probe(launchers);
-        result.input_pending |= self.paused.is_some();
+    pub fn processes(&self) -> TerminalProcesses {
+        self.prober.processes.clone()
+    }
+
+    pub async fn probe(&mut self, launchers: &Launchers) -> ProbeResult {
+        let mut result = self.prober.probe(&self.pty, launchers).await;
+        result.input_pending |= self.held_input.is_some();
         result
     }
 
-    /// The processes of the signalled groups. Command substitutions share the shell's group.
-    fn targets(&self) -> Vec<Pid> {
-        let members = self.signalled.iter().flat_map(|&group| processes::in_group(group));
-        members.filter(|&pid| !self.is_shell || pid != self.pty.leader()).collect()
+    /// The processes of the signalled groups, but not the shell. Command substitutions run in the
+    /// shell's own group.
+    async fn targets(&self) -> Vec<Pid> {
+        let (groups, shell) = (self.signalled.clone(), self.is_shell.then(|| self.pty.leader()));
+        let find = move || {
+            groups
+                .into_iter()
+                .flat_map(processes::in_group)
+                .filter(|&pid| Some(pid) != shell)
+                .collect()
+        };
+        offload::run(find).await.unwrap_or_default()
     }
 
     /// Signals the foreground processes of the shell, or of the `nested` shell inside it.
-    pub fn signal(&mut self, signal: Signal, nested: Option<Pid>) {
+    pub async fn signal(&mut self, signal: Signal, nested: Option<Pid>) {
         if signal == Signal::Sweep {
-            processes::send(UnixSignal::KILL, self.targets());
+            processes::send(UnixSignal::KILL, self.targets().await);
             (self.signalled, self.killed) = Default::default();
             return;
         }
         self.signalled
             .extend(self.pty.foreground().filter(|group| !self.signalled.contains(group)));
-        let targets = self.targets();
+        let targets = self.targets().await;
         // Without this the shell would go on to the next command on the line.
         if let Some(shell) = nested.or(self.is_shell.then(|| self.pty.leader())) {
             let _ = kill_process(shell, UnixSignal::INT);
@@ -155,10 +209,13 @@ impl ShellProcess {
 
     /// Kills the shell and what it runs in the foreground. Returns a notice if processes have
     /// outlived an earlier SIGKILL.
-    pub fn kill(&mut self) -> Option<String> {
+    pub async fn kill(&mut self) -> Option<String> {
         let notice = processes::survivors_notice(&self.killed);
         self.signalled.extend(self.pty.foreground());
-        processes::send(UnixSignal::KILL, [self.pty.leader()].into_iter().chain(self.targets()));
+        processes::send(
+            UnixSignal::KILL,
+            [self.pty.leader()].into_iter().chain(self.targets().await),
+        );
         notice
     }
 }

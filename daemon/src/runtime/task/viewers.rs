@@ -7,17 +7,18 @@
 use std::time::Duration;
 
 use cleat_proto::text::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
-use cleat_proto::{Access, Attach, Refusal, Report, Size};
-use tokio::sync::oneshot;
+use cleat_proto::v2::{Refusal, Report};
+use cleat_proto::{Access, Size};
 
 use crate::engine::{CallId, Session, is_focus_report};
 use crate::os::clock;
-use crate::runtime::connection::ReplySender;
-use crate::runtime::task::{Message, SessionHandle};
+use crate::runtime::handle::{Answer, Message, NewViewer, SessionHandle};
+use crate::runtime::reply::ReplySender;
 
 /// How many earlier lines a new viewer gets.
 const SCROLLBACK: usize = 2000;
 
+/// The shortest time between two frames or redraws for one viewer.
 const FRAME_INTERVAL: Duration = Duration::from_millis(30);
 
 pub struct Viewer {
@@ -26,25 +27,25 @@ pub struct Viewer {
     size: Option<Size>,
     access: Access,
     /// Ends its call.
-    reply: oneshot::Sender<Result<Report, Refusal>>,
+    answer: Answer<Result<Report, Refusal>>,
+    /// Whether it was attached to an earlier daemon, and so has the scrollback already.
+    is_returning: bool,
+    /// Whether its size differs from the terminal's, so that it gets frames and not the output.
     gets_frames: bool,
-    /// Whether a [`Message::CaughtUp`] is on its way.
+    /// Whether it is sent nothing until [`Message::ViewerCaughtUp`] comes.
     is_behind: bool,
 }
 
 impl Viewer {
-    pub fn new(
-        call: CallId,
-        replies: ReplySender,
-        attach: Attach,
-        reply: oneshot::Sender<Result<Report, Refusal>>,
-    ) -> Self {
+    pub fn new(viewer: NewViewer, answer: Answer<Result<Report, Refusal>>) -> Self {
+        let NewViewer { call, attach, replies, is_returning } = viewer;
         Self {
             call,
             replies,
-            size: attach.size,
+            size: attach.size(),
             access: attach.access,
-            reply,
+            answer,
+            is_returning,
             gets_frames: false,
             is_behind: false,
         }
@@ -56,7 +57,7 @@ impl Viewer {
         tokio::task::spawn_local(async move {
             tokio::time::sleep(FRAME_INTERVAL).await;
             replies.drained().await;
-            handle.send(Message::CaughtUp(call));
+            handle.send(Message::ViewerCaughtUp(call));
         });
     }
 
@@ -114,8 +115,7 @@ impl Viewers {
         if let Some(size) = viewer.size.filter(|_| viewer.access != Access::ReadOnly) {
             self.set_size(size, session);
         }
-        // A terminal that an earlier daemon served has its scrollback already.
-        let scrollback = if viewer.replies.retry.is_some() { 0 } else { SCROLLBACK };
+        let scrollback = if viewer.is_returning { 0 } else { SCROLLBACK };
         viewer.redraw(scrollback, session, &self.handle);
         self.viewers.push(viewer);
     }
@@ -139,7 +139,7 @@ impl Viewers {
             if viewer.is_behind {
                 viewer.redraw(0, session, &self.handle);
             }
-            let _ = viewer.reply.send(Ok(report.clone()));
+            let _ = viewer.answer.send(Ok(report.clone()));
         }
         self.fit(session);
     }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 pub use self::history::*;
 pub use self::root::*;
 pub use self::session::*;
-pub use super::v1::{Channel, LaunchSpec, Pty, Screen, SessionSpec, ShellProcess};
+pub use super::v1::{Channel, LaunchSpec, Pty, Screen, SessionSpec};
 use super::{Record, v1};
 
 /// The state of a session that changes with every command.
@@ -29,12 +29,30 @@ pub struct Checkpoint<'a> {
     pub round: u64,
 }
 
+/// A session's running shell or program.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShellProcess<'a> {
+    pub pty: Pty<'a>,
+    pub channel: Channel<'a>,
+    pub signalled: Vec<i32>,
+    /// Whether the daemon did nothing more with the shell after this checkpoint.
+    pub is_exact: bool,
+    /// The level of the hooks that the shell was started with.
+    pub hook_level: u32,
+}
+
+impl<'a> From<v1::ShellProcess<'a>> for ShellProcess<'a> {
+    fn from(v1::ShellProcess { pty, channel, signalled, is_exact }: v1::ShellProcess<'a>) -> Self {
+        Self { pty, channel, signalled, is_exact, hook_level: 1 }
+    }
+}
+
 impl<'a> From<v1::Checkpoint<'a>> for Checkpoint<'a> {
     fn from(old: v1::Checkpoint<'a>) -> Self {
         Self {
             session: session::upgrade(old.session),
             history: history::upgrade(old.history),
-            shell: old.shell,
+            shell: old.shell.map(Into::into),
             former_shells: old.former_shells,
             own_size: old.own_size,
             watch_root: old.watch_root,

@@ -1,5 +1,6 @@
 //! The processes of one terminal, kept up to date without going through all of the system's.
 
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rustix::process::Pid;
@@ -10,11 +11,18 @@ use super::processes;
 const MOST_NEW: i32 = 200;
 /// A process has its id a moment before it can be looked up, so the latest are looked at again.
 const OVERLAP: i32 = 8;
-/// Ids can go all the way round unnoticed, so everything is looked at this often.
-const LONGEST_TRUST: Duration = Duration::from_secs(1);
+/// Ids can wrap around unnoticed, so every process is looked at this often.
+const FULL_SCAN_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The processes on one terminal. Clones share what has been found, and can go to other threads.
+#[derive(Debug, Clone)]
+pub struct TerminalProcesses {
+    leader: Pid,
+    cache: Arc<Mutex<Cache>>,
+}
 
 #[derive(Debug, Default)]
-pub struct TerminalProcesses {
+struct Cache {
     members: Vec<Pid>,
     /// The system's latest id at the last look, and when everything was last looked at.
     seen: Option<(i32, Instant)>,
@@ -32,13 +40,24 @@ fn latest_id() -> Option<i32> {
 }
 
 impl TerminalProcesses {
-    /// The processes on the terminal that `leader` was started on.
-    pub fn members(&mut self, leader: Pid) -> &[Pid] {
+    /// Those on the terminal that `leader` was started on.
+    pub fn of(leader: Pid) -> Self {
+        Self { leader, cache: Arc::default() }
+    }
+
+    pub fn list(&self) -> Vec<Pid> {
+        self.cache.lock().unwrap_or_else(PoisonError::into_inner).refresh(self.leader).into()
+    }
+}
+
+impl Cache {
+    /// Looks at the ids that have been given out since the last time, or else at every process.
+    fn refresh(&mut self, leader: Pid) -> &[Pid] {
         let latest = latest_id();
         match latest.zip(self.seen) {
             Some((latest, (earlier, since)))
                 if (0..MOST_NEW).contains(&(latest - earlier))
-                    && since.elapsed() < LONGEST_TRUST =>
+                    && since.elapsed() < FULL_SCAN_INTERVAL =>
             {
                 let new = ((earlier - OVERLAP).max(1)..=latest).filter_map(Pid::from_raw);
                 self.members.extend(new.filter(|&pid| processes::is_process(pid)));

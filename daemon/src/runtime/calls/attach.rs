@@ -1,0 +1,43 @@
+//! `cleatctl attach`
+
+use cleat_proto::Access;
+use cleat_proto::v2::{Attach, Field, Refusal, Report};
+
+use super::CallContext;
+use super::opening::Intent;
+use crate::runtime::context::Daemon;
+use crate::runtime::handle::{Message, NewViewer};
+use crate::runtime::registry::{Attached, SessionEntry};
+
+/// Keeps a terminal in the registry for as long as its call lasts.
+struct AttachedGuard<'a>(&'a Daemon, Attached);
+
+impl Drop for AttachedGuard<'_> {
+    fn drop(&mut self) {
+        self.0.registry.borrow_mut().detach(self.1);
+    }
+}
+
+pub async fn carry_out(
+    context: &CallContext,
+    intent: Intent,
+    attach: Attach,
+) -> Result<Report, Refusal> {
+    let serve = async |session: &SessionEntry| {
+        let terminal = Attached {
+            shows: session.id,
+            inside: context.client.inside,
+            is_exclusive: attach.access == Access::Exclusive,
+        };
+        context.daemon.registry.borrow_mut().attach(terminal);
+        let call = session.handle.next_call();
+        let _guards =
+            (AttachedGuard(&context.daemon, terminal), session.handle.cancel_on_drop(call));
+        let _ = context.attachment.set((session.handle.clone(), call));
+        let (replies, is_returning) = (context.replies.clone(), context.retry.is_some());
+        let viewer = Box::new(NewViewer { call, attach, replies, is_returning });
+        let dismissed = context.request(session, |answer| Message::Attach(viewer, answer)).await;
+        dismissed.unwrap_or_else(|_| Ok(Report(vec![Field::Closed(true)])))
+    };
+    context.in_session(&intent, serve).await
+}

@@ -1,0 +1,84 @@
+//! Works out how a new session would start. That reads the config, the history folders and the
+//! client's `PATH`, any of which may be on a hung mount, so it runs on another thread.
+
+use std::sync::Arc;
+
+use cleat_proto::config::Config;
+use cleat_proto::paths::Paths;
+use cleat_proto::v2::{Refusal, Start};
+use cleat_proto::{Identity, SessionName};
+
+use super::CallContext;
+use crate::os::launch::LaunchSpec;
+use crate::runtime::registry::default_name;
+use crate::runtime::task::{NewSession, SessionSpec};
+use crate::runtime::{offload, refusals};
+use crate::store::{Folder, Resumption};
+
+/// What the other thread needs to know.
+pub struct Planner {
+    paths: Paths,
+    client: Arc<Identity>,
+}
+
+/// Runs `work` on another thread.
+pub async fn plan<T: Send + 'static>(
+    context: &CallContext,
+    work: impl FnOnce(&Planner) -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Refusal> {
+    let planner = Planner { paths: context.daemon.paths.clone(), client: context.client.clone() };
+    let paths = "the new session's directory, its program, a folder in PATH, or cleat's own files";
+    offload::look_up(paths, move || work(&planner)).await?
+}
+
+impl Planner {
+    fn folder(&self, name: &SessionName) -> Folder {
+        Folder::of(&self.paths, self.client.project.as_ref(), name)
+    }
+
+    /// The config, and how to launch what `start` asks for.
+    pub fn settings(&self, start: Start) -> Result<(Config, SessionSpec), Refusal> {
+        let config = Config::load(&self.paths.config).map_err(refusals::from_error)?;
+        let asked_shell = start.shell.as_ref().map(|shell| shell.to_string_lossy().into());
+        let launch = LaunchSpec::new(&self.client, start, config.shell.as_deref());
+        let mut launch = launch.map_err(refusals::from_error)?;
+        launch.link_agent(&self.paths);
+        Ok((config, SessionSpec { launch: launch.into(), asked_shell, exports: Vec::new() }))
+    }
+
+    /// A session that starts from nothing.
+    pub fn fresh(&self, name: SessionName, start: Start) -> Result<NewSession, Refusal> {
+        let (config, spec) = self.settings(start)?;
+        Ok(NewSession { name, config, spec, resumes: None })
+    }
+
+    /// A session that goes on from an earlier one of its name.
+    pub fn resumed(&self, name: SessionName, earlier: Resumption) -> Result<NewSession, Refusal> {
+        let start =
+            Start::default().rc(!earlier.skip_rc).cols(earlier.size.cols).rows(earlier.size.rows);
+        let with_its_shell = start.clone().shell(earlier.shell.clone().map(Into::into));
+        // The shell that it had may no longer be installed.
+        let (config, spec) = self.settings(with_its_shell).or_else(|_| self.settings(start))?;
+        Ok(NewSession { name, config, spec, resumes: Some(earlier) })
+    }
+
+    /// How the session `name` would resume, if it can. Unless the client `has_named` it, it resumes
+    /// only for a client in the directory that it was created from.
+    pub fn resumption(&self, name: &SessionName, has_named: bool) -> Option<Resumption> {
+        let fits = |found: &Resumption| {
+            has_named || found.origin == self.client.directory.to_string_lossy()
+        };
+        self.folder(name).resumption().filter(fits)
+    }
+
+    /// Of the default shells that can resume and are not `open`, the one that the client held, or
+    /// else the one that was used last.
+    pub fn default_to_resume(&self, open: &[SessionName]) -> Option<SessionName> {
+        let names = (1..).filter_map(default_name).take_while(|name| self.folder(name).exists());
+        let ranked = names.filter(|name| !open.contains(name)).filter_map(|name| {
+            let was_own = self.resumption(&name, false)?.holder == Some(self.client.id);
+            Some(((was_own, self.folder(&name).last_used()), name))
+        });
+        ranked.max_by_key(|(rank, _)| *rank).map(|(_, name)| name)
+    }
+}

@@ -1,0 +1,380 @@
+//! The open sessions, the clients, and which agent holds which default shell. It only keeps the
+//! books, and sends nothing to anybody.
+
+mod ended;
+mod saving;
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::os::fd::RawFd;
+
+use cleat_proto::v2::Refusal;
+use cleat_proto::{ClientId, Identity, Role, SessionId, SessionName, Target};
+use rustix::process::Pid;
+
+use self::ended::EndedSessions;
+use super::handle::SessionHandle;
+use crate::engine::Moment;
+use crate::os::inspect::processes;
+
+/// A client and its sequence number, which a call shares only with its own retries.
+pub type CallKey = (ClientId, u64);
+
+/// An open session.
+#[derive(Debug, Clone)]
+pub struct SessionEntry {
+    pub id: SessionId,
+    pub name: SessionName,
+    pub project: OsString,
+    /// The directory of the client that created it.
+    pub origin: OsString,
+    pub created_by: CallKey,
+    closed_by: Option<CallKey>,
+    /// The descriptor of the shared memory that holds its records.
+    pub memory: Option<RawFd>,
+    pub handle: SessionHandle,
+    has_shell: bool,
+    /// The agent whose default it is, or was last.
+    pub holder: Option<ClientId>,
+    /// The agent that used it last.
+    last_user: Option<ClientId>,
+    /// The value of [`Registry::uses`] at its last use.
+    last_used: u64,
+    /// When the last earlier session of its name ended. A call for that name which was first sent
+    /// after this can only ever have reached this session.
+    namesake_ended: Moment,
+    /// The same for its holder's calls that name no session.
+    earlier_default_ended: Moment,
+}
+
+impl SessionEntry {
+    pub fn is_visible_to(&self, client: &Identity) -> bool {
+        client.role == Role::Person || !self.name.is_private()
+    }
+}
+
+/// A client that is connected, or was connected to an earlier daemon.
+#[derive(Debug, Default)]
+struct Peer {
+    connections: u32,
+    pid: Option<i32>,
+}
+
+impl Peer {
+    /// After a restart an idle client does not connect again until its next call, so it counts as
+    /// present for as long as its process lives.
+    fn is_present(&self) -> bool {
+        self.connections > 0 || self.pid.and_then(Pid::from_raw).and_then(processes::name).is_some()
+    }
+}
+
+/// The session that a call's target stands for.
+#[derive(Debug)]
+pub enum Found {
+    Open(SessionId),
+    /// None is open, and a new one would have this name.
+    Missing(SessionName),
+}
+
+/// A change of the agent whose default a session is.
+pub struct HolderChange {
+    pub previous: Option<ClientId>,
+}
+
+/// A person's terminal that is attached.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Attached {
+    pub shows: SessionId,
+    /// The session whose terminal it is, if `cleatctl attach` itself runs in one.
+    pub inside: Option<SessionId>,
+    pub is_exclusive: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Registry {
+    entries: BTreeMap<SessionId, SessionEntry>,
+    ended: EndedSessions,
+    peers: HashMap<ClientId, Peer>,
+    /// For each client, the sessions in which a command that it left running has ended, and how.
+    news: HashMap<ClientId, BTreeMap<SessionId, String>>,
+    attached: Vec<Attached>,
+    last_id: u64,
+    /// How many calls have used a session. It orders the sessions by their last use.
+    uses: u64,
+}
+
+/// The name of the default shell with this number, from 1.
+pub fn default_name(number: usize) -> Option<SessionName> {
+    if number == 1 { "main".parse().ok() } else { format!("main-{number}").parse().ok() }
+}
+
+fn is_default_name(name: &SessionName) -> bool {
+    let number = name.as_str().strip_prefix("main-").map_or(Some(1), |digits| digits.parse().ok());
+    number.and_then(default_name).as_ref() == Some(name)
+}
+
+/// The name that `target` stands for. An id has none, nor has a default that the daemon chooses.
+pub fn chosen_name<'a>(client: &'a Identity, target: &'a Target) -> Option<&'a SessionName> {
+    match target {
+        Target::Name(name) => Some(name),
+        Target::Default => client.pinned.as_ref(),
+        Target::Id(_) => None,
+    }
+}
+
+/// Clients, and the news that waits for them.
+impl Registry {
+    pub fn note_connected(&mut self, client: ClientId, pid: Option<i32>) {
+        let peer = self.peers.entry(client).or_default();
+        (peer.connections, peer.pid) = (peer.connections + 1, pid);
+    }
+
+    pub fn note_disconnected(&mut self, client: ClientId) {
+        if let Some(Peer { connections: count @ 2.., pid }) = self.peers.remove(&client) {
+            self.peers.insert(client, Peer { connections: count - 1, pid });
+        } else {
+            self.news.remove(&client);
+        }
+    }
+
+    /// Forgets the clients of earlier daemons whose processes have ended.
+    pub fn forget_absent_clients(&mut self) {
+        self.peers.retain(|_, peer| peer.is_present());
+        self.news.retain(|client, _| self.peers.contains_key(client));
+    }
+
+    fn is_present(&self, client: ClientId) -> bool {
+        self.peers.get(&client).is_some_and(Peer::is_present)
+    }
+
+    /// Keeps `news` of a session for the client's next result, whichever session that comes from.
+    pub fn add_news(&mut self, client: ClientId, session: SessionId, news: String) {
+        if self.is_present(client) {
+            self.news.entry(client).or_default().insert(session, news);
+        }
+    }
+
+    /// Takes the client's news, each piece with its session.
+    pub fn take_news(&mut self, client: ClientId) -> impl Iterator<Item = (&SessionEntry, String)> {
+        let news = self.news.remove(&client).into_iter().flatten();
+        news.filter_map(|(id, news)| Some((self.entries.get(&id)?, news)))
+    }
+}
+
+/// Attached terminals.
+impl Registry {
+    pub fn attach(&mut self, terminal: Attached) {
+        self.attached.push(terminal);
+    }
+
+    pub fn detach(&mut self, terminal: Attached) {
+        self.attached.extract_if(.., |known| *known == terminal).next();
+    }
+
+    /// Whether a person has attached to the session with `--exclusive`.
+    pub fn is_taken_over(&self, id: SessionId) -> bool {
+        self.attached.iter().any(|terminal| terminal.shows == id && terminal.is_exclusive)
+    }
+
+    /// Whether what `source` prints reaches the screen of `id`, through any chain of attaches.
+    pub fn reaches(&self, source: SessionId, id: SessionId) -> bool {
+        let showing = self.attached.iter().filter(|terminal| terminal.shows == source);
+        source == id
+            || showing.filter_map(|terminal| terminal.inside).any(|next| self.reaches(next, id))
+    }
+}
+
+/// Finding sessions.
+impl Registry {
+    pub fn get(&self, id: SessionId) -> Option<&SessionEntry> {
+        self.entries.get(&id)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &SessionEntry> {
+        self.entries.values()
+    }
+
+    pub fn handles(&self) -> Vec<SessionHandle> {
+        self.all().map(|entry| entry.handle.clone()).collect()
+    }
+
+    pub fn of_project(&self, client: &Identity) -> impl Iterator<Item = &SessionEntry> {
+        self.all().filter(|entry| entry.project == client.project && entry.is_visible_to(client))
+    }
+
+    /// The sessions whose agents have all gone.
+    pub fn unattended(&self) -> impl Iterator<Item = &SessionEntry> {
+        let is_present = |client: Option<_>| client.is_some_and(|client| self.is_present(client));
+        self.all().filter(move |entry| !is_present(entry.holder) && !is_present(entry.last_user))
+    }
+
+    /// Whether the session is the default of a live agent other than `client`.
+    pub fn is_held_by_another(&self, entry: &SessionEntry, client: &Identity) -> bool {
+        entry.holder.is_some_and(|holder| holder != client.id && self.is_present(holder))
+    }
+
+    /// The session with this name in the client's project.
+    pub fn named(&self, client: &Identity, name: &SessionName) -> Option<SessionId> {
+        self.of_project(client).find(|entry| entry.name == *name).map(|entry| entry.id)
+    }
+
+    /// Finds the session that `client` means by `target`.
+    pub fn find(&self, client: &Identity, target: &Target) -> Result<Found, Refusal> {
+        match (target, chosen_name(client, target)) {
+            (_, Some(name)) if client.role == Role::Agent && name.is_private() => {
+                Err("That name is reserved. Choose another.".into())
+            }
+            (_, Some(name)) => Ok(self
+                .named(client, name)
+                .map_or_else(|| Found::Missing(name.clone()), Found::Open)),
+            (Target::Id(id), _) => match self.get(*id) {
+                Some(entry) if entry.is_visible_to(client) => Ok(Found::Open(*id)),
+                _ => Err(self.no_such_session(client, id)),
+            },
+            _ => self.find_default(client).ok_or_else(|| self.no_such_session(client, "main")),
+        }
+    }
+
+    /// The shell that the client holds, or else the free one that was used last, or else a new one.
+    fn find_default(&self, client: &Identity) -> Option<Found> {
+        let held = self.of_project(client).find(|entry| entry.holder == Some(client.id));
+        let free = self.of_project(client).filter(|entry| self.is_free_for(entry, client));
+        if let Some(entry) = held.or_else(|| free.max_by_key(|entry| entry.last_used)) {
+            return Some(Found::Open(entry.id));
+        }
+        let mut names = (1..).filter_map(default_name);
+        names.find(|name| self.named(client, name).is_none()).map(Found::Missing)
+    }
+
+    fn is_free_for(&self, entry: &SessionEntry, client: &Identity) -> bool {
+        is_default_name(&entry.name)
+            && entry.has_shell
+            && entry.origin == client.directory
+            && !self.is_held_by_another(entry, client)
+    }
+
+    pub fn no_such_session(&self, client: &Identity, asked: impl Display) -> Refusal {
+        let names: Vec<_> = self.of_project(client).map(|entry| entry.name.as_str()).collect();
+        let known = if names.is_empty() { "none".into() } else { names.join(", ") };
+        Refusal::NoSession(format!(
+            "There is no session {asked}. This project's sessions: {known}. Running a command \
+             under a new name creates one."
+        ))
+    }
+}
+
+/// Opening, using and ending sessions.
+impl Registry {
+    /// An empty registry whose ids follow `last_id`, since clients may remember the earlier ones.
+    pub fn after(last_id: u64) -> Self {
+        Self { last_id, ..Self::default() }
+    }
+
+    /// Adds a session for the client's call with this sequence number.
+    pub fn insert(
+        &mut self,
+        client: &Identity,
+        sequence: u64,
+        name: SessionName,
+        memory: Option<RawFd>,
+        has_shell: bool,
+    ) -> SessionEntry {
+        self.last_id += 1;
+        let entry = SessionEntry {
+            id: SessionId(self.last_id),
+            namesake_ended: self.ended.latest(&client.project, |ended| *ended == name),
+            earlier_default_ended: Moment::default(),
+            name,
+            project: client.project.clone(),
+            origin: client.directory.clone(),
+            created_by: (client.id, sequence),
+            closed_by: None,
+            memory,
+            handle: SessionHandle::default(),
+            has_shell,
+            holder: None,
+            last_user: None,
+            last_used: 0,
+        };
+        self.entries.entry(entry.id).or_insert(entry).clone()
+    }
+
+    /// Gives a session the address of its task.
+    pub fn set_handle(&mut self, id: SessionId, handle: SessionHandle) {
+        self.entries.entry(id).and_modify(|entry| entry.handle = handle);
+    }
+
+    /// Notes that `client` uses a session, which may make it the client's default.
+    pub fn note_use(&mut self, client: &Identity, id: SessionId) -> Option<HolderChange> {
+        let becomes_default = self.becomes_default(self.get(id)?, client);
+        self.uses += 1;
+        let entry = self.entries.get_mut(&id)?;
+        entry.last_used = self.uses;
+        if client.role == Role::Agent {
+            entry.last_user = Some(client.id);
+        }
+        becomes_default.then(|| {
+            entry.earlier_default_ended = self.ended.latest(&client.project, is_default_name);
+            HolderChange { previous: entry.holder.replace(client.id) }
+        })
+    }
+
+    fn becomes_default(&self, entry: &SessionEntry, client: &Identity) -> bool {
+        let holds = |entry: &SessionEntry| entry.holder == Some(client.id);
+        if client.role != Role::Agent || entry.project != client.project || holds(entry) {
+            return false;
+        }
+        match &client.pinned {
+            Some(name) => entry.name == *name && !self.is_held_by_another(entry, client),
+            None => self.is_free_for(entry, client) && !self.all().any(holds),
+        }
+    }
+
+    /// Notes the call that is about to close a session, so that its retry can be recognised.
+    pub fn note_closing(&mut self, id: SessionId, call: CallKey) {
+        self.entries.entry(id).and_modify(|entry| entry.closed_by = Some(call));
+    }
+
+    /// The session that `call` has closed already, if it has.
+    pub fn closed_by(&self, call: CallKey) -> Option<SessionName> {
+        self.ended.closed_by(call)
+    }
+
+    pub fn remove(&mut self, id: SessionId, now: Moment) {
+        if let Some(entry) = self.entries.remove(&id) {
+            self.ended.add(entry, now);
+        }
+    }
+
+    /// Removes a session in which nothing was ever done, so that its calls can be made again.
+    pub fn remove_unused(&mut self, id: SessionId) {
+        self.entries.remove(&id);
+    }
+
+    /// Whether a `call` for `target` that was first `sent` then may have reached a session which
+    /// has since ended. That session's record of its writes has gone with it, so the call must not
+    /// be made again.
+    pub fn may_have_reached_ended_session(
+        &self,
+        client: &Identity,
+        target: &Target,
+        call: CallKey,
+        sent: Moment,
+    ) -> bool {
+        let open = match self.find(client, target) {
+            Ok(Found::Open(id)) => self.get(id),
+            _ => None,
+        };
+        let last_end = match (open, chosen_name(client, target)) {
+            // An id is never reused, and a call creates a session only if it has reached no other.
+            _ if matches!(target, Target::Id(_)) => return false,
+            (Some(entry), _) if entry.created_by == call => return false,
+            (Some(entry), Some(_)) => entry.namesake_ended,
+            (Some(entry), None) if entry.holder == Some(client.id) => entry.earlier_default_ended,
+            (_, Some(name)) => self.ended.latest(&client.project, |ended| ended == name),
+            (_, None) => self.ended.latest(&client.project, is_default_name),
+        };
+        last_end >= sent
+    }
+}
