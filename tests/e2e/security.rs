@@ -1,5 +1,5 @@
 //! Other users, unsafe folders and bad connections. Only root can be a second user, so the tests
-//! that need one do nothing for anyone else.
+//! that need one run [`as_root`].
 
 use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -37,57 +37,55 @@ fn complaint(user: &User, arguments: &[&str]) -> String {
 
 #[test]
 fn another_user_can_neither_connect_nor_read_history() {
-    if !is_root() {
-        return;
-    }
-    let user = User::new();
-    chmod(user.root(), 0o755);
-    user.ctl_text(&["run", "--", "echo private"]);
-    user.ctl_text(&["history"]);
-    let (socket, output) = (user.socket(), user.history_of("cli").unwrap().join("output"));
-    let connect = "peer.connect(sys.argv[1]); print(peer.recv(99))";
-    let attempt = |script, path| as_stranger(script, path).output().unwrap();
-    for (script, path) in [(connect, &socket), ("open(sys.argv[1])", &output)] {
-        assert_mentions(
-            String::from_utf8(attempt(script, path).stderr).unwrap(),
-            "PermissionError",
-        );
-    }
+    as_root("security::another_user_can_neither_connect_nor_read_history", || {
+        let user = User::new();
+        chmod(user.root(), 0o755);
+        user.ctl_text(&["run", "--", "echo private"]);
+        user.ctl_text(&["history"]);
+        let (socket, output) = (user.socket(), user.history_of("cli").unwrap().join("output"));
+        let connect = "peer.connect(sys.argv[1]); print(peer.recv(99))";
+        let attempt = |script, path| as_stranger(script, path).output().unwrap();
+        for (script, path) in [(connect, &socket), ("open(sys.argv[1])", &output)] {
+            assert_mentions(
+                String::from_utf8(attempt(script, path).stderr).unwrap(),
+                "PermissionError",
+            );
+        }
 
-    chmod(&user.state, 0o777);
-    chmod(&socket, 0o777);
-    let answer = attempt(connect, &socket);
-    chmod(&user.state, 0o700);
-    assert_eq!(
-        answer.stdout, b"b''\n",
-        "with the files open to all, the daemon still says nothing"
-    );
+        chmod(&user.state, 0o777);
+        chmod(&socket, 0o777);
+        let answer = attempt(connect, &socket);
+        chmod(&user.state, 0o700);
+        assert_eq!(
+            answer.stdout, b"b''\n",
+            "with the files open to all, the daemon still says nothing"
+        );
+    });
 }
 
 #[test]
 fn another_user_cannot_pose_as_the_daemon() {
-    if !is_root() {
-        return;
-    }
-    let user = User::new();
-    user.ctl_text(&["daemon", "start"]);
-    let socket = user.socket();
-    user.ctl_text(&["daemon", "stop"]);
-    chmod(user.root(), 0o755);
-    chmod(&user.state, 0o777);
-    let listen = "peer.bind(sys.argv[1]); peer.listen(); peer.settimeout(60); print(flush=True); \
+    as_root("security::another_user_cannot_pose_as_the_daemon", || {
+        let user = User::new();
+        user.ctl_text(&["daemon", "start"]);
+        let socket = user.socket();
+        user.ctl_text(&["daemon", "stop"]);
+        chmod(user.root(), 0o755);
+        chmod(&user.state, 0o777);
+        let listen = "peer.bind(sys.argv[1]); peer.listen(); peer.settimeout(60); print(flush=True); \
                   print(peer.accept()[0].recv(99))";
-    let mut impostor = as_stranger(listen, &socket).stdout(Stdio::piped()).spawn().unwrap();
-    let mut heard = BufReader::new(impostor.stdout.take().unwrap()).lines().map(Result::unwrap);
-    heard.next();
-    assert_mentions(complaint(&user, &["run", "--", "true"]), "chmod 700");
-    chmod(&user.state, 0o700);
-    assert_mentions(complaint(&user, &["run", "--", "true"]), "served by another user");
-    assert_eq!(heard.next().unwrap(), "b''", "it was sent nothing");
-    impostor.wait().unwrap();
+        let mut impostor = as_stranger(listen, &socket).stdout(Stdio::piped()).spawn().unwrap();
+        let mut heard = BufReader::new(impostor.stdout.take().unwrap()).lines().map(Result::unwrap);
+        heard.next();
+        assert_mentions(complaint(&user, &["run", "--", "true"]), "chmod 700");
+        chmod(&user.state, 0o700);
+        assert_mentions(complaint(&user, &["run", "--", "true"]), "served by another user");
+        assert_eq!(heard.next().unwrap(), "b''", "it was sent nothing");
+        impostor.wait().unwrap();
 
-    chown(&user.state, Some(NOBODY), None).unwrap();
-    assert_mentions(complaint(&user, &["run", "--", "true"]), "belongs to another user");
+        chown(&user.state, Some(NOBODY), None).unwrap();
+        assert_mentions(complaint(&user, &["run", "--", "true"]), "belongs to another user");
+    });
 }
 
 #[test]

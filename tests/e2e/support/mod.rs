@@ -1,6 +1,7 @@
 //! A scratch user with a daemon of their own, an MCP client, and a terminal to attach from.
 
 mod agent;
+mod requirements;
 mod sshd;
 mod tmux;
 mod user;
@@ -10,10 +11,11 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
+pub use requirements::{as_root, is_root, skip};
 use serde_json::Value;
 pub use sshd::Sshd;
 pub use tmux::Tmux;
-pub use user::{ALL, FISH, NOBODY, POSIX, Shell, User, each, is_root};
+pub use user::{ALL, FISH, NOBODY, POSIX, Shell, User, built_programs, each};
 pub use viewer::Viewer;
 
 /// Only a failing test waits this long.

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Agent, eventually, is_alive, signal};
+use super::{Agent, eventually, is_alive, is_root, signal, skip};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shell {
@@ -29,8 +29,9 @@ const SYSTEM_PATH: &str = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/s
 
 pub const NOBODY: u32 = 65534;
 
-pub fn is_root() -> bool {
-    rustix::process::geteuid().is_root()
+/// The folder with this build's programs.
+pub fn built_programs() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_cleatctl")).parent().unwrap()
 }
 
 impl Shell {
@@ -47,7 +48,7 @@ impl Shell {
     }
 }
 
-/// Runs `test` as a new user of each shell. Outside CI, one that is not installed is skipped.
+/// Runs `test` as a new user of each shell. One that is not installed is a [`skip`].
 pub fn each(shells: &[Shell], test: impl Fn(User)) {
     for &shell in shells {
         // A failing test's output then ends with the shell that failed.
@@ -55,7 +56,7 @@ pub fn each(shells: &[Shell], test: impl Fn(User)) {
         if shell.program().is_some() {
             test(User::of(shell));
         } else {
-            assert!(std::env::var_os("CI").is_none(), "{shell:?} is not installed");
+            skip(format_args!("{shell:?} is not installed"));
         }
     }
 }
@@ -66,6 +67,8 @@ pub struct User {
     pub home: PathBuf,
     pub project: PathBuf,
     pub state: PathBuf,
+    /// The folder with the user's copy of cleat.
+    pub programs: PathBuf,
     pub environment: BTreeMap<String, String>,
     /// The unix user, if it is not the one who runs the tests.
     uid: Option<u32>,
@@ -108,8 +111,14 @@ impl User {
             env!("CARGO_BIN_EXE_cleat-mcp"),
         ];
         assert!(Command::new("cp").args(programs).arg(&folder).status().unwrap().success());
-        self.environment.insert("PATH".into(), format!("{}:{SYSTEM_PATH}", folder.display()));
+        self.use_programs(&folder);
         folder
+    }
+
+    /// From now on, the user starts cleat's programs from `folder`.
+    pub fn use_programs(&mut self, folder: &Path) {
+        self.programs = folder.into();
+        self.environment.insert("PATH".into(), format!("{}:{SYSTEM_PATH}", folder.display()));
     }
 
     /// The folder that holds everything of this user's.
@@ -127,17 +136,26 @@ impl User {
             fs::create_dir_all(home.join(folder).join("fish/generated_completions")).unwrap();
         }
         let text = |path: &Path| path.to_str().unwrap().to_owned();
-        let programs = Path::new(env!("CARGO_BIN_EXE_cleatctl")).parent().unwrap();
+        let programs = built_programs().to_owned();
         let mut environment = BTreeMap::from([
             ("HOME".into(), text(&home)),
             ("CLEAT_HOME".into(), text(&state)),
             ("SHELL".into(), text(&shell.program().unwrap())),
-            ("PATH".into(), format!("{}:{SYSTEM_PATH}", text(programs))),
+            ("PATH".into(), format!("{}:{SYSTEM_PATH}", text(&programs))),
         ]);
         if shell == Shell::Bash3 {
             environment.insert("CLEAT_BASH_3".into(), "1".into());
         }
-        let user = Self { shell, home, project, state, environment, uid: None, _scratch: scratch };
+        let user = Self {
+            shell,
+            home,
+            project,
+            state,
+            programs,
+            environment,
+            uid: None,
+            _scratch: scratch,
+        };
         // On macOS bash is a login shell.
         fs::write(user.home.join(".bash_profile"), ". ~/.bashrc").unwrap();
         user.rc("");

@@ -18,7 +18,7 @@ impl Viewer {
         let pair = portable_pty::native_pty_system()
             .openpty(PtySize { rows, cols, ..PtySize::default() })
             .unwrap();
-        let mut command = CommandBuilder::new(env!("CARGO_BIN_EXE_cleatctl"));
+        let mut command = CommandBuilder::new(user.programs.join("cleatctl"));
         command.args(arguments);
         command.cwd(&user.project);
         command.env_clear();
