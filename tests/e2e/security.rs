@@ -72,8 +72,8 @@ fn another_user_cannot_pose_as_the_daemon() {
         user.ctl_text(&["daemon", "stop"]);
         chmod(user.root(), 0o755);
         chmod(&user.state, 0o777);
-        let listen = "peer.bind(sys.argv[1]); peer.listen(); peer.settimeout(60); print(flush=True); \
-                  print(peer.accept()[0].recv(99))";
+        let listen = "peer.bind(sys.argv[1]); peer.listen(); peer.settimeout(60); \
+                      print(flush=True); print(peer.accept()[0].recv(99))";
         let mut impostor = as_stranger(listen, &socket).stdout(Stdio::piped()).spawn().unwrap();
         let mut heard = BufReader::new(impostor.stdout.take().unwrap()).lines().map(Result::unwrap);
         heard.next();

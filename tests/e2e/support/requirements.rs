@@ -17,9 +17,9 @@ pub fn is_root() -> bool {
 pub fn skip(reason: impl Display) {
     assert!(!is_ci(), "{reason}");
     let thread = std::thread::current();
+    let note = format!("SKIPPED in {}: {reason}\n", thread.name().unwrap_or("a test"));
     // `eprintln!` would be captured, and shown only if the test failed.
-    writeln!(std::io::stderr(), "SKIPPED in {}: {reason}", thread.name().unwrap_or("a test"))
-        .unwrap();
+    std::io::stderr().write_all(note.as_bytes()).unwrap();
 }
 
 /// Runs `body` as root. For another user, CI runs the test called `name` again under sudo.
