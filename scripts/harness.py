@@ -7,7 +7,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -152,14 +152,14 @@ class User:
     def history(self, session: str) -> list[Json]:
         return list(json.loads(self.ctl("history", session, "-n", "999999", "--json"))["history"])
 
-    def kill_leftovers(self) -> None:
-        """Kills what a broken daemon has left running. It finds nothing without /proc."""
-        # Only processes that descend from this user's clients have this scratch path as HOME.
+    def processes(self) -> Iterator[Path]:
+        """The /proc folder of each process that this user has started. Only Linux has any."""
+        # No other process has this scratch folder as its HOME.
         own_home = f"HOME={self.home}".encode()
-        for environment in Path("/proc").glob("[0-9]*/environ"):
+        for folder in Path("/proc").glob("[0-9]*"):
             with contextlib.suppress(OSError):
-                if own_home in environment.read_bytes().split(b"\0"):
-                    os.kill(int(environment.parent.name), signal.SIGKILL)
+                if own_home in (folder / "environ").read_bytes().split(b"\0"):
+                    yield folder
 
     def __enter__(self) -> Self:
         return self
@@ -170,5 +170,8 @@ class User:
         try:
             self.ctl("daemon", "stop", "--force")
         finally:
-            self.kill_leftovers()
+            # A broken daemon leaves its shells behind, and so do the benchmark's other contenders.
+            for folder in self.processes():
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(int(folder.name), signal.SIGKILL)
             shutil.rmtree(self.root, ignore_errors=True)

@@ -55,7 +55,7 @@ class MockApi(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.script = queue.SimpleQueue[Answer]()
         # The answer once the script has run out.
-        self.always = Answer("unscripted")
+        self.default_answer = Answer("unscripted")
         # Every request for a message, and those of the main conversation.
         self.requests: list[Json] = []
         self.turns: list[Json] = []
@@ -69,9 +69,9 @@ class MockApi(ThreadingHTTPServer):
         self.requests.append(request)
         # Claude Code also asks for titles and the like, and offers no tools then.
         if not request.get("tools"):
-            return Answer("aside")
+            return Answer("side request")
         self.turns.append(request)
-        return self.always if self.script.empty() else self.script.get()
+        return self.default_answer if self.script.empty() else self.script.get()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -100,5 +100,7 @@ class Handler(BaseHTTPRequestHandler):
             failure = json.dumps({"type": "error", "error": cause})
             return self.respond(answer.status, "application/json", failure)
         events = answer.events(request["model"])
-        stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+        stream = "".join(
+            f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events
+        )
         self.respond(200, "text/event-stream", stream)

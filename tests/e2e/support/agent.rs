@@ -1,3 +1,5 @@
+//! An MCP client that drives a real `cleat-mcp`.
+
 use std::cell::{Cell, RefCell};
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
@@ -38,6 +40,7 @@ impl Agent {
         }
     }
 
+    /// Starts the server, and does MCP's `initialize` handshake.
     pub fn start(command: &mut Command) -> Self {
         let mut agent = Self::spawn(command);
         let client = json!({"name": "test", "version": "1"});
@@ -101,11 +104,13 @@ impl Agent {
         }
     }
 
+    /// The result of a tool call that must not be refused.
     #[track_caller]
     pub fn call(&self, tool: &str, arguments: Value) -> Value {
         self.finish(self.begin(tool, arguments)).unwrap()
     }
 
+    /// The message of a tool call that must be refused.
     #[track_caller]
     pub fn refusal(&self, tool: &str, arguments: Value) -> String {
         self.finish(self.begin(tool, arguments)).unwrap_err()
@@ -116,6 +121,7 @@ impl Agent {
         self.run_with(command, json!({}))
     }
 
+    /// Calls `run_command` with more `arguments`.
     #[track_caller]
     pub fn run_with(&self, command: &str, mut arguments: Value) -> Value {
         arguments["command"] = command.into();
@@ -125,6 +131,7 @@ impl Agent {
     /// Starts a command that prints `ready` and goes on, and returns once it has printed that.
     #[track_caller]
     pub fn leave_running(&self, command: &str) -> Value {
+        // A shell that is still starting would otherwise use up the command's timeout.
         self.out("true");
         let result = self.run_with(command, json!({"pattern": "ready"}));
         assert_has(&result, json!({"matched": true, "completed": false}));

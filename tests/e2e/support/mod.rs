@@ -18,7 +18,7 @@ pub use tmux::Tmux;
 pub use user::{ALL, FISH, NOBODY, POSIX, Shell, User, built_programs, each};
 pub use viewer::Viewer;
 
-/// Only a failing test waits this long.
+/// The limit on every wait. Only a failing test reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Waits until `condition` holds.

@@ -1,3 +1,5 @@
+//! A real sshd on loopback, for the tests of shells on another machine.
+
 use std::fs;
 use std::net::TcpStream;
 use std::path::PathBuf;
@@ -5,11 +7,12 @@ use std::process::{Child, Command, Stdio};
 
 use super::{User, eventually, free_port};
 
-/// An sshd on loopback that lets this user in, with a scratch home on the far side.
+/// An sshd on loopback that lets this user in, with a scratch home of its own.
 pub struct Sshd {
     process: Child,
     /// The start of a command that logs in.
     pub ssh: String,
+    /// The home of the shells that it starts.
     pub home: PathBuf,
 }
 
@@ -19,35 +22,35 @@ impl Sshd {
         fs::create_dir(&home).unwrap();
         fs::write(home.join(".bash_profile"), "cd; PS1='far$ '").unwrap();
         fs::write(home.join(".zshrc"), "cd; PS1='far$ '").unwrap();
-        let at = home.display();
-        let made = Command::new("ssh-keygen")
+        let folder = home.display();
+        let keygen = Command::new("ssh-keygen")
             .args(["-q", "-t", "ed25519", "-N", "", "-f"])
             .arg(home.join("key"))
             .status();
-        assert!(made.unwrap().success());
-        let server = format!(
+        assert!(keygen.unwrap().success());
+        let server_config = format!(
             "ListenAddress 127.0.0.1:{port}
-             HostKey {at}/key
-             AuthorizedKeysFile {at}/key.pub
+             HostKey {folder}/key
+             AuthorizedKeysFile {folder}/key.pub
              PidFile none
              StrictModes no
              PasswordAuthentication no
              PermitUserRC no
              PrintLastLog no
-             SetEnv HOME={at}"
+             SetEnv HOME={folder}"
         );
-        let client = format!(
+        let client_config = format!(
             "HostName 127.0.0.1
              Port {port}
-             IdentityFile {at}/key
+             IdentityFile {folder}/key
              IdentitiesOnly yes
              IdentityAgent none
              UserKnownHostsFile /dev/null
              StrictHostKeyChecking no
              LogLevel error"
         );
-        fs::write(home.join("server"), server).unwrap();
-        fs::write(home.join("client"), client).unwrap();
+        fs::write(home.join("server"), server_config).unwrap();
+        fs::write(home.join("client"), client_config).unwrap();
         // Only an sshd that runs as root needs this, and only root can make it.
         let _ = fs::create_dir("/run/sshd");
         let mut sshd = Command::new("/usr/sbin/sshd");
@@ -57,7 +60,7 @@ impl Sshd {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        let sshd = Self { process, ssh: format!("ssh -F {at}/client"), home: home.clone() };
+        let sshd = Self { process, ssh: format!("ssh -F {folder}/client"), home: home.clone() };
         eventually("sshd listens", || TcpStream::connect(("127.0.0.1", port)).is_ok());
         sshd
     }

@@ -1,3 +1,5 @@
+//! A real terminal emulator, to compare screens with and to press keys in.
+
 use super::{User, eventually};
 
 /// A tmux server of the user's own, with one pane. It stands for a person's real terminal.

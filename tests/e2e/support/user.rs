@@ -1,3 +1,5 @@
+//! A scratch user for each test, so that no two tests share a daemon or any file.
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::process::CommandExt;
@@ -27,6 +29,7 @@ pub const ALL: &[Shell] = &[Shell::Bash, Shell::Bash3, Shell::Zsh, Shell::Fish, 
 
 const SYSTEM_PATH: &str = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin";
 
+/// The uid and gid of the unix user `nobody`.
 pub const NOBODY: u32 = 65534;
 
 /// The folder with this build's programs.
@@ -104,7 +107,8 @@ impl User {
     pub fn use_own_programs(&mut self) -> PathBuf {
         let folder = self.root().join("bin");
         fs::create_dir(&folder).unwrap();
-        // A copy made by this process could still be open for writing in another test's child.
+        // `cp` makes the copies. If this process did, a child that another test forks meanwhile
+        // would hold one open for writing, and running it would fail with "text file busy".
         let programs = [
             env!("CARGO_BIN_EXE_cleatd"),
             env!("CARGO_BIN_EXE_cleatctl"),
@@ -177,6 +181,7 @@ impl User {
         fs::write(path, format!("{text}\n")).unwrap();
     }
 
+    /// Writes cleat's config.toml.
     pub fn config(&self, text: &str) {
         use std::os::unix::fs::DirBuilderExt;
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.state).unwrap();
@@ -190,6 +195,7 @@ impl User {
         fs::write(path, contents).unwrap();
     }
 
+    /// Whether the project has a file of this name.
     pub fn has(&self, name: &str) -> bool {
         self.project.join(name).exists()
     }
@@ -252,9 +258,10 @@ impl User {
     /// Ends the daemon and its keeper with no chance to tidy up, as a power cut does.
     pub fn cut_power(&self) {
         let both = [self.keeper_pid(), self.daemon_pid()];
-        [Signal::STOP, Signal::KILL]
-            .into_iter()
-            .for_each(|kind| both.into_iter().for_each(|pid| signal(pid, kind)));
+        // Both are stopped first, or the one that lived longer would replace the other.
+        for kind in [Signal::STOP, Signal::KILL] {
+            both.into_iter().for_each(|pid| signal(pid, kind));
+        }
         eventually("both end", || !both.into_iter().any(is_alive));
     }
 
@@ -274,7 +281,7 @@ impl User {
             serde_json::json!({"hook_event_name": event, "cwd": self.project, "prompt": prompt});
         let mut hook =
             command.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-        // One that has nothing to do need not read it.
+        // The write may fail, since a hook that has nothing to do exits without reading.
         let _ = std::io::Write::write_all(
             &mut hook.stdin.take().unwrap(),
             input.to_string().as_bytes(),

@@ -1,3 +1,5 @@
+//! `cleatctl` on a terminal of its own, with every byte that it prints recorded.
+
 use std::io::{Read, Write};
 use std::sync::{Arc, Mutex};
 
@@ -47,6 +49,7 @@ impl Viewer {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
+    /// Everything that `cleatctl` has printed, escape codes included.
     pub fn seen(&self) -> String {
         String::from_utf8_lossy(&self.seen.lock().unwrap()).into()
     }
@@ -63,6 +66,7 @@ impl Viewer {
         self.process.wait().unwrap().exit_code()
     }
 
+    /// Presses Ctrl-\, the default detach key, and checks that `cleatctl` exits cleanly.
     #[track_caller]
     pub fn detach(mut self) {
         self.press("\x1c");
