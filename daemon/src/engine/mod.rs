@@ -6,10 +6,10 @@
 mod call_records;
 mod effect;
 pub mod escape;
-mod facts;
 mod launchers;
 mod moment;
 mod outcome;
+mod probe;
 mod readers;
 mod session;
 #[cfg(test)]
@@ -20,9 +20,9 @@ mod transcript;
 mod write_log;
 
 pub use effect::*;
-pub use facts::{Activity, ProbeResult};
 pub use launchers::{Launcher, Launchers};
 pub use moment::Moment;
+pub use probe::{Activity, ProbeResult};
 pub use session::{Keystrokes, Session, Setup, UNKNOWN_STATUS, is_focus_report};
 pub use terminal::Picture;
 #[cfg(feature = "fuzzing")]
