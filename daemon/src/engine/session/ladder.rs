@@ -213,7 +213,7 @@ impl Session {
 }
 
 impl Ladder {
-    pub fn save(self) -> saved::Ladder {
+    pub fn save(self) -> crate::saved::v1::Ladder {
         let Self { rung, until, force, was_working, ends_nests } = self;
         let rung = match rung {
             Rung::Ground => saved::Rung::Ground,
@@ -222,11 +222,17 @@ impl Ladder {
             Rung::Kill => saved::Rung::Kill,
             Rung::Respawn => saved::Rung::Respawn,
         };
-        saved::Ladder { rung, until: until.nanoseconds(), force, was_working, ends_nests }
+        crate::saved::v1::Ladder {
+            rung,
+            until: until.nanoseconds(),
+            force,
+            was_working,
+            ends_nests,
+        }
     }
 
-    pub fn restore(saved: saved::Ladder) -> Self {
-        let saved::Ladder { rung, until, force, was_working, ends_nests } = saved;
+    pub fn restore(saved: crate::saved::v1::Ladder) -> Self {
+        let crate::saved::v1::Ladder { rung, until, force, was_working, ends_nests } = saved;
         let rung = match rung {
             saved::Rung::Ground => Rung::Ground,
             saved::Rung::Interrupt => Rung::Interrupt,

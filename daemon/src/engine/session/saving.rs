@@ -144,8 +144,8 @@ impl Setup {
 }
 
 impl Command {
-    fn save(&self) -> saved::Command<'_> {
-        saved::Command {
+    fn save(&self) -> crate::saved::v1::Command<'_> {
+        crate::saved::v1::Command {
             id: self.id,
             brief: self.brief.as_str().into(),
             by: self.by,
@@ -162,7 +162,7 @@ impl Command {
         }
     }
 
-    fn restore(saved: saved::Command) -> Self {
+    fn restore(saved: crate::saved::v1::Command) -> Self {
         Self {
             id: saved.id,
             brief: saved.brief.into(),

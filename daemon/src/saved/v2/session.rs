@@ -3,6 +3,8 @@
 //! A checkpoint is written three times a command. The records that it can hold dozens of are
 //! therefore tuples, which leave the field names out.
 
+#[allow(dead_code, unused_imports)]
+mod parts;
 mod upgrade;
 
 use std::borrow::Cow;
@@ -11,14 +13,12 @@ use cleat_proto::{ClientId, Recovery, Role, Size};
 use cleat_shell_integration::Shell;
 use serde::{Deserialize, Serialize};
 
+pub use self::parts::*;
 pub(super) use self::upgrade::upgrade;
 use super::{Framer, Position, Transcript};
 use crate::saved::Bytes;
-use crate::saved::v1::Nanoseconds;
-pub use crate::saved::v1::{
-    Aside, Bookmark, Command, Delivery, Exit, Ladder, Launchers, Nest, Nesting, Pace, Pending,
-    Phase, Rung, Scanner, ScannerState, Setup, Stage, Typing,
-};
+pub use crate::saved::v1::Bookmark;
+use crate::saved::v1::{self, Nanoseconds};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session<'a> {
@@ -38,10 +38,10 @@ pub struct Session<'a> {
     pub typing: Typing<'a>,
     pub aside: Aside<'a>,
     pub pending: Option<Pending<'a>>,
-    pub running: Option<Command<'a>>,
+    pub running: Option<v1::Command<'a>>,
     pub recent: Vec<Recent<'a>>,
-    pub ladder: Option<Ladder>,
-    pub nesting: Nesting<'a>,
+    pub ladder: Option<v1::Ladder>,
+    pub nesting: v1::Nesting<'a>,
     pub readers: Readers<'a>,
     pub writes: CallRecords<Done<'a>>,
     pub is_resumed: bool,

@@ -13,7 +13,7 @@ use crate::engine::session::typing::Typing;
 use crate::engine::session::{Phase, Session};
 use crate::engine::terminal::Terminal;
 use crate::engine::{Moment, ProbeResult};
-use crate::saved::{Bytes, v2 as saved};
+use crate::saved::Bytes;
 
 /// How long a line may go unanswered, in silence.
 pub const ANSWER_TIME: Duration = Duration::from_secs(4);
@@ -146,15 +146,15 @@ impl Session {
 }
 
 impl Delivery {
-    pub fn save(&self) -> saved::Delivery<'_> {
-        saved::Delivery {
+    pub fn save(&self) -> crate::saved::v1::Delivery<'_> {
+        crate::saved::v1::Delivery {
             lines: self.lines.iter().map(|line| line[..].into()).collect(),
             backstage: self.backstage.size(),
             is_entry: self.is_entry,
         }
     }
 
-    pub fn restore(saved: saved::Delivery) -> Self {
+    pub fn restore(saved: crate::saved::v1::Delivery) -> Self {
         Self {
             lines: saved.lines.into_iter().map(Bytes::into_vec).collect(),
             backstage: Terminal::new(saved.backstage),

@@ -20,7 +20,7 @@ use super::waits::Goal;
 use super::{Phase, Session};
 use crate::engine::launchers::{Exit, Launchers};
 use crate::engine::{Caller, Effect};
-use crate::saved::{Bytes, v2 as saved};
+use crate::saved::Bytes;
 
 /// Stands for every run of `cleatctl`, since each is a new client.
 const PERSON: ClientId = ClientId(0);
@@ -245,8 +245,8 @@ impl Session {
 }
 
 impl Nesting {
-    pub fn save(&self) -> saved::Nesting<'_> {
-        let nests = self.nests.iter().map(|nest| saved::Nest {
+    pub fn save(&self) -> crate::saved::v1::Nesting<'_> {
+        let nests = self.nests.iter().map(|nest| crate::saved::v1::Nest {
             opener: nest.opener.as_deref().map(Into::into),
             replaces: nest.replaces,
             outer_directory: Bytes::of_path(&nest.outer_directory),
@@ -254,7 +254,7 @@ impl Nesting {
             secret: nest.secret.as_str().into(),
             dialect: nest.dialect,
         });
-        saved::Nesting {
+        crate::saved::v1::Nesting {
             launchers: self.launchers.save(),
             seed: self.seed.as_str().into(),
             delivery: self.delivery.as_deref().map(Delivery::save),
@@ -272,7 +272,7 @@ impl Nesting {
         }
     }
 
-    pub fn restore(saved: saved::Nesting) -> Self {
+    pub fn restore(saved: crate::saved::v1::Nesting) -> Self {
         let nests = saved.nests.into_iter().map(|nest| Nest {
             opener: nest.opener.map(Into::into),
             replaces: nest.replaces,

@@ -1,0 +1,118 @@
+//! The records of a session's parts. Where a shape has not changed, it is the one from format 1.
+
+use std::borrow::Cow;
+
+use cleat_proto::{ClientId, Role, Size};
+use cleat_shell_integration::Shell;
+use serde::{Deserialize, Serialize};
+
+use super::{Framer, Recent, Transcript};
+use crate::saved::Bytes;
+use crate::saved::v1::Nanoseconds;
+pub use crate::saved::v1::{
+    Aside, Exit, Ladder as Climb, Launchers, Nest as NestedShell, Pace, Pending, Phase, Rung,
+    Scanner, ScannerState, Setup, Stage, Typing,
+};
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShellState<'a> {
+    pub kind: Shell,
+    pub phase: Phase,
+    pub directory: Bytes<'a>,
+    pub has_jobs: bool,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decoder<'a> {
+    pub scanners: Vec<Scanner<'a>>,
+    pub framer: Framer<'a>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct ScreenState<'a> {
+    pub size: Size,
+    pub held: Bytes<'a>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commands<'a> {
+    pub running: Option<Command<'a>>,
+    pub recent: Vec<Recent<'a>>,
+    pub next_id: u64,
+    pub last_status: i32,
+    pub last_end: Nanoseconds,
+    pub transcript: Transcript,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Command<'a> {
+    pub id: u64,
+    pub brief: Cow<'a, str>,
+    pub by: Role,
+    pub started: Nanoseconds,
+    pub directory: Bytes<'a>,
+    pub inside: Option<Cow<'a, str>>,
+    pub keeps_input: bool,
+    pub output_ended: bool,
+    pub forged_marks: u64,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct InputLine<'a> {
+    pub typing: Typing<'a>,
+    pub typist: Role,
+    pub aside: Aside<'a>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ladder {
+    pub climb: Option<Climb>,
+    pub timeout: Option<Nanoseconds>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Nesting<'a> {
+    pub shells: Vec<NestedShell<'a>>,
+    pub candidate: Option<Candidate<'a>>,
+    pub delivery: Option<Delivery<'a>>,
+    pub test_failed: bool,
+    pub has_new_output: bool,
+    pub prompt_owner: Option<u32>,
+    pub awareness: Awareness<'a>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate<'a> {
+    pub brief: Cow<'a, str>,
+    pub ends_in_launcher: bool,
+    pub ends_in_exec: bool,
+    pub has_opened_shell: bool,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delivery<'a> {
+    pub lines: Vec<Bytes<'a>>,
+    pub size: Size,
+    pub is_entry: bool,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Awareness<'a> {
+    pub last_writer: Option<ClientId>,
+    pub starter: Option<ClientId>,
+    pub leaver: Option<(ClientId, Exit)>,
+    pub insiders: Cow<'a, [ClientId]>,
+    pub loss: Cow<'a, str>,
+    pub is_loss_open: bool,
+    pub unaware: Cow<'a, [ClientId]>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct WriteQueue {
+    pub is_resumed: bool,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waits {
+    pub last_call: Nanoseconds,
+}
