@@ -12,11 +12,15 @@ mod outcome;
 mod probe;
 mod readers;
 mod session;
+#[allow(dead_code, unused_imports)]
+mod shell_state;
 #[cfg(test)]
 mod simulation;
 mod terminal;
 pub mod text;
 mod transcript;
+#[allow(dead_code, unused_imports)]
+mod view;
 mod write_log;
 
 pub use effect::*;
