@@ -10,6 +10,8 @@ mod launchers;
 mod moment;
 mod outcome;
 mod probe;
+#[allow(dead_code, unused_imports)]
+mod probe_schedule;
 mod readers;
 mod session;
 #[allow(dead_code, unused_imports)]
