@@ -4,6 +4,8 @@
 //! deadline come out. Nothing here reads a clock, opens a file, takes a lock or awaits.
 
 mod call_records;
+#[allow(dead_code, unused_imports)]
+mod decoder;
 mod effect;
 pub mod escape;
 mod launchers;
