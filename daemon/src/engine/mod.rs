@@ -15,6 +15,8 @@ mod probe;
 #[allow(dead_code, unused_imports)]
 mod probe_schedule;
 mod readers;
+#[allow(dead_code, unused_imports)]
+mod screen;
 mod session;
 #[allow(dead_code, unused_imports)]
 mod shell_state;
