@@ -5,6 +5,8 @@
 
 mod call_records;
 #[allow(dead_code, unused_imports)]
+mod commands;
+#[allow(dead_code, unused_imports)]
 mod decoder;
 mod effect;
 pub mod escape;
