@@ -10,6 +10,8 @@ mod commands;
 mod decoder;
 mod effect;
 pub mod escape;
+#[allow(dead_code, unused_imports)]
+mod input_line;
 mod launchers;
 mod moment;
 mod outcome;

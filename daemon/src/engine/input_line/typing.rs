@@ -1,0 +1,123 @@
+//! What has been typed at the shell's prompt, as far as the keys alone can tell.
+
+use cleat_proto::Role;
+
+use crate::engine::escape::{self, Csi, Token};
+use crate::saved::v2 as saved;
+
+/// A longer line is not typed again.
+const LONGEST_REPLAY: usize = 4096;
+
+const CTRL_C: u8 = 0x03;
+
+/// Input that may still be in the shell's editor.
+#[derive(Debug, Default)]
+pub struct Typing {
+    /// Lines that no prompt has followed yet. The shell may be at a continuation prompt.
+    entered_lines: u32,
+    /// Whether anything came after the last of them.
+    has_open_line: bool,
+    /// Whether there has been a prompt. The first one is no sign that a line has been taken.
+    has_had_prompt: bool,
+    /// Whether a person typed last.
+    by_person: bool,
+    /// The keys of the open line, and of the line before it.
+    keys: Vec<u8>,
+    last_line: Vec<u8>,
+}
+
+impl Typing {
+    pub fn note_keys(&mut self, bytes: &[u8], typist: Role) {
+        self.by_person = typist == Role::Person;
+        for &byte in bytes {
+            self.has_open_line = !matches!(byte, b'\r' | b'\n' | CTRL_C);
+            if !self.has_open_line {
+                self.entered_lines =
+                    if byte == CTRL_C { 1 } else { self.entered_lines.saturating_add(1) };
+                self.last_line = std::mem::take(&mut self.keys);
+            } else if self.keys.len() <= LONGEST_REPLAY {
+                self.keys.push(byte);
+            }
+        }
+    }
+
+    pub fn mark_dirty(&mut self) {
+        self.has_open_line = true;
+    }
+
+    pub fn note_prompt(&mut self) {
+        self.entered_lines = self.entered_lines.saturating_sub(self.has_had_prompt.into());
+        self.has_had_prompt = true;
+    }
+
+    pub fn has_entered(&self) -> bool {
+        self.entered_lines > 0
+    }
+
+    pub fn is_dirty(&self) -> bool {
+        self.has_entered() || self.has_open_line
+    }
+
+    /// Whether a person has left something in the editor.
+    pub fn is_persons(&self) -> bool {
+        self.by_person && self.is_dirty()
+    }
+
+    /// Whether a person has entered a line that was not empty.
+    pub fn has_persons_line(&self) -> bool {
+        self.by_person && self.has_entered() && !self.last_line.is_empty()
+    }
+
+    /// The keys of the line that was entered last.
+    pub fn last_line(&self) -> String {
+        String::from_utf8_lossy(&self.last_line).into()
+    }
+
+    /// Notes that the shell has set the open line aside.
+    pub fn note_set_aside(&mut self) {
+        (self.has_open_line, self.by_person) = (false, false);
+        self.keys.clear();
+    }
+
+    /// Takes the open line's keys, unless typing them again could do more than edit a line.
+    pub fn take_keys(&mut self) -> Option<Vec<u8>> {
+        self.by_person = false;
+        let keys = std::mem::take(&mut self.keys);
+        let only_edits = |token| match token {
+            // Ctrl with A, B, E, F, H, I, K, U or W.
+            Token::Text(text) => text
+                .iter()
+                .all(|byte| *byte >= b' ' || b"\x01\x02\x05\x06\x08\t\x0b\x15\x17".contains(byte)),
+            // The arrows, Home, End and Delete.
+            Token::Sequence(sequence) => {
+                sequence == b"\x1bO"
+                    || Csi::parse(sequence).is_some_and(|csi| b"ABCDFH~".contains(&csi.action))
+            }
+        };
+        let is_safe =
+            (1..=LONGEST_REPLAY).contains(&keys.len()) && escape::tokens(&keys).all(only_edits);
+        is_safe.then_some(keys)
+    }
+
+    pub fn save(&self) -> saved::Typing<'_> {
+        saved::Typing {
+            lines: self.entered_lines,
+            open: self.has_open_line,
+            offered: self.has_had_prompt,
+            by_person: self.by_person,
+            keys: self.keys[..].into(),
+            last_line: self.last_line[..].into(),
+        }
+    }
+
+    pub fn restore(saved: saved::Typing) -> Self {
+        Self {
+            entered_lines: saved.lines,
+            has_open_line: saved.open,
+            has_had_prompt: saved.offered,
+            by_person: saved.by_person,
+            keys: saved.keys.into(),
+            last_line: saved.last_line.into(),
+        }
+    }
+}
