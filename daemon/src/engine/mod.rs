@@ -12,6 +12,8 @@ mod effect;
 pub mod escape;
 #[allow(dead_code, unused_imports)]
 mod input_line;
+#[allow(dead_code, unused_imports)]
+mod ladder;
 mod launchers;
 mod moment;
 mod outcome;
