@@ -16,6 +16,8 @@ mod input_line;
 mod ladder;
 mod launchers;
 mod moment;
+#[allow(dead_code, unused_imports)]
+mod nesting;
 mod outcome;
 mod probe;
 #[allow(dead_code, unused_imports)]
