@@ -8,6 +8,8 @@ mod call_records;
 mod commands;
 #[allow(dead_code, unused_imports)]
 mod decoder;
+#[allow(dead_code, unused_imports)]
+mod dispatch;
 mod effect;
 pub mod escape;
 #[allow(dead_code, unused_imports)]
