@@ -15,6 +15,8 @@ pub mod escape;
 #[allow(dead_code, unused_imports)]
 mod input_line;
 #[allow(dead_code, unused_imports)]
+mod keys;
+#[allow(dead_code, unused_imports)]
 mod ladder;
 mod launchers;
 mod moment;
@@ -25,6 +27,8 @@ mod probe;
 #[allow(dead_code, unused_imports)]
 mod probe_schedule;
 mod readers;
+#[allow(dead_code, unused_imports)]
+mod report;
 #[allow(dead_code, unused_imports)]
 mod screen;
 mod session;

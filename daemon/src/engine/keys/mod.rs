@@ -1,0 +1,127 @@
+//! The keys of a `send_keys` call: what was asked for, when it is refused, and its `progress`.
+
+mod pattern;
+mod progress;
+
+use cleat_proto::{Keys, State, Timeout};
+use regex::Regex;
+
+pub use self::progress::{DRAWING_TIME, KeyProgress};
+use super::probe::ProbeResult;
+use super::screen::Screen;
+use super::terminal::Key;
+use super::view::View;
+
+const MOST_PRESSES: usize = 1000;
+
+/// What a call types.
+#[derive(Debug)]
+pub struct Keystrokes {
+    text: String,
+    paste: bool,
+    presses: Vec<Key>,
+    pattern: Option<Regex>,
+    wants_output: bool,
+    confirms_password: bool,
+    /// How long the call waits.
+    pub timeout: Timeout,
+}
+
+/// The sentence that says how a person can answer a password prompt.
+pub fn password_hint(attach_command: &str) -> String {
+    format!("The person can type the password unseen by you. Ask them to run: {attach_command}")
+}
+
+impl Keystrokes {
+    /// What `keys` asks for, with its compiled `pattern`, or the reason that it is refused.
+    pub fn new(keys: Keys, pattern: Option<Regex>) -> Result<Self, String> {
+        let Keys {
+            text, paste, press, enter, wants_output, timeout, confirm_password_prompt, ..
+        } = keys;
+        cleat_proto::check_input_length(&text).map_err(|invalid| format!("`keys` {invalid}."))?;
+        if press.len() > MOST_PRESSES {
+            return Err(format!(
+                "`press` has {} keys, and the limit is {MOST_PRESSES}.",
+                press.len()
+            ));
+        }
+        let presses = press.iter().map(|name| name.parse()).chain(enter.then_some(Ok(Key::ENTER)));
+        let presses =
+            presses.collect::<Result<_, _>>().map_err(|why| format!("In `press`, {why}."))?;
+        Ok(Self {
+            text,
+            paste,
+            presses,
+            pattern,
+            wants_output,
+            confirms_password: confirm_password_prompt,
+            timeout,
+        })
+    }
+
+    /// Whether it is nothing but Ctrl-C, which is always safe to send.
+    pub fn is_only_ctrl_c(&self) -> bool {
+        self.text.len() + self.presses.len() > 0
+            && self.text.bytes().all(|byte| byte == 0x03)
+            && self.presses.iter().all(|key| *key == Key::CTRL_C)
+    }
+
+    /// Refuses keys that could expose a secret, or that the program has no way to receive.
+    pub fn check(
+        &self,
+        state: State,
+        view: &View,
+        screen: &Screen,
+        attach_command: &str,
+    ) -> Result<(), String> {
+        if self.confirms_password && state == State::Idle {
+            return Err("Nothing was sent: there is no password prompt, and the shell would run \
+                        the text as a command."
+                .into());
+        }
+        let hides_input =
+            state != State::Idle && view.probe.as_ref().is_some_and(ProbeResult::hides_input);
+        if hides_input && !self.confirms_password && !self.is_only_ctrl_c() {
+            return Err(format!(
+                "Nothing was sent: this is a password prompt. Set confirm_password_prompt if the \
+                 person gave you the secret for this, or cancel with Ctrl-C. {}",
+                password_hint(attach_command)
+            ));
+        }
+        let unusable = self.presses.iter().find_map(|&key| screen.encode(key).err());
+        unusable.map_or(Ok(()), |why| Err(format!("Nothing was sent: {why}.")))
+    }
+}
+
+#[cfg(test)]
+impl Keystrokes {
+    /// Keys with a timeout of 2 s.
+    pub fn for_test(text: &str, press: &[&str], pattern: Option<&str>) -> Self {
+        let keys = Keys {
+            text: text.into(),
+            paste: false,
+            press: press.iter().map(ToString::to_string).collect(),
+            enter: false,
+            pattern: None,
+            wants_output: false,
+            timeout: Timeout::from_seconds(2.0).unwrap(),
+            confirm_password_prompt: false,
+        };
+        Self::new(keys, pattern.map(|pattern| Regex::new(pattern).unwrap())).unwrap()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Activity;
+
+    #[test]
+    fn only_ctrl_c_gets_past_a_password_prompt_unconfirmed() {
+        let (mut view, screen) = (View::busy(Activity::Reading), Screen::new(Default::default()));
+        view.probe.as_mut().unwrap().echo = false;
+        let check =
+            |text| Keystrokes::for_test(text, &[], None).check(State::Password, &view, &screen, "");
+        assert_eq!(["hunter2", "\x03"].map(|text| check(text).is_ok()), [false, true]);
+    }
+}
