@@ -41,6 +41,8 @@ pub mod text;
 mod transcript;
 #[allow(dead_code, unused_imports)]
 mod view;
+#[allow(dead_code, unused_imports)]
+mod waits;
 mod write_log;
 
 pub use effect::*;

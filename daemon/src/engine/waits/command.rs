@@ -1,0 +1,97 @@
+//! The wait of `run_command` and `wait_for`: for a command's end, a match, or a need for input.
+
+use cleat_proto::{MaxChars, Run, Size, State, Wait};
+
+use super::Context;
+use super::search::SearchState;
+use crate::engine::keys::DRAWING_TIME;
+use crate::engine::outcome::Outcome;
+use crate::engine::report::{OwnOutput, Subject};
+use crate::engine::text::{Digest, Renderer};
+use crate::engine::view::View;
+use crate::engine::{Caller, Effect, Moment};
+
+pub struct CommandWait {
+    /// `None` waits for the session to be idle.
+    pub(super) id: Option<u64>,
+    /// Set if this call gave the command.
+    pub(super) own: Option<Box<OwnOutput>>,
+    /// Whether its timeout starts a recovery.
+    pub(super) recovers: bool,
+    pub(super) search: Option<SearchState>,
+    max_chars: MaxChars,
+    /// Whether a need for input ends the wait.
+    stops_for_input: bool,
+    full_screen_since: Option<Moment>,
+}
+
+impl CommandWait {
+    fn new(id: Option<u64>, wait: &Wait, search: Option<SearchState>) -> Self {
+        Self {
+            id,
+            own: None,
+            recovers: false,
+            stops_for_input: search.is_none() && !wait.until_exit,
+            search,
+            max_chars: wait.max_chars,
+            full_screen_since: None,
+        }
+    }
+
+    /// The wait of the call that gave command `id`. It renders the output as it arrives, if it is
+    /// there from the start and so knows the terminal's `size`.
+    pub fn own(id: u64, run: &Run, size: Option<Size>) -> Self {
+        let digest = || Digest::new(run.wait.max_chars.get());
+        let capture = size.map(|size| Renderer::new(digest(), size.cols.get()));
+        let own = Some(Box::new(OwnOutput { capture, exact: run.exact }));
+        let wait = Self::new(Some(id), &run.wait, SearchState::of(&run.wait, false));
+        Self { own, recovers: run.recover, ..wait }
+    }
+
+    /// The wait of `wait_for`. At the prompt, it can be for a server that the `latest` command left.
+    pub fn any(wait: &Wait, view: &View, latest: Option<u64>) -> Self {
+        let outlasts_command = view.current().is_none() && (wait.port.is_some() || view.has_jobs);
+        let search = SearchState::of(wait, outlasts_command);
+        Self::new(view.current().or(latest.filter(|_| search.is_some())), wait, search)
+    }
+
+    pub(super) fn update(
+        &mut self,
+        caller: &Caller,
+        recalled: Option<&Outcome>,
+        context: &Context,
+        requests: &mut Vec<Effect>,
+    ) {
+        let view = context.view;
+        let since = self.full_screen_since.unwrap_or(view.now);
+        self.full_screen_since = view.in_alternate_screen.then_some(since);
+        if let Some(search) = &mut self.search
+            && let Some(entry) = self.id.and_then(|id| context.commands.entry(id, recalled))
+        {
+            search.update(caller, entry, context, requests);
+        }
+    }
+
+    /// A call that `waits_out_recovery` does not return for input.
+    pub(super) fn is_met(&self, view: &View, waits_out_recovery: bool) -> bool {
+        let Some(id) = self.id else {
+            let is_idle = matches!(view.state(), Some(State::Idle | State::Exited));
+            return is_idle && !view.is_recovering || self.stops_for_input && view.needs_input();
+        };
+        if let Some(search) = &self.search {
+            return search.has_matched() && !view.is_recovering
+                || view.is_over(id) && !search.may_still_match();
+        }
+        let has_drawn = !view.is_mid_update
+            && self.full_screen_since.is_some_and(|since| view.now >= since + DRAWING_TIME);
+        view.is_over(id)
+            || self.stops_for_input && !waits_out_recovery && (view.needs_input() || has_drawn)
+    }
+
+    pub(super) fn into_subject(self) -> Subject {
+        match (self.id, self.own) {
+            (Some(id), Some(own)) => Subject::Own { id, max_chars: self.max_chars, own },
+            (command, _) => Subject::Unread { command, max_chars: self.max_chars },
+        }
+    }
+}

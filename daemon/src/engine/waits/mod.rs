@@ -1,0 +1,235 @@
+//! The calls that have not returned, and when each does.
+//!
+//! [`Waits::update`] lets each call's `goal` take note of what has happened. [`Waits::ready`] then
+//! names a call that can return. Neither uses up any output or notice: only the reply does that.
+
+mod command;
+mod goal;
+mod search;
+#[cfg(test)]
+mod tests;
+
+use cleat_proto::{ClientId, Role};
+
+pub use self::command::CommandWait;
+pub use self::goal::Goal;
+use super::commands::Commands;
+use super::keys::KeyProgress;
+use super::outcome::Outcome;
+use super::readers::Readers;
+use super::report::Subject;
+use super::screen::Screen;
+use super::view::View;
+use super::{CallId, Caller, Effect, Moment};
+use crate::saved::v2 as saved;
+
+/// What the waits can read of the session.
+pub struct Context<'a> {
+    pub view: &'a View,
+    pub commands: &'a Commands,
+    pub readers: &'a Readers,
+    pub screen: &'a Screen,
+}
+
+struct Waiter {
+    caller: Caller,
+    timeout: Option<Moment>,
+    goal: Goal,
+    recalled: Option<Outcome>,
+}
+
+/// How far the earlier attempts at a call got.
+#[derive(Debug, Default)]
+pub struct Recalled {
+    /// The end that one of them reported, or would have.
+    pub outcome: Option<Outcome>,
+    pub has_matched: bool,
+}
+
+/// A call that can return.
+#[derive(Debug, PartialEq)]
+pub struct Ready {
+    pub call: CallId,
+    /// Whether it is to be refused instead, and its pending command dropped.
+    pub takes_command_back: bool,
+}
+
+/// A call that has stopped waiting, and what its result is to hold.
+pub struct Finished {
+    pub caller: Caller,
+    pub subject: Subject,
+    pub matched: Option<bool>,
+    pub recalled: Option<Outcome>,
+}
+
+/// Which writes must queue behind the calls that wait.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Blocked {
+    pub keys: bool,
+    pub commands: bool,
+}
+
+pub struct Waits {
+    waiters: Vec<Waiter>,
+    /// When a client or a person last asked for anything.
+    last_call: Moment,
+}
+
+impl Waits {
+    pub fn new(now: Moment) -> Self {
+        Self { waiters: Vec::new(), last_call: now }
+    }
+
+    pub fn note_call(&mut self, now: Moment) {
+        self.last_call = now;
+    }
+
+    pub fn last_call(&self) -> Moment {
+        self.last_call
+    }
+
+    pub fn add(
+        &mut self,
+        caller: Caller,
+        timeout: Option<Moment>,
+        mut goal: Goal,
+        recalled: Recalled,
+    ) {
+        goal.resume(recalled.outcome.as_ref(), recalled.has_matched);
+        self.waiters.push(Waiter { caller, timeout, goal, recalled: recalled.outcome });
+    }
+
+    pub fn remove(&mut self, call: CallId) -> Option<Finished> {
+        let index = self.waiters.iter().position(|waiter| waiter.caller.call == call)?;
+        let Waiter { caller, goal, recalled, .. } = self.waiters.remove(index);
+        Some(Finished { caller, matched: goal.matched(), subject: goal.into_subject(), recalled })
+    }
+
+    /// Removes the call that gave command `id`, or else all calls, and returns them.
+    pub fn remove_all(&mut self, id: Option<u64>) -> Vec<CallId> {
+        let removed = self.waiters.extract_if(.., |it| id.is_none() || it.goal.own_command() == id);
+        removed.map(|waiter| waiter.caller.call).collect()
+    }
+
+    /// Returns what the runtime is to do for the calls: search, or pass output on.
+    pub fn update(&mut self, context: &Context) -> Vec<Effect> {
+        let mut requests = Vec::new();
+        for Waiter { caller, goal, recalled, .. } in &mut self.waiters {
+            goal.update(caller, recalled.as_ref(), context, &mut requests);
+        }
+        requests
+    }
+
+    /// The first call that can return.
+    pub fn ready(&self, context: &Context) -> Option<Ready> {
+        let view = context.view;
+        let Waiter { caller, goal, .. } = self.waiters.iter().find(|waiter| {
+            waiter.goal.deadline(waiter.timeout, view).is_some_and(|deadline| deadline <= view.now)
+                || waiter.goal.is_met(&waiter.caller, context)
+        })?;
+        Some(Ready { call: caller.call, takes_command_back: goal.takes_command_back(view) })
+    }
+
+    pub fn deadline(&self, view: &View) -> Option<Moment> {
+        self.waiters.iter().filter_map(|waiter| waiter.goal.deadline(waiter.timeout, view)).min()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.waiters.is_empty()
+    }
+
+    pub fn callers(&self) -> impl Iterator<Item = &Caller> {
+        self.waiters.iter().map(|waiter| &waiter.caller)
+    }
+
+    pub fn has_client(&self, client: ClientId) -> bool {
+        self.callers().any(|caller| caller.client == client)
+    }
+
+    /// Who waits for the recovery in progress.
+    pub fn interrupter(&self) -> Option<&Caller> {
+        let waiter = self.waiters.iter().find(|it| matches!(it.goal, Goal::Recovery { .. }))?;
+        Some(&waiter.caller)
+    }
+
+    pub fn blocked(&self) -> Blocked {
+        let keys = self.waiters.iter().any(|waiter| waiter.goal.holds_turn());
+        Blocked { keys, commands: keys || self.waiters.iter().any(|it| it.goal.attends_command()) }
+    }
+
+    /// Gives the output of command `id` to the call that gave the command.
+    pub fn capture(&mut self, id: u64, bytes: &[u8]) {
+        for waiter in &mut self.waiters {
+            if let Goal::Command(CommandWait { id: own_id, own: Some(own), .. }) = &mut waiter.goal
+                && *own_id == Some(id)
+                && let Some(capture) = &mut own.capture
+            {
+                capture.feed(bytes);
+            }
+        }
+    }
+
+    /// Notes whether a search for a call's pattern or port found it. If so, returns the caller and
+    /// the command.
+    pub fn on_searched(&mut self, call: CallId, is_match: bool) -> Option<(Caller, u64)> {
+        let waiter = self.waiters.iter_mut().find(|waiter| waiter.caller.call == call)?;
+        match &mut waiter.goal {
+            Goal::Command(CommandWait { id, search: Some(search), .. }) if is_match => {
+                search.note_match();
+                return Some((waiter.caller, (*id)?));
+            }
+            Goal::Command(CommandWait { search: Some(search), .. }) => search.note_miss(),
+            Goal::Keys(keys) => keys.on_searched(is_match),
+            _ => {}
+        }
+        None
+    }
+
+    pub fn has_keys_left(&self) -> bool {
+        self.waiters.iter().any(|it| matches!(&it.goal, Goal::Keys(keys) if keys.has_more()))
+    }
+
+    /// The next key of each call whose program is ready for one, with who is behind the call.
+    pub fn next_keys(&mut self, view: &View, screen: &Screen) -> Vec<(Role, Vec<u8>)> {
+        let ready = self.typists().filter(|(_, keys)| keys.is_ready_for_key(view));
+        ready
+            .filter_map(|(caller, keys)| Some((caller.role, keys.next_key(view, screen)?)))
+            .collect()
+    }
+
+    /// All the keys that are left of `call`, or else of every call.
+    pub fn remaining_keys(
+        &mut self,
+        call: Option<CallId>,
+        view: &View,
+        screen: &Screen,
+    ) -> Vec<(Role, Vec<u8>)> {
+        let typists =
+            self.typists().filter(|(caller, _)| call.is_none_or(|call| call == caller.call));
+        let keys = typists.flat_map(|(caller, keys)| {
+            std::iter::from_fn(move || Some((caller.role, keys.next_key(view, screen)?)))
+        });
+        keys.collect()
+    }
+
+    /// Says whether a call that has just typed wants a probe without waiting for the timer.
+    pub fn take_eager_probe(&mut self) -> bool {
+        self.typists().any(|(_, keys)| keys.take_eager_probe())
+    }
+
+    fn typists(&mut self) -> impl Iterator<Item = (Caller, &mut KeyProgress)> {
+        self.waiters.iter_mut().filter_map(|waiter| match &mut waiter.goal {
+            Goal::Keys(keys) => Some((waiter.caller, &mut **keys)),
+            _ => None,
+        })
+    }
+
+    /// The calls are not saved, since their clients make them again.
+    pub fn save(&self) -> saved::Waits {
+        saved::Waits { last_call: self.last_call.nanoseconds() }
+    }
+
+    pub fn restore(saved: saved::Waits) -> Self {
+        Self::new(Moment::from_nanoseconds(saved.last_call))
+    }
+}
