@@ -44,6 +44,8 @@ mod view;
 #[allow(dead_code, unused_imports)]
 mod waits;
 mod write_log;
+#[allow(dead_code, unused_imports)]
+mod write_queue;
 
 pub use effect::*;
 pub use launchers::{Launcher, Launchers};
