@@ -2,56 +2,64 @@
 //!
 //! Output, calls, probe results and the time go into a [`Session`]. [`Effect`]s and the next
 //! deadline come out. Nothing here reads a clock, opens a file, takes a lock or awaits.
+//!
+//! Start with `session`, which joins the parts, and `view`, which is all that they know of each
+//! other. The parts follow the path of a command:
+//!
+//! | Part | Decides |
+//! |---|---|
+//! | `write_log` | Whether a write is a retry, and what came of it |
+//! | `write_queue` | Which call may write next |
+//! | `dispatch` | How the command gets into the shell |
+//! | `input_line` | What is at the prompt, and whose it is |
+//! | `nesting` | Which shell gets it |
+//! | `decoder` | What in the output is a mark |
+//! | `shell_state`, `commands` | What the marks mean |
+//! | `screen` | What is shown |
+//! | `probe_schedule` | When to ask the kernel |
+//! | `ladder` | How to stop the command |
+//! | `waits` | When the call returns |
+//! | `readers` | What is news to its client, for the `report` |
 
 mod call_records;
-#[allow(dead_code, unused_imports)]
 mod commands;
-#[allow(dead_code, unused_imports)]
 mod decoder;
-#[allow(dead_code, unused_imports)]
 mod dispatch;
 mod effect;
 pub mod escape;
-#[allow(dead_code, unused_imports)]
 mod input_line;
-#[allow(dead_code, unused_imports)]
 mod keys;
-#[allow(dead_code, unused_imports)]
 mod ladder;
 mod launchers;
 mod moment;
-#[allow(dead_code, unused_imports)]
 mod nesting;
 mod outcome;
 mod probe;
-#[allow(dead_code, unused_imports)]
 mod probe_schedule;
 mod readers;
-#[allow(dead_code, unused_imports)]
 mod report;
-#[allow(dead_code, unused_imports)]
 mod screen;
 mod session;
-#[allow(dead_code, unused_imports)]
+mod setup;
 mod shell_state;
 #[cfg(test)]
 mod simulation;
 mod terminal;
 pub mod text;
 mod transcript;
-#[allow(dead_code, unused_imports)]
 mod view;
-#[allow(dead_code, unused_imports)]
 mod waits;
 mod write_log;
-#[allow(dead_code, unused_imports)]
 mod write_queue;
 
 pub use effect::*;
+pub use input_line::is_focus_report;
+pub use keys::Keystrokes;
 pub use launchers::{Launcher, Launchers};
 pub use moment::Moment;
 pub use probe::{Activity, ProbeResult};
-pub use session::{Keystrokes, Session, Setup, UNKNOWN_STATUS, is_focus_report};
+pub use session::{Session, UNKNOWN_STATUS};
+pub use setup::Setup;
 pub use terminal::Picture;
 #[cfg(feature = "fuzzing")]
 pub use terminal::Terminal;

@@ -1,12 +1,10 @@
-//! What the kernel says about a terminal, and when to ask it.
+//! What the kernel says about a terminal's foreground processes, and what follows from that.
 
 use std::time::Duration;
 
 use cleat_proto::State;
 
-use super::Moment;
 use super::launchers::{Launcher, Prompt};
-use crate::saved::v2 as saved;
 
 /// What the terminal's foreground processes are doing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -49,7 +47,7 @@ pub struct ProbeResult {
     pub stale: bool,
 }
 
-/// Where the kernel will not say, this long without output stands in for a finished step.
+/// Where the kernel will not say, a program counts as waiting after this long without output.
 const QUIET: Duration = Duration::from_millis(50);
 
 impl ProbeResult {
@@ -101,74 +99,19 @@ impl ProbeResult {
     }
 }
 
-/// Spaces probes out. The kernel does not announce that a process has blocked, but one usually
-/// does so just after it prints or reads, so probes are dense then and thin out afterwards.
-#[derive(Debug)]
-pub struct Pace {
-    last_probe: Moment,
-    last_activity: Moment,
-    awaits_output: bool,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl Pace {
-    const SOONEST: Duration = Duration::from_millis(1);
-    const LATEST: Duration = Duration::from_millis(100);
-
-    /// A pace for a terminal that has just been active.
-    pub fn new(now: Moment) -> Self {
-        Self { last_probe: now, last_activity: now, awaits_output: false }
-    }
-
-    /// Notes input or output.
-    pub fn stir(&mut self, now: Moment) {
-        // After a lull, the limit on the gap between probes counts from here.
-        if self.quiet(now) > Self::LATEST {
-            self.last_probe = now;
-        }
-        self.last_activity = now;
-    }
-
-    /// Notes whether input or output came last.
-    pub fn set_awaits_output(&mut self, awaits_output: bool) {
-        self.awaits_output = awaits_output;
-    }
-
-    /// Whether nothing has been printed since the last input.
-    pub fn awaits_output(&self) -> bool {
-        self.awaits_output
-    }
-
-    /// Notes a probe.
-    pub fn probed(&mut self, now: Moment) {
-        self.last_probe = now;
-    }
-
-    /// The time since the last input or output.
-    pub fn quiet(&self, now: Moment) -> Duration {
-        now - self.last_activity
-    }
-
-    /// When the next probe is due.
-    pub fn next(&self) -> Moment {
-        let gap = (self.quiet(self.last_probe) / 2).max(Self::SOONEST);
-        (self.last_probe.max(self.last_activity) + gap).min(self.last_probe + Self::LATEST)
-    }
-}
-
-impl Pace {
-    pub fn save(&self) -> saved::Pace {
-        saved::Pace {
-            last_probe: self.last_probe.nanoseconds(),
-            last_activity: self.last_activity.nanoseconds(),
-            awaits_output: self.awaits_output,
-        }
-    }
-
-    pub fn restore(saved: saved::Pace) -> Self {
-        Self {
-            last_probe: Moment::from_nanoseconds(saved.last_probe),
-            last_activity: Moment::from_nanoseconds(saved.last_activity),
-            awaits_output: saved.awaits_output,
-        }
+    #[test]
+    fn without_the_kernels_help_the_settings_decide() {
+        let state = |canonical, echo| {
+            ProbeResult { activity: Activity::Unknown, canonical, echo, ..Default::default() }
+                .state()
+        };
+        assert_eq!(
+            [state(true, true), state(true, false), state(false, false)],
+            [State::Running, State::Password, State::PossiblyAwaitingInput]
+        );
     }
 }

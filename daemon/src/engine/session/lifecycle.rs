@@ -1,46 +1,63 @@
-//! The start and the end of a session's shell, or of the program that it runs in place of one.
+//! The start, recovery and end of a session's shell, or of the program that it runs in place of one.
 
-use cleat_proto::text::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
-use cleat_proto::{Recovery, Refusal, Role};
-use cleat_shell_integration::{Scanner, Shell};
+use std::path::PathBuf;
 
-use super::sharing::Aside;
-use super::typing::Typing;
-use super::{Phase, Session};
+use cleat_proto::{Recovery, Refusal};
+use cleat_shell_integration::{RUN_KEY, Shell, offer};
+
+use super::{Probed, Session};
+use crate::engine::commands::Ending;
+use crate::engine::ladder::{KILLED, Step};
+use crate::engine::nesting::Nesting;
+use crate::engine::screen::Screen;
 use crate::engine::write_log::Done;
-use crate::engine::{Caller, Effect, Moment};
+use crate::engine::{Caller, Effect, Moment, Signal};
+
+pub(super) const INTERRUPTED_EARLY: &str =
+    "The command was interrupted before it started, so it never ran.";
 
 /// What a new shell lacks.
-pub const LOST_WITH_THE_SHELL: &str = "Exported variables are restored; other variables, \
-                                       functions, aliases, options and the job list are not.";
+const LOST_WITH_THE_SHELL: &str = "Exported variables are restored; other variables, functions, \
+                                   aliases, options and the job list are not.";
 
 /// The status of a command that was hung up on.
 const HUNG_UP: i32 = 129;
 
 impl Session {
+    /// Has the first shell start in `directory`, where the last session of this name was left. That
+    /// may have been `inside` a nested shell.
+    pub fn resume_in(&mut self, directory: PathBuf, inside: Option<String>) {
+        inside.iter().for_each(|opener| self.nesting.note_earlier_loss(opener));
+        self.notify(format!(
+            "The session was resumed in {}, with a new shell: its variables and jobs are gone. \
+             Its history is still readable.",
+            directory.display()
+        ));
+        self.shell.move_to(directory);
+        self.queue.set_resumed(true);
+    }
+
     /// Starts a shell if there is none.
     pub fn ensure_shell(&mut self) {
-        if self.phase == Phase::Absent {
-            self.phase = Phase::Starting;
-            self.pace.stir(self.now);
-            self.effects.push_back(Effect::Launch(self.directory.clone(), self.terminal.size()));
+        if self.shell.start() {
+            self.probes.note_activity(self.now);
+            self.emit(Effect::Launch(self.shell.directory().into(), self.screen.size()));
         }
     }
 
     /// [`Effect::Launch`] started a `shell` whose marks carry `secret`, or else the program.
     pub fn on_launched(&mut self, shell: Option<Shell>, secret: &str) {
-        self.shell = shell.unwrap_or(self.shell);
-        self.scanners = vec![Scanner::new(secret)];
-        self.nesting.seed = secret.into();
+        self.shell.on_launched(shell);
+        self.decoder.add_shell(0, secret);
         if let Some(text) = self.setup.program.clone() {
-            let id = self.take_id();
+            let id = self.commands.take_id();
             self.begin_command(id, text, self.setup.creator);
         }
     }
 
     /// [`Effect::Launch`] failed.
     pub fn on_launch_failed(&mut self, reason: &str) {
-        self.phase = Phase::Absent;
+        self.shell.on_shell_gone();
         self.refuse_all(reason);
     }
 
@@ -48,68 +65,33 @@ impl Session {
     pub fn on_exit(&mut self, now: Moment, status: i32) {
         self.now = now;
         if self.setup.program.is_some() {
-            let recovered = self.end_ladder();
-            self.end_program(status, recovered);
-        } else if self.phase == Phase::Starting && self.ladder.is_none() {
-            self.lose_shell(status, None);
-            let screen = self.terminal.text();
+            let recovered = self.finish_recovery();
+            self.end_program(Ending::new(status, recovered));
+        } else if self.is_starting() && !self.ladder.is_active() {
+            self.forget_shell(Ending::new(status, None));
             self.refuse_all(format!(
                 "The shell exited with status {status} while it started, so nothing ran. Check \
-                 its start-up files. The screen shows:\n{screen}"
+                 its start-up files. The screen shows:\n{}",
+                self.screen.text()
             ));
         } else {
-            self.leave_nests(0, status);
+            self.leave_nested_shells(0, status);
             self.notify(format!(
                 "The shell exited with status {status}. The next command gets a new one in {}. \
                  {LOST_WITH_THE_SHELL}",
-                self.directory.display()
+                self.shell.directory().display()
             ));
-            let recovered = self.ladder.take().map(|_| Recovery::Respawn);
-            self.lose_shell(status, recovered);
+            let recovered = self.ladder.stop().then_some(Recovery::Respawn);
+            self.forget_shell(Ending::new(status, recovered));
         }
         self.advance(now, None);
-    }
-
-    /// Ends the program's command, and leaves its screen as it is.
-    pub(super) fn end_program(&mut self, status: i32, recovered: Option<Recovery>) {
-        let rest = self.framer.take_rest();
-        self.take_in(&rest);
-        self.phase = Phase::Exited;
-        self.finish_command(status, recovered);
-        self.last_status = status;
-        self.nesting.forget();
-        self.abandon_pending(&self.exited_message());
-    }
-
-    /// The refusal for a write to a program that has ended.
-    pub(super) fn exited_message(&self) -> String {
-        format!(
-            "Nothing was sent: this session's program has exited with status {}. Call \
-             restart_session, or name another session.",
-            self.last_status
-        )
-    }
-
-    /// Forgets the shell, and ends its command with `status`.
-    pub(super) fn lose_shell(&mut self, status: i32, recovered: Option<Recovery>) {
-        let rest = self.framer.take_rest();
-        self.take_in(&rest);
-        self.retract();
-        self.finish_command(status, recovered);
-        self.reset_modes();
-        if self.terminal.cursor().0 > 0 {
-            self.inject(b"\r\n");
-        }
-        (self.phase, self.has_jobs) = (Phase::Absent, false);
-        self.scanners.clear();
-        (self.typing, self.aside) = (Typing::default(), Aside::default());
     }
 
     /// Ends every call, because the session is closing.
     pub fn on_close(&mut self, now: Moment) {
         self.now = now;
         self.refuse_all(Refusal::NoSession("The session was closed.".into()));
-        self.finish_command(HUNG_UP, None);
+        self.finish_command(Ending::new(HUNG_UP, None));
     }
 
     /// Ends every call, and goes back to how the session began. Its history stays. Returns false
@@ -121,44 +103,114 @@ impl Session {
         self.now = now;
         self.writes.record(now, caller, Done::sent(None));
         self.refuse_all("The session was restarted.");
-        if let Some(command) = &self.running {
-            self.readers.stop_watching(command.id);
+        if let Some((id, _)) = self.commands.running() {
+            self.readers.stop_watching(id);
         }
-        self.lose_shell(HUNG_UP, None);
-        self.nesting.forget();
-        self.inject(b"\x1b[H\x1b[2J\x1b[3J");
-        self.readers.skip_to(self.transcript.end());
+        self.forget_shell(Ending::new(HUNG_UP, None));
+        self.nesting = Nesting::default();
+        self.shell.move_to(self.setup.directory.clone());
+        self.commands.set_last_status(0);
+        self.draw(Screen::clear);
+        self.readers.skip_to(self.commands.transcript().end());
         self.readers.notify_some(
             |client| client != caller.client,
             "The session was restarted, as it was first launched.",
         );
-        (self.directory, self.last_status) = (self.setup.directory.clone(), 0);
         true
     }
 
-    /// The status that the session's program ended with, if it has.
-    pub fn exit_status(&self) -> Option<i32> {
-        (self.phase == Phase::Exited).then_some(self.last_status)
-    }
-
-    /// Whether the shell has yet to reach its first prompt.
-    pub fn is_starting(&self) -> bool {
-        self.phase == Phase::Starting
-    }
-
-    /// Whether a person's keys came after the latest command that was not typed.
-    pub fn follows_person(&self) -> bool {
-        self.typist == Role::Person
-    }
-
-    pub(super) fn reset_modes(&mut self) {
-        self.leave_alternate_screen();
-        self.inject(RESET_MODES.as_bytes());
-    }
-
-    pub(super) fn leave_alternate_screen(&mut self) {
-        if self.terminal.in_alternate_screen() {
-            self.inject(LEAVE_ALTERNATE_SCREEN.as_bytes());
+    /// Starts a recovery if there is anything to stop, and returns the command that it is for.
+    pub(super) fn interrupt(&mut self, caller: &Caller, force: bool) -> Option<u64> {
+        let before = self.view(None);
+        // Once its key is sent a command may have started, and then only a mark can tell.
+        if before.pending.is_some_and(|pending| !pending.is_sent) {
+            self.abandon_pending(INTERRUPTED_EARLY);
         }
+        let view = self.view(None);
+        self.writes.record(self.now, caller, Done::sent(view.current()));
+        self.nesting.acknowledge_loss(caller);
+        self.ladder.interrupt(force, &view, before.pending.is_some());
+        view.current()
+    }
+
+    /// Takes the ladder's next step if one is due, and says whether that outdates the probe.
+    pub(super) fn climb_ladder(&mut self, probe: Probed) -> bool {
+        let Some(step) = self.ladder.step(&self.view(probe), &self.screen) else { return false };
+        match step {
+            Step::Probe => self.request_probe(),
+            Step::PressCtrlC => {
+                self.nesting.abort_delivery();
+                // A full input queue would keep Ctrl-C out.
+                self.emit(Effect::DiscardInput);
+                self.press(b"\x03");
+            }
+            Step::RunEmptyCommand => {
+                self.emit(Effect::Offer(offer(130, "")));
+                self.press(RUN_KEY);
+            }
+            Step::Signal(signal, spared) => self.emit(Effect::Signal(signal, spared)),
+            Step::PressQuit => self.press(b"\x1c"),
+            Step::KillProgram => {
+                self.emit(Effect::Abandon);
+                self.end_program(Ending::new(KILLED, Some(Recovery::Kill)));
+            }
+            Step::ReplaceShell => self.replace_shell(),
+            Step::LeaveRunning => self.notify(format!(
+                "The command goes on. interrupt with force stops it by ending `{}`.",
+                self.nesting.place_name()
+            )),
+            Step::LeaveStarting => self.notify(
+                "The new shell has not reached its prompt yet. read_screen shows why.".into(),
+            ),
+        }
+        true
+    }
+
+    /// The command has ended. Returns the step of a recovery that stopped it, if any did.
+    pub(super) fn finish_recovery(&mut self) -> Option<Recovery> {
+        let recovered = self.ladder.finish();
+        if recovered == Some(Recovery::Kill) {
+            // The shell waits only for its own children, and theirs may have ignored SIGTERM.
+            self.emit(Effect::Signal(Signal::Sweep, None));
+        }
+        recovered
+    }
+
+    /// Replaces a shell that is stuck.
+    pub(super) fn replace_shell(&mut self) {
+        self.leave_nested_shells(0, KILLED);
+        self.notify(format!(
+            "The shell was stuck, and a new one has taken its place in {}. {LOST_WITH_THE_SHELL}",
+            self.shell.directory().display()
+        ));
+        self.forget_shell(Ending::new(KILLED, Some(Recovery::Respawn)));
+        self.emit(Effect::Abandon);
+        self.ensure_shell();
+    }
+
+    /// Forgets the shell, and ends its command. A pending command waits for the next shell.
+    fn forget_shell(&mut self, ending: Ending) {
+        self.flush_decoder();
+        self.retract_pending();
+        self.finish_command(ending);
+        self.draw(Screen::tidy_after_shell);
+        self.shell.on_shell_gone();
+        self.decoder.keep_shells(0);
+        self.line.on_shell_gone();
+    }
+
+    /// Ends the program's command, and leaves its screen as it is.
+    fn end_program(&mut self, ending: Ending) {
+        self.flush_decoder();
+        self.shell.on_program_exit();
+        self.commands.set_last_status(ending.status);
+        self.finish_command(ending);
+        self.abandon_pending(&self.holder().exited_refusal());
+        self.nesting = Nesting::default();
+    }
+
+    fn flush_decoder(&mut self) {
+        let rest = self.decoder.take_rest();
+        self.on_text(&rest);
     }
 }

@@ -1,353 +1,229 @@
-//! The terminal's output, and the shell's marks.
+//! The terminal's output, and the shells' marks in it, which start and end commands.
 
 use std::path::PathBuf;
 
 use cleat_proto::{Recovery, Role};
-use cleat_shell_integration::{End, Mark, Piece, Scanner, Shell};
+use cleat_shell_integration::{End, Mark, Shell};
 
-use super::ladder::KILLED;
-use super::reports::end_notice;
-use super::turns::INTERRUPTED_EARLY;
-use super::typing::Typing;
-use super::{Command, Phase, Recent, Session};
-use crate::engine::escape::Framer;
-use crate::engine::outcome::{Details, Outcome};
-use crate::engine::terminal::as_typed;
-use crate::engine::text::brief;
-use crate::engine::transcript::Source;
+use super::Session;
+use super::lifecycle::INTERRUPTED_EARLY;
+use crate::engine::commands::{Ending, Finished};
+use crate::engine::decoder::Decoded;
+use crate::engine::dispatch::Order;
+use crate::engine::ladder::KILLED;
+use crate::engine::screen::{Screen, Shown};
+use crate::engine::shell_state::Phase;
 use crate::engine::write_log::Done;
-use crate::engine::{Began, Effect, Ended, Moment};
+use crate::engine::{Began, Effect, Ended, Moment, Source};
 
-const MOST_RECENT: usize = 64;
-
-/// The most output that waits for a start mark. A background job can print any amount meanwhile.
-const MOST_HELD: usize = 64 << 10;
-
-/// Whether a line that came between the run key and the start mark may be a background job's.
-fn may_be_jobs(line: &[u8]) -> bool {
-    line.ends_with(b"\n") && memchr::memmem::find(line, b"cleat_").is_none()
-}
+/// The status of a command that Ctrl-C stopped.
+const INTERRUPTED: i32 = 130;
 
 impl Session {
     /// The terminal has output.
     pub fn on_output(&mut self, now: Moment, chunk: &[u8]) {
         self.now = now;
-        self.pace.stir(now);
-        self.pace.set_awaits_output(false);
-        self.nesting.has_new_output = !chunk.ends_with(b"\n");
-        let (mut scanners, mut framer) =
-            (std::mem::take(&mut self.scanners), std::mem::take(&mut self.framer));
-        self.scan(&mut scanners, 0, chunk, &mut framer);
-        scanners.truncate(self.nesting.depth() + 1);
-        (self.scanners, self.framer) = (scanners, framer);
+        self.probes.note_output(now);
+        self.nesting.note_output(chunk);
+        let mut decoder = std::mem::take(&mut self.decoder);
+        decoder.feed(chunk, |decoded| match decoded {
+            Decoded::Text(text) => self.on_text(text),
+            Decoded::Mark(mark, depth) if depth <= self.nesting.depth() => {
+                self.on_mark(mark, depth)
+            }
+            // An earlier mark in this chunk has shown that its shell is gone.
+            Decoded::Mark(..) => {}
+            Decoded::Forgery => self.commands.note_forgery(),
+        });
+        decoder.keep_shells(self.nesting.depth() + 1);
+        self.decoder = decoder;
         self.advance(now, None);
         self.probe_after_keys();
     }
 
-    /// Takes out the marks of the shell at `depth`, then those of the shells inside it.
-    fn scan(&mut self, scanners: &mut [Scanner], depth: usize, bytes: &[u8], framer: &mut Framer) {
-        let Some((scanner, inner)) = scanners.split_first_mut() else {
-            return framer.push(bytes, |whole| self.take_in(whole));
-        };
-        scanner.scan(bytes, |piece| match piece {
-            Piece::Bytes(bytes) => self.scan(inner, depth + 1, bytes, framer),
-            Piece::Mark(mark) if depth <= self.nesting.depth() => {
-                self.take_in(&framer.take_rest());
-                self.on_mark(mark, depth);
-            }
-            Piece::Forgery if inner.is_empty() => {
-                self.running.iter_mut().for_each(|command| command.forged_marks += 1)
-            }
-            Piece::Mark(_) | Piece::Forgery => {}
-        });
-    }
-
-    pub(super) fn take_in(&mut self, bytes: &[u8]) {
+    pub(super) fn on_text(&mut self, text: &[u8]) {
         let mut answers = Vec::new();
-        let mut shown = match &mut self.nesting.delivery {
-            Some(delivery) => {
-                delivery.backstage.feed(bytes, &mut answers);
-                Vec::new()
-            }
-            None => self.terminal.feed(bytes, &mut answers),
-        };
-        let is_synchronizing = self.terminal.is_synchronizing();
-        self.update_began = is_synchronizing.then(|| self.update_began.unwrap_or(self.now));
+        let is_hidden = self.nesting.hide_output(text, &mut answers);
+        let output =
+            if is_hidden { Vec::new() } else { self.screen.feed(self.now, text, &mut answers) };
         if !answers.is_empty() {
-            self.effects.push_back(Effect::Type(answers));
+            self.emit(Effect::Type(answers));
         }
-        match (&self.running, self.phase) {
-            _ if shown.is_empty() => {}
-            (Some(command), _) if !command.output_ended => self.show(shown, Source::Command),
-            _ if self.key_is_sent() && self.held.len() < MOST_HELD => self.held.extend(shown),
-            (_, Phase::Prompt { drawn: true, .. }) if self.has_jobs || self.typing.is_clean() => {
-                if self.nesting.is_nested() {
-                    // The shell may have been swapped for something else, and must mark a new
-                    // prompt.
-                    self.typing.spoil();
-                }
-                self.show(shown, Source::Background);
-            }
-            // While the shell draws, its output cannot be told from a job's. Most prompts end in
-            // the middle of a line, so whole lines go to the reader, who should miss nothing.
-            _ if self.has_jobs => {
-                self.show_held();
-                let lines = memchr::memrchr(b'\n', &shown).map_or(0, |at| at + 1);
-                let rest = shown.split_off(lines);
-                self.show(shown, Source::Background);
-                self.show(rest, Source::Shell);
-            }
-            _ => {
-                self.show_held();
-                self.show(shown, Source::Shell);
-            }
-        }
-    }
-
-    fn show(&mut self, bytes: Vec<u8>, source: Source) {
-        if bytes.is_empty() {
+        if output.is_empty() {
             return;
         }
-        if source == Source::Command {
-            self.capture(&bytes);
+        if let Some(id) = self.commands.printing() {
+            self.waits.capture(id, &output);
+            return self.show([(output, Source::Command)]);
         }
-        self.transcript.append(bytes.len(), source);
-        self.effects.push_back(Effect::Show(bytes, source));
+        let view = self.view(None);
+        let shown = self.screen.attribute(output, &view);
+        let is_drawn = matches!(view.phase, Phase::Prompt { drawn: true, .. });
+        if view.is_nested() && is_drawn && matches!(shown[..], [(_, Source::Background)]) {
+            // The shell may have been swapped for something else, and must mark a new prompt.
+            self.line.mark_dirty();
+        }
+        self.show(shown);
+    }
+
+    pub(super) fn show(&mut self, shown: impl IntoIterator<Item = (Vec<u8>, Source)>) {
+        for (bytes, source) in shown.into_iter().filter(|(bytes, _)| !bytes.is_empty()) {
+            self.commands.note_output(bytes.len(), source);
+            self.emit(Effect::Show(bytes, source));
+        }
+    }
+
+    /// Shows what the screen makes of a `change` to it.
+    pub(super) fn draw(&mut self, change: impl FnOnce(&mut Screen) -> Shown) {
+        let shown = change(&mut self.screen);
+        self.show(shown);
     }
 
     /// Shows the output that waited for a start mark.
     pub(super) fn show_held(&mut self) {
-        let held = std::mem::take(&mut self.held);
-        if !self.has_jobs {
-            return self.show(held, Source::Shell);
-        }
-        for line in held.split_inclusive(|&byte| byte == b'\n') {
-            self.show(
-                line.into(),
-                if may_be_jobs(line) { Source::Background } else { Source::Shell },
-            );
-        }
-    }
-
-    /// Shows `command` in place of the line that the run key has entered.
-    pub(super) fn show_as_typed(&mut self, command: &str) {
-        let Some((erasure, below)) = self.terminal.erase_line(self.shell.run_line()) else {
-            self.show_held();
-            return self.inject(as_typed(command).as_bytes());
-        };
-        if self.has_jobs && self.held.split_inclusive(|&byte| byte == b'\n').any(may_be_jobs) {
-            self.show_held();
-            self.show(erasure.into_bytes(), Source::Shell);
-        } else {
-            let stand_in = self.terminal.stand_in(&std::mem::take(&mut self.held), self.held_from);
-            self.show(stand_in, Source::Shell);
-        }
-        self.inject((as_typed(command) + &below).as_bytes());
-    }
-
-    /// Shows output of the daemon's own.
-    pub(super) fn inject(&mut self, bytes: &[u8]) {
-        let shown = self.terminal.feed(bytes, &mut Vec::new());
-        self.show(shown, Source::Shell);
+        let has_jobs = self.shell.has_jobs();
+        self.draw(|screen| screen.release_held(has_jobs));
     }
 
     fn on_mark(&mut self, mark: Mark, depth: usize) {
-        if mark != Mark::Start || !self.key_is_sent() {
+        if mark != Mark::Start || !self.dispatch.is_sent() {
             self.show_held();
         }
-        if depth < self.nesting.depth()
-            || matches!(mark, Mark::End(_)) && self.nesting.delivery.is_none()
-        {
-            self.leave_nests(depth, if let Mark::End(end) = &mark { end.status } else { 0 });
+        // A nested shell also marks the end of each of cleat's own lines.
+        let is_delivering = |session: &Self| session.nesting.view().is_delivering;
+        let status = if let Mark::End(end) = &mark { Some(end.status) } else { None };
+        if depth < self.nesting.depth() || status.is_some() && !is_delivering(self) {
+            self.leave_nested_shells(depth, status.unwrap_or(0));
         }
-        let is_backstage = self.nesting.delivery.is_some();
         match mark {
-            Mark::Answer(answer) if depth == 0 => self.on_set_aside(answer == "kept"),
-            Mark::Answer(answer) => self.on_answer(&answer),
-            Mark::Prompt { directory } if is_backstage => self.on_backstage_prompt(directory),
-            Mark::End(_) if is_backstage => {}
-            Mark::Prompt { directory } => self.on_prompt(directory),
-            Mark::Exiting { directory } => self.move_to(directory),
-            Mark::Start => self.on_start(),
-            Mark::Typed { text, certain } if self.running.is_none() => {
-                let last_line = text.lines().last().unwrap_or_default();
-                let known = certain || self.terminal.has_entered(last_line);
-                let text = if known { text } else { "(kept out of the shell's history)".into() };
-                if self.key_is_sent() {
-                    // The typed command got there first, and would read the key.
-                    self.retract();
-                    self.effects.push_back(Effect::DiscardInput);
-                }
-                let id = self.take_id();
-                self.begin_command(id, text, self.typist).keeps_input = true;
-            }
-            Mark::Typed { .. } => {}
-            Mark::OutputEnd => {
-                if let Some(command) = &mut self.running {
-                    command.output_ended = true;
-                    // fish 4 has just printed an end mark of its own.
-                    command.forged_marks =
-                        command.forged_marks.saturating_sub((self.shell == Shell::Fish).into());
+            Mark::Answer(answer) if depth > 0 => self.on_nested_answer(&answer),
+            Mark::Answer(answer) => {
+                if let Some(key) = self.line.on_answer(answer == "kept", &self.view(None)) {
+                    self.press(key);
                 }
             }
+            Mark::Prompt { directory } if is_delivering(self) => self.on_hidden_prompt(directory),
+            Mark::Prompt { directory } => self.on_prompt_mark(directory),
+            Mark::Start => self.on_start_mark(),
+            Mark::Typed { text, certain } => self.on_typed_mark(text, certain),
+            Mark::OutputEnd => self.commands.end_output(self.shell.kind() == Shell::Fish),
+            Mark::End(_) if is_delivering(self) => {}
             Mark::End(end) => {
-                self.on_end(end);
+                self.on_end_mark(end);
                 self.effects.extend((depth == 0).then_some(Effect::Release));
             }
+            Mark::Exiting { directory } => self.shell.move_to(directory),
         }
     }
 
-    fn on_prompt(&mut self, directory: PathBuf) {
-        if self.running.is_some() {
+    fn on_prompt_mark(&mut self, directory: PathBuf) {
+        if self.commands.running().is_some() {
             // Ctrl-C stopped the end hook before it printed its mark.
-            self.on_end(End { status: 130, has_jobs: self.has_jobs, directory, ..End::default() });
+            let has_jobs = self.shell.has_jobs();
+            self.on_end_mark(End { status: INTERRUPTED, has_jobs, directory, ..End::default() });
         } else {
-            self.move_to(directory);
+            self.shell.move_to(directory);
         }
-        self.phase = Phase::Prompt { editor_open: false, drawn: false };
-        self.typing.note_prompt();
-        self.note_fresh_prompt();
-        if self.ladder.take().is_some() && self.key_is_sent() {
+        self.shell.on_prompt_mark();
+        self.line.note_prompt();
+        self.dispatch.on_prompt_mark();
+        if self.ladder.stop() && self.dispatch.is_sent() {
             self.abandon_pending(INTERRUPTED_EARLY);
         }
     }
 
-    fn on_end(&mut self, End { status, pipeline, has_jobs, directory }: End) {
-        let recovered = if self.running.is_some() { self.end_ladder() } else { None };
-        if self.running.is_none()
-            && matches!(self.phase, Phase::Prompt { .. })
-            && self.typing.has_persons_line()
-        {
+    fn on_start_mark(&mut self) {
+        self.emit(Effect::Withdraw);
+        let Some(Order { id, text, by, recover_after }) = self.dispatch.on_start_mark() else {
+            return;
+        };
+        let (run_line, has_jobs) = (self.shell.kind().run_line(), self.shell.has_jobs());
+        if self.nesting.finish_delivery() {
+            self.draw(|screen| screen.show_delivered(&text));
+        } else {
+            self.draw(|screen| screen.show_as_typed(&text, run_line, has_jobs));
+        }
+        self.line.note_dispatch();
+        self.begin_command(id, text, by);
+        self.ladder.set_timeout(recover_after.map(|after| self.now + after));
+    }
+
+    /// A command that was typed starts. Unless the shell is `certain`, `text` may be an older one's.
+    fn on_typed_mark(&mut self, text: String, certain: bool) {
+        if self.commands.running().is_some() {
+            return;
+        }
+        let is_known = certain || self.screen.has_entered(text.lines().last().unwrap_or_default());
+        let text = if is_known { text } else { "(kept out of the shell's history)".into() };
+        if self.dispatch.is_sent() {
+            // The typed command got there first, and would read the run key.
+            self.retract_pending();
+            self.emit(Effect::DiscardInput);
+        }
+        let id = self.commands.take_id();
+        self.begin_command(id, text, self.line.typist());
+        self.commands.set_keeps_input(true);
+    }
+
+    fn on_end_mark(&mut self, End { status, pipeline, has_jobs, directory }: End) {
+        let view = self.view(None);
+        let recovered = view.running.and_then(|_| self.finish_recovery());
+        let was_killed = recovered == Some(Recovery::Kill);
+        if view.running.is_some() {
+            self.nesting.on_end_mark();
+        } else if view.is_at_prompt() && self.line.has_persons_line() {
             self.readers.notify_agents(
                 "The person entered a line that the shell did not record. read_screen shows it."
                     .into(),
             );
         }
-        let killed = recovered == Some(Recovery::Kill);
         // A nested shell does not wait at its end mark, and may not even be on this terminal.
-        let is_own = !self.nesting.is_nested();
-        if is_own
-            && (self.running.as_ref().is_some_and(|command| !command.keeps_input)
-                || recovered.is_some())
-        {
-            // Unread keys and answers to queries would otherwise run as the next command.
-            self.effects.push_back(Effect::DiscardInput);
-            self.typing = Typing::default();
+        if view.running.is_some() && !view.is_nested() {
+            if !self.commands.keeps_input() || recovered.is_some() {
+                // Unread keys and answers to queries would otherwise run as the next command.
+                self.emit(Effect::DiscardInput);
+                self.line.clear();
+            }
+            // fish has set the terminal up for its prompt by now, and mends the settings itself.
+            if was_killed && self.shell.kind() != Shell::Fish {
+                self.emit(Effect::RestoreSettings);
+            }
         }
-        // fish has set the terminal up for its prompt by now, and mends the settings itself.
-        if killed && is_own && self.shell != Shell::Fish {
-            self.effects.push_back(Effect::RestoreSettings);
-        }
-
-        self.move_to(directory);
-        if let Some(command) = &mut self.running {
-            command.pipeline = pipeline;
-            self.nesting.leaver = None;
-        }
-        self.finish_command(if killed && status == 0 { KILLED } else { status }, recovered);
-        if killed {
-            self.reset_modes();
-        }
-        self.leave_alternate_screen();
-        if let Some(remedy) = self.terminal.remedy() {
-            self.inject(remedy);
-        }
-        self.has_jobs = has_jobs;
-        if self.phase != Phase::Starting {
-            self.phase = Phase::Hooks;
-        }
+        self.shell.move_to(directory);
+        let status = if was_killed && status == 0 { KILLED } else { status };
+        self.finish_command(Ending { status, pipeline, recovered });
+        self.draw(|screen| screen.tidy_after_command(was_killed));
+        self.shell.on_end_mark(has_jobs);
     }
 
-    fn move_to(&mut self, directory: PathBuf) {
-        // A command can unset or overwrite PWD.
-        if directory.is_absolute() {
-            self.directory = directory;
-        }
-    }
-
-    pub(super) fn take_id(&mut self) -> u64 {
-        self.next_id += 1;
-        self.next_id - 1
-    }
-
-    pub(super) fn begin_command(&mut self, id: u64, text: String, by: Role) -> &mut Command {
-        let (brief, cols) = (brief(&text), self.terminal.size().cols.get());
-        let (ends_in_launcher, inside) =
-            (self.nesting.launchers.ends(&text), self.nesting.opener().map(String::from));
-        self.nesting.starter = self.nesting.last_writer;
-        self.transcript.begin(id, cols);
-        self.effects.push_back(Effect::Began(Began {
-            id,
-            text,
-            directory: self.directory.clone(),
-            by,
-            cols,
-        }));
-        self.phase = Phase::Busy;
-        self.running.insert(Command {
-            id,
-            brief,
-            by,
-            started: self.now,
-            directory: self.directory.clone(),
-            keeps_input: false,
-            output_ended: false,
-            forged_marks: 0,
-            recover_at: None,
-            ends_in_launcher,
-            opened_shell: false,
-            pipeline: Vec::new(),
-            inside,
-        })
+    pub(super) fn begin_command(&mut self, id: u64, text: String, by: Role) {
+        let (directory, cols) = (self.shell.directory().into(), self.screen.size().cols.get());
+        let began = Began { id, text, directory, by, cols };
+        self.commands.begin(self.now, &began, self.nesting.opener());
+        self.nesting.on_command_start(&began.text, &self.setup.launchers);
+        self.shell.on_command_start();
+        self.emit(Effect::Began(began));
     }
 
     /// Ends the running command, if there is one.
-    pub(super) fn finish_command(&mut self, status: i32, recovered: Option<Recovery>) {
-        let Some(Command {
-            id, brief, by, started, directory, forged_marks, pipeline, inside, ..
-        }) = self.running.take()
+    pub(super) fn finish_command(&mut self, ending: Ending) {
+        let (status, directory) = (ending.status, self.shell.directory());
+        let Some(Finished { outcome, persons_notice }) =
+            self.commands.finish(self.now, ending, directory)
         else {
             return;
         };
-        let directory = (directory != self.directory).then(|| self.directory.clone());
-        let output_end = self.transcript.finish(status);
-        self.effects.push_back(Effect::Ended(Ended {
-            id,
-            status,
-            output_end,
-            directory: self.directory.clone(),
-        }));
-        (self.last_status, self.ended) = (status, self.now);
-        if by == Role::Person && self.setup.program.is_none() {
-            let moved = directory
-                .as_ref()
-                .map_or(String::new(), |path| format!(" The directory is now {}.", path.display()));
-            self.readers.notify_agents(format!(
-                "The person ran `{brief}` (status {status}, command_id {id}).{moved}"
-            ));
+        let (id, output_end) = (outcome.entry.id, outcome.entry.range.end);
+        self.emit(Effect::Ended(Ended { id, status, output_end, directory: directory.into() }));
+        self.writes.conclude(id, Done::Ended(outcome.into()));
+        self.nesting.on_command_end();
+        self.ladder.set_timeout(None);
+        if let Some(notice) = persons_notice.filter(|_| self.setup.program.is_none()) {
+            self.readers.notify_agents(notice);
         }
-        if self.recent.len() == MOST_RECENT {
-            self.recent.pop_front();
+        for client in self.readers.watchers(id).filter(|client| !self.waits.has_client(*client)) {
+            self.effects
+                .extend(self.commands.end_notice(id).map(|news| Effect::Announce(client, news)));
         }
-        let duration_ms = Some((self.now - started).as_millis() as u64).filter(|ms| *ms >= 1000);
-        // 141 is death by SIGPIPE, which is how `yes | head` is meant to end.
-        let hid_failure = status == 0
-            && pipeline.last() == Some(&0)
-            && pipeline.iter().any(|stage| !matches!(stage, 0 | 141));
-        let pipeline = hid_failure.then_some(pipeline);
-        for client in self.readers.watchers(id) {
-            if self.waiters.iter().all(|waiter| waiter.caller.client != client) {
-                self.effects.push_back(Effect::Announce(
-                    client,
-                    end_notice(&format!("`{brief}`"), id, status),
-                ));
-            }
-        }
-        let details = Details { duration_ms, directory, forged_marks, recovered, pipeline, inside };
-        if let Some(entry) = self.transcript.entry(id).cloned() {
-            let outcome = Outcome { entry, details: details.clone() };
-            self.writes.conclude(id, Done::Ended(Box::new(outcome)));
-        }
-        self.recent.push_back(Recent { id, brief, details });
     }
 }

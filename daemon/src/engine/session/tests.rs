@@ -1,10 +1,14 @@
 //! The waits and the ladder, against a made-up shell and a made-up clock.
 
-use cleat_proto::{Field, Keys, MaxChars, Recovery, Report, Run, Timeout, Wait, field};
-use cleat_shell_integration::RUN_KEY;
+use std::time::Duration;
+
+use cleat_proto::{
+    ClientId, Field, MaxChars, Recovery, Refusal, Report, Run, State, Timeout, Wait, field,
+};
+use cleat_shell_integration::{RUN_KEY, Shell};
 
 use super::*;
-use crate::engine::{Activity, Caller, SessionCall, Signal, Text};
+use crate::engine::{CallId, Caller, Keystrokes, SessionCall, Signal, Text};
 
 /// Stands in for the runtime, and records when each effect came.
 struct Bench {
@@ -72,17 +76,7 @@ fn run(timeout: f64, recover: bool) -> SessionCall {
 }
 
 fn keys(text: &str, press: &[&str]) -> SessionCall {
-    let keys = Keys {
-        text: text.into(),
-        paste: false,
-        press: press.iter().map(ToString::to_string).collect(),
-        enter: false,
-        pattern: None,
-        wants_output: false,
-        timeout: wait(2.0).timeout,
-        confirm_password_prompt: false,
-    };
-    SessionCall::SendKeys(Keystrokes::new(keys, None).unwrap())
+    SessionCall::SendKeys(Keystrokes::for_test(text, press, None))
 }
 
 impl Bench {
@@ -256,17 +250,6 @@ fn only_a_sure_need_for_input_ends_the_wait() {
     let (time, report) = bench.report(1);
     assert!((3.0..=3.1).contains(&time), "{time}");
     assert_eq!(field!(report, State), Some(&State::AwaitingInput));
-}
-
-#[test]
-fn without_the_kernels_help_the_settings_decide() {
-    let state = |canonical, echo| {
-        ProbeResult { activity: Activity::Unknown, canonical, echo, ..WORKING }.state()
-    };
-    assert_eq!(
-        [state(true, true), state(true, false), state(false, false)],
-        [State::Running, State::Password, State::PossiblyAwaitingInput]
-    );
 }
 
 #[test]

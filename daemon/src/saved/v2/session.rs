@@ -3,14 +3,12 @@
 //! A checkpoint is written three times a command. The records that it can hold dozens of are
 //! therefore tuples, which leave the field names out.
 
-#[allow(dead_code, unused_imports)]
 mod parts;
 mod upgrade;
 
 use std::borrow::Cow;
 
-use cleat_proto::{ClientId, Recovery, Role, Size};
-use cleat_shell_integration::Shell;
+use cleat_proto::{ClientId, Recovery};
 use serde::{Deserialize, Serialize};
 
 pub use self::parts::*;
@@ -18,37 +16,25 @@ pub(super) use self::upgrade::upgrade;
 use super::{Framer, Position, Transcript};
 use crate::saved::Bytes;
 pub use crate::saved::v1::Bookmark;
-use crate::saved::v1::{self, Nanoseconds};
+use crate::saved::v1::Nanoseconds;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Session<'a> {
     pub setup: Setup<'a>,
-    pub shell: Shell,
-    pub phase: Phase,
-    pub directory: Bytes<'a>,
-    pub has_jobs: bool,
-    pub last_status: i32,
-    pub ended: Nanoseconds,
-    pub next_id: u64,
-    pub scanners: Vec<Scanner<'a>>,
-    pub framer: Framer<'a>,
-    pub terminal: Size,
-    pub transcript: Transcript,
-    pub held: Bytes<'a>,
-    pub typing: Typing<'a>,
-    pub aside: Aside<'a>,
-    pub pending: Option<Pending<'a>>,
-    pub running: Option<v1::Command<'a>>,
-    pub recent: Vec<Recent<'a>>,
-    pub ladder: Option<v1::Ladder>,
-    pub nesting: v1::Nesting<'a>,
-    pub readers: Readers<'a>,
-    pub writes: CallRecords<Done<'a>>,
-    pub is_resumed: bool,
-    pub last_call: Nanoseconds,
     pub now: Nanoseconds,
-    pub pace: Pace,
-    pub typist: Role,
+    pub shell: ShellState<'a>,
+    pub decoder: Decoder<'a>,
+    pub screen: ScreenState<'a>,
+    pub commands: Commands<'a>,
+    pub line: InputLine<'a>,
+    pub dispatch: Option<Pending<'a>>,
+    pub ladder: Ladder,
+    pub nesting: Nesting<'a>,
+    pub queue: WriteQueue,
+    pub writes: CallRecords<Done<'a>>,
+    pub waits: Waits,
+    pub readers: Readers<'a>,
+    pub probes: Pace,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -19,34 +19,86 @@ pub fn upgrade(old: v1::Session) -> Session {
     let current = [old.pending.as_ref().map(|it| it.id), old.running.as_ref().map(|it| it.id)];
     let writes = writes(old.writes, current, outcome);
     let readers = readers(old.readers, old.now, outcome);
+    let timeout = old.running.as_ref().and_then(|command| command.recover_at);
+    let nesting = nesting(old.nesting, old.running.as_ref());
+    let commands = Commands {
+        running: old.running.map(command),
+        recent,
+        next_id: old.next_id,
+        last_status: old.last_status,
+        last_end: old.ended,
+        transcript: old.transcript,
+    };
     Session {
         setup: old.setup,
-        shell: old.shell,
-        phase: old.phase,
-        directory: old.directory,
-        has_jobs: old.has_jobs,
-        last_status: old.last_status,
-        ended: old.ended,
-        next_id: old.next_id,
-        scanners: old.scanners,
-        framer: old.framer,
-        terminal: old.terminal,
-        transcript: old.transcript,
-        held: old.held,
-        typing: old.typing,
-        aside: old.aside,
-        pending: old.pending,
-        running: old.running,
-        recent,
-        ladder: old.ladder,
-        nesting: old.nesting,
-        readers,
-        writes,
-        is_resumed: old.is_resumed,
-        last_call: old.last_call,
         now: old.now,
-        pace: old.pace,
-        typist: old.typist,
+        shell: ShellState {
+            kind: old.shell,
+            phase: old.phase,
+            directory: old.directory,
+            has_jobs: old.has_jobs,
+        },
+        decoder: Decoder { scanners: old.scanners, framer: old.framer },
+        screen: ScreenState { size: old.terminal, held: old.held },
+        commands,
+        line: InputLine { typing: old.typing, typist: old.typist, aside: old.aside },
+        dispatch: old.pending,
+        ladder: Ladder { climb: old.ladder, timeout },
+        nesting,
+        queue: WriteQueue { is_resumed: old.is_resumed },
+        writes,
+        waits: Waits { last_call: old.last_call },
+        readers,
+        probes: old.pace,
+    }
+}
+
+fn command(old: v1::Command) -> Command {
+    Command {
+        id: old.id,
+        brief: old.brief,
+        by: old.by,
+        started: old.started,
+        directory: old.directory,
+        inside: old.inside,
+        keeps_input: old.keeps_input,
+        output_ended: old.output_ended,
+        forged_marks: old.forged_marks,
+    }
+}
+
+fn nesting<'a>(old: v1::Nesting<'a>, running: Option<&v1::Command<'a>>) -> Nesting<'a> {
+    let candidate = running.map(|command| {
+        // Format 1 has only the start of the text to tell this from.
+        let last_command = command.brief.rsplit([';', '&']).find(|part| part.trim().len() > 1);
+        Candidate {
+            brief: command.brief.clone(),
+            ends_in_launcher: command.ends_in_launcher,
+            ends_in_exec: last_command.is_some_and(|last| last.trim_start().starts_with("exec ")),
+            has_opened_shell: command.opened_shell,
+        }
+    });
+    let delivery = |old: v1::Delivery<'a>| Delivery {
+        lines: old.lines,
+        size: old.backstage,
+        is_entry: old.is_entry,
+    };
+    Nesting {
+        shells: old.nests,
+        candidate,
+        delivery: old.delivery.map(delivery),
+        test_failed: old.probe_failed,
+        has_new_output: old.has_new_output,
+        prompt_owner: old.doorkeeper,
+        awareness: Awareness {
+            last_writer: old.last_writer,
+            starter: old.starter,
+            leaver: old.leaver,
+            insiders: old.insiders,
+            loss: old.loss,
+            is_loss_open: old.is_loss_open,
+            unaware: old.unaware,
+        },
     }
 }
 

@@ -1,0 +1,266 @@
+//! A call's arrival, what the runtime finds out for it, and its reply.
+
+use std::time::Duration;
+
+use cleat_proto::{ClientId, Refusal, State, Timeout};
+
+use super::{Probed, Session};
+use crate::engine::report::{Reporter, Subject};
+use crate::engine::text::Bookmark;
+use crate::engine::waits::{CommandWait, Context, Finished, Goal, Ready, Recalled};
+use crate::engine::write_log::Done;
+use crate::engine::write_queue::{CommandCall, Turn, Write};
+use crate::engine::{CallId, Caller, Effect, Moment, SessionCall};
+
+const SUPERSEDED: &str = "This call was made again, and the other attempt has taken its place.";
+
+const KEYS_MAY_BE_LOST: &str =
+    "cleatd crashed during this call, so some of the keys may not have arrived.";
+
+/// How long `read_screen` waits for a prompt that is on its way, and for a first prompt or the rest
+/// of a frame.
+const SHORT_LOOK: Duration = Duration::from_millis(250);
+const LONG_LOOK: Duration = Duration::from_secs(2);
+
+impl Session {
+    /// `client` will never retry the calls whose sequence number `is_settled`, so what was kept for
+    /// their retries can go. This comes just before each call of a client that acknowledges.
+    pub fn on_acknowledged(&mut self, client: ClientId, is_settled: impl Fn(u64) -> bool) {
+        self.writes.acknowledge(client, &is_settled);
+        self.readers.acknowledge(client, is_settled);
+    }
+
+    /// A client asks for something. The call gets one reply, unless it is cancelled.
+    pub fn on_call(&mut self, now: Moment, caller: Caller, call: SessionCall) {
+        self.now = now;
+        self.writes.note_call(&caller);
+        self.readers.note_role(&caller);
+        if !matches!(call, SessionCall::Describe) {
+            self.waits.note_call(now);
+            self.readers.note_call(&caller, self.commands.transcript());
+        }
+        if self.supersede(&caller) {
+            self.admit(caller, call);
+        }
+        self.advance(now, None);
+    }
+
+    /// A caller no longer waits. What it started goes on.
+    pub fn on_cancel(&mut self, now: Moment, call: CallId) {
+        self.remove_call(call);
+        self.advance(now, None);
+    }
+
+    /// [`Effect::Search`] is done. If the pattern matched, `found` is where in the command's text
+    /// the match ends.
+    pub fn on_searched(&mut self, now: Moment, call: CallId, found: Option<Bookmark>) {
+        self.note_search(now, call, found.is_some(), found);
+    }
+
+    /// [`Effect::SearchScreen`] is done.
+    pub fn on_screen_searched(&mut self, now: Moment, call: CallId, is_match: bool) {
+        self.note_search(now, call, is_match, None);
+    }
+
+    /// The port of [`Effect::AwaitPort`] is open.
+    pub fn on_matched(&mut self, now: Moment, call: CallId) {
+        self.note_search(now, call, true, None);
+    }
+
+    /// Adds a notice for every client.
+    pub fn notify(&mut self, notice: String) {
+        self.readers.notify(notice);
+    }
+
+    /// Has `heir` carry on reading where `predecessor` stopped.
+    pub fn inherit(&mut self, heir: ClientId, predecessor: ClientId) {
+        self.readers.inherit(heir, predecessor);
+    }
+
+    /// `client` has been given an [`Effect::Announce`] with another session's result.
+    pub fn note_heard(&mut self, client: ClientId) {
+        self.readers.note_heard(client);
+    }
+
+    /// Refuses the writes that wait for their turn.
+    pub fn refuse_turns(&mut self, reason: impl Into<Refusal>) {
+        let calls = self.queue.remove_all();
+        self.refuse(calls, reason);
+    }
+
+    /// Leaves only one attempt at a call, and says whether that is `caller`'s. Another may still be
+    /// here, if its connection has not been seen to end.
+    fn supersede(&mut self, caller: &Caller) -> bool {
+        let mut open = self.queue.callers().chain(self.waits.callers());
+        let other = open.find(|other| other.is_same_call(caller)).map(|other| other.call);
+        drop(open);
+        let Some(other) = other else { return true };
+        let loser = if caller.first_made.is_some() { other } else { caller.call };
+        self.remove_call(loser);
+        self.refuse([loser], SUPERSEDED);
+        loser == other
+    }
+
+    fn admit(&mut self, caller: Caller, call: SessionCall) {
+        let (now, view, transcript) = (self.now, self.view(None), self.commands.transcript());
+        let after = |timeout: Timeout| Some(now + timeout.duration());
+        let (timeout, goal) = match call {
+            SessionCall::Run(run) => {
+                return self.enqueue(caller, Write::Command(CommandCall::Run(run)));
+            }
+            SessionCall::Stream(text, timeout) => {
+                return self.enqueue(caller, Write::Command(CommandCall::Stream(text, timeout)));
+            }
+            SessionCall::SendKeys(keys) => return self.enqueue(caller, Write::Keys(keys)),
+            SessionCall::Interrupt(force) => match self.writes.find(&caller) {
+                Some(Done::Refused(reason)) => return self.refuse([caller.call], reason),
+                Some(done) => (None, Goal::Recovery { command: done.command() }),
+                None => (None, Goal::Recovery { command: self.interrupt(&caller, force) }),
+            },
+            SessionCall::ReadNew(timeout, max_chars) => {
+                (after(timeout), Goal::output(max_chars, &view))
+            }
+            SessionCall::Wait(wait) => {
+                let latest = transcript.find(None).ok().map(|entry| entry.id);
+                (after(wait.timeout), Goal::Command(CommandWait::any(&wait, &view, latest)))
+            }
+            SessionCall::Log(id, follow) => match transcript.find(id) {
+                Ok(entry) => ((!follow).then_some(now), Goal::stream(entry.id, false)),
+                Err(reason) => return self.refuse([caller.call], reason),
+            },
+            SessionCall::ReadStored(page) => (Some(now), Goal::Look(Subject::Stored(page))),
+            SessionCall::Describe => (Some(now), Goal::Look(Subject::Description)),
+            SessionCall::ReadScreen(format, scrollback) => {
+                let patience =
+                    if self.is_starting() || view.is_mid_update { LONG_LOOK } else { SHORT_LOOK };
+                (Some(now + patience), Goal::Look(Subject::Screen(format, scrollback)))
+            }
+            SessionCall::Started(timeout) => {
+                self.ensure_shell();
+                (after(timeout), Goal::Start { drawing_since: None })
+            }
+        };
+        self.add_waiter(caller, timeout, goal);
+    }
+
+    /// Queues a write. The retry of one that was done only waits for its result.
+    fn enqueue(&mut self, caller: Caller, write: Write) {
+        let timeout = write.timeout().map(|timeout| self.now + timeout.duration());
+        let Some(done) = self.writes.find(&caller) else {
+            return self.queue.push(Turn::new(caller, timeout, write));
+        };
+        if matches!((&write, &done), (Write::Keys(_), Done::Sent { may_be_lost: true, .. })) {
+            self.readers.notify_some(|client| client == caller.client, KEYS_MAY_BE_LOST);
+        }
+        match write.resume(&done, &self.view(None), &self.commands) {
+            Ok(goal) => self.add_waiter(caller, timeout, goal),
+            Err(reason) => self.refuse([caller.call], reason),
+        }
+    }
+
+    pub(super) fn add_waiter(&mut self, caller: Caller, timeout: Option<Moment>, goal: Goal) {
+        let receipt = self.readers.receipt(&caller);
+        let own_outcome = self.writes.find(&caller).and_then(Done::into_outcome);
+        let recalled = Recalled {
+            outcome: own_outcome.or_else(|| receipt?.outcome.clone()),
+            has_matched: receipt.is_some_and(|receipt| receipt.has_matched),
+        };
+        self.waits.add(caller, timeout, goal, recalled);
+    }
+
+    /// Takes a call out, and types ahead any keys that it has left.
+    fn remove_call(&mut self, call: CallId) -> Option<Finished> {
+        self.queue.remove(call);
+        self.type_remaining_keys(Some(call));
+        self.waits.remove(call)
+    }
+
+    fn note_search(&mut self, now: Moment, call: CallId, is_match: bool, end: Option<Bookmark>) {
+        if let Some((caller, id)) = self.waits.on_searched(call, is_match) {
+            self.readers.note_match(now, &caller, end.map(|end| (id, end)));
+            // A server that has come up is left running, whatever its timeout was to do.
+            if self.view(None).running == Some(id) {
+                self.ladder.set_timeout(None);
+            }
+        }
+        self.advance(now, None);
+    }
+
+    pub(super) fn answer_ready_calls(&mut self, probe: Probed) {
+        let mut is_first = true;
+        while !self.waits.is_empty() {
+            let view = &self.view(probe);
+            let context = Context {
+                view,
+                commands: &self.commands,
+                readers: &self.readers,
+                screen: &self.screen,
+            };
+            if std::mem::take(&mut is_first) {
+                for request in self.waits.update(&context) {
+                    match request {
+                        Effect::SearchScreen(search) => {
+                            self.waits.on_searched(search.call, search.is_match());
+                        }
+                        request => self.effects.push_back(request),
+                    }
+                }
+            }
+            match (self.waits.ready(&context), view.state()) {
+                (None, _) => return,
+                (Some(_), None) => return self.request_probe(),
+                (Some(Ready { takes_command_back: true, .. }), Some(state)) => {
+                    self.abandon_pending(&format!(
+                        "Nothing ran: the shell has not reached its prompt (state: {state}). \
+                         Answer it with send_keys or wait, then try again. The screen shows:\n{}",
+                        self.screen.text()
+                    ));
+                }
+                (Some(Ready { call, .. }), Some(state)) => self.reply(call, state),
+            }
+        }
+    }
+
+    fn reply(&mut self, call: CallId, state: State) {
+        let Some(Finished { caller, subject, matched, recalled }) = self.remove_call(call) else {
+            return;
+        };
+        let reporter = Reporter {
+            view: &self.view(None),
+            state,
+            commands: &self.commands,
+            screen: &self.screen,
+            opener: self.nesting.opener(),
+            attach_command: &self.setup.attach_command,
+            recalled,
+        };
+        let result = if matches!(subject, Subject::Description) {
+            Ok(reporter.describe(self.shell.directory(), self.current().map(|(_, brief)| brief)))
+        } else {
+            self.queue.set_resumed(false);
+            let mut reading = self.readers.begin_reply(&caller, self.commands.transcript());
+            let result = reporter.answer(subject, matched, &mut reading);
+            self.readers.end_reply(self.now, reading);
+            result
+        };
+        self.emit(Effect::Reply(call, result));
+    }
+
+    pub(super) fn refuse(
+        &mut self,
+        calls: impl IntoIterator<Item = CallId>,
+        reason: impl Into<Refusal>,
+    ) {
+        let reason = reason.into();
+        self.effects.extend(calls.into_iter().map(|call| Effect::Reply(call, Err(reason.clone()))));
+    }
+
+    /// Refuses every call, and drops what they have asked for.
+    pub(super) fn refuse_all(&mut self, reason: impl Into<Refusal>) {
+        let reason = reason.into();
+        let calls = [self.queue.remove_all(), self.waits.remove_all(None)].concat();
+        self.refuse(calls, reason.clone());
+        self.abandon_pending(&reason.to_string());
+        self.ladder.stop();
+    }
+}

@@ -1,0 +1,123 @@
+//! Entering and leaving nested shells.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::PathBuf;
+
+use super::Session;
+use crate::engine::commands::Ending;
+use crate::engine::ladder::KILLED;
+use crate::engine::nesting::{Departure, UnknownShell};
+use crate::engine::view::View;
+use crate::engine::{Effect, Moment};
+
+impl Session {
+    /// Notes what a probe shows of a shell that the running command has opened.
+    pub(super) fn observe_nested_prompt(&mut self, view: &View) {
+        if self.nesting.has_prompt_changed_owner(view) {
+            self.leave_nested_shells(view.nesting.depth, KILLED);
+        }
+        if let Some(notice) = self.nesting.observe(view) {
+            self.notify(notice);
+        }
+    }
+
+    /// Notes a line that has just been typed. A nested shell does not mark a typed command's
+    /// start, and one that opens yet another shell must be known.
+    pub(super) fn note_entered_line(&mut self, line: String) {
+        self.nesting.note_text(&line);
+        let view = self.view(None);
+        let is_command = view.is_nested() && view.is_at_prompt() && view.pending.is_none();
+        if is_command && self.setup.launchers.ends(&line) {
+            let id = self.commands.take_id();
+            self.begin_command(id, line, self.line.typist());
+        }
+    }
+
+    /// [`Effect::MakeSecret`] has been carried out.
+    pub fn on_secret(&mut self, now: Moment, _secret: String) {
+        self.advance(now, None);
+    }
+
+    /// Types a line that only a shell answers, at what seems to be a shell's prompt.
+    pub(super) fn send_shell_test(&mut self, view: &View) {
+        let mut hasher = DefaultHasher::new();
+        let outer = self.decoder.save().scanners.first().map(|scanner| scanner.header.to_vec());
+        (outer, self.commands.transcript().end(), view.next_id).hash(&mut hasher);
+        let secret = format!("{:016X}", hasher.finish());
+        self.decoder.add_shell(view.nesting.depth + 1, &secret);
+        let line =
+            self.nesting.start_test(secret, view, self.shell.directory(), self.screen.size());
+        line.into_iter().for_each(|line| self.press(&line));
+    }
+
+    /// The innermost shell has answered the test, or taken a line.
+    pub(super) fn on_nested_answer(&mut self, answer: &str) {
+        match self.nesting.on_answer(answer, self.screen.size()) {
+            Ok(Some(line)) => self.press(&line),
+            Ok(None) => {}
+            Err(UnknownShell) => self.give_up_delivery(),
+        }
+    }
+
+    /// The innermost shell has marked a prompt while lines were being typed.
+    pub(super) fn on_hidden_prompt(&mut self, directory: PathBuf) {
+        if !self.nesting.finish_entry() {
+            return;
+        }
+        // The command that opened it has done its work. The status that it ends with goes to the
+        // command that leaves the shell.
+        if let Some((opener, _)) = self.commands.running() {
+            self.readers.stop_watching(opener);
+        }
+        self.finish_command(Ending::new(0, None));
+        self.dispatch.on_nested_shell();
+        self.shell.on_nested_shell(directory);
+        self.line.clear();
+        self.line.note_prompt();
+        // The prompt that follows is on the screen already.
+        self.draw(|screen| screen.inject("\r\x1b[K"));
+    }
+
+    pub(super) fn check_delivery(&mut self) {
+        if self.nesting.is_delivery_overdue(&self.view(None)) {
+            self.give_up_delivery();
+        }
+    }
+
+    /// Stops typing at something that does not answer as a shell would, and shows what it printed.
+    fn give_up_delivery(&mut self) {
+        if let Some(output) = self.nesting.give_up_delivery() {
+            self.draw(|screen| screen.inject(output));
+        }
+        self.refuse_unanswered();
+    }
+
+    pub(super) fn refuse_unanswered(&mut self) {
+        self.line.note_stray_line();
+        self.abandon_pending(&format!(
+            "Nothing ran: what has the terminal inside `{}` did not answer as its shell would, and \
+             may have read a test line as its input. read_screen shows it. Use send_keys, or \
+             interrupt with force to end it.",
+            self.nesting.place_name()
+        ));
+    }
+
+    /// The shell at `depth` has ended a command with `status`, so any shells inside it have ended.
+    pub(super) fn leave_nested_shells(&mut self, depth: usize, status: i32) {
+        let forcer = self.ladder.is_forced().then(|| self.waits.interrupter()).flatten();
+        let Some(Departure { directory, notice, refusal }) =
+            self.nesting.leave(depth, status, forcer)
+        else {
+            return;
+        };
+        directory.into_iter().for_each(|directory| self.shell.move_to(directory));
+        // Input that was meant for the inner shell must not reach this one.
+        self.emit(Effect::DiscardInput);
+        self.line.on_nested_shells_gone(depth);
+        if let Some(refusal) = refusal {
+            self.abandon_pending(&refusal);
+            self.refuse_turns(refusal);
+        }
+        notice.into_iter().for_each(|notice| self.notify(notice));
+    }
+}
