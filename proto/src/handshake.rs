@@ -8,7 +8,7 @@ use std::io;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 /// The newest protocol that this release speaks.
-pub const PROTOCOL: u16 = 1;
+pub const PROTOCOL: u16 = crate::v2::PROTOCOL;
 
 const MAGIC: &[u8; 6] = b"cleat\0";
 

@@ -2,6 +2,7 @@
 //! apart.
 //!
 //! - [`client`] connects, starts the daemon if need be, and makes calls.
+//! - `schema` turns the table of calls into tool arguments and flags.
 //! - [`mcp`] is `cleat-mcp`, for agents.
 //! - [`ctl`] is `cleatctl`, for people and scripts.
 //! - [`claude`] serves Claude Code's hooks, and drives Claude Code itself.
@@ -9,8 +10,8 @@
 pub mod claude;
 pub mod client;
 pub mod ctl;
-mod json;
 pub mod mcp;
+mod schema;
 mod window;
 
 /// Runs `work` on this thread. A read of stdin cannot be cancelled, so nothing is waited for

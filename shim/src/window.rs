@@ -14,12 +14,12 @@ use anyhow::{Context, bail, ensure};
 use cleat_proto::config::{Config, KnownSettings};
 use cleat_proto::paths::{HOME_VARIABLE, INSIDE_VARIABLE};
 use cleat_proto::text::quote;
-use cleat_proto::{Action, Field, Report, Target, field};
+use cleat_proto::v2::{Describe, Field, Report, field};
 use tokio::process::Command;
 
 use crate::client::Client;
 
-/// A terminal that has not failed by then has opened.
+/// A terminal program that has not failed within this time counts as opened.
 const FAILURE_TIME: Duration = Duration::from_secs(1);
 
 /// Linux terminals, the desktop's own choice first, each with what comes before the command.
@@ -42,8 +42,8 @@ const TERMINALS: [(&str, &[&str]); 12] = [
 type Opener = (String, Vec<String>);
 
 /// Shows a session, and reports where.
-pub async fn show(client: &Client, target: Target) -> anyhow::Result<Report> {
-    let session = client.act(target, Action::Describe).await?;
+pub async fn show(client: &Client, session: Describe) -> anyhow::Result<Report> {
+    let session = client.invoke(session).await?;
     let (name, id) =
         field!(session, Session).zip(field!(session, Id)).context("the session has no id")?;
     let id = id.to_string();
@@ -149,7 +149,7 @@ async fn run(words: &[String]) -> anyhow::Result<()> {
     let mut command = Command::new(&words[0]);
     // The window outlives this process, and a signal to its group.
     command.args(&words[1..]).process_group(0).stdin(Stdio::null()).stdout(Stdio::null());
-    // A pipe would break under a terminal that complains later.
+    // stderr goes to a file, since a pipe would close with this process while the window lives on.
     let mut complaints = tempfile::tempfile()?;
     let mut child = command.stderr(complaints.try_clone()?).spawn()?;
     let ended = tokio::time::timeout(FAILURE_TIME, child.wait()).await;

@@ -21,7 +21,7 @@ pub struct Argument<C> {
     pub kind: Kind,
     /// What `cleatctl` says about it.
     pub help: &'static str,
-    /// What the tool says about it, in which `{default}` stands for the value of its `setting`.
+    /// What the tool says about it, in which `{default}` stands for the default in force.
     pub tool_help: &'static str,
     /// Whether the tool takes it.
     pub is_in_tool: bool,

@@ -6,8 +6,9 @@
 //! ```
 //!
 //! A row with no options is an argument of the call's MCP tool, and a flag of its `cleatctl`
-//! command. A boolean whose default is true gets the flag `--no-NAME`. The options are the `const`
-//! methods of [`Argument`], and the types are those in `input.rs` and `choices.rs`.
+//! command. A boolean whose default is true gets the flag `--no-NAME`, with "Do not" before its
+//! help. The options are the `const` methods of [`Argument`], and the types are those in
+//! `input.rs` and `choices.rs`.
 //!
 //! A call starts with its struct, its name, `on` and the row that names its session, and its
 //! [`Effects`]. Build one from its defaults: `Interrupt::default().session(target).force(true)`.
@@ -195,7 +196,7 @@ calls! {
             tool_help("Variables to add");
         /// The shell: bash, zsh, fish or the path of one
         shell: Option<OsString> = None, tool_help("bash, zsh or fish");
-        /// When off, skip your start-up files
+        /// Read your start-up files
         rc: bool = true, tool_help("false: skip the user's start-up files");
         /// The terminal's width
         cols: Cells = Size::default().cols, tool_help("");
@@ -203,7 +204,7 @@ calls! {
         rows: Cells = Size::default().rows, tool_help("");
         /// The longest wait for the first screen
         timeout: Timeout = Timeout::seconds(10), value_name("SECONDS"),
-            tool_help("Seconds to wait (10)");
+            tool_help("Seconds to wait ({default})");
     }
 
     /// Ends a session's processes, starts it as it first was, and waits as [`Start`] does.
@@ -212,7 +213,7 @@ calls! {
         session: Target = Target::Default, no_flag, tool_help("");
         /// The longest wait for the first screen
         timeout: Timeout = Timeout::seconds(10), value_name("SECONDS"),
-            tool_help("Seconds to wait (10)");
+            tool_help("Seconds to wait ({default})");
     }
 
     /// Gives one session's entry in [`List`].

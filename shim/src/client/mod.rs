@@ -22,6 +22,7 @@ use cleat_proto::{Identity, Refusal, Request, Role, SessionName, VERSION, v2};
 use tokio::sync::Mutex;
 
 use self::calls::Question;
+pub(crate) use self::calls::Update;
 use self::connect::Peer;
 pub use self::connect::installed;
 pub use self::identity::project_around;

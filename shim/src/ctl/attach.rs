@@ -6,11 +6,13 @@ use std::process::ExitCode;
 use anyhow::bail;
 use cleat_proto::config::KnownSettings;
 use cleat_proto::paths::identify;
-use cleat_proto::{Access, Action, DetachKey, Report, Request, Target, ViewerEvent, field};
+use cleat_proto::v2::{self, Report, field};
+use cleat_proto::{Access, DetachKey, Target, ViewerEvent};
 
 use super::terminal::{self, Input, RawTerminal};
 use super::{list, print};
-use crate::client::{Call, Client, Event};
+use crate::client::{Client, Invocation, Update};
+use crate::schema::Flags;
 
 /// Watch a session and type in it. Ctrl-\ detaches
 #[derive(clap::Args)]
@@ -23,10 +25,12 @@ pub struct Attach {
     /// Refuse the agent's writes until you detach
     #[arg(short = 'x', long)]
     exclusive: bool,
+    #[command(flatten)]
+    call: Flags<v2::Attach>,
 }
 
 /// Why a session is no longer shown.
-pub enum Parting {
+pub enum ViewEnd {
     Detached,
     /// The session, or its shell or program, has ended.
     Ended(Report),
@@ -34,7 +38,7 @@ pub enum Parting {
     Signalled(u8),
 }
 
-impl Parting {
+impl ViewEnd {
     pub fn message(&self) -> String {
         match self {
             Self::Detached | Self::Signalled(_) => "detached".into(),
@@ -58,45 +62,43 @@ impl Attach {
             (_, true) => Access::Exclusive,
             _ => Access::Shared,
         };
-        // A refusal comes first, and finds the terminal untouched.
-        let view = View::open(client, target, access).await?;
-        let parting = view.show(&mut RawTerminal::enter()?).await?;
+        // The call is made first, so that a refusal is printed before the terminal is in raw mode.
+        let view = View::open(client, self.call.0.session(target).access(access)).await?;
+        let end = view.show(&mut RawTerminal::enter()?).await?;
         // Keys typed just before the detach key may still be on their way out.
         client.flush().await;
-        print::note(&parting.message());
-        Ok(if let Parting::Signalled(status) = parting { status.into() } else { ExitCode::SUCCESS })
+        print::note(&end.message());
+        Ok(if let ViewEnd::Signalled(status) = end { status.into() } else { ExitCode::SUCCESS })
     }
 }
 
 /// A session that is ready to be shown.
 pub struct View {
-    call: Call,
+    call: Invocation,
     first_screen: Vec<u8>,
     detach_key: DetachKey,
     is_pasting: bool,
 }
 
 impl View {
-    pub async fn open(client: &Client, target: Target, access: Access) -> anyhow::Result<Self> {
+    pub async fn open(client: &Client, attach: v2::Attach) -> anyhow::Result<Self> {
         // A fault in the config must not keep the person from a session.
         let settings = KnownSettings::load(&client.paths().config);
         if let Some(fault) = &settings.fault {
             print::note(&fault.to_string());
         }
-        let attach = cleat_proto::Attach {
-            size: terminal::size(),
-            access,
-            device: identify(io::stdout()).unwrap_or_default(),
-        };
-        let mut call = client.begin(Request::Session(target, Action::Attach(attach))).await?;
-        let Event::Output(first_screen) = call.next().await? else {
+        let (file_system, inode) = identify(io::stdout()).unwrap_or_default();
+        let mut attach = attach.file_system(file_system).inode(inode);
+        attach.set_size(terminal::size());
+        let mut call = client.start(attach).await?;
+        let Update::Output(first_screen) = call.next().await? else {
             bail!("the session was closed")
         };
         Ok(Self { call, first_screen, detach_key: settings.config.detach_key, is_pasting: false })
     }
 
-    /// Shows the session and passes keys on, until they part.
-    pub async fn show(mut self, terminal: &mut RawTerminal) -> anyhow::Result<Parting> {
+    /// Shows the session and passes keys on, until the person detaches or the session ends.
+    pub async fn show(mut self, terminal: &mut RawTerminal) -> anyhow::Result<ViewEnd> {
         let output = terminal.output.clone();
         // Moves what is on the screen into the scrollback, where the redraw cannot erase it.
         let mut unshown = b"\n".repeat(terminal::size().map_or(0, |size| size.rows.get().into()));
@@ -107,18 +109,18 @@ impl View {
                     room?.send(std::mem::take(&mut unshown));
                 }
                 event = self.call.next(), if unshown.is_empty() => match event? {
-                    Event::Output(bytes) => unshown = bytes,
-                    Event::Notice(_) => {}
-                    Event::Reply(report) => return Ok(Parting::Ended(report)),
+                    Update::Output(bytes) => unshown = bytes,
+                    Update::Notice(_) => {}
+                    Update::Reply(report) => return Ok(ViewEnd::Ended(report)),
                 },
                 input = terminal.input() => match input {
-                    Input::Keys(keys) => if self.type_keys(keys) { return Ok(Parting::Detached) },
+                    Input::Keys(keys) => if self.type_keys(keys) { return Ok(ViewEnd::Detached) },
                     Input::Resized => {
                         if let Some(size) = terminal::size() {
                             self.call.send(ViewerEvent::Resized(size));
                         }
                     }
-                    Input::End(status) => return Ok(Parting::Signalled(status)),
+                    Input::End(status) => return Ok(ViewEnd::Signalled(status)),
                 },
             }
         }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use cleat_proto::config::Config;
-use cleat_proto::{Request, field};
+use cleat_proto::v2::field;
 use serde_json::json;
 
 use super::print::{self, Format};
@@ -18,7 +18,7 @@ pub struct ShowConfig {
 
 /// The file that the running daemon reads, or else the one that a new daemon would.
 pub async fn path_in_force(client: &Client) -> PathBuf {
-    let status = client.call_if_running(Request::Status).await.unwrap_or_default();
+    let status = client.status().await.unwrap_or_default();
     field!(status, Config).map_or_else(|| client.paths().config.clone(), PathBuf::from)
 }
 

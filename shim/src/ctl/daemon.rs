@@ -1,4 +1,4 @@
-//! `cleatctl daemon`
+//! `cleatctl daemon`. Its calls are those of protocol 1, which a daemon of any age answers.
 
 use cleat_proto::Request;
 

@@ -6,9 +6,8 @@ use std::time::Instant;
 
 use anyhow::bail;
 use cleat_proto::config::Config;
-use cleat_proto::{
-    Action, MaxChars, Refusal, Request, Run, Start, State, Target, Timeout, VERSION, field,
-};
+use cleat_proto::v2::{Close, Report, Run, Start, field};
+use cleat_proto::{Refusal, Request, State, Target, Timeout, VERSION};
 use serde_json::json;
 
 use super::print::{self, Format};
@@ -61,7 +60,9 @@ fn programs() -> Finding {
 async fn daemon(client: &Client) -> Finding {
     let log = client.paths().of_host("log");
     let remedy = format!("do as the message says, or see {}", log.display());
+    // This starts a daemon if none runs, but leaves an older one as it is.
     let status = client.call(Request::Status).await.map_err(|error| fault(error, remedy))?;
+    let status = Report::from(status);
     match print::cell(field!(status, Version)) {
         version if version == VERSION => {
             Ok(format!("{VERSION} answers on {}", print::cell(field!(status, Socket))))
@@ -79,7 +80,10 @@ async fn settings(client: &Client) -> Finding {
         Config::load(&path).map_err(|error| fault(error, "correct or remove that line"))?;
     // The daemon names no shell if it could not start one.
     if let Some(shell) = config.shell
-        && client.call(Request::Welcome).await.is_ok_and(|welcome| field!(welcome, Shell).is_none())
+        && client
+            .call(Request::Welcome)
+            .await
+            .is_ok_and(|welcome| cleat_proto::field!(welcome, Shell).is_none())
     {
         return Err(fault(
             format!("`shell` is {shell:?} in {}", path.display()),
@@ -108,8 +112,8 @@ async fn try_shell(
     skip_rc: bool,
 ) -> anyhow::Result<()> {
     let timeout = Timeout::seconds(PATIENCE);
-    let start = Start { shell: Some(shell.into()), skip_rc, ..Start::default() };
-    let started = client.act(session.clone(), Action::Start(start, timeout)).await?;
+    let start = Start::default().session(session.clone()).shell(Some(shell.into())).rc(!skip_rc);
+    let started = client.invoke(start.timeout(timeout)).await?;
     let screen = print::text(&started);
     let last_line = screen.lines().last().unwrap_or_default();
     match field!(started, State) {
@@ -118,8 +122,8 @@ async fn try_shell(
         _ => bail!("it waits for input as it starts, at {last_line:?}"),
     }
     let command = "/bin/sh -c 'echo cleat; exit 3'".to_owned().try_into()?;
-    let run = Run::plain(command, timeout, MaxChars::default());
-    let ran = client.act(session.clone(), Action::Run(run)).await?;
+    let run = Run::default().session(session.clone()).command(command).timeout(timeout);
+    let ran = client.invoke(run).await?;
     match (print::cell(field!(ran, Stdout)), field!(ran, ExitCode).copied().flatten()) {
         (output, Some(3)) if output == "cleat" => Ok(()),
         (output, None) => bail!("a command does not finish, and shows {output:?}"),
@@ -134,7 +138,7 @@ async fn shell(client: &Client, shell: &str, file: &str) -> Finding {
         format!("doctor-{shell}").parse().map_err(|invalid| fault(invalid, ""))?;
     let attempt = async |skip_rc| {
         let outcome = try_shell(client, &session, shell, skip_rc).await;
-        let _ = client.act(session.clone(), Action::Close).await;
+        let _ = client.invoke(Close::default().session(session.clone())).await;
         outcome
     };
     let began = Instant::now();

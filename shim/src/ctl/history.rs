@@ -2,29 +2,29 @@
 
 use std::time::{Duration, SystemTime};
 
-use cleat_proto::{Action, Report, Target, field};
+use cleat_proto::Target;
+use cleat_proto::v2::{self, Report, field};
 
 use super::list;
 use super::print::{Format, cell, span, table};
 use crate::client::Client;
+use crate::schema::Flags;
 
 /// List a session's past commands, also after it has closed
 #[derive(clap::Args)]
 pub struct History {
     /// A session's name, or its id from `list` [default: this project's only session]
     name: Option<Target>,
-    /// How many of the latest commands to list
-    #[arg(short = 'n', long, value_name = "COUNT", default_value_t = 50)]
-    last: u32,
+    #[command(flatten)]
+    call: Flags<v2::History>,
     #[command(flatten)]
     format: Format,
 }
 
 impl History {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        let report = client
-            .act(list::named_or_only(self.name, client).await?, Action::History(self.last))
-            .await?;
+        let session = list::named_or_only(self.name, client).await?;
+        let report = client.invoke(self.call.0.session(session)).await?;
         Ok(self.format.print(report, describe)?)
     }
 }

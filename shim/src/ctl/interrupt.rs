@@ -1,25 +1,26 @@
 //! `cleatctl interrupt`
 
-use cleat_proto::{Action, Recovery, Target, field};
+use cleat_proto::v2::{self, field};
+use cleat_proto::{Recovery, Target};
 
 use super::print::Format;
 use crate::client::Client;
+use crate::schema::Flags;
 
 /// Stop a session's command: Ctrl-C, then a kill, then a new shell, as far as needed
 #[derive(clap::Args)]
 pub struct Interrupt {
     /// A session's name, or its id from `list`
     name: Target,
-    /// Go on even if Ctrl-C brings a REPL or a debugger to its prompt
-    #[arg(long)]
-    force: bool,
+    #[command(flatten)]
+    call: Flags<v2::Interrupt>,
     #[command(flatten)]
     format: Format,
 }
 
 impl Interrupt {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        let report = client.act(self.name, Action::Interrupt { force: self.force }).await?;
+        let report = client.invoke(self.call.0.session(self.name)).await?;
         Ok(self.format.print(report, |report| {
             match (field!(report, Recovered), field!(report, Completed)) {
                 (Some(Recovery::Interrupt), _) => "Ctrl-C stopped the command.\n",

@@ -1,9 +1,11 @@
 //! `cleatctl kill`
 
-use cleat_proto::{Action, Target};
+use cleat_proto::Target;
+use cleat_proto::v2::Close;
 
 use super::print::Format;
 use crate::client::Client;
+use crate::schema::Flags;
 
 /// Close a session, and end all its processes
 #[derive(clap::Args)]
@@ -11,11 +13,14 @@ pub struct Kill {
     /// A session's name, or its id from `list`
     name: Target,
     #[command(flatten)]
+    call: Flags<Close>,
+    #[command(flatten)]
     format: Format,
 }
 
 impl Kill {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        Ok(self.format.print(client.act(self.name, Action::Close).await?, |_| String::new())?)
+        let report = client.invoke(self.call.0.session(self.name)).await?;
+        Ok(self.format.print(report, |_| String::new())?)
     }
 }

@@ -3,25 +3,27 @@
 use std::io;
 
 use anyhow::{Context, bail, ensure};
-use cleat_proto::{Report, Request, Target, field};
+use cleat_proto::Target;
+use cleat_proto::v2::{self, Report, field};
 
 use super::print::{self, Format, cell, table};
 use crate::client::Client;
+use crate::schema::Flags;
 
 /// List this project's sessions
 #[derive(clap::Args)]
 pub struct List {
-    /// List every project's sessions
-    #[arg(short, long)]
-    all: bool,
+    #[command(flatten)]
+    call: Flags<v2::List>,
     #[command(flatten)]
     format: Format,
 }
 
 impl List {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        let report = client.call(Request::List { all: self.all, history: 0 }).await?;
-        Ok(self.format.print(report, |report| describe(report, self.all))?)
+        let all = self.call.0.all;
+        let report = client.invoke(self.call.0).await?;
+        Ok(self.format.print(report, |report| describe(report, all))?)
     }
 }
 
@@ -30,7 +32,7 @@ pub async fn named_or_only(name: Option<Target>, client: &Client) -> anyhow::Res
     if let Some(target) = name {
         return Ok(target);
     }
-    let report = client.call(Request::List { all: false, history: 0 }).await?;
+    let report = client.invoke(v2::List::default()).await?;
     match field!(report, Sessions).map_or(&[][..], Vec::as_slice) {
         [] => bail!("this project has no sessions; `cleatctl list --all` shows every project's"),
         [session] if let Some(id) = field!(session, Id) => Ok(Target::Id(*id)),
@@ -41,10 +43,10 @@ pub async fn named_or_only(name: Option<Target>, client: &Client) -> anyhow::Res
 /// This project's only session, or the one that the person picks. A project without any offers
 /// those of the others.
 pub async fn choose(client: &Client) -> anyhow::Result<Target> {
-    let mut report = client.call(Request::List { all: false, history: 0 }).await?;
+    let mut report = client.invoke(v2::List::default()).await?;
     let all = field!(report, Sessions).is_none_or(Vec::is_empty);
     if all {
-        report = client.call(Request::List { all, history: 0 }).await?;
+        report = client.invoke(v2::List::default().all(true)).await?;
     }
     let ids: Vec<_> = field!(report, Sessions)
         .into_iter()

@@ -1,10 +1,12 @@
 //! `cleatctl log`
 
-use cleat_proto::{Action, Field, Request, Style, Target};
+use cleat_proto::v2::{self, Field};
+use cleat_proto::{Style, Target};
 
 use super::list;
 use super::print::{self, Format};
-use crate::client::{Client, Event};
+use crate::client::{Client, Update};
+use crate::schema::Flags;
 
 /// Print a command's stored output, also after its session has closed
 #[derive(clap::Args)]
@@ -13,9 +15,8 @@ pub struct Log {
     name: Option<Target>,
     /// The command's id, from `history` [default: the latest]
     command_id: Option<u64>,
-    /// Go on printing until the command ends
-    #[arg(short, long)]
-    follow: bool,
+    #[command(flatten)]
+    call: Flags<v2::Log>,
     #[command(flatten)]
     format: Format,
 }
@@ -23,18 +24,16 @@ pub struct Log {
 impl Log {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         // Old output is shown as text. Its escape codes were meant for another terminal and time.
-        let action =
-            Action::Log { command_id: self.command_id, follow: self.follow, style: Style::Plain };
-        let mut call = client
-            .begin(Request::Session(list::named_or_only(self.name, client).await?, action))
-            .await?;
+        let log = self.call.0.command_id(self.command_id).style(Style::Plain);
+        let mut call =
+            client.start(log.session(list::named_or_only(self.name, client).await?)).await?;
         let mut output = Vec::new();
         loop {
             match call.next().await? {
-                Event::Output(bytes) if self.format.is_json() => output.extend(bytes),
-                Event::Output(bytes) => print::bytes(&bytes)?,
-                Event::Notice(notice) => print::note(&notice),
-                Event::Reply(mut report) => {
+                Update::Output(bytes) if self.format.is_json() => output.extend(bytes),
+                Update::Output(bytes) => print::bytes(&bytes)?,
+                Update::Notice(notice) => print::note(&notice),
+                Update::Reply(mut report) => {
                     report.0.insert(
                         0,
                         Field::Output(String::from_utf8_lossy(&output).trim_end().into()),

@@ -3,10 +3,9 @@
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
-use cleat_proto::{Report, Style, field};
+use cleat_proto::Style;
+use cleat_proto::v2::{Report, field};
 use unicode_width::UnicodeWidthStr;
-
-use crate::json;
 
 /// The choice between a person's format and a script's.
 #[derive(clap::Args)]
@@ -28,7 +27,7 @@ impl Format {
         describe: impl FnOnce(&Report) -> String,
     ) -> io::Result<()> {
         if self.json {
-            return writeln!(io::stdout(), "{}", json::from_report(report));
+            return writeln!(io::stdout(), "{}", report.into_json());
         }
         write!(io::stdout(), "{}", describe(&report))?;
         notices(&report);

@@ -4,11 +4,13 @@ use std::process::ExitCode;
 
 use anyhow::anyhow;
 use cleat_proto::text::quote;
-use cleat_proto::{Action, Request, Target, Timeout, field};
+use cleat_proto::v2::{self, Interrupt, OnTimeout, field};
+use cleat_proto::{Target, Timeout};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{TIMED_OUT, print};
-use crate::client::{Client, Event};
+use crate::client::{Client, Update};
+use crate::schema::Flags;
 
 const INTERRUPTED: u8 = 130;
 
@@ -21,6 +23,8 @@ pub struct Run {
     /// Stop the command after this many seconds, and exit 124
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<Timeout>,
+    #[command(flatten)]
+    call: Flags<v2::Run>,
     /// One argument is shell text. Several are a program and its arguments, taken as they are
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<String>,
@@ -33,21 +37,26 @@ impl Run {
             words => quote(words),
         };
         let command = text.try_into().map_err(|invalid| anyhow!("the command {invalid}"))?;
-        let style = print::style();
-        let action = Action::Stream { command, recover_after: self.timeout, style };
+        let mut run =
+            self.call.0.session(self.session.clone()).command(command).stream(Some(print::style()));
+        if let Some(timeout) = self.timeout {
+            run = run.timeout(timeout).on_timeout(OnTimeout::Recover);
+        }
 
         let mut ctrl_c = signal(SignalKind::interrupt())?;
-        let mut call = client.begin(Request::Session(self.session.clone(), action)).await?;
-        let interrupt = |force| {
-            client.begin(Request::Session(self.session.clone(), Action::Interrupt { force }))
+        let mut call = tokio::select! {
+            call = client.start(run) => call?,
+            _ = ctrl_c.recv() => return Ok(INTERRUPTED.into()),
         };
+        let interrupt =
+            |force| client.start(Interrupt::default().session(self.session.clone()).force(force));
         let (mut started, mut interruption, mut unwritable) = (false, None, None);
         let report = loop {
             tokio::select! {
                 event = call.next() => match event? {
-                    Event::Reply(report) => break report,
-                    Event::Notice(notice) => print::note(&notice),
-                    Event::Output(bytes) => {
+                    Update::Reply(report) => break report,
+                    Update::Notice(notice) => print::note(&notice),
+                    Update::Output(bytes) => {
                         started = true;
                         if unwritable.is_none() && let Err(error) = print::bytes(&bytes) {
                             // As in a pipeline, the command ends when its reader does.

@@ -1,6 +1,6 @@
 //! `cleatctl status`
 
-use cleat_proto::{Request, field};
+use cleat_proto::v2::field;
 
 use super::print::{Format, cell, table};
 use crate::client::Client;
@@ -14,7 +14,7 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        let status = client.call_if_running(Request::Status).await?;
+        let status = client.status().await?;
         Ok(self.format.print(status, |report| {
             table([
                 vec!["pid".into(), cell(field!(report, Pid).and_then(Option::as_ref))],

@@ -1,8 +1,8 @@
 //! What a model is told before its first call.
 
-use cleat_proto::{Field, Report, field};
+use cleat_proto::v2::{Report, field};
 
-/// Clients cut instructions at about 4,000 characters.
+/// The most bytes for the list of sessions. Clients cut instructions at about 4,000 characters.
 const SESSIONS_ROOM: usize = 2000;
 
 const GUIDE: &str = "\
@@ -55,7 +55,7 @@ pub fn earlier_sessions(welcome: &Report) -> Option<String> {
 }
 
 fn is_default(session: &Report) -> bool {
-    session.0.contains(&Field::YourDefault)
+    field!(session, YourDefault).is_some()
 }
 
 fn describe(session: &Report) -> Option<String> {

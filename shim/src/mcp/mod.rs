@@ -1,11 +1,13 @@
-//! `cleat-mcp`: the MCP server. It turns tool calls into the daemon's requests, and keeps nothing
-//! that a restart would miss.
+//! `cleat-mcp`: the MCP server. It turns tool calls into the daemon's calls, and keeps no
+//! state of its own.
+//!
+//! - `transport` reads the requests, and refuses those whose `outline` passes a limit.
+//! - `server` answers them, with the `tools` and the `instructions`.
 
-mod arguments;
 pub(crate) mod instructions;
 mod outline;
-mod schema;
 mod server;
+mod tool;
 mod tools;
 mod transport;
 

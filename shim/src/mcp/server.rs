@@ -4,10 +4,12 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use anyhow::anyhow;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use cleat_proto::config::{Config, KnownSettings};
-use cleat_proto::{Report, Request, field};
+use cleat_proto::config::KnownSettings;
+use cleat_proto::text::first_chars;
+use cleat_proto::v2::{Call, Report, Welcome, field};
 use futures_util::FutureExt;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest,
@@ -18,17 +20,18 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use super::instructions;
-use super::schema::Tool;
-use super::tools::{SHOW_SESSION, TOOLS};
+use super::tool::Tool;
+use super::tools::TOOLS;
 use crate::client::Client;
-use crate::{json, window};
+use crate::window;
 
 /// How often a waiting call reports progress, which keeps clients from giving up on it.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Server {
     client: Client,
-    config: Config,
+    /// The config as JSON, from which some arguments take their defaults.
+    settings: serde_json::Value,
     instructions: String,
     /// What the first result says about earlier sessions. Not every client shows instructions.
     first_notices: Mutex<Vec<String>>,
@@ -37,20 +40,18 @@ pub struct Server {
 impl Server {
     pub async fn new(client: Client) -> Self {
         // If the daemon cannot be reached, each call says why, which a failed start-up would not.
-        let welcome = client.call(Request::Welcome).await.unwrap_or_default();
+        let welcome = client.invoke(Welcome::default()).await.unwrap_or_default();
         let settings = KnownSettings::load(&client.paths().config);
         let notices = [instructions::earlier_sessions(&welcome), settings.notice()];
         let first_notices = Mutex::new(notices.into_iter().flatten().collect());
-        let config = settings.config;
-        Self { client, config, instructions: instructions::text(&welcome), first_notices }
+        let settings = serde_json::json!(settings.config);
+        Self { client, settings, instructions: instructions::text(&welcome), first_notices }
     }
 
-    async fn call(&self, tool: &Tool, arguments: JsonObject) -> Result<Report, String> {
-        let mut report = match tool.request(arguments, &self.config)? {
-            Request::Session(target, _) if tool.name == SHOW_SESSION => {
-                window::show(&self.client, target).await.map_err(|error| error.to_string())?
-            }
-            request => self.client.call(request).await.map_err(|error| error.to_string())?,
+    async fn call(&self, tool: &Tool, arguments: JsonObject) -> anyhow::Result<Report> {
+        let mut report = match tool.call(arguments, &self.settings)? {
+            Call::Describe(call) => window::show(&self.client, call).await?,
+            call => self.client.invoke(call).await?,
         };
         report.add_notices(
             self.first_notices.lock().unwrap_or_else(PoisonError::into_inner).drain(..),
@@ -86,7 +87,7 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         Ok(ListToolsResult::with_all_items(
-            TOOLS.iter().map(|tool| tool.describe(&self.config)).collect(),
+            TOOLS.iter().map(|tool| tool.describe(&self.settings)).collect(),
         ))
     }
 
@@ -113,7 +114,10 @@ impl ServerHandler for Server {
         let Some(tool) = TOOLS.iter().find(|tool| tool.name == request.name) else {
             let names = TOOLS.iter().map(|tool| tool.name).collect::<Vec<_>>().join(", ");
             return Err(ErrorData::invalid_params(
-                format!("There is no tool {}. The tools: {names}.", request.name),
+                format!(
+                    "There is no tool {}. The tools: {names}.",
+                    first_chars(&request.name, 100)
+                ),
                 None,
             ));
         };
@@ -122,9 +126,9 @@ impl ServerHandler for Server {
             AssertUnwindSafe(self.call(tool, request.arguments.unwrap_or_default())).catch_unwind();
         let outcome = tokio::select! {
             biased;
-            () = context.ct.cancelled() => Err("The call was cancelled.".into()),
+            () = context.ct.cancelled() => Err(anyhow!("The call was cancelled.")),
             outcome = call => {
-                outcome.unwrap_or_else(|_| Err("cleat-mcp hit an internal fault.".into()))
+                outcome.unwrap_or_else(|_| Err(anyhow!("cleat-mcp hit an internal fault.")))
             }
             never = report_progress(&context) => match never {},
         };
@@ -132,10 +136,10 @@ impl ServerHandler for Server {
             Ok(report) => {
                 let image = field!(report, Png)
                     .map(|png| ContentBlock::image(BASE64_STANDARD.encode(png), "image/png"));
-                let text = ContentBlock::text(json::from_report(report).to_string());
+                let text = ContentBlock::text(report.into_json().to_string());
                 CallToolResult::success([text].into_iter().chain(image).collect())
             }
-            Err(reason) => CallToolResult::error(vec![ContentBlock::text(reason)]),
+            Err(reason) => CallToolResult::error(vec![ContentBlock::text(reason.to_string())]),
         }
         .into())
     }

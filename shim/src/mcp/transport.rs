@@ -17,12 +17,10 @@ use tokio::io::{AsyncBufReadExt, BufReader, Empty};
 use tokio::sync::oneshot;
 
 use super::outline::{Envelope, Outline};
+use crate::schema::json::MAX_VALUES;
 
 /// The most bytes in a line. JSON can spell each byte of a 4 MiB command in six.
 const MAX_LINE: usize = 32 << 20;
-
-/// The most members and elements in a line, at any depth.
-pub const MAX_VALUES: usize = 100_000;
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 

@@ -8,14 +8,12 @@ use std::time::SystemTime;
 use anyhow::{Context, anyhow, bail, ensure};
 use cleat_proto::paths::fingerprint;
 use cleat_proto::text::quote;
-use cleat_proto::{
-    Action, Report, Request, SessionId, SessionName, Start, State, Target, Timeout, field,
-};
+use cleat_proto::v2::{Close, Describe, List, Report, Start, field};
+use cleat_proto::{SessionId, SessionName, State, Target, Timeout};
 use serde_json::{Value, json};
 
 use super::Options;
 use super::events::{HOOKS, Tail};
-
 use crate::client::{Client, Error, installed};
 
 /// Linux allows 128 KiB in one argument. A longer first prompt is pasted, as later ones are.
@@ -131,15 +129,8 @@ fn prepare(options: &Options, folder: &Path, prompt: Option<&str>) -> anyhow::Re
     arguments.extend(options.resume.iter().map(|id| format!("--resume={id}")));
     arguments.extend(options.session_id.iter().map(|id| format!("--session-id={id}")));
     arguments.extend(prompt.into_iter().flat_map(|prompt| ["--".into(), prompt.into()]));
-    Ok(Start {
-        command: ["claude".into()]
-            .into_iter()
-            .chain(arguments.into_iter().map(Into::into))
-            .collect(),
-        directory: Some(directory.into()),
-
-        ..Start::default()
-    })
+    let words = ["claude".into()].into_iter().chain(arguments.into_iter().map(Into::into));
+    Ok(Start::default().words(words).cwd(Some(directory.into())))
 }
 
 impl<'a> Instance<'a> {
@@ -150,7 +141,7 @@ impl<'a> Instance<'a> {
                 .parse()?,
         };
         // This also starts the daemon, which clears the folder of the one before it.
-        let list = client.call(Request::List { all: false, history: 0 }).await?;
+        let list = client.invoke(List::default()).await?;
         let folder = client
             .paths()
             .of_host("run")
@@ -205,10 +196,9 @@ impl<'a> Instance<'a> {
         } else {
             let started = async {
                 let start = prepare(options, &folder, has_prompt.then_some(prompt))?;
-                client
-                    .act(Target::Name(name.clone()), Action::Start(start, Timeout::seconds(0)))
-                    .await?;
-                let session = client.act(Target::Name(name.clone()), Action::Describe).await?;
+                let target = Target::Name(name.clone());
+                client.invoke(start.session(target.clone()).timeout(Timeout::seconds(0))).await?;
+                let session = client.invoke(Describe::default().session(target)).await?;
                 let id = *field!(session, Id).context("the session has no id")?;
                 write_private(&record, &json!({"id": id.0, "launch": launch}).to_string())
                     .map(|()| id)
@@ -243,8 +233,14 @@ impl<'a> Instance<'a> {
         !self.all_events().is_empty()
     }
 
-    pub async fn act(&self, action: Action) -> Result<Report, Error> {
-        self.client.act(Target::Id(self.id), action).await
+    pub fn target(&self) -> Target {
+        Target::Id(self.id)
+    }
+
+    /// Whether no person is attached to its session.
+    pub async fn is_unattended(&self) -> Result<bool, Error> {
+        let session = self.client.invoke(Describe::default().session(self.target())).await?;
+        Ok(field!(session, Viewers) == Some(&0))
     }
 
     pub fn attach_command(&self) -> String {
@@ -252,7 +248,7 @@ impl<'a> Instance<'a> {
     }
 
     pub async fn close(self) {
-        let _ = self.act(Action::Close).await;
+        let _ = self.client.invoke(Close::default().session(self.target())).await;
         let _ = fs::remove_dir_all(&self.folder);
     }
 }

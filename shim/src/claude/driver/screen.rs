@@ -1,6 +1,6 @@
 //! The little that is read from Claude Code's screen. No result comes from here.
 
-use cleat_proto::{Report, field};
+use cleat_proto::v2::{Report, field};
 
 /// What the screen shows.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -22,10 +22,7 @@ impl View {
     pub fn of(screen: &Report) -> Self {
         let text = field!(screen, Screen).cloned().unwrap_or_default();
         let rows: Vec<_> = text.lines().collect();
-        let cursor = screen.0.iter().find_map(|field| match field {
-            cleat_proto::Field::Cursor(col, row) => Some((*col, usize::from(*row))),
-            _ => None,
-        });
+        let cursor = field!(screen, Cursor).map(|[col, row]| (*col, usize::from(*row)));
         // The box lies between the last two rules, and has the cursor.
         let mut rules = (0..rows.len()).rev().filter(|&row| rows[row].starts_with("────"));
         let prompt_box =

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use cleat_proto::{Action, Keys, Refusal, ScreenFormat, State, Timeout, field};
+use cleat_proto::v2::{ReadScreen, SendKeys, field};
+use cleat_proto::{Refusal, State};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -79,7 +80,7 @@ pub async fn run(
         attended: Instant::now(),
     };
     let ending = tokio::select! {
-        ending = turn.play(text) => ending,
+        ending = turn.run_to_end(text) => ending,
         () = sleep(options.timeout.unwrap_or(Duration::MAX)) => {
             let text = "The timeout passed before the turn ended.";
             Err(Ending::Failed(Failure::Timeout, text.into()))
@@ -96,9 +97,8 @@ pub async fn run(
     if turn.is_given
         && failure.is_some_and(|failure| !matches!(failure, Failure::Api | Failure::Exited))
     {
-        let _ = turn
-            .call_off(failure != Some(Failure::Interrupted) || options.stop.is_cancelled())
-            .await;
+        let _ =
+            turn.cancel(failure != Some(Failure::Interrupted) || options.stop.is_cancelled()).await;
     }
     let outcome = Outcome {
         text,
@@ -111,27 +111,20 @@ pub async fn run(
 
 impl<E: FnMut(Value)> Turn<'_, E> {
     async fn press(&self, text: &str, key: Option<&str>) -> Result<(), Ending> {
-        let keys = Keys {
-            text: text.into(),
-            paste: true,
-            press: key.into_iter().map(String::from).collect(),
-            enter: false,
-            pattern: None,
-            wants_output: false,
-            timeout: Timeout::seconds(2),
-            confirm_password_prompt: false,
-        };
-        Ok(self.instance.act(Action::SendKeys(keys)).await.map(drop)?)
+        let keys = SendKeys::default()
+            .session(self.instance.target())
+            .keys(text.into())
+            .paste(true)
+            .press(key.into_iter().map(String::from).collect());
+        Ok(self.instance.client.invoke(keys).await.map(drop)?)
     }
 
     /// Waits a moment, then looks at the screen. It fails if Claude Code has ended or is left
     /// asking.
     async fn look(&mut self) -> Result<Option<PromptBox>, Ending> {
         sleep(LOOK_INTERVAL).await;
-        let screen = self
-            .instance
-            .act(Action::ReadScreen { format: ScreenFormat::Plain, scrollback: 0 })
-            .await?;
+        let read = ReadScreen::default().session(self.instance.target());
+        let screen = self.instance.client.invoke(read).await?;
         let view = View::of(&screen);
         if view != self.view || view.text.is_empty() {
             (self.view, self.changed) = (view, Instant::now());
@@ -147,7 +140,7 @@ impl<E: FnMut(Value)> Turn<'_, E> {
         } else if self.attended.elapsed() > DIALOG_TIME
             && (self.has_asked || self.changed.elapsed() > STILL_TIME)
         {
-            if field!(self.instance.act(Action::Describe).await?, Viewers) == Some(&0) {
+            if self.instance.is_unattended().await? {
                 let text = format!(
                     "Claude Code asked something, and nobody attached to answer:\n{}",
                     self.view.ending()
@@ -160,7 +153,7 @@ impl<E: FnMut(Value)> Turn<'_, E> {
     }
 
     /// Types the prompt, once the box is free.
-    async fn give(&mut self, text: &str) -> Result<(), Ending> {
+    async fn submit(&mut self, text: &str) -> Result<(), Ending> {
         loop {
             match self.look().await? {
                 Some(PromptBox { is_busy: false, is_empty: true })
@@ -233,9 +226,9 @@ impl<E: FnMut(Value)> Turn<'_, E> {
         }
     }
 
-    async fn play(&mut self, text: &str) -> Result<(), Ending> {
+    async fn run_to_end(&mut self, text: &str) -> Result<(), Ending> {
         if !self.is_given {
-            self.give(text).await?;
+            self.submit(text).await?;
         }
         loop {
             let looked = self.look().await;
@@ -282,7 +275,7 @@ impl<E: FnMut(Value)> Turn<'_, E> {
     }
 
     /// Leaves Claude Code ready for the next prompt. Esc stops a turn, and says no to any dialog.
-    async fn call_off(&mut self, is_running: bool) -> Result<(), Ending> {
+    async fn cancel(&mut self, is_running: bool) -> Result<(), Ending> {
         if !self.instance.has_started() {
             return Ok(());
         }
@@ -297,7 +290,7 @@ impl<E: FnMut(Value)> Turn<'_, E> {
         {}
         // An early Esc puts the prompt back in the box, unless a person has taken it over.
         if self.view.prompt_box.is_some_and(|shown| !shown.is_empty)
-            && field!(self.instance.act(Action::Describe).await?, Viewers) == Some(&0)
+            && self.instance.is_unattended().await?
         {
             self.press("", Some("Ctrl+C")).await?;
         }

@@ -17,7 +17,8 @@ use std::time::Duration;
 use anyhow::Context;
 use cleat_proto::config::{KnownSettings, Look, Mode, PromptBox};
 use cleat_proto::paths::Paths;
-use cleat_proto::{Request, Role, field};
+use cleat_proto::v2::field;
+use cleat_proto::{Request, Role};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -67,10 +68,11 @@ impl Event {
     async fn list_sessions(&self, project: Option<&Path>) -> Option<Value> {
         // As an agent, it is not told of private sessions.
         let client = self.client(Role::Agent, project).ok()?;
+        // Protocol 1 is enough, and there is no time for an upgrade.
         let list = client.call_if_running(Request::List { all: false, history: 0 }).await.ok()?;
         let context = format!(
             "cleat's terminals in this project. {} Name one as `session` in cleat's tools.",
-            instructions::earlier_sessions(&list)?
+            instructions::earlier_sessions(&list.into())?
         );
         let output = json!({"hookEventName": "SessionStart", "additionalContext": context});
         Some(json!({"hookSpecificOutput": output}))

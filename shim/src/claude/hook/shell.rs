@@ -4,9 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
 use cleat_proto::config::{Mode, PromptBox};
-use cleat_proto::{
-    Action, MaxChars, Refusal, Report, Run, SessionName, Start, State, Target, Timeout, field,
-};
+use cleat_proto::v2::{Close, Describe, Field, History, Interrupt, Report, Run, Start, field};
+use cleat_proto::{MaxChars, Refusal, SessionName, State, Target, Timeout};
 
 use super::gate;
 use super::words::Dialect;
@@ -25,8 +24,13 @@ pub struct Ran {
     pub took: Duration,
 }
 
-pub fn target() -> Target {
+fn target() -> Target {
     Target::Name(SessionName::prompt_box())
+}
+
+/// The call that describes the session.
+pub fn describe() -> Describe {
+    Describe::default().session(target())
 }
 
 /// The `cleatctl` command that does something with the session, from any directory.
@@ -43,7 +47,7 @@ pub fn command_line(client: &Client, verb: &str, more: Option<u64>) -> String {
 
 /// Closes the session, if there is one.
 pub async fn close(client: &Client) -> Result<(), Error> {
-    match client.act(target(), Action::Close).await {
+    match client.invoke(Close::default().session(target())).await {
         Ok(_) | Err(Error::Refused(Refusal::NoSession(_))) => Ok(()),
         Err(error) => Err(error),
     }
@@ -53,14 +57,13 @@ pub async fn close(client: &Client) -> Result<(), Error> {
 pub async fn start(client: &Client, directory: Option<&String>) -> Result<Report, Error> {
     let directory =
         directory.filter(|folder| std::path::Path::new(folder).is_dir()).map(Into::into);
-    let start =
-        Action::Start(Start { directory, ..Start::default() }, Timeout::seconds(START_TIME));
-    client.act(target(), start).await
+    let start = Start::default().session(target()).cwd(directory);
+    client.invoke(start.timeout(Timeout::seconds(START_TIME))).await
 }
 
 /// Has the session ready as `mode` asks, and returns its shell's dialect.
 async fn prepare(client: &Client, mode: Mode) -> anyhow::Result<Dialect> {
-    let describe = || client.act(target(), Action::Describe);
+    let describe = || client.invoke(describe());
     match describe().await {
         Ok(old) if field!(old, Command).is_some() || mode == Mode::Shell => {}
         Ok(old) => {
@@ -110,24 +113,22 @@ pub async fn run(client: &Client, line: &str, settings: &PromptBox) -> anyhow::R
     let (began, limit) =
         (Instant::now(), settings.timeout.0.saturating_sub(called.elapsed().as_secs() as u16));
     let max_chars = MaxChars::try_from(MOST_CHARS).unwrap_or_default();
-    let run = Run::plain(command, Timeout::seconds(limit.max(1)), max_chars);
-    let mut report = client.act(target(), Action::Run(run)).await?;
+    let run = Run::default().session(target()).command(command).max_chars(max_chars);
+    let mut report = client.invoke(run.timeout(Timeout::seconds(limit.max(1)))).await?;
     let output = print::cell(field!(report, Screen).or(field!(report, Stdout)));
     let is_stopped =
         field!(report, State) == Some(&State::Running) && field!(report, Completed) == Some(&false);
     if is_stopped {
-        let lengths = report
-            .0
-            .into_iter()
-            .filter(|field| matches!(field, cleat_proto::Field::Truncated { .. }));
-        report = client.act(target(), Action::Interrupt { force: true }).await?;
-        report.0.splice(..0, lengths);
+        let total_lines =
+            report.0.into_iter().filter(|field| matches!(field, Field::TotalLines(_)));
+        report = client.invoke(Interrupt::default().session(target()).force(true)).await?;
+        report.0.splice(..0, total_lines);
     }
     Ok(Ran { report, output, is_stopped, took: began.elapsed() })
 }
 
 /// The number of the session's latest command.
 pub async fn latest_id(client: &Client) -> Option<u64> {
-    let history = client.act(target(), Action::History(1)).await.ok()?;
+    let history = client.invoke(History::default().session(target()).last(1)).await.ok()?;
     field!(field!(history, History)?.last()?, CommandId).copied()
 }

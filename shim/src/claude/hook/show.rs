@@ -2,7 +2,7 @@
 
 use cleat_proto::config::{Look, Mode, PromptBox};
 use cleat_proto::text::first_chars;
-use cleat_proto::{Field, field};
+use cleat_proto::v2::field;
 
 use super::shell::Ran;
 use crate::ctl::print;
@@ -49,10 +49,7 @@ pub fn status_line(line: &str, ran: &Ran, settings: &PromptBox, look: Look) -> S
 
 /// The lines of output that fit, and a sentence about the rest if there is any.
 pub fn excerpt(ran: &Ran, settings: &PromptBox) -> (String, Option<String>) {
-    let total = ran.report.0.iter().find_map(|field| match field {
-        Field::Truncated { total_lines, .. } => Some(*total_lines as usize),
-        _ => None,
-    });
+    let total = field!(ran.report, TotalLines).map(|lines| *lines as usize);
     let (mut shown, mut room, mut is_clipped) = (Vec::new(), MOST_CHARS, false);
     for line in ran.output.lines().take(settings.lines.0.into()) {
         let kept = first_chars(line, LONGEST_LINE);

@@ -3,7 +3,7 @@
 use anyhow::{anyhow, bail, ensure};
 use cleat_proto::config::{KnownSettings, PromptBox};
 use cleat_proto::text::quote;
-use cleat_proto::{Action, field};
+use cleat_proto::v2::field;
 use toml_edit::Value;
 
 use super::gate::{self, HARMLESS_BUILTINS, INSPECTORS};
@@ -114,10 +114,10 @@ pub async fn carry_out(client: &Client, verb: &str, rest: &str) -> anyhow::Resul
             return Ok("The next command gets a new shell.".into());
         }
         ("open", "") => {
-            if client.act(shell::target(), Action::Describe).await.is_err() {
+            if client.invoke(shell::describe()).await.is_err() {
                 shell::start(client, None).await?;
             }
-            let shown = window::show(client, shell::target()).await?;
+            let shown = window::show(client, shell::describe()).await?;
             return Ok(format!("Opened in {}.", print::cell(field!(shown, OpenedIn))));
         }
         ("trust", "on" | "off") => Value::from(rest == "on"),

@@ -3,7 +3,8 @@
 use std::io;
 use std::time::Duration;
 
-use cleat_proto::{Report, State, field};
+use cleat_proto::State;
+use cleat_proto::v2::{Report, field};
 use ratatui::backend::{Backend, CrosstermBackend};
 use ratatui::buffer::Buffer;
 use ratatui::layout::{Constraint, Layout, Rect};

@@ -5,11 +5,12 @@ mod draw;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use cleat_proto::{Access, Action, Report, Request, ScreenFormat, SessionId, State, Target, field};
+use cleat_proto::v2::{Attach, Call, Close, Interrupt, List, ReadScreen, Report, field};
+use cleat_proto::{Access, SessionId, State, Target};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 
 use self::draw::Painter;
-use super::attach::{Parting, View};
+use super::attach::{View, ViewEnd};
 use super::terminal::{self, Input, RawTerminal};
 use crate::client::Client;
 
@@ -32,10 +33,10 @@ struct Overview {
 }
 
 /// What a key asks for, besides a new selection.
-enum Wish {
+enum KeyAction {
     Quit,
     Attach(SessionId, Access),
-    Act(SessionId, Action),
+    Call(Call),
 }
 
 fn urgency(session: &Report) -> u8 {
@@ -61,35 +62,34 @@ impl Overview {
     }
 
     async fn refresh(&mut self, client: &Client) -> anyhow::Result<()> {
-        let list = client.call(Request::List { all: true, history: 0 }).await?;
+        let list = client.invoke(List::default().all(true)).await?;
         self.sessions = field!(list, Sessions).cloned().unwrap_or_default();
         self.sessions.sort_by_key(urgency);
         self.select(0);
         self.preview.clear();
         // The session may have just closed, and the next refresh then drops it.
         if let Some(id) = self.selected
-            && let Ok(look) = client
-                .act(
-                    Target::Id(id),
-                    Action::ReadScreen { format: ScreenFormat::Plain, scrollback: 0 },
-                )
-                .await
+            && let Ok(look) = client.invoke(ReadScreen::default().session(Target::Id(id))).await
         {
             self.preview = field!(look, Screen).cloned().unwrap_or_default();
         }
         Ok(())
     }
 
-    fn press(&mut self, key: &[u8]) -> Option<Wish> {
+    fn press(&mut self, key: &[u8]) -> Option<KeyAction> {
         self.message.clear();
         if let Some(id) = self.closing.take() {
-            return (key == b"y").then_some(Wish::Act(id, Action::Close));
+            return (key == b"y")
+                .then_some(KeyAction::Call(Close::default().session(Target::Id(id)).into()));
         }
         match key {
-            b"q" | b"\x03" | b"\x1b" => return Some(Wish::Quit),
-            b"\r" => return Some(Wish::Attach(self.selected?, Access::Shared)),
-            b"r" => return Some(Wish::Attach(self.selected?, Access::ReadOnly)),
-            b"i" => return Some(Wish::Act(self.selected?, Action::Interrupt { force: false })),
+            b"q" | b"\x03" | b"\x1b" => return Some(KeyAction::Quit),
+            b"\r" => return Some(KeyAction::Attach(self.selected?, Access::Shared)),
+            b"r" => return Some(KeyAction::Attach(self.selected?, Access::ReadOnly)),
+            b"i" => {
+                let interrupt = Interrupt::default().session(Target::Id(self.selected?));
+                return Some(KeyAction::Call(interrupt.into()));
+            }
             b"x" => self.closing = self.selected,
             b"k" | b"\x1b[A" | b"\x1bOA" => self.select(-1),
             b"j" | b"\x1b[B" | b"\x1bOB" => self.select(1),
@@ -136,14 +136,12 @@ impl Top {
             };
             for key in split_keys(&keys) {
                 match overview.press(key) {
-                    Some(Wish::Quit) => return Ok(ExitCode::SUCCESS),
-                    Some(Wish::Act(id, action)) => actions.push(
-                        client.begin(Request::Session(Target::Id(id), action)).await?.result(),
-                    ),
-                    Some(Wish::Attach(id, access)) => {
-                        overview.message = match visit(client, id, access, &mut terminal).await {
-                            Ok(Parting::Signalled(status)) => return Ok(status.into()),
-                            Ok(parting) => format!("{id}: {}", parting.message()),
+                    Some(KeyAction::Quit) => return Ok(ExitCode::SUCCESS),
+                    Some(KeyAction::Call(call)) => actions.push(client.start(call).await?.result()),
+                    Some(KeyAction::Attach(id, access)) => {
+                        overview.message = match attach(client, id, access, &mut terminal).await {
+                            Ok(ViewEnd::Signalled(status)) => return Ok(status.into()),
+                            Ok(end) => format!("{id}: {}", end.message()),
                             Err(error) => error.to_string(),
                         };
                         painter = Painter::default();
@@ -156,15 +154,15 @@ impl Top {
     }
 }
 
-async fn visit(
+async fn attach(
     client: &Client,
     id: SessionId,
     access: Access,
     terminal: &mut RawTerminal,
-) -> anyhow::Result<Parting> {
-    let view = View::open(client, Target::Id(id), access).await?;
+) -> anyhow::Result<ViewEnd> {
+    let view = View::open(client, Attach::default().session(Target::Id(id)).access(access)).await?;
     terminal.output.send(terminal::reset()).await?;
-    let parting = view.show(terminal).await;
+    let end = view.show(terminal).await;
     terminal.output.send(terminal::reset()).await?;
-    parting
+    end
 }
