@@ -3,65 +3,124 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixStream;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::json;
 
+use crate::requests::relay::{Edits, Relay, Side};
 use crate::support::*;
 
-/// Stands between clients and the daemon, and has each side take the other for this protocol.
-fn relay(user: &User, client_speaks: u8, daemon_speaks: u8) {
-    user.ctl_text(&["run", "--", "kept=yes"]);
-    let socket = user.socket();
-    let listener = UnixListener::bind(user.home.join(socket.file_name().unwrap())).unwrap();
-    let pass = |mut from: UnixStream, mut to: UnixStream, protocol| {
-        std::thread::spawn(move || {
-            let mut greeting = [0; 8];
-            from.read_exact(&mut greeting)?;
-            greeting[7] = protocol;
-            to.write_all(&greeting)?;
-            let _ = std::io::copy(&mut from, &mut to);
-            to.shutdown(std::net::Shutdown::Both)
-        })
-    };
-    std::thread::spawn(move || {
-        for client in listener.incoming().map(Result::unwrap) {
-            let daemon = UnixStream::connect(&socket).unwrap();
-            pass(client.try_clone().unwrap(), daemon.try_clone().unwrap(), client_speaks);
-            pass(daemon, client, daemon_speaks);
-        }
-    });
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Makes the daemon seem to speak protocol 1 until it is restarted, or for good.
+#[derive(Default)]
+struct OldDaemon {
+    stays_old: bool,
+    restarts: AtomicUsize,
 }
 
-/// Runs `cleatctl` through the relay, and gives its stdout or else its stderr.
-fn relayed(user: &User, arguments: &[&str]) -> Result<String, String> {
-    fs::set_permissions(&user.home, std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
-    let output =
-        user.command("cleatctl").env("CLEAT_HOME", &user.home).args(arguments).output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+impl OldDaemon {
+    fn restarts(&self) -> usize {
+        self.restarts.load(Ordering::Relaxed)
+    }
+}
+
+impl Edits for OldDaemon {
+    fn greeting(&self, from: Side, protocol: u8) -> u8 {
+        let is_old = from == Side::Daemon && (self.stays_old || self.restarts() == 0);
+        if is_old { 1 } else { protocol }
+    }
+
+    fn frame(&self, from: Side, frame: Vec<u8>) -> Option<Vec<Vec<u8>>> {
+        // `ToDaemon::Call`, its sequence number, and `Request::Restart`.
+        if from == Side::Client && matches!(frame[..], [1, _, 5, ..]) {
+            self.restarts.fetch_add(1, Ordering::Relaxed);
+        }
+        Some(vec![frame])
+    }
 }
 
 #[test]
-fn a_client_that_needs_more_than_the_daemon_has_gives_both_versions_and_a_remedy_that_works() {
+fn clients_that_find_an_older_daemon_upgrade_it_once_between_them() {
     let user = User::new();
-    relay(&user, 1, 0);
-    let complaint = relayed(&user, &["run", "--", "true"]).unwrap_err();
-    for part in ["protocol 0", "needs 1", env!("CARGO_PKG_VERSION"), "cleatctl daemon restart"] {
+    user.ctl_text(&["run", "--", "kept=yes"]);
+    let relay = Relay::start(&user, OldDaemon::default());
+    relay.ctl(&user, &["status"]).unwrap();
+    relay.ctl(&user, &["config"]).unwrap();
+    assert_eq!(relay.edits.restarts(), 0);
+
+    std::thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| {
+                assert_eq!(relay.ctl(&user, &["run", "--", "echo $kept"]).unwrap(), "yes\n");
+            });
+        }
+    });
+    assert_eq!(relay.edits.restarts(), 1);
+}
+
+#[test]
+fn an_upgrade_that_does_not_help_is_tried_once_and_both_versions_are_named() {
+    let user = User::new();
+    let relay = Relay::start(&user, OldDaemon { stays_old: true, ..OldDaemon::default() });
+    let agent = Agent::start(&mut relay.command(&user, "cleat-mcp"));
+    for _ in 0..2 {
+        let refusal = agent.refusal("run_command", json!({"command": "true"}));
+        for part in ["protocol 1", "needs 2", VERSION, "cleatctl daemon restart"] {
+            assert_mentions(&refusal, part);
+        }
+    }
+    assert_eq!(relay.edits.restarts(), 1);
+}
+
+#[test]
+fn a_daemon_is_never_moved_to_a_program_that_is_no_newer() {
+    let mut user = User::new();
+    let relay = Relay::start(&user, OldDaemon::default());
+    let cleatd = user.use_own_programs().join("cleatd");
+    // A shell writes it, since a file that this process has open for writing cannot be run.
+    let script = "#!/bin/sh\ntest $1 = --version && echo cleatd 0.1.0";
+    let write = ["-c", r#"echo "$0" > "$1""#, script, cleatd.to_str().unwrap()];
+    assert!(user.command("sh").args(write).status().unwrap().success());
+    let complaint = relay.ctl(&user, &["list"]).unwrap_err();
+    for part in ["protocol 1", "needs 2", &format!("{} is no newer", cleatd.display())] {
         assert_mentions(&complaint, part);
     }
-    relayed(&user, &["daemon", "restart"]).unwrap();
-    assert_eq!(user.ctl_text(&["run", "--", "echo $kept"]), "yes\n");
+    assert_eq!(relay.edits.restarts(), 0);
+}
+
+/// Makes one side seem to speak a protocol of the future.
+struct Newer(Side);
+
+impl Edits for Newer {
+    fn greeting(&self, from: Side, protocol: u8) -> u8 {
+        if from == self.0 { 9 } else { protocol }
+    }
 }
 
 #[test]
 fn a_newer_peer_on_either_side_is_served_what_both_know() {
-    for (client, daemon) in [(9, 1), (1, 9)] {
+    for side in [Side::Client, Side::Daemon] {
         let user = User::new();
-        relay(&user, client, daemon);
-        assert_eq!(relayed(&user, &["run", "--", "echo $kept"]).unwrap(), "yes\n");
+        let relay = Relay::start(&user, Newer(side));
+        assert_eq!(relay.ctl(&user, &["run", "--", "echo ok"]).unwrap(), "ok\n");
     }
+}
+
+/// Guards against one key of a later release resetting a client's limits.
+#[test]
+fn a_client_keeps_the_settings_that_it_knows() {
+    let user = User::new();
+    user.ctl_text(&["run", "-s", "open", "--", "true"]);
+    user.config("from_the_future = true\nmax_chars = 300\n");
+    let agent = user.agent();
+    let result = agent.run_with("seq 1000", json!({"session": "open"}));
+    assert!(result["stdout"].as_str().unwrap().len() <= 300, "{result}");
+    assert_mentions(&result["notices"], "skipped: from_the_future");
+    let new_session = json!({"command": "true", "session": "new"});
+    assert_mentions(agent.refusal("run_command", new_session), "from_the_future");
 }
 
 #[test]
