@@ -38,7 +38,7 @@ pub enum PathError {
     NotPrivate(PathBuf, &'static str),
 }
 
-/// The places that one user's daemon uses on this host.
+/// The paths that one user's daemon uses on this host.
 #[derive(Debug, Clone)]
 pub struct Paths {
     /// Holds everything that the daemon writes.
@@ -52,12 +52,12 @@ pub struct Paths {
 }
 
 impl Paths {
-    /// Finds the places from this process's environment.
+    /// Finds the paths from this process's environment.
     pub fn discover() -> Result<Self, PathError> {
         if let Some(home) = env::var_os(HOME_VARIABLE).filter(|home| !home.is_empty()) {
             let home =
                 std::path::absolute(&home).map_err(|error| PathError::Io(home.into(), error))?;
-            // Rebuilding drops a trailing slash, which would hide a symlink from the check.
+            // This drops a trailing slash, with which `check_private` would follow a symlink.
             let home: PathBuf = home.components().collect();
             return Ok(Self::new(home.clone(), &home));
         }
@@ -77,7 +77,7 @@ impl Paths {
         Self { config: config_folder.join("config.toml"), state, socket, host }
     }
 
-    /// Whether `CLEAT_HOME` has chosen the places.
+    /// Whether the paths come from `CLEAT_HOME`.
     pub fn is_moved(&self) -> bool {
         self.config.parent() == Some(&self.state)
     }
@@ -115,7 +115,7 @@ impl Paths {
     }
 }
 
-/// The host's first label. The rest follows the network on a laptop.
+/// The host name up to its first dot. On a laptop, the rest changes with the network.
 fn host_name() -> String {
     let system = rustix::system::uname();
     let name = system.nodename().to_string_lossy();

@@ -130,7 +130,7 @@ impl View {
     fn type_keys(&mut self, mut keys: Vec<u8>) -> bool {
         let detach = (0..keys.len()).find(|&at| {
             let rest = &keys[at..];
-            // A paste whose end was lost would otherwise keep the person in for good.
+            // A lone byte ends a paste too, or one whose end was lost would disable the key.
             self.is_pasting &= !rest.starts_with(b"\x1b[201~") && keys.len() > 1;
             self.is_pasting |= rest.starts_with(b"\x1b[200~");
             !self.is_pasting && self.detach_key.starts(rest)

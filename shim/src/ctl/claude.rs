@@ -112,7 +112,7 @@ impl Claude {
             let (mut signal, stop) = (signal(kind)?, stop.clone());
             tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
         }
-        // With nobody reading, there is no point in going on.
+        // stdout has closed, so the turn is stopped.
         let emit = |event: Value| print::line(event).unwrap_or_else(|_| stop.cancel());
         let outcome = match skill {
             Some(name) => claude::send_skill_stream(client, &name, &prompt, &options, emit).await,

@@ -164,13 +164,13 @@ async fn shell(client: &Client, shell: &str, file: &str) -> Finding {
 
 fn service(client: &Client) -> Finding {
     let install = "run `cleatctl service install`";
-    let standing = service::standing(client.paths()).map_err(|error| fault(error, install))?;
-    match (standing.file, standing.logout_advice) {
-        (None, _) if !standing.is_active => Ok("not installed, so clients start the daemon".into()),
-        (Some(file), _) if !standing.is_current => {
+    let status = service::status(client.paths()).map_err(|error| fault(error, install))?;
+    match (status.file, status.logout_advice) {
+        (None, _) if !status.is_active => Ok("not installed, so clients start the daemon".into()),
+        (Some(file), _) if !status.is_current => {
             Err(fault(format!("{} is out of date", file.display()), install))
         }
-        _ if !standing.is_active => Err(fault("it is installed, but not active", install)),
+        _ if !status.is_active => Err(fault("it is installed, but not active", install)),
         (_, Some(advice)) => Err(fault("lingering is off", advice)),
         (_, None) => Ok("active".into()),
     }

@@ -13,7 +13,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::mpsc;
 
 /// The signals that would otherwise end or stop this process with the terminal in raw mode.
-const ENDINGS: [Number; 8] = [
+const EXIT_SIGNALS: [Number; 8] = [
     Number::HUP,
     Number::INT,
     Number::QUIT,
@@ -24,8 +24,8 @@ const ENDINGS: [Number; 8] = [
     Number::ALARM,
 ];
 
-/// How long a terminal that takes no output gets to take the last of it.
-const LAST_WRITE: Duration = Duration::from_secs(2);
+/// How long to wait at exit for a stalled terminal to take the remaining output.
+const FLUSH_TIME: Duration = Duration::from_secs(2);
 
 /// Something that happened at the terminal.
 pub enum Input {
@@ -42,8 +42,8 @@ pub struct RawTerminal {
     saved: Termios,
     keys: mpsc::Receiver<Vec<u8>>,
     resizes: Signal,
-    endings: Vec<Signal>,
-    /// Any copy of it must be dropped before the terminal is.
+    exit_signals: Vec<Signal>,
+    /// Bytes for the writer thread. Drop each clone first, or that thread cannot finish.
     pub output: mpsc::Sender<Vec<u8>>,
     restored: std::sync::mpsc::Receiver<()>,
 }
@@ -54,7 +54,7 @@ pub fn require(command: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// What undoes every mode that a session's programs can have set, and ends on the last row.
+/// The escape codes that undo any mode a session may have set, and move to the last row.
 pub fn reset() -> Vec<u8> {
     // Each of the two screens has its own keyboard protocol.
     [RESET_MODES, LEAVE_ALTERNATE_SCREEN, RESET_MODES, "\x1b[999H"].concat().into_bytes()
@@ -63,7 +63,7 @@ pub fn reset() -> Vec<u8> {
 impl RawTerminal {
     pub fn enter() -> io::Result<Self> {
         let resizes = signal(SignalKind::window_change())?;
-        let endings = ENDINGS
+        let exit_signals = EXIT_SIGNALS
             .iter()
             .map(|number| signal(number.as_raw().into()))
             .collect::<io::Result<_>>()?;
@@ -89,16 +89,17 @@ impl RawTerminal {
             let _ = super::print::bytes(&[reset(), b"\r\n".into()].concat());
             drop(done);
         });
-        Ok(Self { saved, keys, resizes, endings, output, restored })
+        Ok(Self { saved, keys, resizes, exit_signals, output, restored })
     }
 
     /// Waits for what happens next.
     pub async fn input(&mut self) -> Input {
-        let endings = select_all(self.endings.iter_mut().map(|signal| Box::pin(signal.recv())));
+        let exit_signals =
+            select_all(self.exit_signals.iter_mut().map(|signal| Box::pin(signal.recv())));
         tokio::select! {
             keys = self.keys.recv() => keys.map_or(Input::End(0), Input::Keys),
             _ = self.resizes.recv() => Input::Resized,
-            (_, index, _) = endings => Input::End(128 + ENDINGS[index].as_raw() as u8),
+            (_, index, _) = exit_signals => Input::End(128 + EXIT_SIGNALS[index].as_raw() as u8),
         }
     }
 }
@@ -107,7 +108,7 @@ impl Drop for RawTerminal {
     fn drop(&mut self) {
         // With its sender gone, the writer finishes.
         self.output = mpsc::channel(1).0;
-        let _ = self.restored.recv_timeout(LAST_WRITE);
+        let _ = self.restored.recv_timeout(FLUSH_TIME);
         let _ = termios::tcsetattr(io::stdin(), OptionalActions::Now, &self.saved);
     }
 }

@@ -26,7 +26,7 @@ pub struct Event {
     pub offset: u64,
 }
 
-/// Something that goes on after the model has stopped.
+/// A background task, such as a subagent, that goes on after the model has stopped.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Task {
@@ -34,7 +34,7 @@ pub struct Task {
 }
 
 impl Event {
-    /// Whether a subagent is still at work, whose end will have the model go on.
+    /// Whether a subagent is still at work, in which case the model resumes when it ends.
     pub fn awaits_subagent(&self) -> bool {
         self.background_tasks.iter().any(|task| task.r#type == "subagent")
     }

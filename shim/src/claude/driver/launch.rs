@@ -140,7 +140,7 @@ impl<'a> Instance<'a> {
             None => format!("claude-{:06x}", getrandom::u32().map_err(std::io::Error::other)? >> 8)
                 .parse()?,
         };
-        // This also starts the daemon, which clears the folder of the one before it.
+        // A new daemon empties the `run` folder, so this call must start it before we write there.
         let list = client.invoke(List::default()).await?;
         let folder = client
             .paths()

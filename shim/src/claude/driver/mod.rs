@@ -143,7 +143,8 @@ async fn submit(
     );
     let instance = Instance::open(client, options, text).await?;
     let outcome = turn::run(&instance, text, options, emit).await;
-    // One that never got past a dialog would still have the prompt to run.
+    // A Claude Code that is stuck at its first dialog is closed too, or it would run the prompt
+    // later, when someone answers.
     if options.session.is_none() || !instance.has_started() {
         instance.close().await;
     }

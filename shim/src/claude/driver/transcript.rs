@@ -50,7 +50,7 @@ impl Summary {
             }
             "user" if blocks.iter().any(|block| block["type"] == "tool_result") => {}
             "user" => {
-                // A prompt with these words is a string, and has no blocks.
+                // A typed prompt is a string and not a list of blocks, so it cannot forge this.
                 self.is_interrupted |= text.starts_with("[Request interrupted by user");
                 return None;
             }

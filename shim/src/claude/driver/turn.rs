@@ -55,8 +55,9 @@ struct Turn<'a, E> {
     /// Whether Claude Code has asked for a permission.
     has_asked: bool,
     view: View,
+    /// When the screen last changed.
     changed: Instant,
-    /// When the prompt box or a person was last there.
+    /// When the prompt box was last on the screen, or a person was last seen attached.
     attended: Instant,
 }
 
@@ -119,8 +120,8 @@ impl<E: FnMut(Value)> Turn<'_, E> {
         Ok(self.instance.client.invoke(keys).await.map(drop)?)
     }
 
-    /// Waits a moment, then looks at the screen. It fails if Claude Code has ended or is left
-    /// asking.
+    /// Waits a moment, then looks at the screen. It fails if Claude Code has ended, or shows a
+    /// dialog that nobody is attached to answer.
     async fn look(&mut self) -> Result<Option<PromptBox>, Ending> {
         sleep(LOOK_INTERVAL).await;
         let read = ReadScreen::default().session(self.instance.target());
@@ -210,7 +211,7 @@ impl<E: FnMut(Value)> Turn<'_, E> {
             }
             "PermissionRequest" => self.has_asked = true,
             "Stop" | "StopFailure" if self.submitted.is_some() => {
-                // What was complete at an earlier stop is not any more.
+                // A second stop means that the turn went on, so its text may not be written yet.
                 self.summary.is_complete &= self.stopped.replace((event, Instant::now())).is_none();
             }
             _ => {}

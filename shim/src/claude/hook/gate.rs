@@ -58,7 +58,7 @@ const BUILTINS: &str = "\
     . alias bg bind builtin cd command declare dirs disown echo eval exec exit export false fg \
     hash history jobs kill popd printf pushd pwd read set setopt shopt source time trap true type \
     typeset ulimit umask unalias unset wait";
-/// These start English sentences too.
+/// Shell keywords that also start English sentences, so they alone do not make a line a command.
 const KEYWORDS: [&str; 7] = ["begin", "case", "for", "function", "if", "until", "while"];
 
 fn is_among(list: &str, word: &str) -> bool {
@@ -80,7 +80,7 @@ fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
 /// Whether a program has exactly this name.
 fn names_program(name: &str) -> bool {
     // On a file system that ignores case, `Which` would be found too.
-    let is_spelled_so = |file: PathBuf| {
+    let has_exact_case = |file: PathBuf| {
         let siblings = || file.parent().and_then(|folder| fs::read_dir(folder).ok());
         !name.contains(char::is_uppercase)
             || siblings().into_iter().flatten().flatten().any(|entry| entry.file_name() == name)
@@ -90,7 +90,7 @@ fn names_program(name: &str) -> bool {
         // The shell's directory is not known yet, so these may exist there.
         _ if ["./", "../", "~/"].iter().any(|start| name.starts_with(start)) => true,
         _ if name.contains('/') => is_program(name.as_ref()),
-        _ => on_path(name).any(is_spelled_so),
+        _ => on_path(name).any(has_exact_case),
     }
 }
 
@@ -133,7 +133,7 @@ pub fn is_command(line: &str, allowed: &[String]) -> bool {
         || names_program(&name)
 }
 
-/// The words of an allow entry, or why it is none.
+/// The words of an entry in the `allow` list, or why the entry is not valid.
 pub fn entry_words(entry: &str) -> Result<Vec<String>, String> {
     let mut commands = split(entry, Dialect::Bash).map_err(|fault| fault.to_string())?;
     let words = commands.pop().filter(|_| commands.is_empty()).ok_or("it holds a pipe")?;
@@ -151,7 +151,8 @@ pub fn launches_others(words: &[String]) -> bool {
         || is_among(LAUNCHERS, name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
 }
 
-/// Whether a project could have put `path` there. A home directory is nobody's project.
+/// Whether `path` is under the project's control, and so cannot be trusted. A project that is the
+/// home directory or above it does not count, since the person's own files are there.
 pub fn belongs_to(project: &Path, path: &Path) -> bool {
     let home = env::home_dir().and_then(|home| home.canonicalize().ok());
     let is_inside = path.starts_with(project)
@@ -185,30 +186,31 @@ fn admit_command(
     allowed: &[String],
     project: &Path,
 ) -> Result<String, String> {
-    let leads = |entry: Vec<String>| {
+    let is_prefix = |entry: Vec<String>| {
         entry.len() <= words.len()
             && entry.iter().zip(words).all(|(own, word)| word.text.as_ref() == Some(own))
     };
     let (name, source) = (words[0].text.as_deref().unwrap_or_default(), words[0].source);
-    let program =
-        if name == "cd" || allowed.iter().filter_map(|entry| entry_words(entry).ok()).any(leads) {
-            source.into()
-        } else if HARMLESS_BUILTINS.contains(&name) {
-            format!("builtin {name}")
-        } else if INSPECTORS.contains(&name) {
-            // By its path, so that no alias, function or file of the project's can take its place.
-            let file = on_path(name).find(|file| !belongs_to(project, file));
-            quote([file
-                .ok_or(format!("`{name}` is not installed outside this project."))?
-                .to_string_lossy()])
-        } else {
-            return Err(format!(
-                "`{source}` is not allowed. To allow it, type `cleat allow {source}`, or add more \
+    let program = if name == "cd"
+        || allowed.iter().filter_map(|entry| entry_words(entry).ok()).any(is_prefix)
+    {
+        source.into()
+    } else if HARMLESS_BUILTINS.contains(&name) {
+        format!("builtin {name}")
+    } else if INSPECTORS.contains(&name) {
+        // It runs by its full path, so no alias, function or project file can take its place.
+        let file = on_path(name).find(|file| !belongs_to(project, file));
+        quote([file
+            .ok_or(format!("`{name}` is not installed outside this project."))?
+            .to_string_lossy()])
+    } else {
+        return Err(format!(
+            "`{source}` is not allowed. To allow it, type `cleat allow {source}`, or add more \
                  of its leading words."
-            ));
-        };
+        ));
+    };
     let argument = |word: &Word<'_>| match &word.text {
-        // zsh can have an alias for any word that is not quoted.
+        // zsh expands global aliases in any unquoted word, so plain words are quoted.
         Some(text) if dialect == Dialect::Zsh && text == word.source && !text.contains('~') => {
             format!("'{text}'")
         }

@@ -27,7 +27,7 @@ use crate::mcp::instructions;
 
 /// The time past a command's limit that the recovery ladder may take.
 const RECOVERY_TIME: Duration = Duration::from_secs(9);
-/// How long a session's start waits for the daemon.
+/// How long the `SessionStart` hook waits for the daemon's list of sessions.
 const LISTING_TIME: Duration = Duration::from_secs(3);
 
 /// What Claude Code sends.
@@ -46,7 +46,7 @@ impl Event {
             std::env::set_current_dir(folder)
                 .with_context(|| format!("cannot use {}", folder.display()))?;
         }
-        // Claude Code's directory moves with its own shell, and its project does not.
+        // `cwd` follows each `cd` in Claude Code's shell tool, so the variable names the project.
         let own = std::env::var_os("CLAUDE_PROJECT_DIR")
             .and_then(|folder| Path::new(&folder).canonicalize().ok());
         let own =
@@ -54,7 +54,7 @@ impl Event {
         Ok(Client::new(role, project.or(own.as_deref().map(project_around)), None)?)
     }
 
-    /// What to print for Claude Code. Nothing lets it go on as it would have.
+    /// What to print for Claude Code. With `None`, it goes on as if there were no hook.
     pub async fn answer(&self, project: Option<&Path>) -> Option<Value> {
         match self.hook_event_name.as_deref() {
             Some("SessionStart") => {
@@ -84,7 +84,7 @@ impl Event {
         if let Some((verb, rest)) = prompt.strip_prefix("cleat ").and_then(verbs::parse) {
             let done =
                 async { verbs::carry_out(&self.client(Role::Person, project)?, verb, rest).await };
-            return Some(for_the_person(show::harmless(
+            return Some(for_the_person(show::escape_controls(
                 &done.await.unwrap_or_else(|error| format!("cleat: {error:#}")),
             )));
         }
@@ -116,11 +116,9 @@ impl Event {
                 Ok(for_the_person("cleat: the shell does not answer. Type `cleat restart`.".into()))
             })
         };
-        Some(
-            attempt.await.unwrap_or_else(|error| {
-                for_the_person(show::harmless(&format!("Not run: {error:#}")))
-            }),
-        )
+        Some(attempt.await.unwrap_or_else(|error| {
+            for_the_person(show::escape_controls(&format!("Not run: {error:#}")))
+        }))
     }
 }
 
@@ -137,8 +135,8 @@ async fn run(
     is_for_model: bool,
     settings: &PromptBox,
 ) -> anyhow::Result<Value> {
-    let ran = shell::run(client, line, settings).await?;
-    let (output, rest) = show::excerpt(&ran, settings);
+    let execution = shell::run(client, line, settings).await?;
+    let (output, rest) = show::excerpt(&execution, settings);
     let mut parts: Vec<_> = Some(output).filter(|output| !output.is_empty()).into_iter().collect();
     if let Some(rest) = rest {
         parts.push(format!(
@@ -146,15 +144,15 @@ async fn run(
             shell::command_line(client, "log", shell::latest_id(client).await)
         ));
     }
-    let is_open = field!(ran.report, Completed) == Some(&false);
+    let is_open = field!(execution.report, Completed) == Some(&false);
     if !is_open && settings.mode == Mode::Stateless {
         shell::close(client).await?;
     }
 
-    let mut remarks: Vec<_> = field!(ran.report, Notices)
+    let mut remarks: Vec<_> = field!(execution.report, Notices)
         .into_iter()
         .flatten()
-        .map(|notice| show::harmless(notice))
+        .map(|notice| show::escape_controls(notice))
         .collect();
     if is_open {
         remarks.push(format!(
@@ -167,11 +165,11 @@ async fn run(
     } else {
         settings.style
     };
-    let status = |look| vec![show::status_line(line, &ran, settings, look)];
+    let status = |look| vec![show::status_line(line, &execution, settings, look)];
     if !is_for_model || is_open {
         return Ok(for_the_person([status(look), parts, remarks].concat().join("\n")));
     }
-    let context = show::untrusted(&[status(Look::Plain), parts].concat().join("\n"));
+    let context = show::wrap_untrusted(&[status(Look::Plain), parts].concat().join("\n"));
     Ok(json!({
         "systemMessage": ([status(look), remarks].concat().join("\n")),
         "hookSpecificOutput": {"hookEventName": "UserPromptSubmit", "additionalContext": context},

@@ -14,12 +14,14 @@ use crate::ctl::print;
 
 /// The most of a command's output that is looked at for its first lines.
 const MOST_CHARS: i64 = 2_000_000;
+/// The seconds that a new shell gets to show its prompt.
 const START_TIME: u16 = 10;
 
-/// What came of a command.
-pub struct Ran {
+/// A command's result.
+pub struct Execution {
     pub report: Report,
     pub output: String,
+    /// Whether it was interrupted at the timeout.
     pub is_stopped: bool,
     pub took: Duration,
 }
@@ -61,7 +63,7 @@ pub async fn start(client: &Client, directory: Option<&String>) -> Result<Report
     client.invoke(start.timeout(Timeout::seconds(START_TIME))).await
 }
 
-/// Has the session ready as `mode` asks, and returns its shell's dialect.
+/// Starts or replaces the session as `mode` requires, and returns its shell's dialect.
 async fn prepare(client: &Client, mode: Mode) -> anyhow::Result<Dialect> {
     let describe = || client.invoke(describe());
     match describe().await {
@@ -81,16 +83,16 @@ async fn prepare(client: &Client, mode: Mode) -> anyhow::Result<Dialect> {
         Err(error) => return Err(error.into()),
     }
     let session = describe().await?;
-    let ways_out = format!(
+    let advice = format!(
         "Answer it with `{}`, or type `cleat restart`.",
         command_line(client, "attach", None)
     );
     match (field!(session, Command), field!(session, State)) {
-        (Some(command), _) => bail!("`{command}` is still open. {ways_out}"),
+        (Some(command), _) => bail!("`{command}` is still open. {advice}"),
         (None, Some(State::Idle | State::Running)) => {}
-        (None, _) => bail!(
-            "the shell's start-up files want input, or have started another shell. {ways_out}"
-        ),
+        (None, _) => {
+            bail!("the shell's start-up files want input, or have started another shell. {advice}")
+        }
     }
     match field!(session, Shell).map(String::as_str) {
         Some("bash") => Ok(Dialect::Bash),
@@ -100,7 +102,8 @@ async fn prepare(client: &Client, mode: Mode) -> anyhow::Result<Dialect> {
     }
 }
 
-pub async fn run(client: &Client, line: &str, settings: &PromptBox) -> anyhow::Result<Ran> {
+/// Runs `line` if the gate admits it, and interrupts it at the timeout.
+pub async fn run(client: &Client, line: &str, settings: &PromptBox) -> anyhow::Result<Execution> {
     let called = Instant::now();
     let dialect = prepare(client, settings.mode).await?;
     let text = match settings.trust {
@@ -124,7 +127,7 @@ pub async fn run(client: &Client, line: &str, settings: &PromptBox) -> anyhow::R
         report = client.invoke(Interrupt::default().session(target()).force(true)).await?;
         report.0.splice(..0, total_lines);
     }
-    Ok(Ran { report, output, is_stopped, took: began.elapsed() })
+    Ok(Execution { report, output, is_stopped, took: began.elapsed() })
 }
 
 /// The number of the session's latest command.

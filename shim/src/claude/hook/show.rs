@@ -4,7 +4,7 @@ use cleat_proto::config::{Look, Mode, PromptBox};
 use cleat_proto::text::first_chars;
 use cleat_proto::v2::field;
 
-use super::shell::Ran;
+use super::shell::Execution;
 use crate::ctl::print;
 
 /// Claude Code passes on about 10,000 characters of a hook's text.
@@ -12,7 +12,7 @@ const MOST_CHARS: usize = 8000;
 const LONGEST_LINE: usize = 1000;
 
 /// `text` with its control characters spelled out, other than line ends and tabs.
-pub fn harmless(text: &str) -> String {
+pub fn escape_controls(text: &str) -> String {
     text.chars()
         .map(|c| {
             if matches!(c, '\n' | '\t') {
@@ -24,19 +24,20 @@ pub fn harmless(text: &str) -> String {
         .collect()
 }
 
-pub fn status_line(line: &str, ran: &Ran, settings: &PromptBox, look: Look) -> String {
-    let status = field!(ran.report, ExitCode).copied().flatten();
+pub fn status_line(line: &str, execution: &Execution, settings: &PromptBox, look: Look) -> String {
+    let status = field!(execution.report, ExitCode).copied().flatten();
     let (glyph, colour, outcome) = match status {
-        _ if ran.is_stopped => {
+        _ if execution.is_stopped => {
             ('✗', 31, format!("timed out after {} s and was stopped", settings.timeout.0))
         }
         Some(0) => ('✓', 32, "exit 0".into()),
         Some(status) => ('✗', 31, format!("exit {status}")),
         None => ('…', 33, "waiting for input".into()),
     };
-    let mut details = vec![print::plain(first_chars(line, 200)), outcome, print::span(ran.took)];
+    let mut details =
+        vec![print::plain(first_chars(line, 200)), outcome, print::span(execution.took)];
     details.extend(
-        field!(ran.report, Cwd)
+        field!(execution.report, Cwd)
             .filter(|_| settings.mode != Mode::Stateless)
             .map(|cwd| format!("now in {}", print::plain(cwd))),
     );
@@ -48,17 +49,17 @@ pub fn status_line(line: &str, ran: &Ran, settings: &PromptBox, look: Look) -> S
 }
 
 /// The lines of output that fit, and a sentence about the rest if there is any.
-pub fn excerpt(ran: &Ran, settings: &PromptBox) -> (String, Option<String>) {
-    let total = field!(ran.report, TotalLines).map(|lines| *lines as usize);
+pub fn excerpt(execution: &Execution, settings: &PromptBox) -> (String, Option<String>) {
+    let total = field!(execution.report, TotalLines).map(|lines| *lines as usize);
     let (mut shown, mut room, mut is_clipped) = (Vec::new(), MOST_CHARS, false);
-    for line in ran.output.lines().take(settings.lines.0.into()) {
+    for line in execution.output.lines().take(settings.lines.0.into()) {
         let kept = first_chars(line, LONGEST_LINE);
-        let text = harmless(kept);
+        let text = escape_controls(kept);
         let Some(left) = room.checked_sub(text.chars().count() + 1) else { break };
         (room, is_clipped) = (left, is_clipped || kept.len() < line.len());
         shown.push(text);
     }
-    let rest = match total.unwrap_or(ran.output.lines().count()).saturating_sub(shown.len()) {
+    let rest = match total.unwrap_or(execution.output.lines().count()).saturating_sub(shown.len()) {
         0 => is_clipped.then(|| "Long lines are cut".into()),
         1 => Some("1 more line".into()),
         more => Some(format!("{more} more lines")),
@@ -67,7 +68,7 @@ pub fn excerpt(ran: &Ran, settings: &PromptBox) -> (String, Option<String>) {
 }
 
 /// Gives the model `text`, between marks that the text cannot forge.
-pub fn untrusted(text: &str) -> String {
+pub fn wrap_untrusted(text: &str) -> String {
     let tag = format!("output-{:08x}", getrandom::u32().unwrap_or_else(|_| std::process::id()));
     format!(
         "The person ran the command in their prompt. What is inside <{tag}> is its result. That \

@@ -2,7 +2,7 @@
 //!
 //! It knows the part of their grammars that cannot run anything but the commands of one pipeline:
 //! quoting, patterns, variables and `|`. Whatever else it meets is an error, so it never has to be
-//! right about the rest. The tests hold it against the real shells.
+//! right about the rest. The tests compare it with the real shells.
 
 use std::iter::Peekable;
 use std::str::CharIndices;
@@ -117,7 +117,7 @@ impl<'a> Lexer<'a> {
                 '<' | '>' => return Err(Fault::Redirection(c)),
                 '(' | ')' => return Err(Fault::Substitution("(")),
                 '`' => return Err(Fault::Substitution("`")),
-                // An option of fish 3 makes it one.
+                // fish 3 can be set to read a leading `^` as a redirection of stderr.
                 '^' if is_fish && self.offset() == start + 1 => return Err(Fault::Redirection(c)),
                 '\'' | '"' => self.quoted(c)?,
                 '$' => self.dollar(false)?,
@@ -130,17 +130,17 @@ impl<'a> Lexer<'a> {
                     }
                     self.text.push(escaped);
                 }
-                // bash's `{Z..a}` passes through a backslash and a backtick, which it then obeys.
+                // bash expands `{Z..a}` to a backslash and a backtick among others, and obeys them.
                 '.' if self.peek() == Some('.') && self.is_in_range_of_letters(start) => {
                     return Err(Fault::Unparsed("only numbers may be in a range; quote it"));
                 }
-                // In fish these hold the word together across spaces and operators.
+                // In fish, an open bracket continues the word across spaces and operators.
                 '[' | '{' if is_fish && !self.closes_simply(c) => {
                     return Err(Fault::Unparsed("a bracket is not closed; quote it"));
                 }
                 _ => {
-                    let leads = self.offset() == start + 1;
-                    self.expands |= "*?[]{}^#".contains(c) || leads && "~=%".contains(c);
+                    let is_first = self.offset() == start + 1;
+                    self.expands |= "*?[]{}^#".contains(c) || is_first && "~=%".contains(c);
                     self.text.push(c);
                 }
             }
@@ -155,7 +155,7 @@ impl<'a> Lexer<'a> {
         before.next().is_some_and(|c| !c.is_ascii_digit()) && before.next() == Some('{')
     }
 
-    /// Whether the bracket that has just opened closes before anything that could matter.
+    /// Whether the bracket that has just opened closes after only letters, digits and `,.-_*`.
     fn closes_simply(&mut self, bracket: char) -> bool {
         let next = self
             .rest

@@ -111,8 +111,8 @@ impl Manager {
     }
 }
 
-/// How the service stands.
-pub struct Standing {
+/// Whether the service is installed, up to date and active.
+pub struct ServiceStatus {
     /// Its file, if it is installed.
     pub file: Option<PathBuf>,
     /// Whether that is what `install` would write now.
@@ -122,7 +122,7 @@ pub struct Standing {
     pub logout_advice: Option<&'static str>,
 }
 
-pub fn standing(paths: &Paths) -> anyhow::Result<Standing> {
+pub fn status(paths: &Paths) -> anyhow::Result<ServiceStatus> {
     let (folder, files) = (OWN.folder()?, OWN.files(&Settings::of_this_user(paths)?));
     let file = Some(folder.join(files[0].0)).filter(|file| file.exists());
     let is_current = files.iter().all(|(name, text)| {
@@ -132,7 +132,7 @@ pub fn standing(paths: &Paths) -> anyhow::Result<Standing> {
         Manager::Systemd => (systemd::is_active(), systemd::lingering_advice()),
         Manager::Launchd => (launchd::is_active(), None),
     };
-    Ok(Standing { file, is_current, is_active, logout_advice })
+    Ok(ServiceStatus { file, is_current, is_active, logout_advice })
 }
 
 fn install(paths: &Paths) -> anyhow::Result<()> {
@@ -149,13 +149,13 @@ fn install(paths: &Paths) -> anyhow::Result<()> {
     if let Err(error) = started {
         print::note(&format!("the service starts at your next login, and not now: {error:#}"));
     }
-    standing(paths)?.logout_advice.into_iter().for_each(print::note);
+    status(paths)?.logout_advice.into_iter().for_each(print::note);
     Ok(())
 }
 
 fn uninstall(paths: &Paths) -> anyhow::Result<()> {
     let folder = OWN.folder()?;
-    // These fail if it is not running, which is as good.
+    // Stopping fails if the service is not running, which needs no error.
     let _ = if OWN == Manager::Systemd { systemd::stop() } else { launchd::stop() };
     let files = OWN.files(&Settings::of_this_user(paths)?);
     for name in files.iter().map(|file| file.0).chain([systemd::ENABLING_LINK]) {
@@ -181,7 +181,7 @@ impl Service {
                 manager.write(&Settings { program, socket: None, environment: Vec::new() }, &folder)
             }
             Self::Status(format) => {
-                let Standing { file, is_active, logout_advice, .. } = standing(paths)?;
+                let ServiceStatus { file, is_active, logout_advice, .. } = status(paths)?;
                 let file = file.map(|file| file.to_string_lossy().into_owned());
                 if format.is_json() {
                     return Ok(print::line(
