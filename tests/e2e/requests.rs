@@ -57,7 +57,7 @@ fn a_request_that_cannot_be_parsed_is_refused_under_its_id() {
         replies.iter().for_each(|reply| assert_mentions(&reply["error"]["message"], cause));
     }
     let call = agent.begin_request("tools/call", json!({"name": "run_command", "arguments": 5}));
-    assert_mentions(agent.receive(|reply| reply["id"] == call), "`arguments` as an object");
+    assert_mentions(agent.receive(|reply| reply["id"] == call), "expected a map");
     assert_eq!(agent.out("echo ok"), "ok");
 }
 

@@ -12,9 +12,9 @@ use cleat_proto::text::first_chars;
 use cleat_proto::v2::{Call, Report, Welcome, field};
 use futures_util::FutureExt;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, CustomRequest,
-    CustomResult, ErrorCode, Implementation, JsonObject, ListToolsResult, PaginatedRequestParams,
-    ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    JsonObject, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam,
+    ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -89,21 +89,6 @@ impl ServerHandler for Server {
         Ok(ListToolsResult::with_all_items(
             TOOLS.iter().map(|tool| tool.describe(&self.settings)).collect(),
         ))
-    }
-
-    /// rmcp takes a request whose `params` it cannot read for one with an unknown method.
-    async fn on_custom_request(
-        &self,
-        request: CustomRequest,
-        _: RequestContext<RoleServer>,
-    ) -> Result<CustomResult, ErrorData> {
-        Err(match request.method.as_str() {
-            "tools/call" => ErrorData::invalid_params(
-                "tools/call needs `name` as a string, and any `arguments` as an object.",
-                None,
-            ),
-            _ => ErrorData::new(ErrorCode::METHOD_NOT_FOUND, request.method, None),
-        })
     }
 
     async fn call_tool(
