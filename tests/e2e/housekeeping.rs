@@ -84,11 +84,11 @@ fn with_storing_off_nothing_of_a_command_reaches_the_disk() {
     let user = User::new();
     user.config("store_history = false");
     let agent = user.agent();
-    assert_eq!(agent.out("echo private"), "private");
+    assert_eq!(agent.out("echo hush-hush"), "hush-hush");
     user.ctl_text(&["daemon", "restart"]);
-    assert_eq!(agent.call("read_output", json!({"command_id": 1}))["output"], "private");
+    assert_eq!(agent.call("read_output", json!({"command_id": 1}))["output"], "hush-hush");
     user.ctl_text(&["daemon", "stop"]);
-    assert!(!user.state_holds("private") && !user.state.join("history").exists());
+    assert!(!user.state_holds("hush-hush") && !user.state.join("history").exists());
 }
 
 #[test]
@@ -188,7 +188,7 @@ fn a_thousand_sessions_leave_nothing_behind() {
     eventually("only the daemon is left", || {
         children().stdout.trim_ascii() == pids[0].to_string().as_bytes()
     });
-    assert_eq!(read(pids[0], "maps").matches("cleat-stash").count(), 1);
+    assert_eq!(read(pids[0], "maps").matches("cleat-memory").count(), 1);
     assert!(heap_kib() < before.1 + 1024, "from {} to {} KiB", before.1, heap_kib());
     assert_eq!(
         fs::read_dir(user.socket().with_extension("run")).unwrap().count(),

@@ -304,11 +304,10 @@ fn after_a_reboot_history_is_readable_and_sessions_resume_where_they_were() {
     let result = agent.run("pwd");
     assert_eq!(result["stdout"], "/usr");
     assert_mentions(&result["notices"], "resumed in /usr");
-    assert_eq!(
-        agent.call("read_output", json!({"command_id": 4}))["output"],
-        "/usr",
-        "numbers go on"
-    );
+    let history = user.ctl_json(&["history", "main"])["history"].take();
+    let id = history[3]["command_id"].as_u64().unwrap();
+    assert!(id > 3, "a number is used again: {history}");
+    assert_eq!(agent.call("read_output", json!({"command_id": id}))["output"], "/usr");
     assert_mentions(
         agent.refusal("send_keys", json!({"session": "named", "keys": "secret\n"})),
         "Nothing was sent",

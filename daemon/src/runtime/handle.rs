@@ -17,7 +17,7 @@ use super::reply::ReplySender;
 use super::search::Conditions;
 use crate::engine::text::Bookmark;
 use crate::engine::{CallId, Caller, SessionCall};
-use crate::store::{PastCommand, Selection};
+use crate::store::Selection;
 
 /// Where a session's task sends its answer to a message.
 pub type Answer<T> = oneshot::Sender<T>;
@@ -71,8 +71,10 @@ pub enum Message {
         successor: ClientId,
         predecessor: ClientId,
     },
-    /// Lists this many of the latest commands.
-    History(u32, Answer<oneshot::Receiver<Vec<PastCommand>>>),
+    /// Hands the session's history to the disk, so that it can be read from there.
+    Flush(Answer<()>),
+    /// Says whether the command with this id is so old that only the disk still knows of it.
+    HasForgotten(u64, Answer<bool>),
     /// Gives a range of the log for reading, and the terminal's width.
     Select(Range<u64>, Answer<(Selection, u16)>),
     Resize(Size, Answer<()>),

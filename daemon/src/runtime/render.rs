@@ -1,6 +1,8 @@
-//! Completes a result with the parts that take time: text from the log, and changed files.
+//! Completes a result with the parts that take time: text from the log, a picture of the screen,
+//! changed files and ports. The session's task only selects them, and the call's task does the
+//! rest.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use cleat_proto::v2::{Field, Refusal, Report, field};
 use cleat_proto::{FileChanges, MaxChars, Page};
@@ -8,35 +10,18 @@ use regex::Regex;
 use tokio::sync::oneshot;
 
 use super::offload;
-use crate::engine::text::{self, Digest, Excerpt, LineCount, Numbering, Pager, Renderer, Sink};
+use crate::engine::text::{
+    self, CancelOnDrop, Cancellation, Digest, Excerpt, LineCount, Numbering, Pager, Renderer, Sink,
+};
 use crate::engine::{Answer, Extract, Picture, Text};
 use crate::os::inspect::{TerminalProcesses, ports};
-use crate::store::{History, Part, Selection};
+use crate::store::{Part, Selection};
 
-/// Parts of a log, and how to render them.
-struct Source {
-    selection: Selection,
-    cols: u16,
-    in_alternate_screen: bool,
-}
-
-impl Source {
-    fn new(extract: &Extract, history: &mut History) -> Self {
-        Self {
-            selection: history.select(&extract.ranges),
-            cols: extract.cols,
-            in_alternate_screen: extract.in_alternate_screen,
-        }
-    }
-
-    fn render<S: Sink>(&mut self, sink: S) -> S {
-        let mut renderer = Renderer::new(sink, self.cols);
-        if self.in_alternate_screen {
-            renderer.start_in_alternate_screen();
-        }
-        render(&mut self.selection, &mut renderer);
-        renderer.finish()
-    }
+/// Compiles a regex that a client gave as `argument`. That can take seconds, so it must not be done
+/// on the daemon's own thread.
+pub fn compile(argument: &str, pattern: &str) -> Result<Regex, Refusal> {
+    let regex = regex::RegexBuilder::new(pattern).multi_line(true).build();
+    regex.map_err(|error| Refusal::Other(format!("`{argument}` is not a valid regex: {error}")))
 }
 
 /// Feeds `selection` to `renderer`, until its sink is satisfied.
@@ -55,13 +40,30 @@ pub fn render<S: Sink>(selection: &mut Selection, renderer: &mut Renderer<S>) {
     });
 }
 
-/// Compiles a regex that a client gave as `argument`. That can take seconds, so it must not be done
-/// on the daemon's own thread.
-pub fn compile(argument: &str, pattern: &str) -> Result<Regex, Refusal> {
-    let regex = regex::RegexBuilder::new(pattern).multi_line(true).build();
-    regex.map_err(|error| Refusal::Other(format!("`{argument}` is not a valid regex: {error}")))
+/// Parts of a log, and how to render them.
+struct Source {
+    selection: Selection,
+    cols: u16,
+    in_alternate_screen: bool,
 }
 
+impl Source {
+    fn render<S: Sink>(&mut self, sink: S) -> S {
+        let mut renderer = Renderer::new(sink, self.cols);
+        if self.in_alternate_screen {
+            renderer.start_in_alternate_screen();
+        }
+        render(&mut self.selection, &mut renderer);
+        renderer.finish()
+    }
+
+    /// Renders all of it into `sink`, on another thread if it has to come from the disk.
+    async fn into_sink<S: Sink + Send + 'static>(mut self, sink: S) -> Result<S, Refusal> {
+        offload::run_if(self.selection.blocks(), move || self.render(sink)).await
+    }
+}
+
+/// A result's [`Text`], with its parts of the log selected.
 enum Body {
     Captured(Excerpt),
     Recalled(Source, MaxChars),
@@ -69,99 +71,59 @@ enum Body {
     Stored(Source, Page),
 }
 
-/// A result whose text has been selected but not read.
+/// A result whose text has been selected but not read. Dropping it stops the reading.
 pub struct Draft {
     report: Report,
     command: Option<u64>,
     body: Option<Body>,
     exact: Option<(Selection, MaxChars)>,
     picture: Option<Picture>,
-    files: Option<oneshot::Receiver<FileChanges>>,
+    /// Where the list of changed files comes from.
+    pub files: Option<oneshot::Receiver<FileChanges>>,
     /// The processes whose listening ports are to be given.
-    listeners: Option<TerminalProcesses>,
+    pub listeners: Option<TerminalProcesses>,
+    reading: CancelOnDrop,
 }
 
 impl Draft {
-    pub fn new(
-        answer: Answer,
-        history: &mut History,
-        files: Option<oneshot::Receiver<FileChanges>>,
-        listeners: Option<TerminalProcesses>,
-    ) -> Self {
+    /// The draft of `answer`, whose parts of the log `select` gives.
+    pub fn new(answer: Answer, mut select: impl FnMut(&[Range<u64>]) -> Selection) -> Self {
+        let reading = CancelOnDrop::default();
+        let mut source = |Extract { ranges, cols, in_alternate_screen, .. }| {
+            let mut selection = select(&ranges);
+            selection.stop_on(reading.flag());
+            Source { selection, cols, in_alternate_screen }
+        };
         let body = answer.text.map(|text| match text {
             Text::Captured(excerpt) => Body::Captured(excerpt),
-            Text::Recalled(extract, max_chars) => {
-                Body::Recalled(Source::new(&extract, history), max_chars)
-            }
+            Text::Recalled(extract, max_chars) => Body::Recalled(source(extract), max_chars),
             Text::Unread { extract, continues, max_chars } => {
-                let continues = continues.map(|(id, earlier)| (id, Source::new(&earlier, history)));
-                Body::Unread { source: Source::new(&extract, history), continues, max_chars }
+                let continues = continues.map(|(id, earlier)| (id, source(earlier)));
+                Body::Unread { source: source(extract), continues, max_chars }
             }
-            Text::Stored(extract, page) => Body::Stored(Source::new(&extract, history), page),
+            Text::Stored(extract, page) => Body::Stored(source(extract), page),
         });
-        let exact =
-            answer.exact.map(|(extract, max_chars)| (history.select(&extract.ranges), max_chars));
+        let exact = answer.exact.map(|(extract, max_chars)| (source(extract).selection, max_chars));
+        let Answer { report, command, picture, .. } = answer;
         Self {
-            report: answer.report.into(),
-            command: answer.command,
+            report: report.into(),
+            command,
             body,
             exact,
-            picture: answer.picture,
-            files,
-            listeners,
+            picture,
+            files: None,
+            listeners: None,
+            reading,
         }
     }
 
-    pub async fn complete(self) -> Result<Report, Refusal> {
-        let Self { mut report, mut command, body, exact, picture, files, listeners } = self;
-        let id = command.unwrap_or_default();
-        let mut cut_from = None;
-        if let Some(body) = body {
-            let as_field = if matches!(body, Body::Captured(_) | Body::Recalled(..)) {
-                Field::Stdout
-            } else {
-                Field::Output
-            };
-            let excerpt = match body {
-                Body::Captured(excerpt) => excerpt,
-                Body::Recalled(mut source, max_chars) => {
-                    let digest = offload::run_if(source.selection.blocks(), move || {
-                        source.render(Digest::new(max_chars.get()))
-                    });
-                    digest.await?.finish(Numbering::Command { id, lines_before: 0 })
-                }
-                Body::Unread { source, continues, max_chars } => {
-                    command = continues.as_ref().map(|(id, _)| *id).or(command);
-                    unread(source, continues, max_chars).await?
-                }
-                Body::Stored(source, page) => {
-                    // A client's regex can take any time.
-                    offload::run_if(source.selection.blocks() || page.grep.is_some(), move || {
-                        stored(source, id, &page)
-                    })
-                    .await??
-                }
-            };
-            cut_from = excerpt.cut_from;
-            report.0.insert(0, as_field(excerpt.text));
-        }
-        if let Some((selection, max_chars)) = exact {
-            let excerpt =
-                offload::run_if(selection.blocks(), move || exact_text(selection, id, max_chars))
-                    .await?;
-            cut_from = cut_from.or(excerpt.cut_from);
-            report.push(Field::StdoutExact(excerpt.text));
-        }
-        if let Some((total_lines, total_bytes)) = cut_from {
-            if field!(report, CommandId).is_none() {
-                report.0.extend(command.map(Field::CommandId));
-            }
-            report.push_truncated(total_lines, total_bytes);
-        }
+    pub async fn complete(mut self) -> Result<Report, Refusal> {
+        self.add_text().await?;
+        let Self { mut report, picture, files, listeners, .. } = self;
         if let Some(picture) = picture {
             let png = offload::run(move || picture.png()).await?;
             report.push(Field::Png(
-                png.map_err(|error| Refusal::Other(format!("Cannot draw the screen: {error}.")))?,
+                png.map_err(|error| format!("Cannot draw the screen: {error}."))?,
             ));
         }
         if let Some(files) = files {
@@ -173,28 +135,69 @@ impl Draft {
         }
         Ok(report)
     }
+
+    /// Adds the output, and its full size if it had to be cut.
+    async fn add_text(&mut self) -> Result<(), Refusal> {
+        let id = self.command.unwrap_or_default();
+        let mut cut_from = None;
+        if let Some(body) = self.body.take() {
+            let is_own = matches!(body, Body::Captured(_) | Body::Recalled(..));
+            let Excerpt { text, cut_from: size } = self.read_body(body, id).await?;
+            cut_from = size;
+            self.report.0.insert(0, if is_own { Field::Stdout(text) } else { Field::Output(text) });
+        }
+        if let Some((selection, max_chars)) = self.exact.take() {
+            let excerpt =
+                offload::run_if(selection.blocks(), move || exact_text(selection, id, max_chars))
+                    .await?;
+            cut_from = cut_from.or(excerpt.cut_from);
+            self.report.push(Field::StdoutExact(excerpt.text));
+        }
+        if let Some((total_lines, total_bytes)) = cut_from {
+            if field!(self.report, CommandId).is_none() {
+                self.report.0.extend(self.command.map(Field::CommandId));
+            }
+            self.report.push_truncated(total_lines, total_bytes);
+        }
+        Ok(())
+    }
+
+    async fn read_body(&mut self, body: Body, id: u64) -> Result<Excerpt, Refusal> {
+        match body {
+            Body::Captured(excerpt) => Ok(excerpt),
+            Body::Recalled(source, max_chars) => {
+                let digest = source.into_sink(Digest::new(max_chars.get())).await?;
+                Ok(digest.finish(Numbering::Command { id, lines_before: 0 }))
+            }
+            Body::Unread { source, continues, max_chars } => {
+                self.command = continues.as_ref().map(|(id, _)| *id).or(self.command);
+                let digest = source.into_sink(Digest::new(max_chars.get())).await?;
+                // Line numbers appear only in cut text, so only that pays for counting earlier
+                // lines.
+                let numbering = match continues.filter(|_| digest.overflows()) {
+                    Some((id, earlier)) => {
+                        earlier.into_sink(LineCount::default()).await?.numbering_after(id)
+                    }
+                    None => Numbering::None,
+                };
+                Ok(digest.finish(numbering))
+            }
+            Body::Stored(source, page) => {
+                let is_slow = source.selection.blocks() || page.grep.is_some();
+                let cancellation = self.reading.flag();
+                offload::run_if(is_slow, move || page_of(source, id, &page, cancellation)).await?
+            }
+        }
+    }
 }
 
-async fn unread(
+/// The lines of command `id` that `page` asks for.
+fn page_of(
     mut source: Source,
-    continues: Option<(u64, Source)>,
-    max_chars: MaxChars,
+    id: u64,
+    page: &Page,
+    cancellation: Cancellation,
 ) -> Result<Excerpt, Refusal> {
-    let digest = offload::run_if(source.selection.blocks(), move || {
-        source.render(Digest::new(max_chars.get()))
-    })
-    .await?;
-    // Line numbers only appear in cut text, so only that pays for counting the earlier lines.
-    let Some((id, mut earlier)) = continues.filter(|_| digest.overflows()) else {
-        return Ok(digest.finish(Numbering::None));
-    };
-    let count =
-        offload::run_if(earlier.selection.blocks(), move || earlier.render(LineCount::default()))
-            .await?;
-    Ok(digest.finish(Numbering::Command { id, lines_before: count.line_ends }))
-}
-
-fn stored(mut source: Source, id: u64, page: &Page) -> Result<Excerpt, Refusal> {
     let grep = page.grep.as_deref().map(|pattern| compile("grep", pattern)).transpose()?;
     let first = match page.from_line.unwrap_or(1) {
         back @ ..0 => {
@@ -203,6 +206,7 @@ fn stored(mut source: Source, id: u64, page: &Page) -> Result<Excerpt, Refusal> 
         first => first.unsigned_abs(),
     }
     .max(1);
+    // Lines that grep finds carry their own numbers.
     let numbering = if grep.is_some() {
         Numbering::None
     } else {
@@ -211,12 +215,12 @@ fn stored(mut source: Source, id: u64, page: &Page) -> Result<Excerpt, Refusal> 
     let limit = page.max_chars.get();
     let digest =
         if page.from_line.is_some() { Digest::for_page(limit) } else { Digest::new(limit) };
-    Ok(source
-        .render(Pager::new(digest, first, page.lines.unwrap_or(u64::MAX), grep))
-        .into_inner()
-        .finish(numbering))
+    let pager =
+        Pager::new(digest, first, page.lines.unwrap_or(u64::MAX), grep).stop_on(cancellation);
+    Ok(source.render(pager).into_inner().finish(numbering))
 }
 
+/// The output of command `id` without any clean-up.
 fn exact_text(mut selection: Selection, id: u64, max_chars: MaxChars) -> Excerpt {
     let (mut digest, mut held_return) = (Digest::untrimmed(max_chars.get()), false);
     selection.read(|part| {

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::offload;
 use super::render::{compile, render};
 use crate::engine::Search;
-use crate::engine::text::{Bookmark, Matcher, Renderer};
+use crate::engine::text::{Bookmark, CancelOnDrop, Matcher, Renderer};
 use crate::os::inspect::ports::{self, Listener};
 use crate::os::inspect::processes;
 use crate::store::History;
@@ -87,6 +87,7 @@ pub struct Conditions {
     pattern: Option<Regex>,
     /// Empty before the first round, and while a round runs.
     progress: Rc<RefCell<Option<SearchProgress>>>,
+    searching: CancelOnDrop,
     port: Option<u16>,
     /// The snapshot, if it was taken for this call before its command started.
     pub old_listeners: Option<OldListeners>,
@@ -109,7 +110,7 @@ impl Conditions {
     ) {
         let Some(pattern) = &self.pattern else { return };
         let SearchProgress { mut renderer, reached } = self.progress.take().unwrap_or_else(|| {
-            let matcher = Matcher::new(pattern.clone(), from);
+            let matcher = Matcher::new(pattern.clone(), from).stop_on(self.searching.flag());
             SearchProgress { renderer: Box::new(Renderer::new(matcher, extract.cols)), reached: 0 }
         });
         if extract.ranges.first().is_some_and(|range| range.start != reached) {
@@ -117,6 +118,7 @@ impl Conditions {
         }
         let reached = extract.ranges.last().map_or(reached, |range| range.end);
         let (mut selection, progress) = (history.select(&extract.ranges), self.progress.clone());
+        selection.stop_on(self.searching.flag());
         spawn_local(async move {
             let look = move || {
                 render(&mut selection, &mut renderer);

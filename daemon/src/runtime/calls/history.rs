@@ -1,23 +1,28 @@
-//! `cleatctl history`, for open and closed sessions alike.
+//! `cleatctl history`, and finding commands on disk, for open and closed sessions alike.
 
 use cleat_proto::Target;
-use cleat_proto::v2::{self, Field, Refusal, Report};
+use cleat_proto::v2::{Field, History, Refusal, Report};
 
 use super::CallContext;
 use super::opening::{self, Intent};
-use crate::engine::Transcript;
+use crate::engine::Entry;
 use crate::runtime::handle::Message;
-use crate::runtime::refusals::internal_fault;
-use crate::runtime::registry::SessionEntry;
-use crate::store::{History, Memory, PastCommand, Policy};
+use crate::runtime::registry::{Found, SessionEntry};
+use crate::store::{self, Folder, PastCommand, StoredCommand};
 
 pub async fn carry_out(
     context: &CallContext,
     intent: Intent,
-    call: v2::History,
+    call: History,
 ) -> Result<Report, Refusal> {
-    if let Some((history, _)) = of_closed_session(context, &intent.target).await? {
-        return Ok(Report(vec![to_field(history.latest(call.last).await.unwrap_or_default())]));
+    if let Found::Missing(name) = opening::find(context, &intent.target).await? {
+        let (disk, folder) = (&context.daemon.disk, context.folder(&name));
+        // Even for a count of 0, whether there is any history decides what happens next.
+        let mut commands = store::latest_commands(disk, folder, call.last.max(1)).await?;
+        if !commands.is_empty() {
+            commands.truncate(call.last as usize);
+            return Ok(Report(vec![to_field(commands)]));
+        }
     }
     let serve =
         async |session: &_| Ok(Report(vec![of_open_session(context, session, call.last).await?]));
@@ -30,21 +35,51 @@ pub async fn of_open_session(
     session: &SessionEntry,
     count: u32,
 ) -> Result<Field, Refusal> {
-    let commands = context.request(session, |answer| Message::History(count, answer)).await?;
-    Ok(to_field(commands.await.map_err(|_| internal_fault())?))
+    context.place.leave();
+    let folder = flushed_folder(context, session).await?;
+    Ok(to_field(store::latest_commands(&context.daemon.disk, folder, count).await?))
 }
 
-/// The history of the session that `target` means, if that is not open and has any.
-pub async fn of_closed_session(
-    context: &CallContext,
-    target: &Target,
-) -> Result<Option<(History, Transcript)>, Refusal> {
-    let Some(folder) = opening::folder_if_closed(context, target).await? else { return Ok(None) };
-    let disk = context.daemon.disk.clone();
-    let open = async { History::open(disk, folder, Policy::default(), Memory::unused()?).await };
-    let (history, past) =
-        open.await.map_err(|error| format!("Cannot read the history in {error}."))?;
-    Ok((!past.entries.is_empty()).then(|| (history, Transcript::new(past))))
+async fn flushed_folder(context: &CallContext, session: &SessionEntry) -> Result<Folder, Refusal> {
+    session.handle.request(Message::Flush).await?;
+    Ok(Folder::of(&context.daemon.paths, session.project.as_ref(), &session.name))
+}
+
+/// A command that no session's engine knows of, and its session if that is open.
+pub struct CommandOnDisk {
+    pub command: StoredCommand,
+    pub session: Option<SessionEntry>,
+}
+
+impl CommandOnDisk {
+    /// The command with `id`, or else the latest, if its session is closed or has forgotten it.
+    pub async fn find(
+        context: &CallContext,
+        target: &Target,
+        id: Option<u64>,
+    ) -> Result<Option<Self>, Refusal> {
+        let (folder, session) = match opening::find(context, target).await? {
+            Found::Missing(name) => (context.folder(&name), None),
+            Found::Open(session) => {
+                let session = context.daemon.registry.borrow().get(session).cloned();
+                let Some((session, id)) = session.zip(id) else { return Ok(None) };
+                if !session.handle.request(|answer| Message::HasForgotten(id, answer)).await? {
+                    return Ok(None);
+                }
+                (flushed_folder(context, &session).await?, Some(session))
+            }
+        };
+        let command = StoredCommand::find(&context.daemon.disk, folder, id).await?;
+        Ok(command.inspect(|_| context.place.leave()).map(|command| Self { command, session }))
+    }
+
+    /// The fields that say how it ended.
+    pub fn ending(&self) -> Report {
+        let status = self.command.entry.status;
+        let mut report = Report(vec![Field::ExitCode(status), Field::Completed(true)]);
+        report.add_notices(status.is_none().then(|| Entry::END_UNKNOWN.into()));
+        report
+    }
 }
 
 fn to_field(commands: Vec<PastCommand>) -> Field {

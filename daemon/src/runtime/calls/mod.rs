@@ -26,7 +26,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use cleat_proto::v2::{Acknowledged, Call, Refusal, Report, Retry};
-use cleat_proto::{Identity, SessionId};
+use cleat_proto::{Identity, SessionId, SessionName};
 
 use self::opening::Intent;
 pub use self::order::CallOrder;
@@ -36,6 +36,7 @@ use super::handle::{Answer, EngineCall, Extras, Message, SessionHandle};
 use super::registry::{CallKey, SessionEntry};
 use super::reply::ReplySender;
 use crate::engine::{CallId, Caller, Moment, SessionCall};
+use crate::store::Folder;
 
 /// The session and the viewer that a call has attached, once it has.
 pub type Attachment = Rc<OnceCell<(SessionHandle, CallId)>>;
@@ -85,6 +86,11 @@ pub async fn carry_out(context: CallContext, call: Call) -> Result<Report, Refus
 impl CallContext {
     fn key(&self) -> CallKey {
         (self.client.id, self.replies.sequence())
+    }
+
+    /// The history folder of the session with this name in the client's project.
+    fn folder(&self, name: &SessionName) -> Folder {
+        Folder::of(&self.daemon.paths, self.client.project.as_ref(), name)
     }
 
     /// When the call was first sent, if this is a retry.

@@ -10,7 +10,6 @@ use crate::runtime::handle::Message;
 use crate::runtime::refusals::{TAKEN_OVER, inside_itself, internal_fault};
 use crate::runtime::registry::{Found, SessionEntry, chosen_name};
 use crate::runtime::task::{self, NewSession};
-use crate::store::Folder;
 
 /// What a call means to do with which session.
 pub struct Intent {
@@ -56,15 +55,6 @@ pub async fn find(context: &CallContext, target: &Target) -> Result<Found, Refus
         daemon.registry.borrow().of_project(client).map(|entry| entry.name.clone()).collect();
     let to_resume = plan(context, move |planner| Ok(planner.default_to_resume(&open))).await?;
     Ok(to_resume.map_or(found, Found::Missing))
-}
-
-/// The history folder of the session that `target` stands for, if that is not open.
-pub async fn folder_if_closed(
-    context: &CallContext,
-    target: &Target,
-) -> Result<Option<Folder>, Refusal> {
-    let Found::Missing(name) = find(context, target).await? else { return Ok(None) };
-    Ok(Some(Folder::of(&context.daemon.paths, context.client.project.as_ref(), &name)))
 }
 
 /// The session for a call, once the call has been found fit to use it.

@@ -1,10 +1,10 @@
 //! `read_output`. Stored output can be read from a closed session too.
 
-use cleat_proto::v2::{ReadOutput, Refusal, Report};
-use cleat_proto::{Field, State};
+use cleat_proto::State;
+use cleat_proto::v2::{Field, ReadOutput, Refusal, Report, field};
 
 use super::CallContext;
-use super::history;
+use super::history::CommandOnDisk;
 use super::opening::Intent;
 use crate::engine::{Answer, SessionCall, Text};
 use crate::runtime::render::Draft;
@@ -19,20 +19,21 @@ pub async fn carry_out(
             .call_session(&intent, SessionCall::ReadNew(read.timeout, read.max_chars))
             .await;
     }
-    let Some((mut history, transcript)) =
-        history::of_closed_session(context, &intent.target).await?
-    else {
+    let Some(found) = CommandOnDisk::find(context, &intent.target, read.command_id).await? else {
         return context.call_session(&intent, SessionCall::ReadStored(read.into())).await;
     };
-    context.place.leave();
-    let entry = transcript.find(read.command_id)?;
-    let fields =
-        vec![Field::ExitCode(entry.status), Field::Completed(true), Field::State(State::Idle)];
+    let state = match &found.session {
+        Some(session) => field!(context.describe(session).await?, State).copied(),
+        None => None,
+    };
+    let mut report = found.ending();
+    report.push(Field::State(state.unwrap_or(State::Idle)));
+    let command = &found.command;
     let answer = Answer {
-        report: cleat_proto::Report(fields),
-        command: Some(entry.id),
-        text: Some(Text::Stored(transcript.stored(entry, u64::MAX), read.into())),
+        report: report.into(),
+        command: Some(command.entry.id),
+        text: Some(Text::Stored(command.extract.clone(), read.into())),
         ..Answer::default()
     };
-    Draft::new(answer, &mut history, None, None).complete().await
+    Draft::new(answer, |ranges| command.select(ranges)).complete().await
 }

@@ -84,6 +84,7 @@ struct Formatter {
     framer: Framer,
     /// Absent when the client wants the escape codes.
     renderer: Option<Renderer<String>>,
+    /// How many bytes have been found missing since the last that were there.
     missing: u64,
 }
 
@@ -101,10 +102,7 @@ impl Formatter {
                 Part::Gap(gap) => self.missing += gap.bytes,
                 Part::Bytes([]) | Part::Break => {}
                 Part::Bytes(bytes) => {
-                    // One note stands for a gap that spans many slices.
-                    if let bytes @ 1.. = std::mem::take(&mut self.missing) {
-                        raw.extend(format!("\r\n{}\r\n", Gap { bytes, lines: 0 }.note()).bytes());
-                    }
+                    raw.extend(self.take_gap_note());
                     raw.extend_from_slice(bytes);
                 }
             }
@@ -118,9 +116,19 @@ impl Formatter {
         (std::mem::take(renderer.sink()).into_bytes(), open_line)
     }
 
+    /// The line that stands for the missing output so far. A gap can span many slices.
+    fn take_gap_note(&mut self) -> Vec<u8> {
+        match std::mem::take(&mut self.missing) {
+            0 => Vec::new(),
+            bytes => format!("\r\n{}\r\n", Gap::note_for(bytes)).into(),
+        }
+    }
+
     fn finish(mut self) -> Vec<u8> {
-        let Some(mut renderer) = self.renderer else { return Vec::new() };
+        let note = self.take_gap_note();
+        let Some(mut renderer) = self.renderer else { return note };
         renderer.feed(&self.framer.take_rest());
+        renderer.feed(&note);
         renderer.finish().into_bytes()
     }
 }

@@ -246,6 +246,8 @@ impl SessionTask {
         let ended = std::mem::take(&mut answer.ended);
         let watch = self.watch.as_ref().filter(|_| !ended.is_empty());
         let files = watch.map(|(watch, _)| watch.fetch(ended));
-        Draft::new(answer, &mut self.history, files, listeners)
+        let mut draft = Draft::new(answer, |ranges| self.history.select(ranges));
+        (draft.files, draft.listeners) = (files, listeners);
+        draft
     }
 }

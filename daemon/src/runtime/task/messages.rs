@@ -48,9 +48,12 @@ impl SessionTask {
             Message::HolderChanged { successor, predecessor } => {
                 self.session.inherit(successor, predecessor)
             }
-            Message::History(count, answer) => {
+            Message::Flush(answer) => {
                 self.flush();
-                let _ = answer.send(self.history.latest(count));
+                let _ = answer.send(());
+            }
+            Message::HasForgotten(id, answer) => {
+                let _ = answer.send(self.session.is_before_transcript(id));
             }
             Message::Select(range, answer) => {
                 let _ =

@@ -267,9 +267,17 @@ impl SessionTask {
     }
 }
 
-/// Gives the engine `output`.
-async fn feed(session: &mut Session, output: &[u8]) {
-    if !output.is_empty() {
-        session.on_output(clock::now(), output);
+/// Gives the engine `output`. Some escape sequences cost work for every cell of the screen, so it
+/// goes in pieces, and other tasks get turns between them.
+async fn feed(session: &mut Session, mut output: &[u8]) {
+    let mut turn_began = clock::now();
+    while !output.is_empty() {
+        if clock::now() - turn_began >= TURN {
+            yield_now().await;
+            turn_began = clock::now();
+        }
+        let (piece, rest) = output.split_at(session.terminal().piece_length(output));
+        session.on_output(clock::now(), piece);
+        output = rest;
     }
 }
