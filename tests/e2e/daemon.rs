@@ -142,3 +142,20 @@ fn a_limit_on_file_sizes_costs_only_history_and_restarts() {
     );
     assert_eq!(agent.out("echo $kept"), "yes");
 }
+
+/// Guards against a daemon that keeps shells which no client can reach and which take no command.
+#[test]
+fn deleting_the_state_folder_ends_the_shells_and_tells_each_client_once() {
+    let user = User::new();
+    let agent = user.agent();
+    let (shell, daemon) = (agent.out("echo $$"), user.daemon_pid());
+    eventually("the folder is deleted", || std::fs::remove_dir_all(&user.state).is_ok());
+    eventually("the shell ends", || !is_alive(&shell));
+    assert!(!user.state.exists(), "the folder came back");
+    assert_mentions(
+        agent.refusal("run_command", json!({"command": "touch ran"})),
+        "state folder was deleted",
+    );
+    assert_eq!(agent.out("ls; echo new"), "new");
+    eventually("the old daemon ends", || !is_alive(daemon));
+}

@@ -1,1 +1,66 @@
 //! Nothing that one session prints or one client sends holds up another.
+
+use std::fs;
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// Whether the agent has been sent the result of `call`, among those that it has read so far.
+fn is_answered(agent: &Agent, call: u64) -> bool {
+    agent.unclaimed.borrow().iter().any(|message| message["id"] == call)
+}
+
+/// Reading a named pipe that has no writer blocks, as any look-up on a hung mount does.
+#[test]
+fn a_path_that_hangs_costs_only_the_call_that_needs_it() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.out("kept=yes");
+    let config = user.state.join("config.toml");
+    assert!(user.command("mkfifo").arg(&config).status().unwrap().success());
+    let opening = agent.begin("run_command", json!({"command": "touch ran", "session": "new"}));
+    assert_eq!(agent.out("echo $kept"), "yes");
+    assert!(!is_answered(&agent, opening));
+    assert_mentions(agent.finish(opening).unwrap_err(), "did not answer within 5 s");
+    assert!(!user.has("ran"));
+
+    fs::remove_file(config).unwrap();
+    assert_eq!(agent.run_with("echo on", json!({"session": "new"}))["stdout"], "on");
+}
+
+#[test]
+fn a_pattern_that_is_slow_to_compile_delays_only_later_calls_for_its_session() {
+    let user = User::new();
+    let agent = user.agent();
+    let run = |session, command| json!({"session": session, "command": command});
+    ["slow", "other"].map(|session| agent.call("run_command", run(session, "true")));
+    let mut first = run("slow", "echo first >> order");
+    first["pattern"] = format!("(?i){}", r"[\s\S]".repeat(60)).into();
+    let first = agent.begin("run_command", first);
+    let second = agent.begin("run_command", run("slow", "echo second >> order; cat order"));
+    agent.call("run_command", run("other", "true"));
+    assert!(!is_answered(&agent, first));
+    assert_eq!(agent.finish(second).unwrap()["stdout"], "first\nsecond");
+}
+
+#[test]
+fn calls_that_come_while_their_session_opens_keep_their_order() {
+    let user = User::new();
+    let agent = user.agent();
+    let append = |number| json!({"command": format!("echo {number} >> order; cat order")});
+    let calls: Vec<_> = (1..=30).map(|number| agent.begin("run_command", append(number))).collect();
+    assert_eq!(agent.finish(calls[29]).unwrap()["stdout"], numbers(1..=30));
+}
+
+#[test]
+fn input_that_a_program_never_reads_is_dropped_with_a_notice() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.leave_running("stty raw -echo; echo rea''dy; sleep 90");
+    let keys = json!({"keys": "x".repeat(4 << 20), "timeout": 0.05});
+    let notices = || agent.call("send_keys", keys.clone())["notices"].to_string();
+    let notices: Vec<_> = (0..6).map(|_| notices()).collect();
+    assert_eq!(notices[..4], ["null"; 4]);
+    assert_mentions(&notices[5], "Input was dropped");
+}

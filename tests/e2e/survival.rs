@@ -471,3 +471,39 @@ fn a_stopped_keeper_holds_nothing_up_and_catches_up_once_it_is_continued() {
     assert_eq!(agent.out("echo $kept"), "yes");
     assert_eq!(agent.run_with("echo $kept", json!({"session": "late"}))["stdout"], "too");
 }
+
+/// Guards against refusing a retry as "may have run" because some other session has ended.
+#[test]
+fn a_waiting_call_outlasts_any_number_of_other_sessions_and_a_restart() {
+    let user = User::new();
+    let (agent, other) = (user.agent(), user.agent());
+    let calls = [None, Some("named")].map(|session| {
+        agent.begin("run_command", json!({"command": gated(), "session": session, "timeout": 600}))
+    });
+    let runs = || fs::read_to_string(user.project.join("ran")).unwrap_or_default();
+    eventually("both start", || runs() == "once\nonce\n");
+    other.out("true");
+    other.call("close_session", json!({}));
+    // More than the daemon remembers.
+    for _ in 0..260 {
+        other.call("start_session", json!({"session": "short", "command": "true"}));
+    }
+    restart(&user);
+    user.write("go", "");
+    calls.into_iter().for_each(|call| assert_eq!(agent.finish(call).unwrap()["exit_code"], 6));
+    assert_eq!(runs(), "once\nonce\n");
+}
+
+#[test]
+fn a_late_retry_of_close_spares_a_newer_session_of_the_same_name() {
+    let user = User::new();
+    user.ctl_text(&["run", "-s", "work", "--", "trap '' HUP; sleep 5 &"]);
+    let mut closing = user.command("cleatctl").args(["kill", "work"]).spawn().unwrap();
+    eventually("it is closing", || user.ctl_json(&["list"])["sessions"] == json!([]));
+    signal(closing.id() as i32, Signal::STOP);
+    user.crash();
+    user.ctl_text(&["run", "-s", "work", "--", "kept=yes"]);
+    signal(closing.id() as i32, Signal::CONT);
+    assert!(closing.wait().unwrap().success());
+    assert_eq!(user.ctl_text(&["run", "-s", "work", "--", "echo $kept"]), "yes\n");
+}

@@ -122,3 +122,23 @@ fn the_changes_of_a_command_that_ended_unseen_come_with_the_news() {
         json!({"created": created, "modified": [], "deleted": []})
     );
 }
+
+/// Guards against empty lists that claim to be whole, when the daemon that crashed had handed the
+/// command over and not seen it start.
+#[test]
+fn a_crash_just_before_the_command_starts_marks_its_lists_as_incomplete() {
+    use rustix::process::Signal;
+    let user = User::new();
+    let agent = user.agent();
+    agent.call("watch_files", json!({"path": "."}));
+    let shell = agent.out("echo $$").parse().unwrap();
+    agent.screen();
+    signal(shell, Signal::STOP);
+    let call = agent.begin("run_command", json!({"command": "touch made"}));
+    user.await_state("running");
+    user.crash();
+    user.daemon_pid();
+    signal(shell, Signal::CONT);
+    assert_eq!(agent.finish(call).unwrap()["files_changed"]["truncated"], true);
+    assert!(agent.run("touch later")["files_changed"]["truncated"].is_null());
+}
