@@ -1,0 +1,68 @@
+//! The recovery ladder.
+
+use super::*;
+
+#[test]
+fn the_ladder_keeps_its_times_and_ends_at_the_new_shells_mark() {
+    let mut bench = Bench::running(run(10.0, true));
+    bench.pass(15.0);
+    let rungs = [
+        Effect::Type(b"\x03".into()),
+        Effect::Signal(Signal::Terminate, None),
+        Effect::Signal(Signal::Kill, None),
+        Effect::Abandon,
+    ];
+    assert_eq!(rungs.map(|rung| bench.times(&rung)), [[10.0], [12.0], [13.0], [14.0]]);
+    assert!(bench.reply(1).is_none());
+    bench.prompt();
+    let report = bench.report(1).1;
+    assert_eq!(
+        (field!(report, Recovered), field!(report, ExitCode)),
+        (Some(&Recovery::Respawn), Some(&Some(137)))
+    );
+}
+
+#[test]
+fn a_mark_stops_the_climb() {
+    for (after, rung) in [(1.5, Recovery::Interrupt), (3.5, Recovery::Kill), (4.5, Recovery::Kill)]
+    {
+        let mut bench = Bench::running(run(1.0, true));
+        bench.pass(after);
+        bench.end(0);
+        bench.prompt();
+        bench.pass(10.0);
+        let report = bench.report(1).1;
+        assert_eq!(field!(report, Recovered), Some(&rung));
+        assert_eq!(field!(report, ExitCode) == Some(&Some(0)), rung == Recovery::Interrupt);
+        assert!(bench.times(&Effect::Abandon).is_empty());
+    }
+}
+
+#[test]
+fn the_recovery_timeout_counts_from_the_commands_start() {
+    let mut bench = Bench::running(run(30.0, false));
+    bench.call(run(5.0, true));
+    bench.pass(4.0);
+    bench.end(0);
+    bench.prompt();
+    bench.start_command();
+    bench.session.on_cancel(bench.now, CallId(2));
+    bench.pass(6.0);
+    assert_eq!(bench.times(&Effect::Type(b"\x03".into())), [9.0]);
+}
+
+#[test]
+fn a_gentle_interrupt_spares_only_a_program_that_it_brought_to_a_prompt() {
+    for (before, force, is_spared) in
+        [(WORKING, false, true), (WORKING, true, false), (READING, false, false)]
+    {
+        let mut bench = Bench::running(run(0.001, false));
+        bench.probe = before;
+        bench.pass(1.0);
+        bench.call(SessionCall::Interrupt(force));
+        bench.probe = READING;
+        bench.pass(2.5);
+        assert_eq!(bench.times(&Effect::Signal(Signal::Terminate, None)).is_empty(), is_spared);
+        assert_eq!(bench.reply(2).is_some(), is_spared);
+    }
+}

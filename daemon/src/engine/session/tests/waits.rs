@@ -1,0 +1,79 @@
+//! When calls return.
+
+use super::*;
+
+#[test]
+fn a_call_that_is_open_when_its_session_closes_is_told_that_there_is_none() {
+    let mut bench = Bench::running(run(30.0, false));
+    bench.session.on_close(bench.now);
+    bench.drain();
+    assert!(matches!(bench.reply(1), Some((_, Err(Refusal::NoSession(_))))));
+}
+
+#[test]
+fn a_plain_command_needs_no_probe_and_no_timer() {
+    let mut bench = Bench::running(run(30.0, false));
+    bench.output("hi\r\n");
+    bench.end(0);
+    let answer = bench.reply(1).unwrap().1.as_ref().unwrap();
+    assert_eq!(
+        answer.report.0,
+        [Field::ExitCode(Some(0)), Field::Completed(true), Field::State(State::Idle)]
+    );
+    assert!(matches!(&answer.text, Some(Text::Captured(excerpt)) if excerpt.text == "hi"));
+    assert_eq!(bench.probes, 0);
+}
+
+#[test]
+fn a_session_that_nobody_waits_on_sets_no_timer() {
+    assert_eq!(Bench::new().session.deadline(), None);
+    let mut bench = Bench::running(run(1.0, false));
+    bench.pass(2.0);
+    assert_eq!(bench.session.deadline(), None);
+}
+
+#[test]
+fn silence_is_waited_out_until_the_timeout() {
+    let mut bench = Bench::running(run(30.0, false));
+    bench.output(">>> ");
+    bench.pass(60.0);
+    let (time, report) = bench.report(1);
+    assert_eq!((time, field!(report, State)), (30.0, Some(&State::Running)));
+    assert!(bench.times(&Effect::Type(b"\x03".into())).is_empty());
+}
+
+#[test]
+fn only_a_sure_need_for_input_ends_the_wait() {
+    let unsure = [
+        ProbeResult { stale: true, ..READING },
+        ProbeResult { input_pending: true, ..READING },
+        ProbeResult { activity: Activity::Watching, ..READING },
+    ];
+    let mut bench = Bench::running(run(30.0, false));
+    for probe in unsure.into_iter().chain([READING]) {
+        bench.probe = probe;
+        bench.pass(1.0);
+    }
+    let (time, report) = bench.report(1);
+    assert!((3.0..=3.1).contains(&time), "{time}");
+    assert_eq!(field!(report, State), Some(&State::AwaitingInput));
+}
+
+#[test]
+fn unread_output_is_given_after_a_pause_or_a_long_burst() {
+    let mut bench = Bench::running(run(0.001, false));
+    bench.pass(1.0);
+    let read = || SessionCall::ReadNew(wait(2.0).timeout, MaxChars::default());
+    bench.call(read());
+    bench.pass(1.0);
+    bench.output("one\r\n");
+    bench.pass(1.0);
+    assert_eq!(bench.report(2).0, 2.05);
+
+    bench.call(read());
+    for _ in 0..100 {
+        bench.output("more\r\n");
+        bench.pass(0.01);
+    }
+    assert_eq!(bench.report(3).0, 3.5);
+}
