@@ -197,14 +197,7 @@ impl Session {
                 screen: &self.screen,
             };
             if std::mem::take(&mut is_first) {
-                for request in self.waits.update(&context) {
-                    match request {
-                        Effect::SearchScreen(search) => {
-                            self.waits.on_searched(search.call, search.is_match());
-                        }
-                        request => self.effects.push_back(request),
-                    }
-                }
+                self.effects.extend(self.waits.update(&context));
             }
             match (self.waits.ready(&context), view.state()) {
                 (None, _) => return,

@@ -80,3 +80,24 @@ fn keys_are_not_done_in_the_middle_of_a_synchronized_update() {
     bench.output(" whole\x1b[?2026l");
     assert!(field!(bench.report(2).1, Screen).unwrap().ends_with("half whole"));
 }
+
+/// Guards against a slow pattern that holds up every session.
+#[test]
+fn the_runtime_matches_the_screen_and_is_given_one_screen_at_a_time() {
+    let mut bench = Bench::running(run(0.001, false));
+    bench.pass(1.0);
+    bench.call(SessionCall::SendKeys(Keystrokes::for_test("q", &[], Some("bye"))));
+    ["one ", "two ", "bye"].into_iter().for_each(|text| bench.output(text));
+    let results = [(); 2].map(|()| {
+        let searches =
+            bench.effects.extract_if(.., |(_, it)| matches!(it, Effect::SearchScreen(_)));
+        let [(_, Effect::SearchScreen(search))] = &searches.collect::<Vec<_>>()[..] else {
+            panic!("there is not exactly one search");
+        };
+        assert!(bench.reply(2).is_none());
+        bench.session.on_screen_searched(bench.now, search.call, search.is_match());
+        bench.drain();
+        search.is_match()
+    });
+    assert_eq!((results, field!(bench.report(2).1, Matched)), ([false, true], Some(&true)));
+}
