@@ -83,6 +83,8 @@ pub struct Nesting {
     shells: Vec<NestedShell>,
     candidate: Option<Candidate>,
     delivery: Option<Box<Delivery>>,
+    /// The secret for the next shell. It is random, so no machine can work out another's.
+    spare_secret: Option<String>,
     /// Whether the last test went unanswered, with nothing typed since.
     test_failed: bool,
     /// Whether there is output that may end in a new shell's first prompt.
@@ -246,6 +248,14 @@ impl Nesting {
 
 /// Typing into a shell. Each method that starts a delivery returns its first line.
 impl Nesting {
+    pub fn set_spare_secret(&mut self, secret: String) {
+        self.spare_secret = Some(secret);
+    }
+
+    pub fn take_spare_secret(&mut self) -> Option<String> {
+        self.spare_secret.take()
+    }
+
     /// Starts to test whether the prompt is a shell's. The shell around it is in `directory`.
     pub fn start_test(
         &mut self,

@@ -50,6 +50,7 @@ impl Nesting {
         Self {
             shells: shells.collect(),
             candidate,
+            spare_secret: None,
             delivery: saved.delivery.map(Delivery::restore).map(Box::new),
             test_failed: saved.test_failed,
             has_new_output: saved.has_new_output,

@@ -1,6 +1,5 @@
 //! Entering and leaving nested shells.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::PathBuf;
 
 use super::Session;
@@ -34,16 +33,17 @@ impl Session {
     }
 
     /// [`Effect::MakeSecret`] has been carried out.
-    pub fn on_secret(&mut self, now: Moment, _secret: String) {
-        self.advance(now, None);
+    pub fn on_secret(&mut self, now: Moment, secret: String) {
+        self.now = now;
+        self.nesting.set_spare_secret(secret);
+        self.request_probe();
     }
 
     /// Types a line that only a shell answers, at what seems to be a shell's prompt.
     pub(super) fn send_shell_test(&mut self, view: &View) {
-        let mut hasher = DefaultHasher::new();
-        let outer = self.decoder.save().scanners.first().map(|scanner| scanner.header.to_vec());
-        (outer, self.commands.transcript().end(), view.next_id).hash(&mut hasher);
-        let secret = format!("{:016X}", hasher.finish());
+        let Some(secret) = self.nesting.take_spare_secret() else {
+            return self.emit(Effect::MakeSecret);
+        };
         self.decoder.add_shell(view.nesting.depth + 1, &secret);
         let line =
             self.nesting.start_test(secret, view, self.shell.directory(), self.screen.size());

@@ -13,7 +13,7 @@ use cleat_proto::{
 use cleat_shell_integration::{RUN_KEY, Shell};
 
 use super::*;
-use crate::engine::{CallId, Caller, Keystrokes, SessionCall, Signal, Text};
+use crate::engine::{CallId, Caller, Keystrokes, Launcher, SessionCall, Signal, Text};
 
 /// Stands in for the runtime, and records when each effect came.
 struct Bench {
@@ -45,6 +45,11 @@ const WORKING: ProbeResult = ProbeResult {
     ..AT_PROMPT
 };
 const READING: ProbeResult = ProbeResult { activity: Activity::Reading, ..WORKING };
+
+const AT_REMOTE_PROMPT: ProbeResult =
+    ProbeResult { launcher: Some(Launcher::Relay), shell_in_front: false, ..AT_PROMPT };
+
+const NESTED_SECRET: &str = "RANDOM";
 
 fn setup() -> Setup {
     Setup {
@@ -125,6 +130,7 @@ impl Bench {
                 Effect::CheckEditor if self.probe.at_editor() => {
                     self.session.on_editor_open(self.now)
                 }
+                Effect::MakeSecret => self.session.on_secret(self.now, NESTED_SECRET.into()),
                 Effect::Launch(..) => self.session.on_launched(Some(Shell::Bash), "S"),
                 effect => self.effects.push((self.now - self.start, effect)),
             }
@@ -175,6 +181,15 @@ impl Bench {
 
     fn end(&mut self, status: i32) {
         self.output(&format!("\x1b]133;D;cleat=S;{status};;;/\x07"));
+    }
+
+    /// Everything that has been typed.
+    fn typed(&self) -> String {
+        let keys = self.effects.iter().filter_map(|(_, effect)| match effect {
+            Effect::Type(keys) => Some(String::from_utf8_lossy(keys)),
+            _ => None,
+        });
+        keys.collect()
     }
 
     /// When `effect` came, in seconds.
