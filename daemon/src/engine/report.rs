@@ -14,7 +14,7 @@ use super::screen::Screen;
 use super::shell_state::Phase;
 use super::text::{Digest, Excerpt, Numbering, Renderer, first_chars};
 use super::view::View;
-use super::{Answer, Extract, Text};
+use super::{Answer, Entry, Extract, Text};
 
 /// What a result is to hold.
 pub enum Subject {
@@ -104,7 +104,7 @@ impl Reporter<'_> {
     fn body(&self, subject: Subject, reading: &mut Reading) -> Result<Answer, Refusal> {
         let recalled = self.recalled.as_ref().map(|outcome| outcome.entry.id);
         let latest = recalled.or(self.view.current()).or(self.view.last_ended);
-        let (answer, command, is_own) = match subject {
+        let (answer, command) = match subject {
             Subject::Own { id, max_chars, own } => {
                 return Ok(self.own_result(id, max_chars, *own, reading));
             }
@@ -115,19 +115,26 @@ impl Reporter<'_> {
                 return Ok(Answer { command, ..self.whole_screen(ScreenFormat::Plain, 0) });
             }
             Subject::Unread { command, max_chars } => {
-                (self.unread(max_chars, reading), command.or(latest), false)
+                (self.unread(max_chars, reading), command.or(latest))
             }
-            Subject::Streamed { id, is_own } => (Answer::default(), Some(id), is_own),
+            Subject::Streamed { id, is_own } => {
+                let answer = self.with_details(
+                    self.with_status(Answer::default(), Some(id)),
+                    is_own,
+                    reading,
+                );
+                return Ok(self.with_missing_end(answer, id));
+            }
             Subject::Keys { first_command, wants_output } => {
                 let answer = if wants_output {
                     self.unread(MaxChars::default(), reading)
                 } else {
                     self.screen(ScreenFormat::Plain, 0)
                 };
-                (answer, latest.filter(|id| *id >= first_command), false)
+                (answer, latest.filter(|id| *id >= first_command))
             }
         };
-        Ok(self.with_details(self.with_status(answer, command), is_own, reading))
+        Ok(self.with_details(self.with_status(answer, command), false, reading))
     }
 
     fn exit_status(&self) -> Option<i32> {
@@ -255,7 +262,18 @@ impl Reporter<'_> {
         let answer = self.with_status(Answer { text, ..Answer::default() }, Some(entry.id));
         // The details of an end that the caller was not waiting for are no news.
         let is_news = reading.is_watching(entry.id) || self.recalled(entry.id).is_some();
-        Ok(if is_news { self.with_details(answer, false, reading) } else { answer })
+        let answer = if is_news { self.with_details(answer, false, reading) } else { answer };
+        Ok(self.with_missing_end(answer, entry.id))
+    }
+
+    /// Adds a notice if command `id` was still running when an earlier daemon stopped.
+    fn with_missing_end(&self, mut answer: Answer, id: u64) -> Answer {
+        let entry =
+            self.commands.entry(id, self.recalled(id)).filter(|_| !self.view.is_current(id));
+        if entry.is_some_and(|entry| entry.status.is_none()) {
+            answer.report.add_notices([Entry::END_UNKNOWN.into()]);
+        }
+        answer
     }
 
     fn screen(&self, format: ScreenFormat, scrollback: u32) -> Answer {

@@ -35,6 +35,7 @@ impl Reading {
         let end = transcript.end();
         let caught_up = Position { in_alternate_screen, ..Position::at(end) };
         let from = std::mem::replace(&mut self.reader.position, caught_up);
+        self.receipt.notices.extend(transcript.skipped_notice(from));
         if transcript.unread(from).next().is_some() {
             self.receipt.output.push((from, end));
         }

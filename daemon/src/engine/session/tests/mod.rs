@@ -13,7 +13,7 @@ use cleat_proto::{
 use cleat_shell_integration::{RUN_KEY, Shell};
 
 use super::*;
-use crate::engine::{CallId, Caller, Keystrokes, Launcher, SessionCall, Signal, Text};
+use crate::engine::{CallId, Caller, Entry, Keystrokes, Launcher, SessionCall, Signal, Text};
 
 /// Stands in for the runtime, and records when each effect came.
 struct Bench {

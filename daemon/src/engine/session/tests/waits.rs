@@ -77,3 +77,13 @@ fn unread_output_is_given_after_a_pause_or_a_long_burst() {
     }
     assert_eq!(bench.report(3).0, 3.5);
 }
+
+#[test]
+fn the_log_of_a_command_whose_end_was_never_recorded_says_so() {
+    let entries = vec![Entry { id: 1, range: 0..5, status: None, cols: 80 }];
+    let mut bench = Bench::new();
+    bench.session =
+        Session::new(bench.now, setup(), Past { entries, last_id: 1, end: 5, ..Past::default() });
+    bench.call(SessionCall::Log(Some(1), false));
+    assert_eq!(field!(bench.report(1).1, Notices).unwrap()[..], [Entry::END_UNKNOWN]);
+}
