@@ -6,13 +6,14 @@
 
 use std::collections::VecDeque;
 
+use cleat_proto::limits::MAX_OPEN_CALLS;
 use cleat_proto::{ClientId, Role};
 
 use super::{Caller, Moment};
 use crate::saved::v2 as saved;
 
 /// The most records of a client that acknowledges. Its connection allows half as many open calls.
-const MOST_UNACKNOWLEDGED: usize = 2048;
+const MOST_UNACKNOWLEDGED: usize = 2 * MAX_OPEN_CALLS;
 /// The most records of a client that does not.
 const MOST_OF_ONE_CLIENT: usize = 32;
 /// The most that each of the two [groups](Client::is_protected) may [count for](Client::weight).
@@ -239,10 +240,10 @@ mod tests {
         let (mut records, call) =
             (CallRecords::default(), |number| retry(1, Role::Agent, number, 1));
         records.acknowledge(ClientId(1), |_| false);
-        (1..=1024).for_each(|number| add(&mut records, call(number), false));
+        (1..=MAX_OPEN_CALLS as u64).for_each(|number| add(&mut records, call(number), false));
         run_cleatctl_often(&mut records);
         assert_eq!(records.find(&call(1)), Lookup::Found(&false));
-        assert_eq!(records.find(&call(1025)), Lookup::Absent);
+        assert_eq!(records.find(&call(9999)), Lookup::Absent);
         records.acknowledge(ClientId(1), |number| number != 7);
         assert_eq!(records.iter_mut().count(), 1 + MOST_OF_A_GROUP);
         assert_eq!(records.find(&call(7)), Lookup::Found(&false));

@@ -190,6 +190,11 @@ impl Screen {
             && self.terminal().is_synchronizing()
     }
 
+    /// How much of `output` can be drawn without holding other sessions up.
+    pub fn piece_length(&self, output: &[u8]) -> usize {
+        self.terminal().piece_length(output)
+    }
+
     pub fn cursor(&self) -> (u16, u16) {
         self.terminal().cursor()
     }

@@ -33,6 +33,10 @@ impl Delivery {
         self.lines.is_empty()
     }
 
+    pub fn terminal(&self) -> &Terminal {
+        &self.hidden_terminal
+    }
+
     pub fn feed(&mut self, bytes: &[u8], answers: &mut Vec<u8>) {
         self.hidden_terminal.feed(bytes, answers);
     }

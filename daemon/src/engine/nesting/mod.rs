@@ -25,6 +25,7 @@ use super::launchers::{Launcher, Launchers, replaces_shell};
 use super::probe::{Activity, ProbeResult};
 use super::screen::Screen;
 use super::shell_state::Phase;
+use super::terminal::Terminal;
 use super::text::brief;
 use super::view::{NestingView, View};
 use super::{Caller, Moment};
@@ -290,6 +291,11 @@ impl Nesting {
     /// The key that brings a fresh prompt in a nested shell. fish needs Enter for that.
     pub fn clear_key(&self) -> Option<&'static [u8]> {
         Some(if self.shells.last()?.dialect? == Dialect::Fish { b"\x03\r" } else { b"\x03" })
+    }
+
+    /// The terminal that takes the output while lines are being typed.
+    pub fn hidden_terminal(&self) -> Option<&Terminal> {
+        self.delivery.as_ref().map(|delivery| delivery.terminal())
     }
 
     /// Takes the output if lines are being typed, and says whether it has.

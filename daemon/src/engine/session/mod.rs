@@ -244,6 +244,17 @@ impl Session {
         self.current().map(|(id, _)| id)
     }
 
+    /// The highest number that a command has been given.
+    pub fn last_id(&self) -> u64 {
+        self.commands.next_id() - 1
+    }
+
+    /// How much of `output` to pass to [`Session::on_output`] before other sessions get a turn.
+    pub fn piece_length(&self, output: &[u8]) -> usize {
+        let hidden = self.nesting.hidden_terminal().map(|terminal| terminal.piece_length(output));
+        hidden.unwrap_or_else(|| self.screen.piece_length(output))
+    }
+
     /// Whether command `id` is older than every command that the transcript still holds.
     pub fn is_before_transcript(&self, id: u64) -> bool {
         let oldest = self.commands.transcript().entries().iter().map(|entry| entry.id).min();
