@@ -29,16 +29,31 @@ pub struct Typing {
 impl Typing {
     pub fn note_keys(&mut self, bytes: &[u8], typist: Role) {
         self.by_person = typist == Role::Person;
-        for &byte in bytes {
-            self.has_open_line = !matches!(byte, b'\r' | b'\n' | CTRL_C);
-            if !self.has_open_line {
-                self.entered_lines =
-                    if byte == CTRL_C { 1 } else { self.entered_lines.saturating_add(1) };
-                self.last_line = std::mem::take(&mut self.keys);
-            } else if self.keys.len() <= LONGEST_REPLAY {
-                self.keys.push(byte);
-            }
+        let line_ends = memchr::memchr3_iter(b'\r', b'\n', CTRL_C, bytes);
+        let (mut line_start, mut open_start) = (0, 0);
+        for end in line_ends {
+            // Ctrl-C drops every line so far, and is itself answered with one prompt.
+            let earlier = if bytes[end] == CTRL_C { 0 } else { self.entered_lines };
+            self.entered_lines = earlier.saturating_add(1);
+            (line_start, open_start) = (open_start, end + 1);
         }
+        if open_start > 0 {
+            if line_start > 0 {
+                self.keys.clear();
+            }
+            self.add_keys(&bytes[line_start..open_start - 1]);
+            self.last_line = std::mem::take(&mut self.keys);
+            self.has_open_line = false;
+        }
+        self.add_keys(&bytes[open_start..]);
+        self.has_open_line |= open_start < bytes.len();
+    }
+
+    /// Of a long line the end is kept, since that says whether it opens or leaves a shell. One byte
+    /// past the limit shows that it was long.
+    fn add_keys(&mut self, bytes: &[u8]) {
+        self.keys.extend(&bytes[bytes.len().saturating_sub(LONGEST_REPLAY + 1)..]);
+        self.keys.drain(..self.keys.len().saturating_sub(LONGEST_REPLAY + 1));
     }
 
     pub fn mark_dirty(&mut self) {
@@ -68,9 +83,10 @@ impl Typing {
         self.by_person && self.has_entered() && !self.last_line.is_empty()
     }
 
-    /// The keys of the line that was entered last.
+    /// The keys of the line that was entered last, or the end of a long one.
     pub fn last_line(&self) -> String {
-        String::from_utf8_lossy(&self.last_line).into()
+        let omission = if self.last_line.len() > LONGEST_REPLAY { "…" } else { "" };
+        format!("{omission}{}", String::from_utf8_lossy(&self.last_line))
     }
 
     /// Notes that the shell has set the open line aside.
@@ -118,6 +134,23 @@ impl Typing {
             by_person: saved.by_person,
             keys: saved.keys.into(),
             last_line: saved.last_line.into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_end_of_the_last_line_is_known_however_the_keys_are_cut_up() {
+        let keys = format!("one\x03two\rnote={}; exit\nls", "x".repeat(5000));
+        for size in [1, 3, 4100, 9999] {
+            let mut typing = Typing::default();
+            keys.as_bytes().chunks(size).for_each(|keys| typing.note_keys(keys, Role::Agent));
+            let line = typing.last_line();
+            assert!(line.starts_with("…x") && line.ends_with("x; exit"), "{line}");
+            assert_eq!((typing.entered_lines, typing.take_keys()), (3, Some(b"ls".into())));
         }
     }
 }

@@ -161,12 +161,11 @@ impl Nesting {
 impl Nesting {
     pub fn on_command_start(&mut self, text: &str, launchers: &Launchers) {
         self.awareness.note_command_start();
-        let brief = brief(text);
         self.candidate = Some(Candidate {
+            brief: brief(text),
             ends_in_launcher: launchers.ends(text),
-            ends_in_exec: replaces_shell(&brief),
+            ends_in_exec: replaces_shell(text),
             has_opened_shell: false,
-            brief,
         });
     }
 

@@ -65,3 +65,17 @@ fn a_prompt_that_failed_the_test_is_not_tested_again_until_keys_are_typed() {
     nesting.note_keys();
     assert!(nesting.is_at_prompt(&probe, &at_new_prompt(), &screen));
 }
+
+/// Guards against judging a command by the start of its text that messages use.
+#[test]
+fn a_shell_that_exec_started_ends_with_the_one_that_it_replaced() {
+    for opener in
+        [format!("note={}; exec bash", "x".repeat(300)), "true # a note\nexec bash".into()]
+    {
+        let mut nesting = Nesting::default();
+        enter(&mut nesting, "ssh far");
+        enter(&mut nesting, &opener);
+        run(&mut nesting, 1, "exit");
+        assert_eq!(nesting.leave(0, 0, None).unwrap().refusal, None, "{opener}");
+    }
+}
