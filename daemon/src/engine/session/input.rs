@@ -58,7 +58,7 @@ impl Session {
             return false;
         }
         let view = self.view(probe);
-        let step = self.queue.next(&view, self.waits.blocked());
+        let step = self.queue.next(&view, &self.screen, self.waits.blocked());
         if step.needs_probe {
             self.request_probe();
         }

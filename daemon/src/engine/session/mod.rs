@@ -174,8 +174,7 @@ impl Session {
             in_alternate_screen: self.screen.in_alternate_screen(),
             is_mid_update: running.is_some() && self.screen.is_mid_update(self.now),
             probe: probe.cloned(),
-            at_editor: false,
-            at_nested_prompt: false,
+            ..View::default()
         };
         if let Some(probe) = probe {
             view.at_editor = nesting::is_at_editor(probe, &view, &self.screen);

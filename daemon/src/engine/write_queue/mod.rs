@@ -15,20 +15,26 @@ use cleat_proto::State;
 
 pub use self::refusals::Holder;
 pub use self::write::{CommandCall, Write};
+use super::screen::Screen;
 use super::shell_state::Phase;
 use super::view::View;
 use super::waits::Blocked;
-use super::{CallId, Caller, Moment};
+use super::{Activity, CallId, Caller, Moment};
 use crate::saved::v2 as saved;
 
 /// After a restart, how long a command may queue behind one whose own call has yet to come back.
 const RETRY_TIME: Duration = Duration::from_millis(500);
+
+/// How long a program that has printed a shell's prompt gets to start reading.
+const READING_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub struct Turn {
     pub caller: Caller,
     pub timeout: Option<Moment>,
     pub write: Write,
+    /// When a command first found a shell's prompt whose program was not yet reading.
+    prompt_seen: Option<Moment>,
 }
 
 /// What the session must do for the queue.
@@ -95,7 +101,7 @@ impl WriteQueue {
     }
 
     /// Takes the first call that can write now, or whose timeout has passed.
-    pub fn next(&mut self, view: &View, blocked: Blocked) -> Step {
+    pub fn next(&mut self, view: &View, screen: &Screen, blocked: Blocked) -> Step {
         self.retries_until.take_if(|until| *until <= view.now);
         let keys_wait = blocked.keys || view.is_recovering;
         let mut commands_wait = blocked.commands
@@ -112,7 +118,9 @@ impl WriteQueue {
                 step.next = self.turns.remove(index).map(|turn| Next::TimedOut(turn.caller.call));
                 break;
             }
-            if !must_wait && let Some(state) = turn.state_to_write_in(view, is_late, &mut step) {
+            if !must_wait
+                && let Some(state) = turn.state_to_write_in(view, screen, is_late, &mut step)
+            {
                 step.next = self.turns.remove(index).map(|turn| Next::Write(turn, state));
                 break;
             }
@@ -161,11 +169,17 @@ fn is_at_new_prompt(view: &View) -> bool {
 
 impl Turn {
     pub fn new(caller: Caller, timeout: Option<Moment>, write: Write) -> Self {
-        Self { caller, timeout, write }
+        Self { caller, timeout, write, prompt_seen: None }
     }
 
     /// The session's state, unless the write should wait. What it waits for is added to `step`.
-    fn state_to_write_in(&mut self, view: &View, is_late: bool, step: &mut Step) -> Option<State> {
+    fn state_to_write_in(
+        &mut self,
+        view: &View,
+        screen: &Screen,
+        is_late: bool,
+        step: &mut Step,
+    ) -> Option<State> {
         let is_command = matches!(self.write, Write::Command(_));
         // A command can be accepted for a shell that is starting, whatever that is doing.
         if is_command && view.phase == Phase::Starting && view.pending.is_none() {
@@ -177,12 +191,27 @@ impl Turn {
         let is_ready = if is_late {
             true
         } else if is_command {
-            // A prompt that has only just appeared must stand for a moment.
-            !is_at_new_prompt(view) || view.nesting.has_new_shell
+            !self.awaits_new_shell(view, screen)
         } else {
             self.are_keys_expected(state, view, step)
         };
         is_ready.then_some(state)
+    }
+
+    /// Whether a command should wait for a prompt that may turn out to be a nested shell's.
+    fn awaits_new_shell(&mut self, view: &View, screen: &Screen) -> bool {
+        if is_at_new_prompt(view) {
+            // A prompt that has only just appeared must stand for a moment.
+            return !view.nesting.has_new_shell;
+        }
+        // A shell prints its prompt before it reads, and a probe can come in between.
+        let is_too_early =
+            view.probe.as_ref().is_some_and(|it| it.activity == Activity::Working || it.stale);
+        view.running.is_some()
+            && view.pending.is_none()
+            && is_too_early
+            && screen.shows_shell_prompt()
+            && view.now < *self.prompt_seen.get_or_insert(view.now) + READING_TIME
     }
 
     /// Keys wait for a prompt that is on its way, unless something asks for them.

@@ -1,8 +1,11 @@
 use cleat_proto::{ClientId, Role};
 
 use super::*;
-use crate::engine::Activity;
 use crate::engine::keys::Keystrokes;
+
+fn blank() -> Screen {
+    Screen::new(Default::default())
+}
 
 fn command() -> Write {
     Write::Command(CommandCall::Stream("job".to_owned().try_into().unwrap(), None))
@@ -26,7 +29,7 @@ fn queue(writes: impl IntoIterator<Item = Write>) -> WriteQueue {
 
 /// The number of the call that may write next.
 fn writer(queue: &mut WriteQueue, view: &View, blocked: Blocked) -> Option<u64> {
-    match queue.next(view, blocked).next? {
+    match queue.next(view, &blank(), blocked).next? {
         Next::Write(turn, _) => Some(turn.caller.call.0),
         Next::TimedOut(call) => panic!("{call:?} has timed out"),
     }
@@ -40,7 +43,10 @@ fn keys_pass_a_queued_command_and_ctrl_c_passes_everything() {
         (Blocked { keys: true, commands: true }, Blocked { keys: false, commands: true });
     let order = [all, all, commands, commands].map(|blocked| writer(&mut queue, &view, blocked));
     assert_eq!(order, [Some(3), None, Some(2), None]);
-    assert!(matches!(queue.next(&view.after(10_000), all).next, Some(Next::TimedOut(CallId(1)))));
+    assert!(matches!(
+        queue.next(&view.after(10_000), &blank(), all).next,
+        Some(Next::TimedOut(CallId(1)))
+    ));
 }
 
 #[test]

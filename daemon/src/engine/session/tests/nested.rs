@@ -31,3 +31,19 @@ fn entering() -> Bench {
 fn a_nested_shells_secret_is_the_runtimes_random_one() {
     assert!(entering().typed().contains(&format!("cleat={NESTED_SECRET};")));
 }
+
+/// Guards against refusing the command that comes straight after a wait for the prompt's pattern.
+#[test]
+fn a_command_waits_a_moment_for_a_shell_that_has_printed_its_prompt_to_read() {
+    for (reads_after, is_entered) in [(0.5, true), (1.5, false)] {
+        let mut bench = Bench::running(run(0.001, false));
+        bench.pass(1.0);
+        bench.output("far$ ");
+        bench.call(run(30.0, false));
+        bench.pass(reads_after);
+        bench.probe = AT_REMOTE_PROMPT;
+        bench.pass(0.5);
+        assert_eq!(bench.typed().contains(NESTED_SECRET), is_entered);
+        assert_eq!(bench.reply(2).is_some_and(|(_, reply)| reply.is_err()), !is_entered);
+    }
+}
