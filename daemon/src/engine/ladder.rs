@@ -1,6 +1,11 @@
 //! The recovery ladder, which stops a command: Ctrl-C, then signals, then a new shell.
 //!
 //! Each rung gets some time to work. Only a mark from the shell proves that it has.
+//!
+//! A process that is being started can miss Ctrl-C: the signal goes to its parent just before the
+//! fork, or to the handler that it has until `exec`. The kernel does not say when that is over, but
+//! it comes just after the start mark or some output. So Ctrl-C keeps a little away from those, and
+//! one that was still near them and brought no reaction is pressed again before any signal.
 
 use std::time::Duration;
 
@@ -15,6 +20,19 @@ use crate::saved::v2 as saved;
 
 /// The status of a command that was killed.
 pub const KILLED: i32 = 137;
+
+/// How long Ctrl-C waits for the start mark of a command that the shell has been given. It throws
+/// unread output away, and without the mark a command that has begun would count as never run.
+const START_TIME: Duration = Duration::from_secs(1);
+
+/// How long after the start mark or the latest output Ctrl-C is pressed at the earliest.
+const SETTLING_TIME: Duration = Duration::from_millis(25);
+
+/// On a busy machine, a Ctrl-C within this time of them can still be missed.
+const UNSETTLED_TIME: Duration = Duration::from_secs(1);
+
+/// How long the second Ctrl-C gets to work.
+const SECOND_PATIENCE: Duration = Duration::from_millis(500);
 
 /// The latest thing that has been tried.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,6 +85,8 @@ struct Climb {
     force: bool,
     /// Whether the program was at work before Ctrl-C, and not waiting for input.
     was_working: bool,
+    /// Whether a process that was being started may have missed Ctrl-C.
+    may_be_missed: bool,
     /// Whether nested shells are to be ended too.
     ends_nested_shells: bool,
 }
@@ -116,9 +136,28 @@ impl Ladder {
         let is_idle = view.current().is_none() && !view.line.is_dirty;
         let ends_nested_shells = force && is_idle && view.is_nested();
         let rung = if ends_nested_shells { Rung::Interrupt } else { Rung::Nothing };
-        let climb = Climb { rung, until: view.now, force, was_working: false, ends_nested_shells };
+        let delay = match rung {
+            Rung::Nothing if view.pending_is_sent() && !view.nesting.is_delivering => START_TIME,
+            Rung::Nothing if view.running.is_some() => SETTLING_TIME.saturating_sub(view.quiet),
+            _ => Duration::ZERO,
+        };
+        let climb = Climb {
+            rung,
+            until: view.now + delay,
+            force,
+            was_working: false,
+            may_be_missed: false,
+            ends_nested_shells,
+        };
         self.climb.get_or_insert(climb).force |= force;
         self.timeout.take_if(|_| force);
+    }
+
+    /// A command has started, which no Ctrl-C so far has reached.
+    pub fn on_command_start(&mut self, now: Moment) {
+        if let Some(climb @ Climb { rung: Rung::Nothing | Rung::Interrupt, .. }) = &mut self.climb {
+            (climb.rung, climb.until) = (Rung::Nothing, now + SETTLING_TIME);
+        }
     }
 
     pub fn step(&mut self, view: &View, screen: &Screen) -> Option<Step> {
@@ -131,6 +170,10 @@ impl Ladder {
         if climb.has_reached_a_prompt(view, probe, screen) {
             self.climb = None;
             return None;
+        }
+        if is_due && std::mem::take(&mut climb.may_be_missed) && view.quiet >= UNSETTLED_TIME {
+            self.climb = Some(Climb { until: view.now + SECOND_PATIENCE, ..climb });
+            return Some(Step::PressCtrlC);
         }
         is_due.then(|| {
             let (step, rung) = climb.next_rung(view, probe);
@@ -184,6 +227,7 @@ impl Ladder {
             until: Moment::from_nanoseconds(climb.until),
             force: climb.force,
             was_working: climb.was_working,
+            may_be_missed: false,
             ends_nested_shells: climb.ends_nests,
         });
         Self { climb, timeout: saved.timeout.map(Moment::from_nanoseconds) }
@@ -216,6 +260,8 @@ impl Climb {
         match self.rung {
             Rung::Nothing => {
                 self.was_working = !probe.wants_input();
+                self.may_be_missed =
+                    self.was_working && view.running.is_some() && view.quiet < UNSETTLED_TIME;
                 (Step::PressCtrlC, Some(Rung::Interrupt))
             }
             Rung::Interrupt if probe.at_editor() && probe.wants_input() && !view.is_inside() => {

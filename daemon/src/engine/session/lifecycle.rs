@@ -83,6 +83,9 @@ impl Session {
             ));
             let recovered = self.ladder.stop().then_some(Recovery::Respawn);
             self.forget_shell(Ending::new(status, recovered));
+            if recovered.is_some() {
+                self.abandon_pending(INTERRUPTED_EARLY);
+            }
         }
         self.advance(now, None);
     }

@@ -127,7 +127,7 @@ impl Session {
         self.shell.on_prompt_mark();
         self.line.note_prompt();
         self.dispatch.on_prompt_mark();
-        if self.ladder.stop() && self.dispatch.is_sent() {
+        if self.ladder.stop() {
             self.abandon_pending(INTERRUPTED_EARLY);
         }
     }
@@ -202,6 +202,7 @@ impl Session {
         self.commands.begin(self.now, &began, self.nesting.opener());
         self.nesting.on_command_start(&began.text, &self.setup.launchers);
         self.shell.on_command_start();
+        self.ladder.on_command_start(self.now);
         self.emit(Effect::Began(began));
     }
 

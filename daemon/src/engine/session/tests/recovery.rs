@@ -66,3 +66,47 @@ fn a_gentle_interrupt_spares_only_a_program_that_it_brought_to_a_prompt() {
         assert_eq!(bench.reply(2).is_some(), is_spared);
     }
 }
+
+fn ctrl_c_times(bench: &Bench) -> Vec<f64> {
+    bench.times(&Effect::Type(b"\x03".into()))
+}
+
+/// Guards against a kill for a program that was still being started when Ctrl-C came.
+#[test]
+fn a_ctrl_c_that_a_new_process_may_have_missed_is_pressed_again_before_any_signal() {
+    let mut bench = Bench::running(run(30.0, false));
+    bench.call(SessionCall::Interrupt(false));
+    bench.pass(2.1);
+    assert_eq!(ctrl_c_times(&bench), [0.025, 2.025]);
+    bench.end(130);
+    assert_eq!(field!(bench.report(1).1, Recovered), Some(&Recovery::Interrupt));
+}
+
+#[test]
+fn ctrl_c_waits_for_the_start_mark_and_is_repeated_if_that_comes_later_still() {
+    for (starts_after, expected) in [(0.5, &[0.525][..]), (1.5, &[1.0, 1.525])] {
+        let mut bench = Bench::new();
+        bench.call(run(30.0, false));
+        bench.probe = ProbeResult { activity: Activity::Working, ..AT_PROMPT };
+        bench.call(SessionCall::Interrupt(false));
+        bench.pass(starts_after);
+        bench.start_command();
+        bench.pass(1.0);
+        assert_eq!(ctrl_c_times(&bench), expected);
+    }
+}
+
+/// Guards against a command that was tried again, and ran, after its interrupt had returned.
+#[test]
+fn an_interrupted_command_whose_key_was_swallowed_never_runs() {
+    let mut bench = Bench::new();
+    bench.call(run(30.0, false));
+    bench.call(SessionCall::Interrupt(false));
+    bench.pass(0.6);
+    bench.prompt();
+    bench.pass(5.0);
+    assert_eq!(bench.times(&Effect::Type(RUN_KEY.into())), [0.0]);
+    assert!(
+        bench.reply(1).unwrap().1.as_ref().is_err_and(|why| why.to_string().contains("never ran"))
+    );
+}
