@@ -326,6 +326,14 @@ impl Nesting {
         self.delivery.take().is_some()
     }
 
+    /// Whether all of a command has been typed. It cannot be taken back then, and its start mark
+    /// may only be slow or lost.
+    pub fn is_command_typed(&self) -> bool {
+        self.delivery
+            .as_ref()
+            .is_some_and(|delivery| !delivery.is_entry() && delivery.is_all_typed())
+    }
+
     fn delivery_deadline(&self, view: &View) -> Option<Moment> {
         self.delivery.as_ref().map(|_| view.last_activity() + ANSWER_TIME)
     }

@@ -208,6 +208,7 @@ impl Session {
         self.shell.on_program_exit();
         self.commands.set_last_status(ending.status);
         self.finish_command(ending);
+        self.abandon_typed_command(self.nesting.is_command_typed());
         self.abandon_pending(&self.holder().exited_refusal());
         self.nesting = Nesting::default();
     }

@@ -9,6 +9,10 @@ use crate::engine::nesting::{Departure, UnknownShell};
 use crate::engine::view::View;
 use crate::engine::{Effect, Moment};
 
+const MAY_HAVE_RUN: &str = "The command was typed into the nested shell, which did not confirm \
+                            its start. It may have run, or may still. read_screen shows the \
+                            terminal.";
+
 impl Session {
     /// Notes what a probe shows of a shell that the running command has opened.
     pub(super) fn observe_nested_prompt(&mut self, view: &View) {
@@ -86,10 +90,19 @@ impl Session {
 
     /// Stops typing at something that does not answer as a shell would, and shows what it printed.
     fn give_up_delivery(&mut self) {
+        self.abandon_typed_command(self.nesting.is_command_typed());
         if let Some(output) = self.nesting.give_up_delivery() {
             self.draw(|screen| screen.inject(output));
         }
         self.refuse_unanswered();
+    }
+
+    /// Gives up on the pending command if it `is_typed` into a nested shell. It must be neither
+    /// repeated nor said not to have run.
+    pub(super) fn abandon_typed_command(&mut self, is_typed: bool) {
+        if is_typed {
+            self.abandon_pending(MAY_HAVE_RUN);
+        }
     }
 
     pub(super) fn refuse_unanswered(&mut self) {
@@ -104,6 +117,7 @@ impl Session {
 
     /// The shell at `depth` has ended a command with `status`, so any shells inside it have ended.
     pub(super) fn leave_nested_shells(&mut self, depth: usize, status: i32) {
+        let is_command_typed = self.nesting.is_command_typed();
         let forcer = self.ladder.is_forced().then(|| self.waits.interrupter()).flatten();
         let Some(Departure { directory, notice, refusal }) =
             self.nesting.leave(depth, status, forcer)
@@ -114,6 +128,7 @@ impl Session {
         // Input that was meant for the inner shell must not reach this one.
         self.emit(Effect::DiscardInput);
         self.line.on_nested_shells_gone(depth);
+        self.abandon_typed_command(is_command_typed);
         if let Some(refusal) = refusal {
             self.abandon_pending(&refusal);
             self.refuse_turns(refusal);

@@ -47,3 +47,19 @@ fn a_command_waits_a_moment_for_a_shell_that_has_printed_its_prompt_to_read() {
         assert_eq!(bench.reply(2).is_some_and(|(_, reply)| reply.is_err()), !is_entered);
     }
 }
+
+/// Guards against "nothing ran" for a command whose start mark a bad connection has swallowed.
+#[test]
+fn a_command_that_was_typed_into_a_remote_shell_is_not_said_not_to_have_run() {
+    let endings: [fn(&mut Bench); 2] = [|bench| bench.pass(5.0), |bench| bench.end(255)];
+    for ending in endings {
+        let mut bench = entering();
+        let mark = |kind, text| format!("\x1b]133;{kind};cleat={NESTED_SECRET};{text}\x07");
+        (0..30).for_each(|_| bench.output(&mark('P', "bash")));
+        bench.output(&(mark('A', "/") + "far$ "));
+        assert!(bench.typed().contains("'job'"), "{}", bench.typed());
+        ending(&mut bench);
+        let refusal = bench.reply(2).unwrap().1.as_ref().unwrap_err().to_string();
+        assert!(refusal.contains("may have run"), "{refusal}");
+    }
+}
