@@ -31,6 +31,9 @@ const RELAYS: [&str; 22] = [
     "script",
 ];
 
+/// More words of one command than this are not looked at. A command can have millions.
+const MOST_WORDS: usize = 256;
+
 /// A program that may lead to a nested shell.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Launcher {
@@ -102,7 +105,7 @@ fn last_command(text: &str) -> (bool, Vec<&str>) {
     let last =
         line.rsplit(';').next().and_then(|rest| rest.rsplit("&&").next()).unwrap_or_default();
     let words = last.split_whitespace().filter(|word| !word.contains(['<', '>']));
-    (!earlier.is_empty() || last.len() < line.len(), words.collect())
+    (!earlier.is_empty() || last.len() < line.len(), words.take(MOST_WORDS).collect())
 }
 
 /// Whether the last command in `text` takes the place of the shell that runs it.

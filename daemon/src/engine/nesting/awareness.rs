@@ -13,6 +13,10 @@ use crate::saved::v2 as saved;
 /// Stands for every run of `cleatctl`, since each is a new client.
 const PERSON: ClientId = ClientId(0);
 
+/// A shell can stay open while any number of agents come and go. One that has been forgotten is
+/// refused once more.
+const MOST_INSIDERS: usize = 256;
+
 fn identity(caller: &Caller) -> ClientId {
     if caller.role == Role::Agent { caller.client } else { PERSON }
 }
@@ -67,6 +71,9 @@ impl Awareness {
         let Some(opener) = opener.filter(|_| !self.insiders.contains(&client)) else {
             return Ok(());
         };
+        if self.insiders.len() >= MOST_INSIDERS {
+            self.insiders.remove(0);
+        }
         self.insiders.push(client);
         if client == PERSON {
             return Ok(());

@@ -79,3 +79,11 @@ fn a_shell_that_exec_started_ends_with_the_one_that_it_replaced() {
         assert_eq!(nesting.leave(0, 0, None).unwrap().refusal, None, "{opener}");
     }
 }
+
+#[test]
+fn agents_that_come_and_go_do_not_grow_the_checkpoint_without_end() {
+    let mut nesting = Nesting::default();
+    enter(&mut nesting, "ssh far");
+    (2..1000).for_each(|client| drop(nesting.check_write(&agent(client))));
+    assert_eq!(nesting.save().awareness.insiders.len(), 256);
+}

@@ -155,7 +155,12 @@ impl Goal {
             Self::Keys(keys) => {
                 requests.extend(keys.search(caller.call, view, screen).map(Effect::SearchScreen))
             }
-            Self::Start { drawing_since } if view.phase == Phase::Busy => {
+            // Reading the screen is costly in a flood, so once it has text it is read again only
+            // to confirm that before the call returns.
+            Self::Start { drawing_since }
+                if view.phase == Phase::Busy
+                    && (drawing_since.is_none() || has_first_screen(*drawing_since, view)) =>
+            {
                 let since = drawing_since.unwrap_or(view.now);
                 *drawing_since = (!screen.text().is_empty()).then_some(since);
             }
