@@ -111,17 +111,3 @@ impl Session {
         }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::saved::fixtures;
-
-    #[test]
-    fn each_released_session_restores_and_saves_to_the_same_value() {
-        let records = || fixtures::checkpoints().into_iter().map(saved::Checkpoint::from);
-        for (record, expected) in records().zip(records()) {
-            assert_eq!(Session::from_saved(record.session).unwrap().save(), expected.session);
-        }
-    }
-}

@@ -3,6 +3,7 @@
 mod input;
 mod nested;
 mod recovery;
+mod saving;
 mod waits;
 
 use std::time::Duration;

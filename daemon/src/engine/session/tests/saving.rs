@@ -1,0 +1,88 @@
+//! Checkpoints.
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+use crate::saved::{fixtures, v2 as saved};
+
+#[test]
+fn each_released_session_restores_and_saves_to_the_same_value() {
+    let records = || fixtures::checkpoints().into_iter().map(saved::Checkpoint::from);
+    for (record, expected) in records().zip(records()) {
+        assert_eq!(Session::from_saved(record.session).unwrap().save(), expected.session);
+    }
+}
+
+#[test]
+fn a_command_that_was_sent_to_a_shell_which_is_lost_is_not_sent_to_the_next() {
+    let mut bench = Bench::new();
+    bench.call(run(30.0, false));
+    bench.session = Session::from_saved(bench.session.save()).unwrap();
+    bench.session.restore(bench.now, Past::default(), b"", false, true);
+    bench.call_as(1, run(30.0, false));
+    assert_eq!(bench.reply(2).unwrap().1, &Err(crate::engine::MAY_BE_DONE.into()));
+}
+
+fn nested_mark(bench: &mut Bench, kind: char, fields: &str) {
+    bench.output(&format!("\x1b]133;{kind};cleat={NESTED_SECRET};{fields}\x07"));
+}
+
+/// What can happen to a session. In a random order much of it makes no sense, and must do no harm.
+const EVENTS: &[fn(&mut Bench)] = &[
+    |bench| bench.call(run(30.0, false)),
+    |bench| bench.call(run(1.0, true)),
+    |bench| bench.call(keys("exit", &["Enter", "x"])),
+    |bench| bench.call(SessionCall::Wait(wait(0.5))),
+    |bench| bench.call(SessionCall::Interrupt(false)),
+    |bench| bench.call(SessionCall::Interrupt(true)),
+    |bench| bench.call_as(1, run(30.0, false)),
+    |bench| bench.session.on_acknowledged(ClientId(1), |sequence| sequence % 2 == 0),
+    |bench| bench.session.on_typed(bench.now, b"half".into()),
+    |bench| bench.session.on_typed(bench.now, b"bash\r".into()),
+    |bench| bench.session.on_exit(bench.now, 3),
+    |bench| bench.session.notify("news".into()),
+    Bench::start_command,
+    Bench::prompt,
+    |bench| bench.end(1),
+    |bench| bench.output("\x1b]133;D;cleat=S;0;1 0;jobs;/usr\x07"),
+    |bench| bench.output("\x1b]133;T;cleat=S;new;exec zsh\x07"),
+    |bench| bench.output("\x1b]133;P;cleat=S;kept\x07"),
+    |bench| bench.output("line\r\n\x1b[3"),
+    |bench| bench.output("\x1b]133;D;cleat="),
+    |bench| {
+        bench.probe = AT_REMOTE_PROMPT;
+        bench.output("\r\nfar$ ");
+        bench.pass(0.2);
+        bench.call(run(30.0, false));
+        bench.pass(0.2);
+    },
+    |bench| (0..10).for_each(|_| nested_mark(bench, 'P', "bash")),
+    |bench| nested_mark(bench, 'A', "/far"),
+    |bench| nested_mark(bench, 'C', ""),
+    |bench| bench.probe = READING,
+    |bench| bench.pass(0.01),
+    |bench| bench.pass(1.5),
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 64,
+        rng_seed: RngSeed::Fixed(10),
+        ..Default::default()
+    })]
+
+    #[test]
+    fn a_restored_session_saves_to_the_same_value(
+        events in prop::collection::vec(0..EVENTS.len(), 0..60),
+    ) {
+        let mut bench = Bench::running(run(0.001, false));
+        for event in events {
+            EVENTS[event](&mut bench);
+            bench.drain();
+            let bytes = rmp_serde::to_vec_named(&bench.session.save()).unwrap();
+            let restored = Session::from_saved(rmp_serde::from_slice(&bytes).unwrap()).unwrap();
+            prop_assert_eq!(restored.save(), bench.session.save());
+        }
+    }
+}
