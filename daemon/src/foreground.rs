@@ -1,5 +1,5 @@
-//! The process that stands for the daemon in a terminal or a service manager. The daemon itself is
-//! always in the background, so that whatever ends this process need not end the shells.
+//! The process that stays in the foreground for a terminal or a service manager. The daemon itself
+//! always forks into the background, so that whatever ends this process need not end the shells.
 
 use std::fs::File;
 use std::os::fd::AsFd;
@@ -13,10 +13,11 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::os::kept::Kept;
 use crate::os::socket::inode;
 
-/// Returns once the daemon has ended. If this process `stops_it`, SIGINT and SIGTERM are passed on.
-pub fn attend(paths: &Paths, stops_it: bool) -> anyhow::Result<()> {
+/// Returns once the daemon has ended. If it `forwards_signals`, SIGINT and SIGTERM stop the daemon.
+pub fn wait_for_daemon(paths: &Paths, forwards_signals: bool) -> anyhow::Result<()> {
+    // The daemon and its keeper hold this lock exclusively for as long as they run.
     let lock = File::open(paths.of_host("lock"))?;
-    if !stops_it {
+    if !forwards_signals {
         return Ok(lock.lock_shared()?);
     }
     tokio::runtime::Builder::new_current_thread().enable_io().build()?.block_on(async {
@@ -33,8 +34,9 @@ pub fn attend(paths: &Paths, stops_it: bool) -> anyhow::Result<()> {
     })
 }
 
-/// Starts the service beside a daemon that runs already, which so moves to the installed program.
-pub fn join(paths: &Paths, activated: Option<Kept>) -> anyhow::Result<()> {
+/// Starts the service when a daemon runs already. That daemon is restarted, which moves it to the
+/// installed program.
+pub fn adopt_running_daemon(paths: &Paths, activated: Option<Kept>) -> anyhow::Result<()> {
     let bound = inode(&paths.socket);
     paths.signal_daemon(Signal::HUP);
     if let Some(listener) = activated {
@@ -52,5 +54,5 @@ pub fn join(paths: &Paths, activated: Option<Kept>) -> anyhow::Result<()> {
             }
         }
     }
-    attend(paths, false)
+    wait_for_daemon(paths, false)
 }

@@ -49,7 +49,7 @@ struct Arguments {
     /// The descriptor of the link to its keeper
     #[arg(long, hide = true, requires = "resume")]
     keeper: Option<RawFd>,
-    /// It did not hand over in good order
+    /// That daemon crashed, and did not hand over
     #[arg(long, hide = true, requires = "resume")]
     after_crash: bool,
     /// Only say whether records of this format could be taken over
@@ -101,7 +101,7 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
     let paths = Paths::discover()?;
     let Some(lock) = socket::lock(&paths)? else {
         if arguments.service {
-            return foreground::join(&paths, activated);
+            return foreground::adopt_running_daemon(&paths, activated);
         }
         anyhow::ensure!(arguments.detach, "a daemon already serves {}", paths.socket.display());
         return Ok(());
@@ -112,5 +112,5 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
         return runtime::serve(process, first);
     }
     drop(first);
-    if arguments.detach { Ok(()) } else { foreground::attend(&paths, !arguments.service) }
+    if arguments.detach { Ok(()) } else { foreground::wait_for_daemon(&paths, !arguments.service) }
 }

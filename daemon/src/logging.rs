@@ -11,7 +11,7 @@ use tracing::Level;
 /// A log this long becomes `HOST.log.1`, in place of the one before it.
 const LONGEST: u64 = 1 << 20;
 
-/// Opens the file for each event. They are rare, and a deleted log so comes back.
+/// Opens the file anew for each event. Events are rare, and this brings a deleted log back.
 struct Log(PathBuf);
 
 impl Write for Log {

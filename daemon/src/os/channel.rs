@@ -212,7 +212,7 @@ impl Channel {
         } else {
             return std::future::pending().await;
         };
-        // SAFETY: the `AsyncFd` borrows the descriptor, which so stays open until it is dropped.
+        // SAFETY: the `AsyncFd` borrows the descriptor, so that stays open until it is dropped.
         let pipe = unsafe { AsyncFd::register(pipe.as_fd()) }?;
         pipe.ready(interest).await.map(drop)
     }

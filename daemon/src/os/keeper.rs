@@ -24,9 +24,10 @@ use rustix::process::{Pid, WaitOptions};
 use super::fork::SingleThreaded;
 use super::inspect::processes::shell_status;
 
-/// How many daemons in a row may die before they serve.
+/// The keeper gives up once this many daemons in a row have died before they served.
 const MOST_FAILURES: u32 = 30;
-/// The status of a daemon that was told to stop. A broken program could exit with 0 too.
+/// The exit status of a daemon that was told to stop. It is not 0, since a broken program that is
+/// installed in the daemon's place could exit with that.
 pub const STOPPED: i32 = 99;
 
 /// Two numbers. The daemon sends one of the kinds below and a descriptor's number. The keeper sends

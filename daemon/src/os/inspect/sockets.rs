@@ -15,7 +15,7 @@ pub type Socket = (Pid, i32, u64);
 /// The ports that `sockets` listen on, sorted.
 pub fn listening_ports(sockets: &[Socket]) -> Vec<u16> {
     let asked: io::Result<Vec<_>> =
-        sockets.iter().map(|&(pid, descriptor, _)| ask(pid, descriptor)).collect();
+        sockets.iter().map(|&(pid, descriptor, _)| listening_port(pid, descriptor)).collect();
     let mut ports: Vec<_> = match asked {
         Ok(ports) => ports.into_iter().flatten().collect(),
         // Old kernels and container filters refuse that. The tables take milliseconds to read.
@@ -33,8 +33,8 @@ pub fn listening_ports(sockets: &[Socket]) -> Vec<u16> {
     ports
 }
 
-/// Borrows the socket from its process, and asks it.
-fn ask(pid: Pid, descriptor: i32) -> io::Result<Option<u16>> {
+/// Copies the descriptor out of its process, and gives its port if it is listening.
+fn listening_port(pid: Pid, descriptor: i32) -> io::Result<Option<u16>> {
     let socket =
         pidfd_getfd(pidfd_open(pid, PidfdFlags::empty())?, descriptor, PidfdGetfdFlags::empty())?;
     let listens = rustix::net::sockopt::socket_acceptconn(&socket)?;

@@ -13,7 +13,8 @@ use ignore::{IncrementalIgnore, WalkBuilder};
 use super::Touch;
 use super::events::Events;
 
-/// Skipped outside a repository, where nothing says what is generated.
+/// The folders that are skipped outside a git repository, where no `.gitignore` says what is
+/// generated.
 const GENERATED: [&str; 14] = [
     "node_modules",
     "target",
@@ -147,7 +148,7 @@ impl Tree {
             for file in known {
                 let (before, absolute) = (self.files.remove(&file), self.root.join(&file));
                 let Some(stamp) = found.remove(&file) else {
-                    // A file that new rules hide has not been deleted.
+                    // A file that new ignore rules hide has not been deleted.
                     if fs::symlink_metadata(&absolute).map_or(true, |metadata| metadata.is_dir()) {
                         changes.deleted.push(absolute.to_string_lossy().into());
                     }
@@ -159,7 +160,7 @@ impl Tree {
                 self.files.insert(file, stamp);
             }
             for (file, stamp) in found {
-                // Nor has one that they reveal been created.
+                // A file that new ignore rules reveal has not been created.
                 if !everything || self.moved_since(&file, since) {
                     changes.created.push(self.root.join(&file).to_string_lossy().into());
                 }
@@ -182,7 +183,8 @@ impl Tree {
         let changed = |path: &Path| {
             fs::symlink_metadata(self.root.join(path)).is_ok_and(|metadata| {
                 let changed = (metadata.ctime(), metadata.ctime_nsec());
-                // A folder's entries move both of its times, and a rename only this one.
+                // Changing a folder's entries sets both its mtime and its ctime. A rename sets only
+                // ctime.
                 changed >= since
                     && (!metadata.is_dir() || changed != (metadata.mtime(), metadata.mtime_nsec()))
             })
@@ -190,8 +192,8 @@ impl Tree {
         file.ancestors().take_while(|path| *path != Path::new("")).any(changed)
     }
 
-    /// The files at or under `start`. Each folder is watched before it is read, so that nothing
-    /// falls between the two.
+    /// The files at or under `start`. Each folder is watched before it is read, so that no
+    /// change between those two steps is missed.
     fn scan(&mut self, start: &Path) -> BTreeMap<PathBuf, Stamp> {
         let (mut found, mut paths) = (BTreeMap::new(), vec![start.to_owned()]);
         while let Some(path) = paths.pop() {
