@@ -11,6 +11,7 @@ mod errors;
 mod matcher;
 mod pager;
 mod render;
+mod ruler;
 
 pub use cancellation::{CancelOnDrop, Cancellation};
 pub use cleat_proto::text::first_chars;

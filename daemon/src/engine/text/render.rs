@@ -5,15 +5,16 @@ use super::{Gap, Sink};
 use crate::engine::escape::{self, Token};
 
 /// No terminal is larger, so no movement needs to be.
-const FARTHEST: usize = 500;
+const LARGEST_MOVE: usize = 500;
 
 /// Reduces output to its last frame, without escape codes.
 pub struct Renderer<S> {
     parser: vte::Parser,
-    pen: Pen<S>,
+    performer: Performer<S>,
 }
 
-struct Pen<S> {
+/// Carries out what the parser finds.
+struct Performer<S> {
     canvas: Canvas,
     sink: S,
     /// The terminal's width, which decides how many rows a program counts for a long line.
@@ -33,7 +34,7 @@ struct Pen<S> {
 impl<S: Sink> Renderer<S> {
     /// A renderer for output that was written to a terminal `cols` wide.
     pub fn new(sink: S, cols: u16) -> Self {
-        let pen = Pen {
+        let performer = Performer {
             canvas: Canvas::default(),
             sink,
             cols: cols.max(1).into(),
@@ -43,26 +44,26 @@ impl<S: Sink> Renderer<S> {
             in_alternate_screen: false,
             draws_lines: false,
         };
-        Self { parser: vte::Parser::new(), pen }
+        Self { parser: vte::Parser::new(), performer }
     }
 
     /// Says that the output starts while a full-screen program is open.
     pub fn start_in_alternate_screen(&mut self) {
-        self.pen.in_alternate_screen = true;
+        self.performer.in_alternate_screen = true;
     }
 
     /// Renders bytes that end at a [`escape::Framer`]'s boundary.
     pub fn feed(&mut self, mut bytes: &[u8]) {
         // Most output is valid text and colours, which need no parser.
         if let Ok(text) = std::str::from_utf8(bytes) {
-            bytes = self.pen.text(text).as_bytes();
+            bytes = self.performer.text(text).as_bytes();
         }
         for token in escape::tokens(bytes) {
             match token {
                 Token::Sequence(sequence) if escape::is_style(sequence) => {}
-                Token::Sequence(sequence) => self.parser.advance(&mut self.pen, sequence),
+                Token::Sequence(sequence) => self.parser.advance(&mut self.performer, sequence),
                 Token::Text(text) => {
-                    self.pen.text(
+                    self.performer.text(
                         &std::str::from_utf8(text)
                             .map_or_else(|_| String::from_utf8_lossy(text), Into::into),
                     );
@@ -73,44 +74,44 @@ impl<S: Sink> Renderer<S> {
 
     /// Notes that output is missing here.
     pub fn gap(&mut self, gap: Gap) {
-        self.pen.canvas.commit_all(&mut self.pen.sink);
-        self.pen.sink.gap(gap);
+        self.performer.canvas.commit_all(&mut self.performer.sink);
+        self.performer.sink.gap(gap);
     }
 
     /// Notes that what follows comes from another source, and starts on a line of its own.
     pub fn separate(&mut self) {
-        let Pen { canvas, sink, .. } = &mut self.pen;
+        let Performer { canvas, sink, .. } = &mut self.performer;
         let unfinished = !canvas.pending().is_empty() && !canvas.pending().ends_with('\n');
         canvas.commit_all(sink);
         if unfinished {
             sink.text("\n");
         }
-        self.pen.forget_modes();
+        self.performer.forget_modes();
     }
 
     /// Hands over the lines above the cursor now, giving up the chance to redraw them.
     pub fn commit_lines(&mut self) {
-        self.pen.canvas.commit_lines(&mut self.pen.sink);
+        self.performer.canvas.commit_lines(&mut self.performer.sink);
     }
 
     /// The sink.
     pub fn sink(&mut self) -> &mut S {
-        &mut self.pen.sink
+        &mut self.performer.sink
     }
 
     /// The sink, and the text that it has not been given yet.
     pub fn sink_and_pending(&mut self) -> (&mut S, &str) {
-        (&mut self.pen.sink, self.pen.canvas.pending())
+        (&mut self.performer.sink, self.performer.canvas.pending())
     }
 
     /// Hands over the rest, and returns the sink.
     pub fn finish(mut self) -> S {
-        self.pen.canvas.commit_all(&mut self.pen.sink);
-        self.pen.sink
+        self.performer.canvas.commit_all(&mut self.performer.sink);
+        self.performer.sink
     }
 }
 
-impl<S: Sink> Pen<S> {
+impl<S: Sink> Performer<S> {
     fn forget_modes(&mut self) {
         (self.in_alternate_screen, self.in_status_bar, self.draws_lines) = (false, false, false);
     }
@@ -166,16 +167,18 @@ impl<S: Sink> Pen<S> {
     fn new_line(&mut self) {
         self.canvas.new_line(&mut self.sink);
         self.rows_above = None;
-        self.moved(1);
+        self.note_move(1);
     }
 
-    fn moved(&mut self, lines: isize) {
+    /// Keeps the distance to the saved cursor true after a move of `lines` down.
+    fn note_move(&mut self, lines: isize) {
         if let Some((distance, _)) = &mut self.saved {
             *distance += lines;
         }
     }
 
-    fn wrapped_rows(&self) -> usize {
+    /// How many rows the cursor's line takes on the terminal, less one.
+    fn wrapped_rows(&mut self) -> usize {
         self.canvas.line_width().saturating_sub(1) / self.cols
     }
 
@@ -186,7 +189,7 @@ impl<S: Sink> Pen<S> {
             match self.rows_above.unwrap_or_else(|| self.wrapped_rows()) {
                 0 if self.canvas.line_up() => {
                     self.rows_above = Some(self.wrapped_rows());
-                    self.moved(-1);
+                    self.note_move(-1);
                 }
                 0 => break,
                 above => self.rows_above = Some(above - 1),
@@ -198,7 +201,7 @@ impl<S: Sink> Pen<S> {
     fn down(&mut self, lines: usize) {
         let column = self.canvas.column();
         let moved = (0..lines).take_while(|_| self.canvas.line_down()).count();
-        self.moved(moved as isize);
+        self.note_move(moved as isize);
         self.canvas.set_column(column);
         self.rows_above = None;
     }
@@ -209,7 +212,7 @@ impl<S: Sink> Pen<S> {
             self.in_status_bar = true;
             return;
         }
-        self.down(FARTHEST);
+        self.down(LARGEST_MOVE);
         if self.canvas.line_width() > 0 {
             self.new_line();
         }
@@ -223,7 +226,7 @@ impl<S: Sink> Pen<S> {
     fn restore(&mut self) {
         self.in_status_bar = false;
         let Some((distance, column)) = self.saved else { return };
-        let lines = distance.unsigned_abs().min(FARTHEST);
+        let lines = distance.unsigned_abs().min(LARGEST_MOVE);
         for _ in 0..lines {
             let _ = if distance > 0 { self.canvas.line_up() } else { self.canvas.line_down() };
         }
@@ -232,16 +235,22 @@ impl<S: Sink> Pen<S> {
     }
 
     fn erase_in_line(&mut self, part: usize) {
-        self.rows_above = self.rows_above.or(Some(self.wrapped_rows()));
+        // The terminal's cursor stays on its row, though the line may now get shorter.
+        if self.rows_above.is_none() {
+            self.rows_above = Some(self.wrapped_rows());
+        }
         match part {
             0 => self.canvas.erase_right(),
-            1 => self.canvas.blank(0..self.canvas.column() + 1),
+            1 => {
+                let column = self.canvas.column();
+                self.canvas.blank(0..column + 1)
+            }
             _ => self.canvas.erase_line(),
         }
     }
 }
 
-impl<S: Sink> vte::Perform for Pen<S> {
+impl<S: Sink> vte::Perform for Performer<S> {
     fn csi_dispatch(&mut self, params: &vte::Params, prefix: &[u8], _: bool, action: char) {
         let mut numbers = params.iter().map(|param| usize::from(param[0]));
         if prefix == b"?" && matches!(action, 'h' | 'l') {
@@ -251,17 +260,15 @@ impl<S: Sink> vte::Perform for Pen<S> {
             return;
         }
         let first = numbers.next().unwrap_or(0);
-        let count = first.clamp(1, FARTHEST);
+        let count = first.clamp(1, LARGEST_MOVE);
         match action {
             _ if !prefix.is_empty() || self.in_alternate_screen => {}
             'u' => self.restore(),
             _ if self.in_status_bar => {}
             'A' => self.up(count),
             'B' => self.down(count),
-            'C' => self.canvas.set_column(
-                (self.canvas.column() + count).min(FARTHEST.max(self.canvas.line_width())),
-            ),
-            'D' => self.canvas.set_column(self.canvas.column().saturating_sub(first.max(1))),
+            'C' => self.canvas.move_right(count, LARGEST_MOVE),
+            'D' => self.canvas.move_left(first.max(1)),
             'E' | 'F' => {
                 if action == 'E' {
                     self.down(count)
@@ -271,11 +278,14 @@ impl<S: Sink> vte::Perform for Pen<S> {
                 self.canvas.set_column(0);
             }
             'G' | '`' => self.canvas.set_column(count - 1),
-            'H' | 'f' => self.jump(numbers.next().unwrap_or(1).clamp(1, FARTHEST) - 1),
+            'H' | 'f' => self.jump(numbers.next().unwrap_or(1).clamp(1, LARGEST_MOVE) - 1),
             'J' if first == 0 => self.canvas.erase_below(),
             'K' => self.erase_in_line(first),
             'P' => self.canvas.delete(count),
-            'X' => self.canvas.blank(self.canvas.column()..self.canvas.column() + count),
+            'X' => {
+                let column = self.canvas.column();
+                self.canvas.blank(column..column + count)
+            }
             '@' => self.canvas.insert(count),
             's' => self.save(),
             _ => {}
@@ -382,6 +392,22 @@ mod tests {
     #[test]
     fn clearing_the_screen_loses_nothing() {
         assert_eq!(render([&b"before\x1b[H\x1b[2Jafter"[..]]), "before\nafter");
+    }
+
+    /// If each of these measured the whole line, the test would take many minutes.
+    #[test]
+    fn redraws_at_the_end_of_a_long_line_do_not_measure_it_again() {
+        let line = "é".repeat(50_000);
+        for (redraw, left) in
+            [("\x1b[Ka", "a"), ("é\x08\x1b[K", ""), ("ab\x1b[2D\x1b[X\x1b[C\x1b[J\x08", " ")]
+        {
+            let text = render([line.as_bytes(), redraw.repeat(10_000).as_bytes()]);
+            assert_eq!(
+                text.trim_end(),
+                (line.clone() + &left.repeat(10_000)).trim_end(),
+                "{redraw:?}"
+            );
+        }
     }
 
     #[test]
