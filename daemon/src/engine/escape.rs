@@ -61,10 +61,14 @@ fn extent(bytes: &[u8]) -> Extent {
     }
 }
 
+/// Whether `byte` ends or breaks a string sequence. The last two are CAN and SUB.
+fn ends_string(byte: &u8) -> bool {
+    matches!(*byte, BEL | ESC | b'\r' | b'\n' | 0x18 | 0x1a)
+}
+
 /// A terminal hides everything after a string that is never closed. Here a line's end breaks it.
 fn string_extent(bytes: &[u8]) -> Extent {
-    let ends = |byte: &u8| matches!(*byte, BEL | ESC | b'\r' | b'\n' | 0x18 | 0x1a);
-    let Some(at) = bytes[2..].iter().position(ends).map(|at| at + 2) else {
+    let Some(at) = bytes[2..].iter().position(ends_string).map(|at| at + 2) else {
         return Extent::Unfinished;
     };
     match (bytes[at], bytes.get(at + 1)) {
@@ -228,6 +232,14 @@ pub struct Framer {
 impl Framer {
     /// Passes on what is whole once `chunk` is added, and holds the rest.
     pub fn push(&mut self, chunk: &[u8], mut emit: impl FnMut(&[u8])) {
+        // A long string, such as an inline image, is not searched again for each chunk of it.
+        let is_in_string = self.held.len() > LONGEST_CSI && !self.held.ends_with(&[ESC]);
+        if is_in_string
+            && self.held.len() + chunk.len() <= LONGEST_STRING
+            && !chunk.iter().any(ends_string)
+        {
+            return self.held.extend_from_slice(chunk);
+        }
         let mut joined = std::mem::take(&mut self.held);
         let bytes = if joined.is_empty() {
             chunk
@@ -255,6 +267,15 @@ impl Framer {
     pub fn take_rest(&mut self) -> Vec<u8> {
         std::mem::take(&mut self.held)
     }
+
+    /// The framer for a checkpoint.
+    pub(crate) fn save(&self) -> saved::Framer<'_> {
+        saved::Framer { held: self.held[..].into() }
+    }
+
+    pub(crate) fn restore(saved: saved::Framer) -> Self {
+        Self { held: saved.held.into_vec() }
+    }
 }
 
 /// Where the unfinished sequence or character at the end of `bytes` starts, or else the length.
@@ -272,17 +293,6 @@ fn unfinished_start(bytes: &[u8]) -> usize {
             .is_err_and(|error| error.valid_up_to() == 0 && error.error_len().is_none())
     };
     (bytes.len().saturating_sub(3)..bytes.len()).find(starts_character).unwrap_or(bytes.len())
-}
-
-impl Framer {
-    /// The framer for a checkpoint.
-    pub(crate) fn save(&self) -> saved::Framer<'_> {
-        saved::Framer { held: self.held[..].into() }
-    }
-
-    pub(crate) fn restore(saved: saved::Framer) -> Self {
-        Self { held: saved.held.into_vec() }
-    }
 }
 
 #[cfg(test)]
@@ -307,6 +317,12 @@ mod tests {
     fn a_string_left_open_hides_only_its_own_line() {
         let seen: Vec<_> = tokens(b"a\x1b]0;open\r\nb\x1b[\xffc").collect();
         assert_eq!(seen, [Token::Text(b"a"), Token::Text(b"\r\nb"), Token::Text(b"\xffc")]);
+    }
+
+    #[test]
+    fn a_long_string_in_many_chunks_comes_out_whole() {
+        let string = [&b"\x1b]52;c;"[..], &[b'x'; 100_000], b"\x1b\\"].concat();
+        assert_eq!(framed(&string.chunks(1).collect::<Vec<_>>()), [string.clone()]);
     }
 
     #[test]

@@ -3,12 +3,20 @@
 use super::emulator::Emulator;
 use super::scrollback;
 use crate::engine::escape::{self, ESC, Token};
+use crate::engine::text::line_ends;
 
 /// Longer than two full screens of the largest size and the scrollback, so that skipping can always
 /// shorten it.
 const LONG: usize = 1 << 20;
 
-/// Whether `sequence` touches nothing but the pen and the cursor's row.
+/// Erasing or scrolling a row costs as much as a row of text. About this many of those may wait,
+/// unless they are in lines that will be skipped.
+const MOST_ROW_OPERATIONS: usize = 1024;
+
+/// VT and FF, which scroll as a line feed does.
+const OTHER_FEEDS: [u8; 2] = [0x0b, 0x0c];
+
+/// Whether `sequence` touches nothing but the current style and the cursor's row.
 pub fn stays_on_its_row(sequence: &[u8]) -> bool {
     escape::is_style(sequence)
         || matches!(sequence, [ESC, b'[', b'K'] | [ESC, b'[', b'0'..=b'2', b'K'])
@@ -18,28 +26,66 @@ pub fn stays_on_its_row(sequence: &[u8]) -> bool {
 #[derive(Debug, Default)]
 pub struct Backlog {
     bytes: Vec<u8>,
+    /// Where the bytes start that [`Backlog::limit`] has not yet found cheap to leave.
+    unchecked_from: usize,
+    /// The erasures among those, and the scrolls that are not ordinary line ends.
+    row_operations: usize,
 }
 
 impl Backlog {
-    pub fn push(&mut self, bytes: &[u8]) {
+    /// Adds `bytes`, which hold this many `erasures`.
+    pub fn push(&mut self, bytes: &[u8], erasures: usize) {
+        if bytes.is_empty() {
+            return;
+        }
         self.bytes.extend_from_slice(bytes);
+        let [vertical_tab, form_feed] = OTHER_FEEDS;
+        self.row_operations +=
+            erasures + memchr::memchr2_iter(vertical_tab, form_feed, bytes).count();
+        // Output without a CR before its line feeds cannot be skipped.
+        let start = self.bytes.len() - bytes.len();
+        if memchr::memrchr(b'\n', bytes)
+            .is_some_and(|at| !self.bytes[..start + at].ends_with(b"\r"))
+        {
+            self.row_operations += line_ends(bytes) as usize;
+        }
     }
 
-    pub fn is_long(&self) -> bool {
-        self.bytes.len() > LONG
+    /// Skips or emulates output, so that the rest takes bounded memory and little time to catch up.
+    pub fn limit(&mut self, emulator: &mut Emulator) {
+        let rows = usize::from(emulator.size().rows.get());
+        // Within a scroll region nothing can be skipped, so waiting gains nothing.
+        let mut must_drain = emulator.page().region.is_some();
+        if self.row_operations > MOST_ROW_OPERATIONS.max(8 * rows) {
+            // Only the first and the last screenful of whole lines are ever emulated.
+            let mut line_ends =
+                memchr::memmem::find_iter(&self.bytes[self.unchecked_from..], b"\r\n");
+            must_drain |= line_ends.nth(rows).is_none();
+            (self.unchecked_from, self.row_operations) = (self.bytes.len(), 0);
+        }
+        if !must_drain && self.bytes.len() > LONG {
+            self.skip_unseen(emulator);
+            self.unchecked_from = self.bytes.len();
+            must_drain = self.bytes.len() > LONG;
+        }
+        if must_drain {
+            self.drain_into(emulator);
+        }
     }
 
     /// Gives `emulator` everything.
     pub fn drain_into(&mut self, emulator: &mut Emulator) {
-        self.skip_unseen(emulator);
-        emulator.write(&std::mem::take(&mut self.bytes));
+        if !self.bytes.is_empty() {
+            self.skip_unseen(emulator);
+            emulator.write(&std::mem::take(self).bytes);
+        }
     }
 
     /// Moves what would scroll off the screen straight into the scrollback.
     ///
     /// One screenful of lines brings the cursor to the bottom from anywhere, and one more fills
     /// the screen. Whatever lies between those two is never on it.
-    pub fn skip_unseen(&mut self, emulator: &mut Emulator) {
+    fn skip_unseen(&mut self, emulator: &mut Emulator) {
         if emulator.page().region.is_some() {
             return;
         }
@@ -54,8 +100,8 @@ impl Backlog {
             emulator.write(&bytes[..start]);
             emulator.feed(("\n".repeat(rows - 1) + "\x1b[H").as_bytes());
             if !emulator.screen().alternate_screen() {
-                let pen = emulator.screen().attributes_formatted();
-                [pen.as_bytes(), &bytes[start..end - 2], b"\x1b[m\r\n"]
+                let style = emulator.screen().attributes_formatted();
+                [style.as_bytes(), &bytes[start..end - 2], b"\x1b[m\r\n"]
                     .into_iter()
                     .for_each(|part| emulator.scrollback().push(part));
             }
@@ -90,4 +136,34 @@ fn styles_in_force(bytes: &[u8]) -> Vec<u8> {
         }
     }
     styles
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::tests::terminal;
+
+    /// The most bytes that wait at any time while `unit` is repeated after `modes`.
+    fn most_waiting(modes: &str, unit: &str) -> usize {
+        let (mut terminal, chunk) = (terminal(80, 24, modes), unit.repeat(4000 / unit.len()));
+        let feed = |_| {
+            terminal.feed(chunk.as_bytes(), &mut Vec::new());
+            terminal.backlog.bytes.len()
+        };
+        (0..50).map(feed).max().unwrap()
+    }
+
+    #[test]
+    fn costly_output_does_not_pile_up_for_one_long_stall() {
+        for unit in ["\r\x1b[K50%", "\r\x1b[2K50%", "\n", "\x0c", &("\x0b".repeat(500) + "\r\n")] {
+            assert!(most_waiting("", unit) < 10_000, "{unit:?}");
+        }
+        assert_eq!(most_waiting("\x1b[2;9r", "line\r\n"), 0);
+    }
+
+    #[test]
+    fn lines_that_will_be_skipped_wait() {
+        for unit in ["y\r\n", "a \x1b[31m\x1b[Kmatch\x1b[m\x1b[K\r\n"] {
+            assert!(most_waiting("", unit) > 190_000, "{unit:?}");
+        }
+    }
 }

@@ -18,6 +18,8 @@ pub struct Emulator {
     parser: vt100::Parser<Scrollback>,
     size: Size,
     pub modes: Modes,
+    /// Whether vt100 has had nothing since it was reset. A reset allocates every cell anew.
+    is_reset: bool,
 }
 
 pub fn rows_and_cols(size: Size) -> (NonZeroU16, NonZeroU16) {
@@ -29,7 +31,7 @@ impl Emulator {
     pub fn new(size: Size, scrollback: Scrollback) -> Self {
         let (rows, cols) = rows_and_cols(size);
         let parser = vt100::Parser::new_with_callbacks(rows, cols, 0, scrollback);
-        Self { parser, size, modes: Modes::default() }
+        Self { parser, size, modes: Modes::default(), is_reset: true }
     }
 
     pub fn size(&self) -> Size {
@@ -163,7 +165,10 @@ impl Emulator {
             }
             [ESC, b'c'] => {
                 self.modes = Modes::default();
-                self.process(sequence);
+                if !self.is_reset {
+                    self.process(sequence);
+                    self.is_reset = true;
+                }
             }
             _ => self.process(sequence),
         }
@@ -233,6 +238,7 @@ impl Emulator {
 
     /// A fault in vt100 costs the screen's contents, and not the session.
     fn contain(&mut self, change: impl FnOnce(&mut vt100::Parser<Scrollback>)) {
+        self.is_reset = false;
         if catch_unwind(AssertUnwindSafe(|| change(&mut self.parser))).is_err() {
             *self = Self::new(self.size, std::mem::take(self.scrollback()));
         }

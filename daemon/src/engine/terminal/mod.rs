@@ -24,7 +24,7 @@ pub use self::keys::Key;
 pub use self::picture::Picture;
 pub use self::rewrite::{Place, as_typed};
 use self::scrollback::Scrollback;
-use super::escape::{self, Token};
+use super::escape::{self, StyledText, Token};
 
 /// A screen, and the state that answers to queries depend on.
 pub struct Terminal {
@@ -42,15 +42,12 @@ impl Terminal {
     /// appended to `answers`, so that a viewer's own terminal does not answer a second time.
     pub fn feed(&mut self, bytes: &[u8], answers: &mut Vec<u8>) -> Vec<u8> {
         let mut shown = Vec::with_capacity(bytes.len());
-        // What comes after this in `shown` is on its way to the backlog.
+        let can_wait = if self.emulator.modes.is_plain() { bytes } else { &[] };
+        let StyledText { length, mut erasures } = escape::styled_text(can_wait);
+        shown.extend_from_slice(&bytes[..length]);
+        // What comes after this in `shown` is on its way to the backlog, with its `erasures`.
         let mut queued = 0;
-        let (styled, rest) = bytes.split_at(if self.emulator.modes.is_plain() {
-            escape::styled_text(bytes).length
-        } else {
-            0
-        });
-        shown.extend_from_slice(styled);
-        for token in escape::tokens(rest) {
+        for token in escape::tokens(&bytes[length..]) {
             match token {
                 Token::Text(plain) if self.emulator.modes.is_plain() => {
                     shown.extend_from_slice(plain)
@@ -58,10 +55,11 @@ impl Terminal {
                 Token::Sequence(plain)
                     if self.emulator.modes.is_plain() && backlog::stays_on_its_row(plain) =>
                 {
+                    erasures += usize::from(plain.ends_with(b"K"));
                     shown.extend_from_slice(plain)
                 }
                 Token::Text(other) | Token::Sequence(other) => {
-                    self.backlog.push(&shown[queued..]);
+                    self.backlog.push(&shown[queued..], std::mem::take(&mut erasures));
                     match queries::answer(other, self) {
                         Some(answer) => answers.extend_from_slice(answer.as_bytes()),
                         None => {
@@ -74,16 +72,12 @@ impl Terminal {
                 }
             }
         }
-        self.backlog.push(&shown[queued..]);
-        if self.backlog.is_long() {
-            self.backlog.skip_unseen(&mut self.emulator);
-            if self.backlog.is_long() {
-                self.catch_up();
-            }
-        }
+        self.backlog.push(&shown[queued..], erasures);
+        self.backlog.limit(&mut self.emulator);
         shown
     }
 
+    /// Emulates the backlog, so that the screen is current.
     fn catch_up(&mut self) {
         self.backlog.drain_into(&mut self.emulator);
     }
