@@ -10,6 +10,7 @@ mod digest;
 mod errors;
 mod matcher;
 mod pager;
+mod pattern;
 mod render;
 mod ruler;
 

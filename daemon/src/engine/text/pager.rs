@@ -2,6 +2,7 @@
 
 use regex::Regex;
 
+use super::pattern::Pattern;
 use super::{Cancellation, Gap, Numbering, Sink, line_ends};
 
 /// A sink that finds the number of the last line with anything on it.
@@ -48,7 +49,7 @@ pub struct Pager<S> {
     inner: S,
     first: u64,
     remaining: u64,
-    grep: Option<Regex>,
+    grep: Option<Pattern>,
     /// The number of the line that the next text belongs to.
     line: u64,
     /// Whether part of that line has been passed on.
@@ -60,12 +61,13 @@ impl<S: Sink> Pager<S> {
     /// Passes on at most `count` lines from line `first`. With `grep`, it passes only the lines
     /// that match, as `NUMBER:line`.
     pub fn new(inner: S, first: u64, count: u64, grep: Option<Regex>) -> Self {
-        let cancellation = Cancellation::default();
+        let (grep, cancellation) = (grep.map(Pattern::new), Cancellation::default());
         Self { inner, first, remaining: count, grep, line: 1, started: false, cancellation }
     }
 
     /// Makes the pager stop early once `cancellation` is set.
-    pub fn stop_on(self, cancellation: Cancellation) -> Self {
+    pub fn stop_on(mut self, cancellation: Cancellation) -> Self {
+        self.grep.iter_mut().for_each(|grep| grep.cancellation = cancellation.clone());
         Self { cancellation, ..self }
     }
 
@@ -74,8 +76,9 @@ impl<S: Sink> Pager<S> {
         self.inner
     }
 
-    fn offer(&mut self, piece: &str) {
-        match &self.grep {
+    /// Passes on a line or part of one, unless `grep` rejects it.
+    fn pass_on(&mut self, piece: &str) {
+        match &mut self.grep {
             Some(grep) if !self.started => {
                 if !grep.is_match(piece.strip_suffix('\n').unwrap_or(piece)) {
                     return;
@@ -100,7 +103,7 @@ impl<S: Sink> Sink for Pager<S> {
                 return;
             }
             if self.line >= self.first {
-                self.offer(piece);
+                self.pass_on(piece);
             }
             if piece.ends_with('\n') {
                 self.line += 1;
