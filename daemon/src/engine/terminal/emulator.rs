@@ -1,5 +1,6 @@
 //! vt100, with what it lacks translated into what it has.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::num::NonZeroU16;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -55,15 +56,23 @@ impl Emulator {
         &mut self.modes.pages[usize::from(self.parser.screen().alternate_screen())]
     }
 
-    /// A copy of the screen at `size`, after it has been given `sequence`.
-    pub fn variant(&self, sequence: &[u8], size: Size) -> Self {
-        let mut copy = Self::new(self.size, Scrollback::default());
-        self.screen().clone_into(copy.parser.screen_mut());
-        copy.process(sequence);
+    /// The screen as it would be after `sequence`, and then at `size`.
+    pub fn preview(&self, sequence: &[u8], size: Size) -> Cow<'_, vt100::Screen> {
+        if sequence.is_empty() && size == self.size {
+            return Cow::Borrowed(self.screen());
+        }
+        let smallest = || vt100::Parser::new(NonZeroU16::MIN, NonZeroU16::MIN, 0);
+        let mut copy = smallest();
+        *copy.screen_mut() = self.screen().clone();
         let (rows, cols) = rows_and_cols(size);
-        copy.size = size;
-        copy.contain(|parser| parser.set_size(rows, cols));
-        copy
+        let change = AssertUnwindSafe(|| {
+            copy.process(sequence);
+            copy.set_size(rows, cols);
+        });
+        if catch_unwind(change).is_err() {
+            copy = vt100::Parser::new(rows, cols, 0);
+        }
+        Cow::Owned(std::mem::replace(copy.screen_mut(), smallest().screen().clone()))
     }
 
     /// Takes any output.

@@ -1,5 +1,6 @@
 //! Brings another terminal to this one's state: a viewer's, or this one's own at a new size.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 
 use cleat_proto::Size;
@@ -58,29 +59,26 @@ impl Terminal {
 
     /// What brings a terminal in its default modes to this one's state.
     pub fn redraw(&mut self) -> Vec<u8> {
-        let main = self.main_screen();
+        self.catch_up();
         let mut output = String::new();
         // Clearing it all at once would have some terminals keep the old screen as scrollback.
         for row in 1..=self.size().rows.get() {
             let _ = write!(output, "\x1b[{row}H\x1b[K");
         }
-        for_viewer(
-            &(output + &main.screen().contents_formatted() + &self.after_main_screen(self.size())),
-        )
+        output += &self.main_screen().contents_formatted();
+        for_viewer(&(output + &self.after_main_screen(self.size())))
     }
 
-    /// A copy that shows the main screen, as it will be once any full-screen program has ended.
-    fn main_screen(&mut self) -> Emulator {
-        self.catch_up();
+    /// The main screen, as it will be once any full-screen program has ended.
+    fn main_screen(&self) -> Cow<'_, Screen> {
         let leave = if self.in_alternate_screen() { LEAVE_ALTERNATE_SCREEN } else { "" };
-        self.emulator.variant(leave.as_bytes(), self.size())
+        self.emulator.preview(leave.as_bytes(), self.size())
     }
 
     /// What follows the main screen's contents in a redraw at `size`.
     fn after_main_screen(&self, size: Size) -> String {
         let (modes, page) = (&self.emulator.modes, self.emulator.page());
-        let fitted = self.emulator.variant(b"", size);
-        let screen = fitted.screen();
+        let screen = self.emulator.preview(b"", size);
         let mut output = modes.pages[0].keyboard_sequences();
         if screen.alternate_screen() {
             output += "\x1b[?1049h";
@@ -119,7 +117,8 @@ impl Terminal {
     /// Changes the size. The main screen's lines wrap again, so narrowing loses nothing.
     pub fn resize(&mut self, size: Size) {
         let mut text = [String::new(), String::new()];
-        let is_full = write_lines(self.main_screen().screen(), &mut text);
+        self.catch_up();
+        let is_full = write_lines(&self.main_screen(), &mut text);
         let mut scrollback = std::mem::take(self.emulator.scrollback());
         let earlier = scrollback.pop_lines(if is_full { size.rows.get().into() } else { 0 });
 
