@@ -105,7 +105,14 @@ pub fn is_style(sequence: &[u8]) -> bool {
 #[inline]
 pub fn style_length(bytes: &[u8]) -> Option<usize> {
     let numbers = bytes.strip_prefix(b"\x1b[")?;
-    let count = numbers.iter().take(64).position(|byte| !matches!(byte, b'0'..=b';'))?;
+    // Most styles end within eight bytes. In `word`, digits and separators become 0 to 11, and
+    // adding 116 then sets the top bit of every other byte.
+    let word = numbers.first_chunk().map(|word| u64::from_le_bytes(*word) ^ (EACH_BYTE * 0x30));
+    let others = word.map(|word| (word.wrapping_add(EACH_BYTE * 116) | word) & (EACH_BYTE * 0x80));
+    let count = match others {
+        Some(others @ 1..) => others.trailing_zeros() as usize / 8,
+        _ => numbers.iter().take(64).position(|byte| !matches!(byte, b'0'..=b';'))?,
+    };
     (numbers[count] == b'm').then_some(count + 3)
 }
 
@@ -134,11 +141,11 @@ pub fn styled_text(bytes: &[u8]) -> StyledText {
     }
 }
 
-/// Where the first ESC is, or else the length. In coloured text the next one is usually near, and
-/// a few words are searched in less time than `memchr` takes to start.
+/// Where the first ESC is, or else the length. In coloured text the next one is often near, and
+/// two words are searched in less time than `memchr` takes to start.
 #[inline]
 fn first_escape(bytes: &[u8]) -> usize {
-    for (index, word) in bytes.as_chunks().0.iter().take(8).enumerate() {
+    for (index, word) in bytes.as_chunks().0.iter().take(2).enumerate() {
         // Each ESC becomes a zero byte, and subtracting one sets the top bit of the first such.
         let word = u64::from_le_bytes(*word) ^ (EACH_BYTE * u64::from(ESC));
         let escapes = word.wrapping_sub(EACH_BYTE) & !word & (EACH_BYTE * 0x80);
@@ -155,9 +162,11 @@ pub fn first_control(bytes: &[u8]) -> usize {
     let (words, rest) = bytes.as_chunks();
     for (index, word) in words.iter().enumerate() {
         let word = u64::from_le_bytes(*word);
-        // Within seven bits, adding one takes DEL round to 0 and the other controls up to 0x20.
-        let moved = ((word & (EACH_BYTE * 0x7f)) + EACH_BYTE) & (EACH_BYTE * 0x7f);
-        let controls = !(moved + EACH_BYTE * (0x7f - 0x20)) & !word & (EACH_BYTE * 0x80);
+        // Subtracting sets the top bit of the first byte below 0x20, and of the first DEL once that
+        // is made zero. Bytes that had the top bit already do not count.
+        let below_space = word.wrapping_sub(EACH_BYTE * 0x20);
+        let delete = (word ^ (EACH_BYTE * 0x7f)).wrapping_sub(EACH_BYTE);
+        let controls = (below_space | delete) & !word & (EACH_BYTE * 0x80);
         if controls != 0 {
             return index * 8 + controls.trailing_zeros() as usize / 8;
         }
@@ -332,6 +341,19 @@ mod tests {
         for _ in 0..40 {
             framer.push(&[b'x'; 1 << 16], |_| panic!("nothing is whole"));
             assert!(framer.held.len() <= LONGEST_STRING);
+        }
+    }
+
+    #[test]
+    fn a_style_has_only_digits_and_separators_before_its_end() {
+        for (byte, at) in (0..=255).flat_map(|byte| (2..13).map(move |at| (byte, at))) {
+            let mut bytes = *b"\x1b[38;2;10;20;0mtext";
+            bytes[at] = byte;
+            let expected = match byte {
+                b'0'..=b';' => Some(15),
+                _ => (byte == b'm').then_some(at + 1),
+            };
+            assert_eq!(style_length(&bytes), expected, "{byte} at {at}");
         }
     }
 

@@ -71,16 +71,24 @@ impl Canvas {
     }
 
     /// Writes characters that hold no control codes.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, run: &str, sink: &mut impl Sink) {
         if self.at == self.text.len() && self.beyond == 0 {
             self.text.push_str(run);
             self.at = self.text.len();
         } else {
             self.overwrite(run);
-            if self.text.len() > MOST_TEXT {
-                self.commit_all(sink);
-            }
+        }
+        if self.text.len() > 2 * REDRAWABLE {
+            self.commit_excess(sink);
+        }
+    }
+
+    /// Hands over the start of a very long line, or everything if redraws have made too much.
+    #[inline(never)]
+    fn commit_excess(&mut self, sink: &mut impl Sink) {
+        if self.text.len() > MOST_TEXT && self.at < self.text.len() {
+            self.commit_all(sink);
         }
         while self.at - self.line > 2 * REDRAWABLE {
             self.commit(self.text.floor_char_boundary(self.line + REDRAWABLE), sink);

@@ -141,6 +141,11 @@ impl<S: Sink> Performer<S> {
                     continue;
                 }
                 [] | [escape::ESC, ..] => return rest,
+                [b'\r', b'\n', ..] if !self.is_hidden() => {
+                    self.new_line();
+                    text = &rest[2..];
+                    continue;
+                }
                 [b'\r', b'\n', ..] => (b'\n', 2),
                 [control, ..] => (control, 1),
             };
