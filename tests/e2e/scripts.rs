@@ -133,6 +133,30 @@ fn thousands_of_exported_variables_come_back_exactly() {
     });
 }
 
+/// bash then binds the run key to a macro that types, which the user's own bindings could spoil.
+#[test]
+fn the_run_key_works_as_usual_with_thousands_of_exported_variables() {
+    let closes_brackets = r#"bind '"[": "\C-v[]\C-b"'; bind '"\"": "\C-v\"\C-v\"\C-b"'"#;
+    for rc in ["", "set -o vi", "set -au; IFS=:", closes_brackets] {
+        println!("{rc}");
+        let mut user = User::new();
+        user.environment.extend((0..1200).map(|number| (format!("MANY_{number}"), "1".into())));
+        user.rc(rc);
+        let agent = user.agent();
+        agent.out("__cleat_may_have_many_exports=yes");
+        assert_eq!(agent.out("echo $__cleat_run_key_is_rebound $__cleat_is_run_line"), "yes 1");
+        agent.out("clear");
+        agent.enter("echo typed");
+        agent.call("send_keys", json!({"keys": "echo half", "press": ["Esc"]}));
+        assert_has(&agent.run("echo given; (exit 3)"), json!({"stdout": "given", "exit_code": 3}));
+        let screen = agent.screen();
+        assert!(screen.contains("echo given") && !screen.contains("cleat_"), "{screen}");
+        let history = user.ctl_json(&["history"])["history"].take();
+        let commands: Vec<_> = history.as_array().unwrap().iter().map(|p| &p["command"]).collect();
+        assert_eq!(commands[2..], ["clear", "echo typed", "echo given; (exit 3)"]);
+    }
+}
+
 #[test]
 fn a_failure_that_a_pipeline_hides_is_reported() {
     each(ALL, |user| {

@@ -30,12 +30,14 @@ __cleat_report_exports() {
 
 __cleat_print_many_exports() {
     builtin local IFS=$'\n'
-    builtin local -a __cleat_names
-    # shellcheck disable=SC2207
-    __cleat_names=($(__cleat_list_environment))
-    if ((${#__cleat_names[@]} > 1000)); then
+    # For a substitution in a command's arguments, bash brings its environment up to date before it
+    # forks, and keeps that. For one in an assignment, the child would rebuild it every time.
+    # shellcheck disable=SC2046
+    builtin set -- $(__cleat_list_environment)
+    if (($# > 1000)); then
+        __cleat_bind_run_key_without_function
         # It fails on the variables that awk adds to its own environment, and prints the rest.
-        builtin declare -p "${__cleat_names[@]}" || builtin :
+        builtin declare -p "$@" || builtin :
     else
         __cleat_may_have_many_exports=
         builtin export -p

@@ -20,6 +20,7 @@ __cleat_prompt() {
     __cleat_end_mark_is_due=yes
     # Without prompt hooks nothing would end a typed command, so none is announced.
     __cleat_typing=$__cleat_has_prompt_hooks
+    __cleat_is_run_line=0
     __cleat_next_history_number=${HISTCMD-}
     __cleat_mark A '' "${PWD-}"
 } 2>/dev/null
@@ -27,6 +28,7 @@ __cleat_prompt() {
 # Sends the start mark of a typed command, from PS0. History holds the only copy of the text.
 # If it did not grow, its last entry may be an older command, and the mark says so.
 __cleat_announce() {
+    [[ $__cleat_is_run_line == 0 ]] || builtin return 0
     builtin local entry freshness=old HISTTIMEFORMAT=''
     entry=$(builtin history 1)
     # An entry is its number, a `*` or a space, a space, and the text.

@@ -4,9 +4,14 @@
 __cleat_saved_line=("")  # the person's half-typed line
 __cleat_saved_cursor=(0) # where the cursor was in it
 
+# Element 1 is the run line. __cleat_bind_run_key_without_function explains that, and the other two.
+__cleat_run_line=("" '@RUN_LINE@')
+__cleat_is_run_line=(0)         # 1 from the rebound run key until the next prompt
+__cleat_run_key_is_rebound=("") # set once that function has done its work
+
 __cleat_insert_run_line() {
     __cleat_typing=
-    READLINE_LINE='@RUN_LINE@'
+    READLINE_LINE=${__cleat_run_line[1]}
 } 2>/dev/null
 
 __cleat_set_line_aside() {
@@ -44,9 +49,37 @@ __cleat_bind_keys() {
             builtin bind -m "$keymap" '"\e[24;8~": "\e[24;71~'"$run_line"'\e[24;70~"'
         fi
     done
-    # vi's command mode would take that typing for commands, so the macro leaves the mode first.
     if ((__cleat_version < 400)); then
-        builtin bind -m vi-command '"\e[24;72~": vi-insertion-mode'
-        builtin bind -m vi-command '"\e[24;8~": "\e[24;72~\e[24;8~"'
+        __cleat_leave_vi_command_mode_first
     fi
 } 2>/dev/null
+
+# A key that calls a function has bash rebuild its environment for the next child process, which is
+# slow with many exported variables. So this makes the run key type an expansion instead, and have
+# the line editor expand it. That gives the run line, and its subscript sets a flag on the way.
+__cleat_bind_run_key_without_function() {
+    # bash 3's run key calls none as it is.
+    if [[ -n $__cleat_run_key_is_rebound ]] || ((__cleat_version < 400)); then
+        builtin return 0
+    fi
+    __cleat_run_key_is_rebound=yes
+    builtin local keymap index typing='' text='"${__cleat_run_line[__cleat_is_run_line=1]}"'
+    # Each character is quoted, since the user may have bound it, as to add a closing bracket.
+    for ((index = 0; index < ${#text}; index++)); do
+        typing+='\e[24;74~'${text:index:1}
+    done
+    typing=${typing//'"'/'\x22'}
+    for keymap in emacs vi-insert; do
+        builtin bind -m "$keymap" '"\e[24;73~": kill-whole-line'
+        builtin bind -m "$keymap" '"\e[24;74~": quoted-insert'
+        builtin bind -m "$keymap" '"\e[24;75~": shell-expand-line'
+        builtin bind -m "$keymap" '"\e[24;8~": "\e[24;73~'"$typing"'\e[24;75~\e[24;70~"'
+    done
+    __cleat_leave_vi_command_mode_first
+} 2>/dev/null
+
+# vi's command mode would take a macro's typing for commands, so the run key leaves the mode first.
+__cleat_leave_vi_command_mode_first() {
+    builtin bind -m vi-command '"\e[24;72~": vi-insertion-mode'
+    builtin bind -m vi-command '"\e[24;8~": "\e[24;72~\e[24;8~"'
+}
