@@ -171,7 +171,7 @@ impl Session {
     /// Takes a call out, and types ahead any keys that it has left.
     fn remove_call(&mut self, call: CallId) -> Option<Finished> {
         self.queue.remove(call);
-        self.type_remaining_keys(Some(call));
+        self.type_remaining_keys(call);
         self.waits.remove(call)
     }
 

@@ -49,7 +49,8 @@ impl Session {
 
     /// Types what is left of every call's keys, since a checkpoint holds no calls.
     pub fn finish_typing(&mut self) {
-        self.type_remaining_keys(None);
+        let calls: Vec<_> = self.waits.callers().map(|caller| caller.call).collect();
+        calls.into_iter().for_each(|call| self.type_remaining_keys(call));
     }
 
     /// Lets one queued call write or refuses it, and says whether it did.
@@ -216,8 +217,8 @@ impl Session {
         !keys.is_empty()
     }
 
-    /// Types what is left of the keys of `call`, or else of every call.
-    pub(super) fn type_remaining_keys(&mut self, call: Option<CallId>) {
+    /// Types what is left of the keys of `call`, without waiting for the program.
+    pub(super) fn type_remaining_keys(&mut self, call: CallId) {
         for (role, bytes) in self.waits.remaining_keys(call, &self.view(None), &self.screen) {
             self.type_keys(&bytes, Keyboard::Call(role));
         }

@@ -9,6 +9,8 @@ mod search;
 #[cfg(test)]
 mod tests;
 
+use std::collections::VecDeque;
+
 use cleat_proto::{ClientId, Role};
 
 pub use self::command::CommandWait;
@@ -70,14 +72,15 @@ pub struct Blocked {
 }
 
 pub struct Waits {
-    waiters: Vec<Waiter>,
+    /// The oldest is first. Thousands can return at once, and they leave from the front.
+    waiters: VecDeque<Waiter>,
     /// When a client or a person last asked for anything.
     last_call: Moment,
 }
 
 impl Waits {
     pub fn new(now: Moment) -> Self {
-        Self { waiters: Vec::new(), last_call: now }
+        Self { waiters: VecDeque::new(), last_call: now }
     }
 
     pub fn note_call(&mut self, now: Moment) {
@@ -96,19 +99,22 @@ impl Waits {
         recalled: Recalled,
     ) {
         goal.resume(recalled.outcome.as_ref(), recalled.has_matched);
-        self.waiters.push(Waiter { caller, timeout, goal, recalled: recalled.outcome });
+        self.waiters.push_back(Waiter { caller, timeout, goal, recalled: recalled.outcome });
     }
 
     pub fn remove(&mut self, call: CallId) -> Option<Finished> {
         let index = self.waiters.iter().position(|waiter| waiter.caller.call == call)?;
-        let Waiter { caller, goal, recalled, .. } = self.waiters.remove(index);
+        let Waiter { caller, goal, recalled, .. } = self.waiters.remove(index)?;
         Some(Finished { caller, matched: goal.matched(), subject: goal.into_subject(), recalled })
     }
 
     /// Removes the call that gave command `id`, or else all calls, and returns them.
     pub fn remove_all(&mut self, id: Option<u64>) -> Vec<CallId> {
-        let removed = self.waiters.extract_if(.., |it| id.is_none() || it.goal.own_command() == id);
-        removed.map(|waiter| waiter.caller.call).collect()
+        let is_removed = |waiter: &Waiter| id.is_none() || waiter.goal.own_command() == id;
+        let calls = self.waiters.iter().filter(|waiter| is_removed(waiter));
+        let calls = calls.map(|waiter| waiter.caller.call).collect();
+        self.waiters.retain(|waiter| !is_removed(waiter));
+        calls
     }
 
     /// Returns what the runtime is to do for the calls: search, or pass output on.
@@ -197,19 +203,19 @@ impl Waits {
             .collect()
     }
 
-    /// All the keys that are left of `call`, or else of every call.
+    /// All the keys that are left of `call`, with who is behind it.
     pub fn remaining_keys(
         &mut self,
-        call: Option<CallId>,
+        call: CallId,
         view: &View,
         screen: &Screen,
     ) -> Vec<(Role, Vec<u8>)> {
-        let typists =
-            self.typists().filter(|(caller, _)| call.is_none_or(|call| call == caller.call));
-        let keys = typists.flat_map(|(caller, keys)| {
-            std::iter::from_fn(move || Some((caller.role, keys.next_key(view, screen)?)))
-        });
-        keys.collect()
+        match self.waiters.iter_mut().find(|waiter| waiter.caller.call == call) {
+            Some(Waiter { caller, goal: Goal::Keys(keys), .. }) => {
+                std::iter::from_fn(|| Some((caller.role, keys.next_key(view, screen)?))).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// Says whether a call that has just typed wants a probe without waiting for the timer.
