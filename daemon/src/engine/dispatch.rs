@@ -99,7 +99,7 @@ impl Dispatch {
         self.view().is_some_and(|pending| pending.is_sent)
     }
 
-    /// Makes `order` the next command. If one is running, it goes to the shell that that has opened.
+    /// Makes `order` the next command. It goes to the shell that any running command has opened.
     pub fn accept(&mut self, order: Order, view: &View) {
         let (brief, enters_shell) = (brief(&order.text), view.running.is_some());
         self.pending =
@@ -234,16 +234,14 @@ impl Pending {
             Stage::ClearKeySent(at) if view.is_nested() => {
                 (view.now >= at + ANSWER_TIME).then_some(Step::NotAShell)
             }
-            Stage::ClearKeySent(at) | Stage::RunKeySent(at) => {
-                (view.waits_at_editor() && view.now >= at + KEY_PATIENCE).then_some(
-                    Step::TryAgain {
-                        // A shell that ignores Ctrl-C gets the run key all the same, after two tries.
-                        must_clear_line: matches!(self.stage, Stage::RunKeySent(_))
-                            || self.failures == 0,
-                        must_replace_shell: self.failures + 1 == REPLACE_AFTER,
-                    },
-                )
-            }
+            // A shell that ignores the clear key gets the run key all the same, after two tries.
+            Stage::ClearKeySent(at) | Stage::RunKeySent(at) => (view.waits_at_editor()
+                && view.now >= at + KEY_PATIENCE)
+                .then_some(Step::TryAgain {
+                    must_clear_line: matches!(self.stage, Stage::RunKeySent(_))
+                        || self.failures == 0,
+                    must_replace_shell: self.failures + 1 == REPLACE_AFTER,
+                }),
         }
     }
 }

@@ -19,7 +19,7 @@ pub struct CallId(pub u64);
 /// Who makes a call.
 #[derive(Debug, Clone, Copy)]
 pub struct Caller {
-    /// The call.
+    /// This attempt at the call. A retry has a new one.
     pub call: CallId,
     /// The client.
     pub client: ClientId,
@@ -59,7 +59,7 @@ pub enum SessionCall {
     ReadScreen(ScreenFormat, u32),
     /// Give the screen once the shell or program has drawn it, or asks for input.
     Started(Timeout),
-    /// Climb the recovery ladder, by force or not.
+    /// Stop the running command. With force, go on even if Ctrl-C brings a REPL to its prompt.
     Interrupt(bool),
     /// Give the state, directory and command. It uses up nothing that is unread.
     Describe,
@@ -82,11 +82,12 @@ pub enum Effect {
     Resize(Size),
     /// Put these bytes in the shell's command file.
     Offer(Vec<u8>),
-    /// If files are watched, hold input back until the changes so far have been set aside.
+    /// If files are watched, hold input back until the watch has noted the changes so far, so
+    /// that they do not count as the next command's.
     Baseline,
     /// Empty the command file, so that the command cannot run twice.
     Withdraw,
-    /// Let the shell go on from its end mark.
+    /// Let the shell go on. It waits at each end mark, so that unread input can be thrown away.
     Release,
     /// Call `on_editor_open` if the shell's line editor has the terminal.
     CheckEditor,
@@ -102,7 +103,8 @@ pub enum Effect {
     MakeSecret,
     /// Call `on_matched` once a call's port is open.
     AwaitPort(CallId),
-    /// A command that this client left running has ended, as the text says.
+    /// Add this notice to the client's next result from any session: a command that it left
+    /// running has ended.
     Announce(ClientId, String),
     /// Append these bytes to the output log, and show them to viewers.
     Show(Vec<u8>, Source),
@@ -112,7 +114,7 @@ pub enum Effect {
     Ended(Ended),
     /// A streaming call's output now covers this range of the log.
     Stream(CallId, Range<u64>),
-    /// Give a streaming call's person this notice.
+    /// Send this notice to a streaming call's client now, ahead of the reply.
     Tell(CallId, String),
     /// End a call.
     Reply(CallId, Result<Answer, Refusal>),

@@ -1,11 +1,11 @@
-//! Recognises the programs that open a nested shell, and the prompts that show through them.
+//! Recognises the programs that open a nested shell, and what a prompt looks like.
 
 use crate::saved::v2 as saved;
 use std::rc::Rc;
 
 const SHELLS: [&str; 9] = ["bash", "zsh", "fish", "sh", "dash", "ash", "ksh", "mksh", "busybox"];
 
-/// Programs that stand between the terminal and a shell, or anything else.
+/// Programs that pass the terminal on to another process, often on another machine or terminal.
 const RELAYS: [&str; 22] = [
     "ssh",
     "mosh",

@@ -9,10 +9,12 @@ use std::time::Duration;
 pub struct Moment(u64);
 
 impl Moment {
+    /// The moment that a record holds.
     pub fn from_nanoseconds(count: u64) -> Self {
         Self(count)
     }
 
+    /// The number that a record holds for it.
     pub fn nanoseconds(self) -> u64 {
         self.0
     }

@@ -188,7 +188,7 @@ impl InputLine {
         KILL_LINE
     }
 
-    /// Once no write is pending: the keys that give the person their line, and those that were held.
+    /// Once the agent has finished: the keys that bring the line back, then those that were held.
     pub fn give_back(&mut self, view: &View) -> Option<Vec<u8>> {
         let is_owed = self.has_line_for(view) || !self.held.is_empty();
         let is_due = view.pending.is_none()

@@ -1,4 +1,4 @@
-//! The start, recovery and end of a session's shell, or of the program that it runs in place of one.
+//! The start, recovery and end of a session's shell, or of the program that takes its place.
 
 use std::path::PathBuf;
 

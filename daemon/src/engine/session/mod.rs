@@ -198,7 +198,8 @@ impl Session {
         }
     }
 
-    /// After keys, output prompts a probe, and so does a probe that finds the program still at work.
+    /// Probes at once if a call has just typed, since a step in a REPL is over before a timer's
+    /// tick. This follows output, and a probe that found the program still at work.
     fn probe_after_keys(&mut self) {
         if self.waits.take_eager_probe() {
             self.request_probe();

@@ -148,7 +148,7 @@ impl Session {
         self.ladder.set_timeout(recover_after.map(|after| self.now + after));
     }
 
-    /// A command that was typed starts. Unless the shell is `certain`, `text` may be an older one's.
+    /// A typed command starts. Unless the shell is `certain`, `text` may be an older command's.
     fn on_typed_mark(&mut self, text: String, certain: bool) {
         if self.commands.running().is_some() {
             return;

@@ -48,7 +48,7 @@ impl CommandWait {
         Self { own, recovers: run.recover, ..wait }
     }
 
-    /// The wait of `wait_for`. At the prompt, it can be for a server that the `latest` command left.
+    /// The wait of `wait_for`. At the prompt, it can be for a server of the `latest` command.
     pub fn any(wait: &Wait, view: &View, latest: Option<u64>) -> Self {
         let outlasts_command = view.current().is_none() && (wait.port.is_some() || view.has_jobs);
         let search = SearchState::of(wait, outlasts_command);

@@ -50,7 +50,7 @@ pub struct Step {
 /// A call that has left the queue.
 #[derive(Debug)]
 pub enum Next {
-    /// Its turn has come, with the session in this state. [`WriteQueue::check`] may still refuse it.
+    /// Its turn has come, in this state of the session. [`WriteQueue::check`] may still refuse it.
     Write(Turn, State),
     TimedOut(CallId),
 }

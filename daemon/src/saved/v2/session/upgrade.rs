@@ -124,7 +124,8 @@ fn writes<'a>(
     // Each client, with its writes and their times.
     let mut clients: Vec<(ClientId, Vec<_>, Vec<_>)> = Vec::new();
     for (client, sequence, time, done) in latest {
-        // Format 1 does not say whether a write gave its command or typed into it. The first gave it.
+        // Format 1 does not say which write gave a command and which typed into it. The first
+        // one gave it.
         let mut is_first = |id| current.iter_mut().any(|it| it.take_if(|it| *it == id).is_some());
         let done = match done {
             v1::Done::Command(id) if is_first(id) => Done::Accepted(id),
