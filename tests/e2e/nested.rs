@@ -310,3 +310,25 @@ fn a_pattern_waits_for_a_remote_background_job() {
     std::fs::write(sshd.home.join("go"), "").unwrap();
     assert_eq!(agent.finish(waiting).unwrap()["matched"], true);
 }
+
+/// Guards against a refusal, when the prompt had been printed and the shell was not yet reading.
+#[test]
+fn a_command_can_follow_a_wait_for_the_prompt_at_once() {
+    let user = User::new();
+    let agent = user.agent();
+    user.write("slow", "printf '$ '; sleep 0.2; printf '\\r'; exec bash --norc");
+    agent.run_with("sh slow", json!({"pattern": "\\$"}));
+    assert_has(&agent.run("echo in"), json!({"stdout": "in", "inside": "sh slow"}));
+}
+
+/// Guards against judging a command by its first 200 characters.
+#[test]
+fn a_long_command_that_ends_in_exec_replaces_its_shell() {
+    let user = User::new();
+    let agent = user.agent();
+    open(&agent, "bash --norc");
+    open(&agent, &format!("export NOTE={}; exec bash --norc", "x".repeat(300)));
+    assert_eq!(agent.out("echo ${#NOTE}"), "300");
+    agent.run("exit");
+    assert_eq!(agent.out("echo ${#NOTE}"), "0");
+}

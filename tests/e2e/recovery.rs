@@ -152,3 +152,27 @@ fn closing_ends_every_process_of_the_terminal() {
     assert_eq!(agent.call("close_session", json!({})), json!({"session": "main", "closed": true}));
     assert!(!is_alive(job) && !is_alive(of_earlier_shell));
 }
+
+/// Guards against a kill, or a command that runs on, when Ctrl-C came as the command was starting.
+#[test]
+fn ctrl_c_stops_a_command_that_is_only_just_starting() {
+    each(ALL, |user| {
+        let agent = user.agent();
+        for _ in 0..5 {
+            agent.out("true");
+            agent.run_with("sleep 90", json!({"timeout": 0.001}));
+            let result = agent.call("interrupt", json!({}));
+            assert_has(&result, json!({"completed": true, "state": "idle"}));
+            assert_ne!(result["recovered"], "kill", "{result}");
+        }
+    });
+}
+
+/// Guards against a notice that every later run of `cleatctl` repeats.
+#[test]
+fn cleatctl_is_told_once_that_the_shell_was_replaced() {
+    let user = User::new();
+    let runs = ["exit 3", "true", "true"].map(|command| user.ctl(&["run", "--", command]).stderr);
+    let told = runs.iter().filter(|stderr| String::from_utf8_lossy(stderr).contains("exited"));
+    assert_eq!(told.count(), 1);
+}
