@@ -182,11 +182,20 @@ impl Readers {
         self.notices.add(notice, true);
     }
 
-    /// Adds a notice for each known client that `is_wanted`.
-    pub fn notify_some(&mut self, is_wanted: impl Fn(ClientId) -> bool, notice: &str) {
-        for (_, reader) in self.readers.iter_mut().filter(|(client, _)| is_wanted(*client)) {
+    /// Adds a notice for each known client but `client`.
+    pub fn notify_others(&mut self, client: ClientId, notice: &str) {
+        for (_, reader) in self.readers.iter_mut().filter(|(known, _)| *known != client) {
             reader.notify(notice.into());
         }
+    }
+
+    /// Adds a notice to the reply to one call, where no other call of its client can take it.
+    pub fn notify_call(&mut self, now: Moment, caller: &Caller, notice: &str) {
+        let mut receipt = self.receipt(caller).cloned().unwrap_or_default();
+        if receipt.notices.iter().all(|earlier| earlier != notice) {
+            receipt.notices.push(notice.into());
+        }
+        self.receipts.insert(now, caller, receipt);
     }
 
     fn find(&self, client: ClientId) -> Option<&Reader> {

@@ -95,7 +95,6 @@ impl Reading {
         let hint = password_hint.filter(|_| caller.role == Role::Agent);
         let has_had_hint = std::mem::replace(&mut reader.has_password_hint, hint.is_some());
 
-        reader.own_notices.retain(|notice| !receipt.notices.contains(notice));
         receipt.notices.extend(reader.own_notices.drain(..).chain(end));
         receipt.notices.append(&mut shared_notices.0);
         reader.notices_seen = shared_notices.1;

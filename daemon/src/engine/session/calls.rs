@@ -150,7 +150,7 @@ impl Session {
             return self.queue.push(Turn::new(caller, timeout, write));
         };
         if matches!((&write, &done), (Write::Keys(_), Done::Sent { may_be_lost: true, .. })) {
-            self.readers.notify_some(|client| client == caller.client, KEYS_MAY_BE_LOST);
+            self.readers.notify_call(self.now, &caller, KEYS_MAY_BE_LOST);
         }
         match write.resume(&done, &self.view(None), &self.commands) {
             Ok(goal) => self.add_waiter(caller, timeout, goal),

@@ -115,10 +115,8 @@ impl Session {
         self.commands.set_last_status(0);
         self.draw(Screen::clear);
         self.readers.skip_to(self.commands.transcript().end());
-        self.readers.notify_some(
-            |client| client != caller.client,
-            "The session was restarted, as it was first launched.",
-        );
+        self.readers
+            .notify_others(caller.client, "The session was restarted, as it was first launched.");
         true
     }
 

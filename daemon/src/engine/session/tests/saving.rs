@@ -86,3 +86,23 @@ proptest! {
         }
     }
 }
+
+/// Guards against lost keys whose warning went out with the reply to another call.
+#[test]
+fn each_retry_of_keys_after_a_crash_says_that_they_may_be_lost() {
+    let mut bench = Bench::running(run(0.001, false));
+    bench.pass(1.0);
+    for text in ["a", "b"] {
+        bench.call(keys(text, &[]));
+        bench.pass(3.0);
+    }
+    bench.session = Session::from_saved(bench.session.save()).unwrap();
+    bench.session.restore(bench.now, Past::default(), b"", true, true);
+    bench.call_as(2, keys("a", &[]));
+    bench.call_as(3, keys("b", &[]));
+    bench.pass(3.0);
+    assert!(bench.typed().ends_with("~ab"), "{}", bench.typed());
+    for retry in [4, 5] {
+        assert!(field!(bench.report(retry).1, Notices).unwrap().concat().contains("crashed"));
+    }
+}
