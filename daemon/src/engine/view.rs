@@ -71,6 +71,8 @@ pub struct NestingView {
     pub process: Option<u32>,
     /// Whether lines are being typed into it out of sight.
     pub is_delivering: bool,
+    /// Whether the running command's text ends in a program that may open a shell.
+    pub expects_new_shell: bool,
     /// Whether the running command has opened a shell that has no hooks yet.
     pub has_new_shell: bool,
 }

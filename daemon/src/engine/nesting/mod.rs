@@ -102,6 +102,7 @@ impl Nesting {
             depth: self.depth(),
             process: self.shells.last().and_then(|shell| shell.process),
             is_delivering: self.delivery.is_some(),
+            expects_new_shell: self.candidate.as_ref().is_some_and(|it| it.ends_in_launcher),
             has_new_shell: self.new_shells_opener().is_some(),
         }
     }

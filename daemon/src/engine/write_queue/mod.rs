@@ -33,8 +33,8 @@ pub struct Turn {
     pub caller: Caller,
     pub timeout: Option<Moment>,
     pub write: Write,
-    /// When a command first found a shell's prompt whose program was not yet reading.
-    prompt_seen: Option<Moment>,
+    /// Set once a command has found what may be a new shell that is not reading yet.
+    waits_for_shell_until: Option<Moment>,
 }
 
 /// What the session must do for the queue.
@@ -169,7 +169,7 @@ fn is_at_new_prompt(view: &View) -> bool {
 
 impl Turn {
     pub fn new(caller: Caller, timeout: Option<Moment>, write: Write) -> Self {
-        Self { caller, timeout, write, prompt_seen: None }
+        Self { caller, timeout, write, waits_for_shell_until: None }
     }
 
     /// The session's state, unless the write should wait. What it waits for is added to `step`.
@@ -204,14 +204,17 @@ impl Turn {
             // A prompt that has only just appeared must stand for a moment.
             return !view.nesting.has_new_shell;
         }
-        // A shell prints its prompt before it reads, and a probe can come in between.
+        // A shell prints its prompt, perhaps in pieces, before it reads. A probe can come between.
         let is_too_early =
             view.probe.as_ref().is_some_and(|it| it.activity == Activity::Working || it.stale);
-        view.running.is_some()
-            && view.pending.is_none()
-            && is_too_early
-            && screen.shows_shell_prompt()
-            && view.now < *self.prompt_seen.get_or_insert(view.now) + READING_TIME
+        if !is_too_early || view.running.is_none() || view.pending.is_some() {
+            return false;
+        }
+        let is_launching = view.nesting.expects_new_shell && view.quiet < READING_TIME;
+        if self.waits_for_shell_until.is_none() && (is_launching || screen.shows_shell_prompt()) {
+            self.waits_for_shell_until = Some(view.now + READING_TIME);
+        }
+        self.waits_for_shell_until.is_some_and(|until| view.now < until)
     }
 
     /// Keys wait for a prompt that is on its way, unless something asks for them.
