@@ -122,7 +122,7 @@ pub struct Transcript {
 
 impl Transcript {
     /// The most commands that are kept.
-    pub const MOST_ENTRIES: usize = 1 << 30;
+    pub const MOST_ENTRIES: usize = 256;
 
     /// The index for a new session.
     pub fn new(past: Past) -> Self {
@@ -294,5 +294,47 @@ impl Transcript {
         let ranges = ranges.map(|range| range.start..range.end.min(end));
         let ranges = ranges.filter(|range| !range.is_empty()).collect();
         Extract { ranges, cols: entry.cols, in_alternate_screen: false }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs commands with these ids, each of which prints ten bytes after a prompt of two.
+    fn run(transcript: &mut Transcript, ids: std::ops::RangeInclusive<u64>) {
+        for id in ids {
+            transcript.append(2, Source::Shell);
+            transcript.begin(id, 80);
+            transcript.append(10, Source::Command);
+            transcript.finish(0);
+        }
+    }
+
+    #[test]
+    fn only_recent_commands_are_kept_and_a_reader_is_told_what_it_has_missed() {
+        let mut transcript = Transcript::new(Past::default());
+        run(&mut transcript, 1..=1000);
+        assert_eq!((transcript.entries.len(), transcript.segments.len()), (256, 256));
+        assert_eq!(transcript.unread(Position::at(0)).next(), Some((745, 8930..8940)));
+        assert!(transcript.skipped_notice(Position::at(0)).unwrap().contains("command_id 745"));
+        let after_own_results = Position { commands: 744 * 12, ..Position::at(0) };
+        assert_eq!(transcript.skipped_notice(after_own_results), None);
+
+        transcript.append(5, Source::Background);
+        run(&mut transcript, 1001..=1300);
+        let after_own_results = Position { commands: transcript.end(), ..Position::at(0) };
+        assert!(transcript.skipped_notice(after_own_results).is_some());
+    }
+
+    #[test]
+    fn a_restored_transcript_still_tells_what_a_reader_has_missed() {
+        let mut original = Transcript::new(Past::default());
+        run(&mut original, 1..=1000);
+        let mut restored = Transcript::restore(original.save());
+        restored.refill(Past { entries: original.entries.clone(), ..Past::default() });
+        assert!(restored.unread(Position::at(0)).eq(original.unread(Position::at(0))));
+        assert!(restored.skipped_notice(Position::at(0)).is_some());
+        assert_eq!(restored.skipped_notice(Position { commands: 9000, ..Position::at(0) }), None);
     }
 }

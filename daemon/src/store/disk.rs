@@ -47,7 +47,7 @@ struct Shared {
     is_stopped: AtomicBool,
 }
 
-/// What the thread owns: a writer for each folder that has a session or is behind, the oldest first.
+/// The thread's state: a writer for each folder that has a session or is behind, oldest first.
 struct Writers {
     all: Vec<Writer>,
     unsynced: mpsc::Sender<Arc<Files>>,

@@ -12,6 +12,8 @@ use super::folder::{Folder, if_found, writable};
 
 /// The length of a line without its line end.
 const WIDTH: usize = 31;
+/// A larger id would not fit its line, and can only come from damage to the file.
+const LARGEST_ID: u64 = 1_000_000_000_000;
 /// How many blank lines are added at a time. They fill a block of 4 KiB.
 const BLANK_LINES: usize = 128;
 
@@ -33,10 +35,8 @@ impl LastId {
 
     fn parse(text: &[u8]) -> Option<Self> {
         let text = str::from_utf8(text).ok()?.trim();
-        match text.strip_suffix('+') {
-            Some(id) => id.parse().ok().map(Self::Reserved),
-            None => text.parse().ok().map(Self::Used),
-        }
+        let id = text.trim_end_matches('+').parse().ok().filter(|id| *id < LARGEST_ID)?;
+        Some(if text.ends_with('+') { Self::Reserved(id) } else { Self::Used(id) })
     }
 
     /// The last id of the name whose history is in `folder`, if it has had a session.

@@ -52,9 +52,13 @@ impl Snapshot {
                 .flat_map(Record::of_loss)
                 .for_each(|record| record.write(&mut unwritten));
             journal.append(&unwritten);
+            // Without it, the output that it tells of reads as a gap.
+            let open_section = if_found(fs::read(folder.open_section())).inspect_err(|error| {
+                tracing::warn!(file = %folder.open_section().display(), %error, "cannot read");
+            });
             Ok(Self {
                 journal,
-                open_section: if_found(fs::read(folder.open_section()))?.unwrap_or_default(),
+                open_section: open_section.ok().flatten().unwrap_or_default(),
                 file_length: file_length(&folder.log()),
                 remembered_id: writer.and_then(|writer| writer.last_id()),
                 folder,
@@ -208,7 +212,7 @@ pub fn latest_commands(
     async { listing.await.map_err(unreadable) }
 }
 
-pub(super) fn list(journal: &Journal, count: usize) -> io::Result<Vec<PastCommand>> {
+fn list(journal: &Journal, count: usize) -> io::Result<Vec<PastCommand>> {
     let (mut commands, mut ends, mut seen) = (Vec::new(), HashMap::new(), HashSet::new());
     journal.rfind(|record| {
         match record {

@@ -7,7 +7,7 @@
 //! - A command that no session has in memory is found in the journal ([`StoredCommand`]).
 //!
 //! A *log offset* counts every byte that the terminal has shown. A *file offset* is a place in the
-//! `output` file, which leaves out the middle of very long output. A `Section` maps one to the other.
+//! `output` file, which leaves out the middle of very long output. A `Section` relates the two.
 
 mod disk;
 mod files;

@@ -1,7 +1,7 @@
 //! Divides output into pieces that each take about a millisecond to process.
 //!
 //! A few bytes can clear or scroll every cell of the screen, so one read from a terminal can hold
-//! seconds of work. All sessions share a thread, and the runtime lets the others run between pieces.
+//! seconds of work. All sessions share a thread, so the others get a turn between pieces.
 
 use super::Terminal;
 use crate::engine::escape::{self, Csi, ESC, Token};

@@ -230,9 +230,9 @@ impl Sink for Digest {
     fn gap(&mut self, gap: Gap) {
         let (line_ends, bytes) = (self.line_ends, self.bytes);
         // The head is numbered by counting its lines, and those of the note would be among them.
-        self.has_lost_count |= self.overflow.is_none() || gap.line_ends().is_none();
+        self.has_lost_count |= self.overflow.is_none() || gap.lines.is_none();
         self.text(&format!("\n{}\n", gap.note()));
-        self.line_ends = line_ends + gap.line_ends().unwrap_or(0);
+        self.line_ends = line_ends + gap.lines.unwrap_or(0);
         self.bytes = bytes + gap.bytes;
         // The note's own line ends may still be in the tail, which is numbered from its end.
         self.line_ends = self.line_ends.max(super::line_ends(&self.tail));
@@ -287,7 +287,7 @@ mod tests {
         let note = |before: u32, line_ends, after: u32| {
             let mut digest = Digest::new(400);
             digest.text(&numbers(1..=before));
-            digest.gap(Gap::new(5000, line_ends));
+            digest.gap(Gap { bytes: 5000, lines: line_ends });
             digest.text(&numbers(before + 1001..=before + 1000 + after));
             let text = digest.finish(Numbering::Command { id: 3, lines_before: 0 }).text;
             text.lines().find(|line| line.starts_with("[cleat: cut")).unwrap().to_owned()

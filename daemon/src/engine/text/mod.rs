@@ -26,24 +26,14 @@ pub use render::{Renderer, exact};
 pub struct Gap {
     /// Its size.
     pub bytes: u64,
-    /// The line ends in it, or `u64::MAX` if nobody counted them.
-    pub lines: u64,
+    /// The line ends in it, if they were counted.
+    pub lines: Option<u64>,
 }
 
 impl Gap {
-    /// A gap of `bytes` that held `line_ends`, if that is known.
-    pub fn new(bytes: u64, line_ends: Option<u64>) -> Self {
-        Self { bytes, lines: line_ends.unwrap_or(u64::MAX) }
-    }
-
-    /// The line ends in it, if they are known.
-    pub fn line_ends(self) -> Option<u64> {
-        Some(self.lines).filter(|&lines| lines != u64::MAX)
-    }
-
     /// The line that stands in for the missing output.
     pub fn note(self) -> String {
-        match self.line_ends() {
+        match self.lines {
             Some(_) => Self::note_for(self.bytes),
             None => format!(
                 "[cleat: {} bytes of output were not stored, so later line numbers are unknown]",

@@ -36,10 +36,10 @@ impl Sink for LineCount {
 
     fn gap(&mut self, gap: Gap) {
         // Missing lines count as not blank, so that a page of the last lines tells of them.
-        let lines = gap.line_ends().unwrap_or(0);
+        let lines = gap.lines.unwrap_or(0);
         self.last_line = self.line_ends + lines.max(1);
         self.line_ends += lines;
-        self.has_uncounted_gap |= gap.line_ends().is_none();
+        self.has_uncounted_gap |= gap.lines.is_none();
     }
 }
 
@@ -113,11 +113,11 @@ impl<S: Sink> Sink for Pager<S> {
     }
 
     fn gap(&mut self, gap: Gap) {
-        let next_line = self.line + gap.line_ends().unwrap_or(0);
+        let next_line = self.line + gap.lines.unwrap_or(0);
         // A gap of unknown length bears on every later page, so it is told wherever the page is.
-        if !self.is_satisfied() && (next_line >= self.first || gap.line_ends().is_none()) {
+        if !self.is_satisfied() && (next_line >= self.first || gap.lines.is_none()) {
             let on_page = next_line.saturating_sub(self.line.max(self.first));
-            self.inner.gap(Gap::new(gap.bytes, gap.line_ends().map(|_| on_page)));
+            self.inner.gap(Gap { bytes: gap.bytes, lines: gap.lines.map(|_| on_page) });
             if self.grep.is_none() {
                 self.remaining = self.remaining.saturating_sub(on_page);
             }
@@ -140,7 +140,7 @@ mod tests {
         let grep = grep.map(|pattern| Regex::new(pattern).unwrap());
         let mut pager = Pager::new(String::new(), first, count, grep);
         pager.text("one\ntwo\nthree\n");
-        pager.gap(Gap::new(30, Some(6)));
+        pager.gap(Gap { bytes: 30, lines: Some(6) });
         pager.text("ten\neleven");
         pager.into_inner()
     }
@@ -157,7 +157,7 @@ mod tests {
     #[test]
     fn a_page_after_a_gap_of_unknown_length_says_so() {
         let mut pager = Pager::new(String::new(), 3, 1, None);
-        pager.gap(Gap::new(30, None));
+        pager.gap(Gap { bytes: 30, lines: None });
         pager.text("a\nb\nc\nd\n");
         let note = "30 bytes of output were not stored, so later line numbers are unknown";
         assert_eq!(pager.into_inner(), format!("\n[cleat: {note}]\nc\n"));
@@ -167,7 +167,7 @@ mod tests {
     fn the_last_line_may_be_in_a_gap() {
         let mut count = LineCount::default();
         count.text("one\n");
-        count.gap(Gap::new(30, Some(6)));
+        count.gap(Gap { bytes: 30, lines: Some(6) });
         assert_eq!(count.last_line, 7);
     }
 

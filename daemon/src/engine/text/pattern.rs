@@ -193,13 +193,13 @@ mod tests {
         #[test]
         fn both_automata_agree_with_regex(
             pattern in prop::collection::vec(prop::sample::select(vec![
-                "a", "é", ".", "[^a]", r"\b", r"\B", r"(?-u:\B)", "^", "$", r"\A", r"\z", "|", "a*",
-                "(b|é )+", "(?i:B)", r"\s", ".{2,3}",
+                "a", "é", ".", "[^a]", r"\b", r"\B", r"(?-u:\B)", "^", "$", r"\A", r"\z", "|",
+                "a*", "(b|é )+", "(?i:B)", r"\s", ".{2,3}",
             ]), 0..5),
-            text in prop::collection::vec(prop::sample::select(vec!["a", "b", "é", " ", "\n"]), 0..8),
+            text in "[abé \n]{0,8}",
             start in 0..4usize,
         ) {
-            let (pattern, text) = (pattern.concat(), text.concat());
+            let pattern = pattern.concat();
             let (start, never) = (text.floor_char_boundary(start), Cancellation::default());
             let (mut automata, expected) =
                 (Automata::new(&pattern).unwrap(), regex(&pattern).find_at(&text, start).is_some());

@@ -1,4 +1,4 @@
-//! Converts between bytes and columns within one line, without measuring it from its start each time.
+//! Converts between bytes and columns in a line, without measuring it from its start each time.
 
 use unicode_width::UnicodeWidthChar;
 

@@ -7,7 +7,6 @@ mod select;
 mod tests;
 
 use std::collections::VecDeque;
-use std::io;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -24,7 +23,6 @@ use super::files::Files;
 use super::folder::Resumption;
 use super::ids::LastId;
 use super::journal::record::{self, Author, Record, now_ms};
-use super::lookup::{self, PastCommand};
 use super::loss::Point;
 use super::ring::Ring;
 use super::section::{Layout, LineTally, Section};
@@ -43,7 +41,7 @@ const IDS_AHEAD: u64 = 1000;
 const FLUSH_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What is stored of a session.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy)]
 pub struct Policy {
     is_stored: bool,
     /// The most bytes for one section.
@@ -59,8 +57,8 @@ impl Policy {
     }
 }
 
-/// The latest output and journal lines, in memory that outlives the daemon. Most reads need no more,
-/// so they work on a full disk too, and after a crash the next daemon writes what the disk lacks.
+/// The latest output and journal lines, in memory that outlives the daemon. Most reads need no
+/// more, so they work on a full disk too. After a crash, what the disk lacks comes from here.
 #[derive(Debug)]
 pub struct Memory {
     output: Ring,
@@ -73,11 +71,6 @@ impl Memory {
 
     pub fn new([output, records]: [MmapMut; 2]) -> Self {
         Self { output: Ring(output), records: Ring(records) }
-    }
-
-    /// Memory for a history that is only read.
-    pub fn unused() -> io::Result<Self> {
-        Ok(Self::new([MmapMut::map_anon(64)?, MmapMut::map_anon(64)?]))
     }
 }
 
@@ -186,21 +179,6 @@ impl History {
         })
     }
 
-    /// The latest `count` commands that have been flushed, the oldest first.
-    pub fn latest(&self, count: u32) -> oneshot::Receiver<Vec<PastCommand>> {
-        let folder = self.files.folder.clone();
-        let list = move || lookup::list(&super::journal::Journal::open(&folder)?, count as usize);
-        self.disk.then(move || list().unwrap_or_default())
-    }
-
-    /// [`lookup::latest_commands`] for this session's name.
-    pub fn latest_commands(
-        &self,
-        count: u32,
-    ) -> impl Future<Output = Result<Vec<PastCommand>, String>> + use<> {
-        lookup::latest_commands(&self.disk, self.files.folder.clone(), count)
-    }
-
     /// The log's length.
     pub fn end(&self) -> u64 {
         self.open.section.end()
@@ -241,7 +219,7 @@ impl History {
                     joined.extend_from_slice(run)
                 }
                 _ => {
-                    // A long run starts a flood. Room for a whole batch saves copying it as it grows.
+                    // A long run starts a flood, so it gets room for a whole batch at once.
                     let room = if run.len() > BATCH / 64 { 2 * BATCH } else { run.len() };
                     self.batch
                         .output

@@ -189,7 +189,10 @@ impl<'a> Reader<'a> {
             return ControlFlow::Continue(());
         };
         let counted = end.lines.zip(start.lines).and_then(|(end, start)| end.checked_sub(start));
-        self.interrupt(Part::Gap(Gap::new(end.offset - start.offset, counted.or(lines))))
+        self.interrupt(Part::Gap(Gap {
+            bytes: end.offset - start.offset,
+            lines: counted.or(lines),
+        }))
     }
 
     fn pass_on(&mut self, bytes: &[u8]) -> ControlFlow<()> {

@@ -287,7 +287,7 @@ fn a_journal_that_cannot_be_read_is_an_error_but_loses_no_session() {
     session.run(1..=2);
     fs::remove_file(store.folder.journal()).unwrap();
     std::os::unix::fs::symlink("journal", store.folder.journal()).unwrap();
-    let listing = store.runtime.block_on(session.history.latest_commands(5));
+    let listing = store.runtime.block_on(latest_commands(&store.disk, store.folder.clone(), 5));
     for error in [listing.unwrap_err(), store.find(1).unwrap_err()] {
         assert!(error.contains("Cannot read") && error.contains("/journal: "), "{error}");
     }

@@ -34,3 +34,21 @@ fn a_stored_command_comes_with_what_its_background_job_printed() {
     assert!(store.find(5000).unwrap_err().contains("whose latest command is 2"));
     assert!(Store::new().find(1).unwrap().is_none());
 }
+
+#[test]
+fn opening_reads_only_the_end_of_the_journal() {
+    let store = Store::new();
+    let mut session = store.open(STORED);
+    (0..600).for_each(|_| drop(session.run(1..=1)));
+    assert_eq!(session.history.closed.len(), MOST_SECTIONS);
+    session.close();
+    // Whoever reads as far back as this record gets an error.
+    let journal = fs::read_to_string(store.folder.journal()).unwrap();
+    let later_format = journal.replacen('\n', "\n{\"opened\":{\"format\":99}}\n", 1);
+    fs::write(store.folder.journal(), later_format).unwrap();
+
+    let past = store.open(STORED).past;
+    assert_eq!((past.entries.len(), past.entries[0].id, past.last_id), (256, 345, 600));
+    assert_eq!((store.latest_ids(1), store.output(2)), (vec![600], vec![text(1..=1)]));
+    assert!(store.find(0).unwrap_err().contains("format 99"));
+}

@@ -37,9 +37,7 @@ fn read(mut selection: Selection) -> Vec<Read> {
             (Part::Bytes(bytes), _) => {
                 parts.push(Read::Text(str::from_utf8(bytes).unwrap().into()))
             }
-            (Part::Gap(gap @ Gap { bytes, .. }), _) => {
-                parts.push(Read::Gap(bytes, gap.line_ends()))
-            }
+            (Part::Gap(Gap { bytes, lines }), _) => parts.push(Read::Gap(bytes, lines)),
         }
         ControlFlow::Continue(())
     });
