@@ -6,9 +6,11 @@ use memmap2::MmapMut;
 
 use crate::os::shared_memory::{publish, word};
 
-/// Two words come first: where in the stream the ring began, and the furthest that it has reached.
+/// The mapping starts with two stream offsets: that of the first byte ever written, and the highest
+/// that has been written.
 const HEADER: usize = 16;
 
+/// A ring buffer that is addressed by offsets in the stream.
 #[derive(Debug)]
 pub struct Ring(pub MmapMut);
 
@@ -27,7 +29,7 @@ impl Ring {
         word(&self.0, 0).max(word(&self.0, 1).saturating_sub(self.capacity()))
     }
 
-    /// Where `range` of the stream is in memory, before and after the ring's turn.
+    /// Where `range` of the stream is in the mapping: up to its end, and the rest after wrapping.
     fn places(&self, range: Range<u64>) -> [Range<usize>; 2] {
         let at = ((range.start - word(&self.0, 0)) % self.capacity()) as usize + HEADER;
         let length = (range.end - range.start) as usize;
@@ -35,7 +37,7 @@ impl Ring {
         [at..at + first, HEADER..HEADER + length - first]
     }
 
-    /// Puts `bytes` at `offset`. After a crash, that can be short of what has been reached.
+    /// Puts `bytes` at `offset`. After a crash, output is written again at earlier offsets.
     pub fn write(&mut self, offset: u64, bytes: &[u8]) {
         let end = offset + bytes.len() as u64;
         let reached = word(&self.0, 1).max(end);

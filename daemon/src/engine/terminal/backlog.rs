@@ -5,9 +5,9 @@ use super::scrollback;
 use crate::engine::escape::{self, ESC, Token};
 use crate::engine::text::line_ends;
 
-/// Longer than two full screens of the largest size and the scrollback, so that skipping can always
-/// shorten it.
-const LONG: usize = 1 << 20;
+/// The most bytes that wait. It is more than two screens of the largest size and the scrollback, so
+/// skipping shortens a backlog of ordinary lines that reaches it.
+const MOST_BYTES: usize = 1 << 20;
 
 /// Erasing or scrolling a row costs as much as a row of text. About this many of those may wait,
 /// unless they are in lines that will be skipped.
@@ -55,7 +55,7 @@ impl Backlog {
     pub fn limit(&mut self, emulator: &mut Emulator) {
         let rows = usize::from(emulator.size().rows.get());
         // Within a scroll region nothing can be skipped, so waiting gains nothing.
-        let mut must_drain = emulator.page().region.is_some();
+        let mut must_drain = emulator.screen_modes().region.is_some();
         if self.row_operations > MOST_ROW_OPERATIONS.max(8 * rows) {
             // Only the first and the last screenful of whole lines are ever emulated.
             let mut line_ends =
@@ -63,10 +63,10 @@ impl Backlog {
             must_drain |= line_ends.nth(rows).is_none();
             (self.unchecked_from, self.row_operations) = (self.bytes.len(), 0);
         }
-        if !must_drain && self.bytes.len() > LONG {
+        if !must_drain && self.bytes.len() > MOST_BYTES {
             self.skip_unseen(emulator);
             self.unchecked_from = self.bytes.len();
-            must_drain = self.bytes.len() > LONG;
+            must_drain = self.bytes.len() > MOST_BYTES;
         }
         if must_drain {
             self.drain_into(emulator);
@@ -86,7 +86,7 @@ impl Backlog {
     /// One screenful of lines brings the cursor to the bottom from anywhere, and one more fills
     /// the screen. Whatever lies between those two is never on it.
     fn skip_unseen(&mut self, emulator: &mut Emulator) {
-        if emulator.page().region.is_some() {
+        if emulator.screen_modes().region.is_some() {
             return;
         }
         let (cols, rows) =
@@ -109,8 +109,9 @@ impl Backlog {
             self.bytes.splice(..end, styles);
         }
 
-        // Within one endless line, whole rows can go.
-        let most = cols * (rows + 1) + scrollback::KEPT;
+        // In one very long line of plain text, drop whole rows that would scroll out of the
+        // scrollback. The rows after them then wrap in the same places.
+        let most = cols * (rows + 1) + scrollback::KEPT_BYTES;
         if self.bytes.len() > most {
             let run =
                 self.bytes.iter().rev().take_while(|byte| matches!(byte, b' '..=b'~')).count();

@@ -91,15 +91,15 @@ pub fn used_width(screen: &Screen, row: u16) -> u16 {
 
 /// Appends part of a row, with its styles. It starts and ends in the default style.
 pub fn write_styled(screen: &Screen, row: u16, columns: Range<u16>, output: &mut String) {
-    let mut pen = Style::default();
+    let mut current = Style::default();
     for cell in of_row(screen, row, columns).filter(|cell| !cell.is_wide_continuation()) {
         let style = Style::of(cell);
-        if std::mem::replace(&mut pen, style) != style {
+        if std::mem::replace(&mut current, style) != style {
             style.write(output);
         }
         output.extend(characters(cell));
     }
-    if pen != Style::default() {
+    if current != Style::default() {
         *output += "\x1b[0m";
     }
 }

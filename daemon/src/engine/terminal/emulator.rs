@@ -1,4 +1,5 @@
-//! vt100, with what it lacks translated into what it has.
+//! Keeps the screen with vt100. Modes and sequences that vt100 lacks, such as insert mode and tab
+//! stops, are tracked here and rewritten as sequences that it knows.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -8,7 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use cleat_proto::Size;
 use unicode_width::UnicodeWidthChar;
 
-use super::modes::{Modes, Page};
+use super::modes::{Modes, ScreenModes};
 use super::scrollback::Scrollback;
 use crate::engine::escape::{self, Csi, ESC, Token, line_drawing, safe_text};
 
@@ -48,12 +49,12 @@ impl Emulator {
     }
 
     /// The modes of the screen that is showing.
-    pub fn page(&self) -> &Page {
-        &self.modes.pages[usize::from(self.screen().alternate_screen())]
+    pub fn screen_modes(&self) -> &ScreenModes {
+        &self.modes.screens[usize::from(self.screen().alternate_screen())]
     }
 
-    fn page_mut(&mut self) -> &mut Page {
-        &mut self.modes.pages[usize::from(self.parser.screen().alternate_screen())]
+    fn screen_modes_mut(&mut self) -> &mut ScreenModes {
+        &mut self.modes.screens[usize::from(self.parser.screen().alternate_screen())]
     }
 
     /// The screen as it would be after `sequence`, and then at `size`.
@@ -120,7 +121,7 @@ impl Emulator {
         }
     }
 
-    /// It is the screen's width after a character in the last column.
+    /// The cursor's column. After a character in the last column, it equals the screen's width.
     fn column(&self) -> u16 {
         self.screen().cursor_position().1
     }
@@ -131,25 +132,26 @@ impl Emulator {
 
     fn tab_forward(&mut self, count: u16) {
         let (column, cols) = (self.column(), self.size.cols.get());
-        let mut ahead = self.modes.stops(cols).into_iter().filter(|&stop| stop > column);
+        let mut ahead = self.modes.tab_columns(cols).into_iter().filter(|&stop| stop > column);
         self.move_to_column(ahead.nth(usize::from(count) - 1).unwrap_or(cols));
     }
 
     fn tab_back(&mut self, count: u16) {
         let column = self.column();
         let mut behind =
-            self.modes.stops(self.size.cols.get()).into_iter().filter(|&stop| stop < column);
+            self.modes.tab_columns(self.size.cols.get()).into_iter().filter(|&stop| stop < column);
         self.move_to_column(behind.nth_back(usize::from(count) - 1).unwrap_or(0));
     }
 
     fn set_tab_stop(&mut self, is_set: bool) {
         let (column, cols) = (self.column(), self.size.cols.get());
-        let mut stops = self.modes.stops(cols);
+        let mut stops = self.modes.tab_columns(cols);
         stops.retain(|&stop| stop != column);
         stops.extend(is_set.then_some(column));
         stops.sort_unstable();
         // `reset` clears the stops and then sets the usual ones.
-        self.modes.tab_stops = Some(stops).filter(|stops| *stops != Modes::default().stops(cols));
+        self.modes.tab_stops =
+            Some(stops).filter(|stops| *stops != Modes::default().tab_columns(cols));
     }
 
     /// Takes one escape sequence.
@@ -194,9 +196,9 @@ impl Emulator {
             }
             (None, None, b's') => self.apply(b"\x1b7"),
             (None, None, b'u') => self.apply(b"\x1b8"),
-            (Some(b'>' | b'<' | b'='), None, b'u') => self.page_mut().change_keyboard(csi),
+            (Some(b'>' | b'<' | b'='), None, b'u') => self.screen_modes_mut().change_keyboard(csi),
             (Some(b'>'), None, b'm') if matches!(csi.number(0), 0 | 4) => {
-                self.modes.other_keys = csi.number(1)
+                self.modes.modify_other_keys = csi.number(1)
             }
             (None, None, b'I') => self.tab_forward(count),
             (None, None, b'Z') => self.tab_back(count),
@@ -211,7 +213,7 @@ impl Emulator {
                 let rows = self.size.rows.get();
                 let region =
                     (csi.count(0), if csi.number(1) == 0 { rows } else { csi.number(1).min(rows) });
-                self.page_mut().region =
+                self.screen_modes_mut().region =
                     (region.0 < region.1 && region != (1, rows)).then_some(region);
                 self.process(sequence);
                 // vt100 goes to the region's top, and other terminals to the screen's.
@@ -228,13 +230,13 @@ impl Emulator {
     fn set_mode(&mut self, mode: u16, is_on: bool) {
         let in_alternate_screen = self.screen().alternate_screen();
         match mode {
-            6 => self.page_mut().origin = is_on,
+            6 => self.screen_modes_mut().origin = is_on,
             7 => self.modes.no_wrap = !is_on,
             1004 => self.modes.reports_focus = is_on,
             1047 if is_on => return self.set_mode(47, true),
             1047 if in_alternate_screen => return self.process(b"\x1b[2J\x1b[?47l"),
             1048 => return self.apply(if is_on { b"\x1b7" } else { b"\x1b8" }),
-            1049 if is_on => self.modes.pages[1] = Page::default(),
+            1049 if is_on => self.modes.screens[1] = ScreenModes::default(),
             2026 => self.modes.synchronizing = is_on,
             _ => {}
         }
@@ -242,11 +244,11 @@ impl Emulator {
     }
 
     fn process(&mut self, bytes: &[u8]) {
-        self.contain(|parser| parser.process(bytes));
+        self.catch_panic(|parser| parser.process(bytes));
     }
 
-    /// A fault in vt100 costs the screen's contents, and not the session.
-    fn contain(&mut self, change: impl FnOnce(&mut vt100::Parser<Scrollback>)) {
+    /// Makes a change in vt100. If that panics, only the screen's contents are lost.
+    fn catch_panic(&mut self, change: impl FnOnce(&mut vt100::Parser<Scrollback>)) {
         self.is_reset = false;
         if catch_unwind(AssertUnwindSafe(|| change(&mut self.parser))).is_err() {
             *self = Self::new(self.size, std::mem::take(self.scrollback()));

@@ -6,7 +6,7 @@ use vt100::{MouseProtocolEncoding, MouseProtocolMode};
 
 use super::Terminal;
 
-/// The modifiers, as bits of the number that xterm sends for them, less one.
+/// The modifiers, as bits. xterm sends their sum plus one.
 const SHIFT: u8 = 1;
 const ALT: u8 = 2;
 const CTRL: u8 = 4;
@@ -40,7 +40,8 @@ enum Code {
 const WHEEL_UP: u8 = 64;
 const WHEEL_DOWN: u8 = 65;
 
-fn code(name: &str) -> Option<Code> {
+/// The key or use of the mouse that `name` means, without modifiers.
+fn parse_code(name: &str) -> Option<Code> {
     if let Ok(c) = name.parse::<char>() {
         return (!c.is_control()).then_some(Code::Character(c));
     }
@@ -98,7 +99,7 @@ impl FromStr for Key {
             };
             rest = last;
         }
-        let code = match code(rest) {
+        let code = match parse_code(rest) {
             // With a modifier, a letter names its key and only Shift says which case.
             Some(Code::Character(c)) if modifiers != 0 => Code::Character(c.to_ascii_lowercase()),
             Some(code) => code,
@@ -121,7 +122,7 @@ impl Key {
 }
 
 /// What a character's key sends without a keyboard protocol.
-fn legacy(c: char, modifiers: u8) -> String {
+fn encode_legacy(c: char, modifiers: u8) -> String {
     let is_held = |modifier| modifiers & modifier != 0;
     let key = match c {
         '\t' if is_held(SHIFT) => "\x1b[Z".into(),
@@ -140,14 +141,14 @@ fn legacy(c: char, modifiers: u8) -> String {
 impl Terminal {
     /// The bytes that `key` sends now, or the reason that it can send none.
     pub fn encode(&mut self, Key { code, modifiers }: Key) -> Result<Vec<u8>, String> {
-        let held = modifiers + 1;
+        let modifier_code = modifiers + 1;
         let text = match code {
             Code::Mouse(button, place) => return self.encode_mouse(button, modifiers, place),
             Code::Character(c) => self.encode_character(c, modifiers),
             Code::Numbered(number) if modifiers == 0 => format!("\x1b[{number}~"),
-            Code::Numbered(number) => format!("\x1b[{number};{held}~"),
+            Code::Numbered(number) => format!("\x1b[{number};{modifier_code}~"),
             Code::Cursor(letter) | Code::Function(letter) if modifiers != 0 => {
-                format!("\x1b[1;{held}{letter}")
+                format!("\x1b[1;{modifier_code}{letter}")
             }
             Code::Cursor(letter) if !self.emulator.screen().application_cursor() => {
                 format!("\x1b[{letter}")
@@ -158,8 +159,8 @@ impl Terminal {
     }
 
     fn encode_character(&self, c: char, modifiers: u8) -> String {
-        let (flags, number, held) =
-            (self.emulator.page().keyboard_flags(), u32::from(c), modifiers + 1);
+        let (flags, number, modifier_code) =
+            (self.emulator.screen_modes().keyboard_flags(), u32::from(c), modifiers + 1);
         let is_text = modifiers == 0 || modifiers == SHIFT && !c.is_control();
         if flags & ALL_KEYS != 0 && c.is_control()
             || flags & (DISAMBIGUATE | ALL_KEYS) != 0 && (!is_text || c == '\x1b')
@@ -167,13 +168,15 @@ impl Terminal {
             if modifiers == 0 {
                 format!("\x1b[{number}u")
             } else {
-                format!("\x1b[{number};{held}u")
+                format!("\x1b[{number};{modifier_code}u")
             }
-        } else if self.emulator.modes.other_keys == 2 && !is_text && (c, modifiers) != ('\t', SHIFT)
+        } else if self.emulator.modes.modify_other_keys == 2
+            && !is_text
+            && (c, modifiers) != ('\t', SHIFT)
         {
-            format!("\x1b[27;{held};{number}~")
+            format!("\x1b[27;{modifier_code};{number}~")
         } else {
-            legacy(c, modifiers)
+            encode_legacy(c, modifiers)
         }
     }
 

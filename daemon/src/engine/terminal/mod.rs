@@ -102,7 +102,8 @@ impl Terminal {
         self.emulator.modes.synchronizing
     }
 
-    /// What undoes the modes that would make a prompt unreadable, if a command has left any on.
+    /// The sequences that end line drawing and a synchronized update, if a command has left either
+    /// on. Both would make the next prompt unreadable.
     pub fn remedy(&self) -> Option<&'static [u8]> {
         let modes = &self.emulator.modes;
         let garbles = modes.charsets.draws_lines[usize::from(modes.charsets.shifted)];
@@ -269,7 +270,7 @@ mod tests {
                 let [original, copy] = [&mut original, &mut copy].map(|terminal| {
                     terminal.feed(more.as_bytes(), &mut vec![]);
                     let modes = terminal.screen().input_mode_formatted();
-                    (terminal.text_with(99, true), modes, terminal.emulator.page().keyboard_flags())
+                    (terminal.text_with(99, true), modes, terminal.emulator.screen_modes().keyboard_flags())
                 });
                 prop_assert_eq!(original, copy, "after {:?}", more);
             }

@@ -7,9 +7,9 @@ use crate::engine::escape::Csi;
 /// The deepest stack of keyboard flags that a program can push.
 const KEYBOARD_DEPTH: usize = 16;
 
-/// What the main and the alternate screen each have of their own.
+/// The modes that the main screen and the alternate screen keep separately.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Page {
+pub struct ScreenModes {
     /// The scroll region's first and last rows, from 1, unless it is the whole screen.
     pub region: Option<(u16, u16)>,
     /// Whether rows are counted from the region's top.
@@ -18,7 +18,7 @@ pub struct Page {
     keyboard: Vec<u16>,
 }
 
-impl Page {
+impl ScreenModes {
     pub fn keyboard_flags(&self) -> u16 {
         self.keyboard.last().copied().unwrap_or(0)
     }
@@ -48,7 +48,7 @@ impl Page {
     }
 }
 
-/// The character sets, which the cursor is saved with.
+/// The character sets. Saving the cursor saves these too.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Charsets {
     /// Whether G0 and G1 are DEC's line drawing set.
@@ -57,13 +57,16 @@ pub struct Charsets {
     pub shifted: bool,
 }
 
+/// All the modes that are tracked here.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Modes {
     /// The main screen's, and the alternate screen's.
-    pub pages: [Page; 2],
+    pub screens: [ScreenModes; 2],
     pub charsets: Charsets,
     pub saved_charsets: Charsets,
+    /// Insert mode: a character pushes the rest of its row to the right.
     pub inserts: bool,
+    /// Autowrap is off: characters past the last column overwrite it.
     pub no_wrap: bool,
     /// The tab stops, sorted, unless they are at every eighth column.
     pub tab_stops: Option<Vec<u16>>,
@@ -71,7 +74,7 @@ pub struct Modes {
     /// Whether the program is in the middle of a synchronized update.
     pub synchronizing: bool,
     /// The level of xterm's `modifyOtherKeys`.
-    pub other_keys: u16,
+    pub modify_other_keys: u16,
 }
 
 impl Modes {
@@ -84,7 +87,7 @@ impl Modes {
     }
 
     /// The tab stops of a screen `cols` wide.
-    pub fn stops(&self, cols: u16) -> Vec<u16> {
+    pub fn tab_columns(&self, cols: u16) -> Vec<u16> {
         self.tab_stops.clone().unwrap_or_else(|| (8..cols).step_by(8).collect())
     }
 
@@ -100,8 +103,8 @@ impl Modes {
         output
     }
 
-    /// The sequences for the other modes that bear on text. They leave the cursor alone.
-    pub fn pen_sequences(&self) -> String {
+    /// The sequences that set the character sets, insert mode and autowrap. None moves the cursor.
+    pub fn text_sequences(&self) -> String {
         let Charsets { draws_lines: [g0, g1], shifted } = self.charsets;
         [
             (g0, "\x1b(0"),

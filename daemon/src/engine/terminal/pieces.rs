@@ -30,7 +30,8 @@ impl Terminal {
     /// How much of `output` to process before other sessions get a turn. That is all of an
     /// ordinary flood, and never nothing unless `output` is empty.
     pub fn piece_length(&self, output: &[u8]) -> usize {
-        let can_wait = self.emulator.modes.is_plain() && self.emulator.page().region.is_none();
+        let can_wait =
+            self.emulator.modes.is_plain() && self.emulator.screen_modes().region.is_none();
         let start = if can_wait { escape::styled_text(output).length } else { 0 };
         let rest = &output[start..output.len().min(start + MOST_EMULATED)];
         let cells = usize::from(self.size().cols.get()) * usize::from(self.size().rows.get());

@@ -42,8 +42,8 @@ fn answer_csi(csi: &Csi, terminal: &mut Terminal) -> Option<String> {
         (Some(b'>'), None, b'q', 0) => format!("\x1bP>|cleat {}\x1b\\", cleat_proto::VERSION),
         (None, None, b'n', 5) => "\x1b[0n".into(),
         (None | Some(b'?'), None, b'n', 6) => {
-            let ((col, row), page) = (terminal.cursor(), terminal.emulator.page());
-            let top = page.region.filter(|_| page.origin).map_or(1, |(top, _)| top);
+            let ((col, row), showing) = (terminal.cursor(), terminal.emulator.screen_modes());
+            let top = showing.region.filter(|_| showing.origin).map_or(1, |(top, _)| top);
             format!("\x1b[{private}{};{}R", (row + 2).saturating_sub(top), col + 1)
         }
         // The colour scheme, which is dark.
@@ -52,9 +52,11 @@ fn answer_csi(csi: &Csi, terminal: &mut Terminal) -> Option<String> {
         (None, None, b't', 16) => format!("\x1b[6;{};{}t", CELL.1, CELL.0),
         (None, None, b't', kind @ (18 | 19)) => format!("\x1b[{};{rows};{cols}t", kind - 10),
         (Some(b'?'), None, b'u', _) => {
-            format!("\x1b[?{}u", terminal.emulator.page().keyboard_flags())
+            format!("\x1b[?{}u", terminal.emulator.screen_modes().keyboard_flags())
         }
-        (Some(b'?'), None, b'm', 4) => format!("\x1b[>4;{}m", terminal.emulator.modes.other_keys),
+        (Some(b'?'), None, b'm', 4) => {
+            format!("\x1b[>4;{}m", terminal.emulator.modes.modify_other_keys)
+        }
         (None | Some(b'?'), Some(b'$'), b'p', mode) => {
             let is_set = match csi.prefix {
                 Some(_) => private_mode(mode, terminal),
@@ -77,7 +79,7 @@ fn private_mode(mode: u16, terminal: &Terminal) -> Option<bool> {
     let (screen, modes) = (terminal.emulator.screen(), &terminal.emulator.modes);
     Some(match mode {
         1 => screen.application_cursor(),
-        6 => terminal.emulator.page().origin,
+        6 => terminal.emulator.screen_modes().origin,
         7 => !modes.no_wrap,
         25 => !screen.hide_cursor(),
         47 | 1047 | 1049 => screen.alternate_screen(),

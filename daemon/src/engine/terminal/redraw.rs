@@ -1,4 +1,5 @@
-//! Brings another terminal to this one's state: a viewer's, or this one's own at a new size.
+//! Writes the terminal's state as escape sequences. They redraw it on a viewer's terminal, and
+//! rebuild it here at a new size.
 
 use std::borrow::Cow;
 use std::fmt::Write;
@@ -11,6 +12,7 @@ use super::emulator::Emulator;
 use super::{Terminal, cells};
 use crate::engine::escape::UNDECODABLE;
 
+/// `text` with U+FFFD back in place of its stand-in.
 fn for_viewer(text: &str) -> Vec<u8> {
     text.replace(UNDECODABLE, "\u{fffd}").into_bytes()
 }
@@ -42,7 +44,8 @@ fn write_lines(screen: &Screen, [before, after]: &mut [String; 2]) -> bool {
 }
 
 impl Terminal {
-    /// What clears a terminal of size `window`, and puts the last `count` lines above its screen.
+    /// The output that clears a terminal of size `window`, and leaves the last `count` lines of
+    /// scrollback in that terminal's own.
     pub fn scroll_in(&mut self, count: usize, window: Size) -> Vec<u8> {
         self.catch_up();
         let lines = self.emulator.scrollback().last_lines(count);
@@ -57,7 +60,7 @@ impl Terminal {
         ))
     }
 
-    /// What brings a terminal in its default modes to this one's state.
+    /// The output that brings a terminal in its default modes to this one's state.
     pub fn redraw(&mut self) -> Vec<u8> {
         self.catch_up();
         let mut output = String::new();
@@ -75,17 +78,17 @@ impl Terminal {
         self.emulator.preview(leave.as_bytes(), self.size())
     }
 
-    /// What follows the main screen's contents in a redraw at `size`.
+    /// The rest of a redraw at `size`, after the main screen: the alternate screen and the modes.
     fn after_main_screen(&self, size: Size) -> String {
-        let (modes, page) = (&self.emulator.modes, self.emulator.page());
+        let (modes, showing) = (&self.emulator.modes, self.emulator.screen_modes());
         let screen = self.emulator.preview(b"", size);
-        let mut output = modes.pages[0].keyboard_sequences();
+        let mut output = modes.screens[0].keyboard_sequences();
         if screen.alternate_screen() {
             output += "\x1b[?1049h";
-            output += &(screen.contents_formatted() + &page.keyboard_sequences());
+            output += &(screen.contents_formatted() + &showing.keyboard_sequences());
         }
         // A change of size ends the region.
-        let region = page.region.filter(|_| size == self.size());
+        let region = showing.region.filter(|_| size == self.size());
         if region.is_some() || modes.tab_stops.is_some() {
             output += &format!("\x1b7{}", modes.tab_sequences());
             if let Some((top, bottom)) = region {
@@ -93,11 +96,11 @@ impl Terminal {
             }
             output += "\x1b8";
         }
-        if let Some((top, _)) = region.filter(|_| page.origin) {
+        if let Some((top, _)) = region.filter(|_| showing.origin) {
             let (row, col) = screen.cursor_position();
             let _ = write!(output, "\x1b[?6h\x1b[{};{}H", (row + 2).saturating_sub(top), col + 1);
         }
-        output + &screen.attributes_formatted() + &modes.pen_sequences() + &self.input_modes()
+        output + &screen.attributes_formatted() + &modes.text_sequences() + &self.input_modes()
     }
 
     /// The sequences for the modes that bear on the keyboard, the mouse and the cursor's look.
@@ -108,8 +111,8 @@ impl Terminal {
         if modes.reports_focus {
             output += "\x1b[?1004h";
         }
-        if modes.other_keys > 0 {
-            let _ = write!(output, "\x1b[>4;{}m", modes.other_keys);
+        if modes.modify_other_keys > 0 {
+            let _ = write!(output, "\x1b[>4;{}m", modes.modify_other_keys);
         }
         output
     }

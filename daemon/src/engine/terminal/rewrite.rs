@@ -21,6 +21,7 @@ pub struct Place {
     scrolled: u64,
 }
 
+/// A character on the screen, other than white space.
 struct Glyph {
     c: char,
     row: u16,
@@ -46,9 +47,9 @@ pub fn as_typed(command: &str) -> String {
 }
 
 impl Terminal {
-    /// The cells that `line` starts and ends in, if it is just above the cursor. White space is
-    /// ignored, since editors add some where a line wraps.
-    fn find(&mut self, line: &str) -> Option<((u16, u16), u16)> {
+    /// The row and column where `line` starts and the row where it ends, if it is just above the
+    /// cursor. White space is ignored, since editors add some where a line wraps.
+    fn find_line(&mut self, line: &str) -> Option<((u16, u16), u16)> {
         let wanted: Vec<char> = line.chars().filter(|c| !c.is_whitespace()).collect();
         let (cols, bottom) = (self.size().cols.get(), self.cursor().1);
         let own_rows = u16::try_from(line.len() / usize::from(cols - 1)).unwrap_or(u16::MAX);
@@ -88,7 +89,7 @@ impl Terminal {
     /// Erases `line`, which has just been entered. Returns the sequence that did it, and any rows
     /// that the user's hooks had printed below it.
     pub fn erase_line(&mut self, line: &str) -> Option<(String, String)> {
-        let ((row, col), last_row) = self.find(line)?;
+        let ((row, col), last_row) = self.find_line(line)?;
         let (bottom, mut below) = (self.cursor().1, String::new());
         let screen = self.screen();
         for row in last_row + 1..bottom {
@@ -102,8 +103,9 @@ impl Terminal {
         Some((erasure, below))
     }
 
-    /// What does to another terminal all that `echo` and the erasing of its line did to this
-    /// one, without showing the line. The echo began at `start`.
+    /// The output to send in place of `echo`, the editor's echo of a line that has since been
+    /// erased. It leaves another terminal as this one is now, without ever showing that line. The
+    /// echo began at `start`.
     pub fn stand_in(&mut self, echo: &[u8], start: Place) -> Vec<u8> {
         let scrolled = self.place().scrolled.saturating_sub(start.scrolled).min(500) as u16;
         let mut output = String::from("\x1b[m");
@@ -129,6 +131,7 @@ impl Terminal {
     }
 }
 
+/// Whether `sequence` may set a mode, such as bracketed paste or the cursor's shape.
 fn sets_mode(sequence: &[u8]) -> bool {
     match Csi::parse(sequence) {
         Some(csi) => csi.prefix.is_some() || csi.intermediate.is_some(),

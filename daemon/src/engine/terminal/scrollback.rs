@@ -11,7 +11,7 @@ use vt100::capture::{BasicFormattedCaptureState, RowContents, basic_formatted_to
 use crate::engine::escape::{UNDECODABLE, safe_text};
 
 /// At least this many bytes are kept, and at most twice as many.
-pub const KEPT: usize = 128 << 10;
+pub const KEPT_BYTES: usize = 128 << 10;
 
 #[derive(Debug, Default)]
 pub struct Scrollback {
@@ -23,11 +23,11 @@ pub struct Scrollback {
 impl Scrollback {
     /// Appends lines.
     pub fn push(&mut self, lines: &[u8]) {
-        if self.text.len() + lines.len() > 2 * KEPT {
-            let kept = tail(&self.text, KEPT.saturating_sub(lines.len())).len();
+        if self.text.len() + lines.len() > 2 * KEPT_BYTES {
+            let kept = tail(&self.text, KEPT_BYTES.saturating_sub(lines.len())).len();
             self.text.drain(..self.text.len() - kept);
         }
-        self.text.extend_from_slice(tail(lines, KEPT));
+        self.text.extend_from_slice(tail(lines, KEPT_BYTES));
     }
 
     pub fn clear(&mut self) {
@@ -58,9 +58,9 @@ fn tail(text: &[u8], most: usize) -> &[u8] {
 }
 
 /// Notes whether the first thing written is a line end, and takes no more.
-struct LineEnd(bool);
+struct StartsWithLineEnd(bool);
 
-impl fmt::Write for LineEnd {
+impl fmt::Write for StartsWithLineEnd {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0 = text == "\n";
         Err(fmt::Error)
@@ -78,7 +78,7 @@ impl vt100::Callbacks for Scrollback {
             text += "\x1b[m";
         }
         // vt100 only tells whether a row wrapped by how it starts the next.
-        let mut ends_line = LineEnd(false);
+        let mut ends_line = StartsWithLineEnd(false);
         let _ = row.write_formatted_basic(&mut ends_line, &mut state);
         if ends_line.0 {
             text += "\r\n";

@@ -1,6 +1,6 @@
 //! Fits any amount of text into a limit: the head, the error-like lines, and the tail.
 
-use super::errors::Errors;
+use super::errors::ErrorLines;
 use super::{Gap, Sink, first_chars, line_ends};
 
 /// Room for the line that says what is missing, and the line ends around it.
@@ -50,10 +50,11 @@ pub struct Digest {
     has_lost_count: bool,
 }
 
+/// What is kept besides the tail, once the text no longer fits.
 #[derive(Debug)]
 struct Overflow {
     head: String,
-    errors: Errors,
+    errors: ErrorLines,
     /// Bytes that have left the tail or were never stored.
     dropped: u64,
 }
@@ -91,6 +92,7 @@ impl Digest {
         self.overflow.is_some()
     }
 
+    /// The characters that are left for text, beside the note.
     fn room(&self) -> usize {
         self.limit.saturating_sub(NOTE_ROOM)
     }
@@ -101,7 +103,7 @@ impl Digest {
         let length = most.rfind('\n').map(|at| at + 1).filter(|&end| end > most.len() / 2);
         let head: String = self.tail.drain(..length.unwrap_or(most.len())).collect();
         self.tail_chars -= head.chars().count();
-        let mut errors = Errors::default();
+        let mut errors = ErrorLines::default();
         errors.scan(&self.tail, self.skipped_lines + line_ends(&head));
         self.overflow = Some(Overflow { head, errors, dropped: 0 });
     }

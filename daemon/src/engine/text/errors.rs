@@ -35,6 +35,7 @@ static CANDIDATE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// A line in the form that tools give their failures.
 static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"# Compilers
@@ -51,6 +52,7 @@ static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// A line that only has a word such as "error" or "failed".
 static SUSPECT: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"(?i) (?: ^ | [\s(\[] )
@@ -60,6 +62,7 @@ static SUSPECT: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// A line that has such a word and reports success, as in "0 errors".
 static SUCCESS: LazyLock<Regex> = LazyLock::new(|| {
     regex(
         r"^\s* (?: ok\b | \#\x20Subtest | \xE2\x9C[\x93\x94] ) | \bPASS(?:ED)?\b | \.\.\.\x20ok$
@@ -68,7 +71,7 @@ static SUCCESS: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 #[derive(Debug)]
-struct Found {
+struct ErrorLine {
     number: u64,
     /// The line and those after it.
     lines: Vec<String>,
@@ -76,14 +79,14 @@ struct Found {
 
 /// The error-like lines seen so far.
 #[derive(Debug, Default)]
-pub struct Errors {
-    failures: Vec<Found>,
-    suspects: Vec<Found>,
+pub struct ErrorLines {
+    failures: Vec<ErrorLine>,
+    suspects: Vec<ErrorLine>,
     /// The kept lines without their digits, each with a count of those like it before it.
-    shapes: HashSet<(String, u8)>,
+    seen_without_digits: HashSet<(String, u8)>,
 }
 
-impl Errors {
+impl ErrorLines {
     /// Looks through `text`, which follows `lines_before` whole lines.
     pub fn scan(&mut self, text: &str, mut lines_before: u64) {
         let mut rest = text;
@@ -94,21 +97,22 @@ impl Errors {
                 memchr::memrchr(b'\n', &rest.as_bytes()[..hit.start()]).map_or(0, |at| at + 1);
             lines_before += line_ends(&rest[..start]) + 1;
             let (line, after) = rest[start..].split_once('\n').unwrap_or((&rest[start..], ""));
-            self.consider(lines_before, line, after);
+            self.keep_if_error(lines_before, line, after);
             rest = after;
         }
     }
 
-    fn consider(&mut self, number: u64, line: &str, after: &str) {
+    fn keep_if_error(&mut self, number: u64, line: &str, after: &str) {
         let (list, context) = match line.as_bytes() {
             line if FAILURE.is_match(line) => (&mut self.failures, CONTEXT_LINES),
             line if SUSPECT.is_match(line) && !SUCCESS.is_match(line) => (&mut self.suspects, 0),
             _ => return,
         };
         let shorten = |line| first_chars(line, LONGEST_LINE).to_owned();
-        let shape = shorten(line).replace(|c: char| c.is_ascii_digit(), "");
+        let without_digits = shorten(line).replace(|c: char| c.is_ascii_digit(), "");
         if list.len() < MOST_KEPT
-            && (0..MOST_ALIKE).any(|count| self.shapes.insert((shape.clone(), count)))
+            && (0..MOST_ALIKE)
+                .any(|count| self.seen_without_digits.insert((without_digits.clone(), count)))
         {
             // A line that ends in a colon introduces the next, indented or not.
             let belongs = |(index, next): &(usize, &str)| {
@@ -116,7 +120,7 @@ impl Errors {
             };
             let context =
                 after.lines().enumerate().take(context).take_while(belongs).map(|(_, next)| next);
-            list.push(Found {
+            list.push(ErrorLine {
                 number,
                 lines: [line].into_iter().chain(context).map(shorten).collect(),
             });
