@@ -268,6 +268,8 @@ impl SessionTask {
         self.read_last_output().await;
         self.session.on_close(clock::now());
         self.flush();
+        // A command that was still waiting for the prompt has an id, and no record.
+        self.history.note_id(self.session.last_id());
         let written = self.history.close(may_resume);
         self.forget_finished_shells().await;
         let survivors = self.end_processes().await;

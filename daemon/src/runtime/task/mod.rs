@@ -276,7 +276,7 @@ async fn feed(session: &mut Session, mut output: &[u8]) {
             yield_now().await;
             turn_began = clock::now();
         }
-        let (piece, rest) = output.split_at(session.terminal().piece_length(output));
+        let (piece, rest) = output.split_at(session.piece_length(output));
         session.on_output(clock::now(), piece);
         output = rest;
     }
