@@ -331,7 +331,7 @@ mod tests {
     #[test]
     fn a_long_string_in_many_chunks_comes_out_whole() {
         let string = [&b"\x1b]52;c;"[..], &[b'x'; 100_000], b"\x1b\\"].concat();
-        assert_eq!(framed(&string.chunks(1).collect::<Vec<_>>()), [string.clone()]);
+        assert_eq!(framed(&string.chunks(1).collect::<Vec<_>>()), [&string[..]]);
     }
 
     #[test]

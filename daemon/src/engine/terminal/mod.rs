@@ -270,7 +270,8 @@ mod tests {
                 let [original, copy] = [&mut original, &mut copy].map(|terminal| {
                     terminal.feed(more.as_bytes(), &mut vec![]);
                     let modes = terminal.screen().input_mode_formatted();
-                    (terminal.text_with(99, true), modes, terminal.emulator.screen_modes().keyboard_flags())
+                    let keyboard = terminal.emulator.screen_modes().keyboard_flags();
+                    (terminal.text_with(99, true), modes, keyboard)
                 });
                 prop_assert_eq!(original, copy, "after {:?}", more);
             }

@@ -119,7 +119,7 @@ fn records_that_wait_for_room_are_bounded_and_the_latest_survive() {
     session.flush();
     store.without(&store.folder.journal(), || {
         session.end();
-        (0..2000).for_each(|_| drop(session.run(1..=3)));
+        (0..2000).for_each(|_| _ = session.run(1..=3));
     });
     session.close();
     store.reboot();

@@ -39,7 +39,7 @@ fn a_stored_command_comes_with_what_its_background_job_printed() {
 fn opening_reads_only_the_end_of_the_journal() {
     let store = Store::new();
     let mut session = store.open(STORED);
-    (0..600).for_each(|_| drop(session.run(1..=1)));
+    (0..600).for_each(|_| _ = session.run(1..=1));
     assert_eq!(session.history.closed.len(), MOST_SECTIONS);
     session.close();
     // Whoever reads as far back as this record gets an error.
