@@ -34,7 +34,9 @@ fn a_pattern_that_is_slow_to_compile_delays_only_later_calls_for_its_session() {
     let user = User::new();
     let agent = user.agent();
     let run = |session, command| json!({"session": session, "command": command});
-    ["slow", "other"].map(|session| agent.call("run_command", run(session, "true")));
+    for session in ["slow", "other"] {
+        agent.call("run_command", run(session, "true"));
+    }
     let mut first = run("slow", "echo first >> order");
     first["pattern"] = format!("(?i){}", r"[\s\S]".repeat(60)).into();
     let first = agent.begin("run_command", first);
