@@ -3,10 +3,8 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use cleat_proto::{
-    ClientId, CommandText, MaxChars, Page, Refusal, Report, Role, Run, ScreenFormat, Size, Timeout,
-    Wait,
-};
+use cleat_proto::v2::{ReadOutput, Refusal, Report, Run, Wait};
+use cleat_proto::{ClientId, CommandText, MaxChars, Role, ScreenFormat, Size, Timeout};
 use regex::Regex;
 
 use super::text::{Bookmark, Excerpt};
@@ -50,7 +48,7 @@ pub enum SessionCall {
     /// Give the caller's unread output.
     ReadNew(Timeout, MaxChars),
     /// Give stored output.
-    ReadStored(Page),
+    ReadStored(ReadOutput),
     /// Wait for the running command.
     Wait(Wait),
     /// Type keys.
@@ -245,5 +243,5 @@ pub enum Text {
         max_chars: MaxChars,
     },
     /// Lines of a command's stored output.
-    Stored(Extract, Page),
+    Stored(Extract, ReadOutput),
 }

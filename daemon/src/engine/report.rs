@@ -4,7 +4,8 @@
 
 use std::path::Path;
 
-use cleat_proto::{Field, MaxChars, Page, Refusal, ScreenFormat, State};
+use cleat_proto::v2::{Field, ReadOutput, Refusal};
+use cleat_proto::{MaxChars, ScreenFormat, State};
 
 use super::commands::Commands;
 use super::keys::password_hint;
@@ -43,7 +44,7 @@ pub enum Subject {
     FirstScreen,
     /// The screen, after this many earlier rows.
     Screen(ScreenFormat, u32),
-    Stored(Page),
+    Stored(ReadOutput),
     /// The state, directory and command. It uses up nothing that is unread.
     Description,
 }
@@ -255,7 +256,7 @@ impl Reporter<'_> {
         Answer { text: Some(Text::Unread { extract, continues, max_chars }), ..Answer::default() }
     }
 
-    fn stored(&self, page: Page, reading: &mut Reading) -> Result<Answer, Refusal> {
+    fn stored(&self, page: ReadOutput, reading: &mut Reading) -> Result<Answer, Refusal> {
         let transcript = self.commands.transcript();
         let entry = transcript.find(page.command_id)?;
         let text = Some(Text::Stored(transcript.stored(entry, u64::MAX), page));
@@ -280,7 +281,7 @@ impl Reporter<'_> {
         let mut answer = Answer::default();
         let (col, row) = self.screen.cursor();
         let text = self.screen.text_with(scrollback as usize, format == ScreenFormat::Ansi);
-        answer.report.0.extend([Field::Screen(text), Field::Cursor(col, row)]);
+        answer.report.0.extend([Field::Screen(text), Field::Cursor([col, row])]);
         answer.report.0.extend(self.highlighted());
         answer.picture = (format == ScreenFormat::Png).then(|| self.screen.picture());
         answer

@@ -4,8 +4,8 @@
 
 use std::ops::{ControlFlow, Range};
 
-use cleat_proto::v2::{Field, Refusal, Report, field};
-use cleat_proto::{FileChanges, MaxChars, Page};
+use cleat_proto::v2::{Field, ReadOutput, Refusal, Report, field};
+use cleat_proto::{FileChanges, MaxChars};
 use regex::Regex;
 use tokio::sync::oneshot;
 
@@ -68,7 +68,7 @@ enum Body {
     Captured(Excerpt),
     Recalled(Source, MaxChars),
     Unread { source: Source, continues: Option<(u64, Source)>, max_chars: MaxChars },
-    Stored(Source, Page),
+    Stored(Source, ReadOutput),
 }
 
 /// A result whose text has been selected but not read. Dropping it stops the reading.
@@ -105,16 +105,7 @@ impl Draft {
         });
         let exact = answer.exact.map(|(extract, max_chars)| (source(extract).selection, max_chars));
         let Answer { report, command, picture, .. } = answer;
-        Self {
-            report: report.into(),
-            command,
-            body,
-            exact,
-            picture,
-            files: None,
-            listeners: None,
-            reading,
-        }
+        Self { report, command, body, exact, picture, files: None, listeners: None, reading }
     }
 
     pub async fn complete(mut self) -> Result<Report, Refusal> {
@@ -195,7 +186,7 @@ impl Draft {
 fn page_of(
     mut source: Source,
     id: u64,
-    page: &Page,
+    page: &ReadOutput,
     cancellation: Cancellation,
 ) -> Result<Excerpt, Refusal> {
     let grep = page.grep.as_deref().map(|pattern| compile("grep", pattern)).transpose()?;

@@ -3,7 +3,8 @@
 mod pattern;
 mod progress;
 
-use cleat_proto::{Keys, State, Timeout};
+use cleat_proto::v2::{self, SendKeys};
+use cleat_proto::{State, Timeout};
 use regex::Regex;
 
 pub use self::progress::{DRAWING_TIME, KeyProgress};
@@ -33,11 +34,9 @@ pub fn password_hint(attach_command: &str) -> String {
 }
 
 impl Keystrokes {
-    /// What `keys` asks for, with its compiled `pattern`, or the reason that it is refused.
-    pub fn new(keys: Keys, pattern: Option<Regex>) -> Result<Self, String> {
-        let Keys {
-            text, paste, press, enter, wants_output, timeout, confirm_password_prompt, ..
-        } = keys;
+    /// What `call` asks for, with its compiled `pattern`, or the reason that it is refused.
+    pub fn new(call: SendKeys, pattern: Option<Regex>) -> Result<Self, String> {
+        let SendKeys { keys: text, paste, press, enter, timeout, .. } = call;
         cleat_proto::check_input_length(&text).map_err(|invalid| format!("`keys` {invalid}."))?;
         if press.len() > MOST_PRESSES {
             return Err(format!(
@@ -53,8 +52,8 @@ impl Keystrokes {
             paste,
             presses,
             pattern,
-            wants_output,
-            confirms_password: confirm_password_prompt,
+            wants_output: call.view == v2::View::Output,
+            confirms_password: call.confirm_password_prompt,
             timeout,
         })
     }
@@ -97,16 +96,8 @@ impl Keystrokes {
 impl Keystrokes {
     /// Keys with a timeout of 2 s.
     pub fn for_test(text: &str, press: &[&str], pattern: Option<&str>) -> Self {
-        let keys = Keys {
-            text: text.into(),
-            paste: false,
-            press: press.iter().map(ToString::to_string).collect(),
-            enter: false,
-            pattern: None,
-            wants_output: false,
-            timeout: Timeout::from_seconds(2.0).unwrap(),
-            confirm_password_prompt: false,
-        };
+        let press = press.iter().map(ToString::to_string).collect();
+        let keys = SendKeys::default().keys(text.into()).press(press);
         Self::new(keys, pattern.map(|pattern| Regex::new(pattern).unwrap())).unwrap()
     }
 }

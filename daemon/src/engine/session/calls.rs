@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use cleat_proto::{ClientId, Refusal, State, Timeout};
+use cleat_proto::v2::Refusal;
+use cleat_proto::{ClientId, State, Timeout};
 
 use super::{Probed, Session};
 use crate::engine::report::{Reporter, Subject};

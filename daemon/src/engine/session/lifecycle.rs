@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use cleat_proto::{Recovery, Refusal};
+use cleat_proto::Recovery;
+use cleat_proto::v2::Refusal;
 use cleat_shell_integration::{RUN_KEY, Shell, offer};
 
 use super::{Probed, Session};

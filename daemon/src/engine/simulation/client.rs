@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use cleat_proto::{ClientId, Keys, MaxChars, Role, Run, Timeout, Wait};
+use cleat_proto::v2::{Run, SendKeys, Wait};
+use cleat_proto::{ClientId, MaxChars, Role, Timeout};
 
 use super::daemon::Reply;
 use crate::engine::{CallId, Keystrokes, Moment, SessionCall};
@@ -35,29 +36,19 @@ impl Call {
     pub fn to_session_call(self) -> SessionCall {
         let Self { kind, token, timeout, .. } = self;
         let max_chars = MaxChars::default();
-        let wait = Wait { timeout, max_chars, pattern: None, port: None, until_exit: false };
         let command = format!("job {token}").try_into().unwrap();
         let keys = |text| {
-            let keys = Keys {
-                text,
-                paste: false,
-                press: Vec::new(),
-                enter: false,
-                pattern: None,
-                wants_output: false,
-                timeout: Timeout::from_seconds(0.02).unwrap(),
-                confirm_password_prompt: false,
-            };
+            let keys = SendKeys::default().keys(text).timeout(Timeout::from_seconds(0.02).unwrap());
             SessionCall::SendKeys(Keystrokes::new(keys, None).unwrap())
         };
         match kind {
-            Kind::Run => SessionCall::Run(Run { command, wait, recover: false, exact: false }),
+            Kind::Run => SessionCall::Run(Run::default().command(command).timeout(timeout)),
             Kind::Stream => SessionCall::Stream(command, None),
             Kind::Keys => keys(format!("k{token}")),
             Kind::CtrlC => keys("\x03".into()),
             Kind::Interrupt => SessionCall::Interrupt(false),
             Kind::Restart => SessionCall::Started(timeout),
-            Kind::Wait => SessionCall::Wait(wait),
+            Kind::Wait => SessionCall::Wait(Wait::default().timeout(timeout)),
             Kind::Read => SessionCall::ReadNew(Timeout::from_seconds(0.05).unwrap(), max_chars),
         }
     }

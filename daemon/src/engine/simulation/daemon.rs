@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use cleat_proto::{Refusal, Report, Role, Size};
+use cleat_proto::v2::{Refusal, Report};
+use cleat_proto::{Role, Size};
 
 use super::shell::{self, FakeShell, Tally};
 use crate::engine::{

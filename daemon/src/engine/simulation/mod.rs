@@ -16,7 +16,8 @@ mod shell;
 
 use std::time::Duration;
 
-use cleat_proto::{ClientId, Report, Role, Timeout, field};
+use cleat_proto::v2::{Report, field};
+use cleat_proto::{ClientId, Role, Timeout};
 
 use self::client::{Call, FakeClient, Kind};
 use self::daemon::{FakeDaemon, Reply};

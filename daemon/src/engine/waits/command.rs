@@ -1,6 +1,7 @@
 //! The wait of `run_command` and `wait_for`: for a command's end, a match, or a need for input.
 
-use cleat_proto::{MaxChars, Run, Size, State, Wait};
+use cleat_proto::v2::{Run, Until, Wait};
+use cleat_proto::{MaxChars, Size, State};
 
 use super::Context;
 use super::search::SearchState;
@@ -31,7 +32,7 @@ impl CommandWait {
             id,
             own: None,
             recovers: false,
-            stops_for_input: search.is_none() && !wait.until_exit,
+            stops_for_input: search.is_none() && wait.until == Until::Attention,
             search,
             max_chars: wait.max_chars,
             full_screen_since: None,
@@ -41,11 +42,12 @@ impl CommandWait {
     /// The wait of the call that gave command `id`. It renders the output as it arrives, if it is
     /// there from the start and so knows the terminal's `size`.
     pub fn own(id: u64, run: &Run, size: Option<Size>) -> Self {
-        let digest = || Digest::new(run.wait.max_chars.get());
+        let digest = || Digest::new(run.max_chars.get());
         let capture = size.map(|size| Renderer::new(digest(), size.cols.get()));
         let own = Some(Box::new(OwnOutput { capture, exact: run.exact }));
-        let wait = Self::new(Some(id), &run.wait, SearchState::of(&run.wait, false));
-        Self { own, recovers: run.recover, ..wait }
+        let wait = run.wait();
+        let wait = Self::new(Some(id), &wait, SearchState::of(&wait, false));
+        Self { own, recovers: run.recover_after().is_some(), ..wait }
     }
 
     /// The wait of `wait_for`. At the prompt, it can be for a server of the `latest` command.

@@ -1,6 +1,6 @@
 //! The wait for a pattern or a port. The runtime does the looking, since both can take time.
 
-use cleat_proto::Wait;
+use cleat_proto::v2::Wait;
 
 use super::Context;
 use crate::engine::{Caller, Effect, Entry, Search};

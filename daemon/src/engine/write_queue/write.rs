@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use cleat_proto::{CommandText, Run, Size, Timeout};
+use cleat_proto::v2::Run;
+use cleat_proto::{CommandText, Size, Timeout};
 
 use crate::engine::commands::Commands;
 use crate::engine::keys::{KeyProgress, Keystrokes};
@@ -35,19 +36,18 @@ impl CommandCall {
 
     /// The command's text, and how long it may run before a recovery stops it.
     pub fn into_command(self) -> (String, Option<Duration>) {
-        match self {
-            Self::Run(run) => {
-                (run.command.into(), run.recover.then(|| run.wait.timeout.duration()))
-            }
-            Self::Stream(text, timeout) => (text.into(), timeout.map(Timeout::duration)),
-        }
+        let (recover_after, text) = match self {
+            Self::Run(run) => (run.recover_after(), run.command),
+            Self::Stream(text, timeout) => (timeout, text),
+        };
+        (text.into(), recover_after.map(Timeout::duration))
     }
 }
 
 impl Write {
     pub fn timeout(&self) -> Option<Timeout> {
         match self {
-            Self::Command(CommandCall::Run(run)) => Some(run.wait.timeout),
+            Self::Command(CommandCall::Run(run)) => Some(run.timeout),
             Self::Command(CommandCall::Stream(_, timeout)) => *timeout,
             Self::Keys(keys) => Some(keys.timeout),
         }

@@ -20,7 +20,7 @@ pub async fn carry_out(
             .await;
     }
     let Some(found) = CommandOnDisk::find(context, &intent.target, read.command_id).await? else {
-        return context.call_session(&intent, SessionCall::ReadStored(read.into())).await;
+        return context.call_session(&intent, SessionCall::ReadStored(read)).await;
     };
     let state = match &found.session {
         Some(session) => field!(context.describe(session).await?, State).copied(),
@@ -30,9 +30,9 @@ pub async fn carry_out(
     report.push(Field::State(state.unwrap_or(State::Idle)));
     let command = &found.command;
     let answer = Answer {
-        report: report.into(),
+        report,
         command: Some(command.entry.id),
-        text: Some(Text::Stored(command.extract.clone(), read.into())),
+        text: Some(Text::Stored(command.extract.clone(), read)),
         ..Answer::default()
     };
     Draft::new(answer, |ranges| command.select(ranges)).complete().await

@@ -13,6 +13,6 @@ pub async fn carry_out(
     keys: SendKeys,
 ) -> Result<Report, Refusal> {
     let pattern = compile_pattern(keys.pattern.clone()).await?;
-    let call = SessionCall::SendKeys(Keystrokes::new(keys.into(), pattern)?);
+    let call = SessionCall::SendKeys(Keystrokes::new(keys, pattern)?);
     context.call_session(&intent, call).await
 }

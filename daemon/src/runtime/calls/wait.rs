@@ -14,7 +14,7 @@ pub async fn carry_out(
     wait: Wait,
 ) -> Result<Report, Refusal> {
     let extras = Extras { conditions: Conditions::of(&wait).await?, stream: None };
-    let call = SessionCall::Wait(wait.into());
+    let call = SessionCall::Wait(wait);
     context
         .in_session(&intent, async |session| context.call_with(session, call, extras).await)
         .await

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use cleat_proto::{Field, Refusal, Size, field};
+use cleat_proto::Size;
+use cleat_proto::v2::{Field, Refusal, field};
 use cleat_shell_integration::offer;
 use rustix::process::Pid;
 use tokio::task::spawn_local;
@@ -224,7 +225,7 @@ impl SessionTask {
     fn reply(&mut self, call: CallId, result: Result<Answer, Refusal>) {
         let Some(call) = self.calls.remove(&call) else { return };
         let draft = result.map(|answer| self.draft(answer, call.is_description));
-        let _ = call.answer.send(draft.map_err(Into::into));
+        let _ = call.answer.send(draft);
     }
 
     /// Adds what only the runtime knows to the engine's answer.

@@ -8,9 +8,8 @@ mod waits;
 
 use std::time::Duration;
 
-use cleat_proto::{
-    ClientId, Field, MaxChars, Recovery, Refusal, Report, Run, State, Timeout, Wait, field,
-};
+use cleat_proto::v2::{Field, OnTimeout, Refusal, Report, Run, Wait, field};
+use cleat_proto::{ClientId, MaxChars, Recovery, State, Timeout};
 use cleat_shell_integration::{RUN_KEY, Shell};
 
 use super::*;
@@ -68,22 +67,13 @@ fn seconds(count: f64) -> Duration {
 }
 
 fn wait(timeout: f64) -> Wait {
-    Wait {
-        timeout: Timeout::from_seconds(timeout).unwrap(),
-        max_chars: MaxChars::default(),
-        pattern: None,
-        port: None,
-        until_exit: false,
-    }
+    Wait::default().timeout(Timeout::from_seconds(timeout).unwrap())
 }
 
 fn run(timeout: f64, recover: bool) -> SessionCall {
-    SessionCall::Run(Run {
-        command: "job".to_owned().try_into().unwrap(),
-        wait: wait(timeout),
-        recover,
-        exact: false,
-    })
+    let run = Run::default().command("job".to_owned().try_into().unwrap());
+    let on_timeout = if recover { OnTimeout::Recover } else { OnTimeout::Keep };
+    SessionCall::Run(run.timeout(wait(timeout).timeout).on_timeout(on_timeout))
 }
 
 fn keys(text: &str, press: &[&str]) -> SessionCall {
