@@ -17,7 +17,6 @@
 mod acknowledged;
 mod adapter;
 mod argument;
-mod bridge;
 mod calls;
 mod choices;
 mod fields;
