@@ -13,6 +13,9 @@ use crate::engine::escape::{UNDECODABLE, safe_text};
 /// At least this many bytes are kept, and at most twice as many.
 pub const KEPT_BYTES: usize = 128 << 10;
 
+/// Past this many bytes, room for all the rest is allocated at once.
+const SMALL_BYTES: usize = 4 << 10;
+
 #[derive(Debug, Default)]
 pub struct Scrollback {
     text: Vec<u8>,
@@ -26,6 +29,11 @@ impl Scrollback {
         if self.text.len() + lines.len() > 2 * KEPT_BYTES {
             let kept = tail(&self.text, KEPT_BYTES.saturating_sub(lines.len())).len();
             self.text.drain(..self.text.len() - kept);
+        }
+        // Pages take memory only once they are written, while doubling would leave each smaller
+        // buffer behind in the heap.
+        if self.text.len() > SMALL_BYTES {
+            self.text.reserve_exact((2 * KEPT_BYTES).saturating_sub(self.text.len()));
         }
         self.text.extend_from_slice(tail(lines, KEPT_BYTES));
     }
