@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::time::Duration;
 
 use cleat_proto::v2::Refusal;
+use tokio::sync::oneshot;
 
 use super::refusals::internal_fault;
 
@@ -18,7 +19,11 @@ const LOOKUP_LIMIT: Duration = Duration::from_secs(5);
 pub async fn run<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Refusal> {
-    tokio::task::spawn_blocking(work).await.map_err(|_| internal_fault())
+    let (done, result) = oneshot::channel();
+    // With one boxed type for all work, tokio's task code is in the program once.
+    let job: Box<dyn FnOnce() + Send> = Box::new(move || drop(done.send(work())));
+    tokio::task::spawn_blocking(job);
+    result.await.map_err(|_| internal_fault())
 }
 
 /// As [`run`] if `is_slow`. Otherwise `work` runs here, which saves two thread switches.

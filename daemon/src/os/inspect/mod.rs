@@ -1,8 +1,8 @@
 //! Asks the kernel about processes and ports.
 //!
-//! Reading another process's memory, command line or open files waits for that process's own locks
-//! and mounts, and listing all processes takes milliseconds. So whatever does either belongs on a
-//! thread that may block.
+//! Reading another process's memory or command line waits for that process's own locks, and listing
+//! all processes takes milliseconds. So everything here belongs on a thread that may block, apart
+//! from a look at the foreground with [`Effort::Quick`].
 
 pub mod ports;
 pub mod processes;
@@ -30,22 +30,42 @@ pub struct Foreground {
     pub command_lines: Vec<(Pid, Vec<String>)>,
 }
 
-/// Examines the process `group` that has the terminal with this `device` number.
+/// How much a look at the foreground may do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Give up where there is much to look at, or where a process may hold a lock that the look
+    /// needs. That is rare for a shell or a REPL, whose steps take less time than a thread switch.
+    Quick,
+    /// Whatever it takes.
+    Full,
+}
+
+/// What to look for in a terminal's foreground.
+#[derive(Debug, Clone, Copy)]
+pub struct Query {
+    /// The foreground process group.
+    pub group: Pid,
+    /// The terminal's device number.
+    pub device: Dev,
+    /// Whether its driver collects whole lines.
+    pub is_line_mode: bool,
+}
+
+/// Examines a terminal's foreground processes. It gives up only with [`Effort::Quick`].
 pub fn foreground(
     terminal: &TerminalProcesses,
-    group: Pid,
-    device: Dev,
-    is_line_mode: bool,
-) -> Foreground {
-    let mut members = terminal.list();
-    members.retain(|&pid| processes::group_of(pid) == Some(group));
-    let mut found = Foreground::default();
-    found.activity = activity(&members, device, is_line_mode, &mut found.pause);
-    if found.activity != Activity::Working {
-        found.command_lines =
-            members.into_iter().map(|pid| (pid, processes::arguments(pid))).collect();
-    }
-    found
+    query: Query,
+    effort: Effort,
+) -> Option<Foreground> {
+    let mut members = match effort {
+        Effort::Quick => terminal.list_without_full_scan()?,
+        Effort::Full => terminal.list(),
+    };
+    members.retain(|&pid| processes::group_of(pid) == Some(query.group));
+    let (activity, pause) = activity(&members, query, effort)?;
+    members.retain(|_| activity != Activity::Working);
+    let command_lines = members.into_iter().map(|pid| (pid, processes::arguments(pid))).collect();
+    Some(Foreground { activity, pause, command_lines })
 }
 
 #[cfg(target_os = "linux")]
@@ -53,6 +73,6 @@ use self::threads::activity;
 
 /// Without `/proc`, only the terminal's settings are left to go by.
 #[cfg(not(target_os = "linux"))]
-fn activity(_: &[Pid], _: Dev, _: bool, _: &mut Option<Duration>) -> Activity {
-    Activity::Unknown
+fn activity(_: &[Pid], _: Query, _: Effort) -> Option<(Activity, Option<Duration>)> {
+    Some((Activity::Unknown, None))
 }

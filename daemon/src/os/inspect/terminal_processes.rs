@@ -46,32 +46,40 @@ impl TerminalProcesses {
     }
 
     pub fn list(&self) -> Vec<Pid> {
-        self.cache.lock().unwrap_or_else(PoisonError::into_inner).refresh(self.leader).into()
+        let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        if !cache.add_new_processes() {
+            cache.seen = latest_id().map(|latest| (latest, Instant::now()));
+            cache.members = processes::all().collect();
+        }
+        cache.on_terminal(self.leader)
+    }
+
+    /// As [`TerminalProcesses::list`], unless that would have to go through every process.
+    pub fn list_without_full_scan(&self) -> Option<Vec<Pid>> {
+        let mut cache = self.cache.try_lock().ok()?;
+        cache.add_new_processes().then(|| cache.on_terminal(self.leader))
     }
 }
 
 impl Cache {
-    /// Looks at the ids that have been given out since the last time, or else at every process.
-    fn refresh(&mut self, leader: Pid) -> &[Pid] {
-        let latest = latest_id();
-        match latest.zip(self.seen) {
-            Some((latest, (earlier, since)))
-                if (0..MOST_NEW).contains(&(latest - earlier))
-                    && since.elapsed() < FULL_SCAN_INTERVAL =>
-            {
-                let new = ((earlier - OVERLAP).max(1)..=latest).filter_map(Pid::from_raw);
-                self.members.extend(new.filter(|&pid| processes::is_process(pid)));
-                self.members.sort_unstable_by_key(|pid| pid.as_raw_pid());
-                self.members.dedup();
-                self.seen = Some((latest, since));
-            }
-            _ => {
-                (self.members, self.seen) =
-                    (processes::all().collect(), latest.map(|latest| (latest, Instant::now())))
-            }
+    /// Adds the ids that have been given out since the last look, and says whether that is enough.
+    fn add_new_processes(&mut self) -> bool {
+        let Some((latest, (earlier, scanned))) = latest_id().zip(self.seen) else { return false };
+        if !(0..MOST_NEW).contains(&(latest - earlier)) || scanned.elapsed() >= FULL_SCAN_INTERVAL {
+            return false;
         }
+        let new = ((earlier - OVERLAP).max(1)..=latest).filter_map(Pid::from_raw);
+        self.members.extend(new.filter(|&pid| processes::is_process(pid)));
+        self.members.sort_unstable_by_key(|pid| pid.as_raw_pid());
+        self.members.dedup();
+        self.seen = Some((latest, scanned));
+        true
+    }
+
+    /// Drops the processes that are not on the terminal of `leader`, and returns the others.
+    fn on_terminal(&mut self, leader: Pid) -> Vec<Pid> {
         self.members.retain(|&pid| processes::session_of(pid) == Some(leader));
         self.members.shrink_to(16);
-        &self.members
+        self.members.clone()
     }
 }

@@ -3,15 +3,15 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use rustix::fs::Dev;
+use rustix::fs::{AtFlags, CWD, Dev, FileType, StatxFlags, makedev};
+use rustix::io::Errno;
 use rustix::process::Pid;
 
-use super::processes;
-use super::sockets;
+use super::{Effort, Query, processes, sockets};
 use crate::engine::Activity;
 
 /// The most descriptors looked at for one call.
@@ -24,11 +24,34 @@ const SHORT_POLL: Duration = Duration::from_secs(1);
 /// A poll with a shorter limit than this may be an event loop's tick, which the engine waits out.
 const PAUSE: Duration = Duration::from_millis(250);
 
-/// What a blocked thread waits for.
-enum Wait {
-    Read(i32),
-    Poll { descriptors: Vec<i32>, timeout: Option<Duration> },
-    Other,
+/// The most threads that a quick look goes through, and the most descriptors for each.
+const MOST_QUICK_THREADS: usize = 16;
+const MOST_QUICK_DESCRIPTORS: usize = 16;
+
+/// Calls in which a thread sleeps without holding its process's memory lock, apart from the
+/// [`WaitCall`]s.
+const PLAIN_SLEEPS: [libc::c_long; 6] = [
+    libc::SYS_futex,
+    libc::SYS_wait4,
+    libc::SYS_waitid,
+    libc::SYS_nanosleep,
+    libc::SYS_clock_nanosleep,
+    libc::SYS_rt_sigsuspend,
+];
+
+/// A system call that a thread is blocked in. Its number is -1 for a page fault.
+#[derive(Clone, Copy)]
+struct Blocked {
+    call: libc::c_long,
+    arguments: [u64; 6],
+}
+
+/// The input that a blocked thread waits for.
+struct Wait {
+    descriptors: Vec<i32>,
+    /// Whether it reads the one descriptor, and does not poll.
+    is_read: bool,
+    timeout: Option<Duration>,
 }
 
 struct Thread {
@@ -36,57 +59,69 @@ struct Thread {
     folder: PathBuf,
 }
 
-/// What the processes of `group` are doing with the terminal `device`. If one waits for it with a
-/// very short limit, `pause` is set to that.
+/// What the processes of `group` are doing with the terminal, and the limit on their wait for it if
+/// that is very short. It gives up only with [`Effort::Quick`].
 pub fn activity(
     group: &[Pid],
-    device: Dev,
-    canonical: bool,
-    pause: &mut Option<Duration>,
-) -> Activity {
-    let (mut reads, mut watches, mut hidden) = (false, false, false);
-    let mut sockets = Vec::new();
-    for thread in group.iter().copied().flat_map(threads) {
-        let (descriptors, is_read, timeout) = match thread.wait() {
-            Ok(None) => return Activity::Working,
-            Ok(Some(Wait::Read(descriptor))) => (vec![descriptor], true, None),
-            Ok(Some(Wait::Poll { descriptors, timeout })) => (descriptors, false, timeout),
-            Ok(Some(Wait::Other)) => continue,
+    query: Query,
+    effort: Effort,
+) -> Option<(Activity, Option<Duration>)> {
+    let (mut blocked, mut is_hidden) = (Vec::new(), false);
+    for (index, thread) in group.iter().copied().flat_map(threads).enumerate() {
+        if effort == Effort::Quick && index == MOST_QUICK_THREADS {
+            return None;
+        }
+        match thread.blocked_in() {
+            Ok(Some(call)) => blocked.push((thread, call)),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
-                hidden |= processes::name(thread.pid).is_some();
-                continue;
+                is_hidden |= processes::name(thread.pid).is_some();
             }
             // A kernel can be built without this file.
             Err(_) if thread.folder.exists() && !thread.folder.join("syscall").exists() => {
-                return Activity::Unknown;
+                return (effort == Effort::Full).then_some((Activity::Unknown, None));
             }
-            Err(_) => return Activity::Working,
-        };
-        let only_this =
+            Ok(None) | Err(_) => return Some((Activity::Working, None)),
+        }
+    }
+    // Reading a process's memory hangs if one of its threads is stuck with the memory lock held.
+    let is_safe_to_read = !is_hidden && blocked.iter().all(|(_, blocked)| blocked.is_plain_wait());
+    if effort == Effort::Quick && !is_safe_to_read {
+        return None;
+    }
+
+    let (mut reads, mut watches, mut pause, mut sockets) = (false, false, None, Vec::new());
+    for (thread, call) in blocked {
+        let Some(Wait { descriptors, is_read, timeout }) = thread.decode(call) else { continue };
+        if effort == Effort::Quick && descriptors.len() > MOST_QUICK_DESCRIPTORS {
+            return None;
+        }
+        let waits_for_one =
             descriptors.len() == 1 && timeout.is_none_or(|timeout| timeout > SHORT_POLL);
         for descriptor in descriptors {
-            let Ok(file) = fs::metadata(thread.folder.join(format!("fd/{descriptor}"))) else {
-                continue;
-            };
-            // 5:0 is /dev/tty.
-            if file.file_type().is_char_device()
-                && [device, libc::makedev(5, 0)].contains(&file.rdev())
-            {
-                reads |= is_read || only_this || !canonical;
-                watches = true;
-                *pause = timeout.filter(|timeout| *timeout <= PAUSE);
-            } else if file.file_type().is_socket() {
-                sockets.push((thread.pid, descriptor, file.ino()));
+            match thread.open_file(descriptor) {
+                // 5:0 is /dev/tty.
+                Some(OpenFile::Device(device))
+                    if [query.device, makedev(5, 0)].contains(&device) =>
+                {
+                    reads |= is_read || waits_for_one || !query.is_line_mode;
+                    watches = true;
+                    pause = timeout.filter(|timeout| *timeout <= PAUSE);
+                }
+                Some(OpenFile::Socket(inode)) => sockets.push((thread.pid, descriptor, inode)),
+                _ => {}
             }
         }
     }
-    match () {
+    let activity = match () {
+        // Finding out whether a socket listens can take milliseconds.
+        () if reads && !sockets.is_empty() && effort == Effort::Quick => return None,
         // A server that also takes keys is at work.
         () if reads && sockets::listening_ports(&sockets).is_empty() => Activity::Reading,
         () if watches => Activity::Watching,
-        () if hidden => Activity::Unknown,
+        () if is_hidden => Activity::Unknown,
         () => Activity::Working,
-    }
+    };
+    Some((activity, pause))
 }
 
 fn threads(pid: Pid) -> impl Iterator<Item = Thread> {
@@ -94,53 +129,117 @@ fn threads(pid: Pid) -> impl Iterator<Item = Thread> {
     entries.map(move |entry| Thread { pid, folder: entry.path() })
 }
 
+impl Blocked {
+    /// Whether the thread only waits for input, a timer, a child or another thread.
+    fn is_plain_wait(&self) -> bool {
+        PLAIN_SLEEPS.contains(&self.call) || WaitCall::of(self.call).is_some()
+    }
+}
+
+/// The kinds of open file that matter here.
+enum OpenFile {
+    Device(Dev),
+    /// With its inode.
+    Socket(u64),
+}
+
+/// The system calls that wait for input.
+enum WaitCall {
+    Read,
+    /// Its timeout is in milliseconds.
+    Poll,
+    /// Its timeout is a `timespec`.
+    Ppoll,
+    /// The second field of its timeout counts units of this many nanoseconds.
+    Select(u64),
+    /// Its timeout is in milliseconds.
+    Epoll,
+    /// Its timeout is a `timespec`.
+    Epoll2,
+}
+
+impl WaitCall {
+    fn of(number: libc::c_long) -> Option<Self> {
+        Some(match number {
+            libc::SYS_read | libc::SYS_readv | libc::SYS_splice => Self::Read,
+            libc::SYS_accept | libc::SYS_accept4 => Self::Read,
+            libc::SYS_ppoll => Self::Ppoll,
+            libc::SYS_pselect6 => Self::Select(1),
+            libc::SYS_epoll_pwait => Self::Epoll,
+            libc::SYS_epoll_pwait2 => Self::Epoll2,
+            // A poll that was stopped and continued goes on under this number, with its arguments.
+            libc::SYS_restart_syscall => Self::Poll,
+            // Newer architectures have only the calls above.
+            #[cfg(any(target_arch = "x86_64", target_arch = "x86", target_arch = "arm"))]
+            libc::SYS_poll => Self::Poll,
+            #[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
+            libc::SYS_select => Self::Select(1000),
+            #[cfg(any(target_arch = "x86_64", target_arch = "x86", target_arch = "arm"))]
+            libc::SYS_epoll_wait => Self::Epoll,
+            _ => return None,
+        })
+    }
+}
+
 impl Thread {
-    /// What the thread waits for, or `None` if it is running.
-    fn wait(&self) -> io::Result<Option<Wait>> {
+    /// The call that the thread is blocked in, or `None` if it is running.
+    fn blocked_in(&self) -> io::Result<Option<Blocked>> {
         let line = fs::read_to_string(self.folder.join("syscall"))?;
         let mut words = line.split_whitespace();
-        let Some(call) = words.next().and_then(|word| word.parse::<libc::c_long>().ok()) else {
-            return Ok(None);
-        };
+        let Some(call) = words.next().and_then(|word| word.parse().ok()) else { return Ok(None) };
         let mut arguments = [0; 6];
         for (argument, word) in arguments.iter_mut().zip(words) {
             *argument = u64::from_str_radix(word.trim_start_matches("0x"), 16).unwrap_or(0);
         }
-        Ok(Some(self.decode(call, arguments).unwrap_or(Wait::Other)))
+        Ok(Some(Blocked { call, arguments }))
     }
 
-    fn decode(
-        &self,
-        call: libc::c_long,
-        [first, second, third, fourth, fifth, _]: [u64; 6],
-    ) -> Option<Wait> {
+    fn open_file(&self, descriptor: i32) -> Option<OpenFile> {
+        let path = self.folder.join(format!("fd/{descriptor}"));
+        // The flag keeps the kernel from asking a file server, which may be hung.
+        let wanted = StatxFlags::TYPE | StatxFlags::INO;
+        let (mode, device, inode) =
+            match rustix::fs::statx(CWD, &path, AtFlags::STATX_DONT_SYNC, wanted) {
+                // Linux has had `statx` since 4.11.
+                Err(Errno::NOSYS) => rustix::fs::stat(&path)
+                    .ok()
+                    .map(|file| (file.st_mode, file.st_rdev, file.st_ino))?,
+                file => file.ok().map(|file| {
+                    (
+                        file.stx_mode.into(),
+                        makedev(file.stx_rdev_major, file.stx_rdev_minor),
+                        file.stx_ino,
+                    )
+                })?,
+            };
+        match FileType::from_raw_mode(mode) {
+            FileType::CharacterDevice => Some(OpenFile::Device(device)),
+            FileType::Socket => Some(OpenFile::Socket(inode)),
+            _ => None,
+        }
+    }
+
+    /// The input that the thread waits for, if it does.
+    fn decode(&self, Blocked { call, arguments }: Blocked) -> Option<Wait> {
+        let [first, second, third, fourth, fifth, _] = arguments;
         let milliseconds = |value: u64| u64::try_from(value as i32).ok().map(Duration::from_millis);
-        let (descriptors, timeout) = match call {
-            libc::SYS_read
-            | libc::SYS_readv
-            | libc::SYS_splice
-            | libc::SYS_accept
-            | libc::SYS_accept4 => {
-                return Some(Wait::Read(first as i32));
+        let (descriptors, timeout) = match WaitCall::of(call)? {
+            WaitCall::Read => {
+                return Some(Wait {
+                    descriptors: vec![first as i32],
+                    is_read: true,
+                    timeout: None,
+                });
             }
-            libc::SYS_ppoll => (self.poll_set(first, second)?, self.time(third, 1)),
-            libc::SYS_pselect6 => (self.select_set(first, second)?, self.time(fifth, 1)),
-            libc::SYS_epoll_pwait => (self.epoll_set(first)?, milliseconds(fourth)),
-            libc::SYS_epoll_pwait2 => (self.epoll_set(first)?, self.time(fourth, 1)),
-            // Newer architectures have only the calls above.
-            #[cfg(any(target_arch = "x86_64", target_arch = "x86", target_arch = "arm"))]
-            libc::SYS_poll => (self.poll_set(first, second)?, milliseconds(third)),
-            #[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
-            libc::SYS_select => (self.select_set(first, second)?, self.time(fifth, 1000)),
-            #[cfg(any(target_arch = "x86_64", target_arch = "x86", target_arch = "arm"))]
-            libc::SYS_epoll_wait => (self.epoll_set(first)?, milliseconds(fourth)),
-            // A poll that was stopped and continued goes on under this number, with its arguments.
-            libc::SYS_restart_syscall if second < 16 => {
-                (self.poll_set(first, second)?, milliseconds(third))
-            }
-            _ => return None,
+            // Other calls are restarted too, and their second argument is no small count.
+            WaitCall::Poll if call == libc::SYS_restart_syscall && second >= 16 => return None,
+            WaitCall::Poll => (self.poll_set(first, second)?, milliseconds(third)),
+            WaitCall::Ppoll => (self.poll_set(first, second)?, self.time(third, 1)),
+            WaitCall::Select(unit) => (self.select_set(first, second)?, self.time(fifth, unit)),
+            WaitCall::Epoll => (self.epoll_set(first)?, milliseconds(fourth)),
+            WaitCall::Epoll2 => (self.epoll_set(first)?, self.time(fourth, 1)),
         };
-        Some(Wait::Poll { descriptors, timeout })
+        Some(Wait { descriptors, is_read: false, timeout })
     }
 
     fn memory(&self, address: u64, length: usize) -> Option<Vec<u8>> {

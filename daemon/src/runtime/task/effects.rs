@@ -28,7 +28,7 @@ impl SessionTask {
     /// be repeated.
     pub(super) async fn carry_out_effects(&mut self) {
         // Looking at the terminal comes last, so that it sees all that was done to it.
-        let (mut wants_probe, mut wants_editor_check) = (false, false);
+        let (mut wants_probe, mut has_probed, mut wants_editor_check) = (false, false, false);
         loop {
             if self.take_effects() {
                 self.save();
@@ -42,7 +42,13 @@ impl SessionTask {
                         self.session.on_editor_open(clock::now());
                     }
                 }
-                None if std::mem::take(&mut wants_probe) => self.probe().await,
+                None if std::mem::take(&mut wants_probe) => {
+                    // The program that is being looked at again may need this core.
+                    if std::mem::replace(&mut has_probed, true) {
+                        std::thread::yield_now();
+                    }
+                    self.probe().await;
+                }
                 None => return,
             }
         }

@@ -1,14 +1,14 @@
 //! Asks the kernel what a terminal's foreground processes are doing.
 //!
-//! Looking into a process can hang for as long as the process does, so it happens on another
-//! thread, and the session waits for it only briefly.
+//! Looking into a process can hang for as long as the process does, so unless a quick look is known
+//! to be safe it happens on another thread, and the session waits for that only briefly.
 
 use std::time::{Duration, Instant};
 
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::engine::{Activity, Launcher, Launchers, ProbeResult};
-use crate::os::inspect::{self, Foreground, TerminalProcesses};
+use crate::os::inspect::{self, Effort, Foreground, Query, TerminalProcesses};
 use crate::os::pty::{Pty, Usage};
 
 /// How long the session waits for one look.
@@ -19,7 +19,7 @@ const STUCK_AFTER: Duration = Duration::from_secs(2);
 pub struct Prober {
     pub processes: TerminalProcesses,
     /// A look that has outlasted [`PATIENCE`], and when it began. No other starts until it ends.
-    overdue: Option<(JoinHandle<Foreground>, Instant)>,
+    overdue: Option<(JoinHandle<Option<Foreground>>, Instant)>,
 }
 
 impl Prober {
@@ -62,12 +62,14 @@ impl Prober {
         }
         let Some(group) = usage.foreground else { return Some(Foreground::default()) };
         let Some(device) = pty.device() else { return Some(unknown()) };
+        let query = Query { group, device, is_line_mode: usage.is_line_mode };
+        if let Some(found) = inspect::foreground(&self.processes, query, Effort::Quick) {
+            return Some(found);
+        }
         let (processes, began) = (self.processes.clone(), Instant::now());
-        let mut look = spawn_blocking(move || {
-            inspect::foreground(&processes, group, device, usage.is_line_mode)
-        });
+        let mut look = spawn_blocking(move || inspect::foreground(&processes, query, Effort::Full));
         match tokio::time::timeout(PATIENCE, &mut look).await {
-            Ok(found) => found.ok(),
+            Ok(found) => found.ok().flatten(),
             Err(_) => {
                 self.overdue = Some((look, began));
                 None
