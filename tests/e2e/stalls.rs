@@ -66,3 +66,25 @@ fn input_that_a_program_never_reads_is_dropped_with_a_notice() {
     assert_eq!(notices[..4], ["null"; 4]);
     assert_mentions(&notices[5], "Input was dropped");
 }
+
+/// Each reset costs work for every cell, so the old session has output left when it closes.
+#[test]
+fn a_session_that_is_slow_to_close_leaves_the_history_of_its_namesake_alone() {
+    let user = User::new();
+    let (closer, opener) = (user.agent(), user.agent());
+    closer.run_with("true", json!({"session": "w"}));
+    closer.call("resize", json!({"session": "w", "cols": 200, "rows": 100}));
+    let flood = r"printf 'x\033c%.0s' $(seq 40000); sleep 90";
+    let old = closer.run_with(flood, json!({"session": "w", "timeout": 0.3}));
+    let closing = closer.begin("close_session", json!({"session": "w"}));
+    eventually("the name is free", || {
+        opener.call("list_sessions", json!({}))["sessions"] == json!([])
+    });
+    let new = opener.run_with("seq 1000", json!({"session": "w"}));
+    closer.finish(closing).unwrap();
+    opener.call("close_session", json!({"session": "w"}));
+
+    assert_ne!(new["command_id"], old["command_id"]);
+    let stored = json!({"session": "w", "command_id": new["command_id"], "from_line": 1});
+    assert_eq!(opener.call("read_output", stored)["output"], numbers(1..=1000));
+}

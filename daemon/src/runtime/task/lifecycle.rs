@@ -14,7 +14,7 @@ use tracing::Instrument;
 
 use super::records::{RecordStore, SavedSession, SessionSpec};
 use super::viewers::Viewers;
-use super::{SessionTask, feed};
+use super::{LAST_READS, SessionTask, feed};
 use crate::engine::{Caller, Launchers, Session, Setup};
 use crate::os::clock;
 use crate::os::inspect::processes;
@@ -28,6 +28,8 @@ use crate::store::{Folder, History, Policy, Resumption};
 
 /// How long closing waits for the disk, and for the search for detached processes.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
+/// How long output is still read when a session closes or restarts.
+const LAST_OUTPUT_TIME: Duration = Duration::from_millis(200);
 
 /// Everything that is known of a session before it opens.
 pub struct NewSession {
@@ -82,7 +84,10 @@ fn spawn(
         match task.serve(&mut messages).await {
             Ok(Ending { may_resume, answer }) => {
                 handle.set_end_reason(Refusal::NoSession("The session was closed.".into()));
+                task.read_output_before_hangup().await;
                 task.flush();
+                // A new session can now take the name and its history folder. So nothing may be
+                // awaited from here until the history is closed.
                 drop(registration);
                 // A handover that begins now waits for this lock. One that has begun waits for its
                 // `Freeze` to be answered, which happens when `messages` is dropped.
@@ -249,9 +254,19 @@ impl SessionTask {
             && offload::run(has_no_jobs).await.unwrap_or(false)
     }
 
+    /// Takes the output that is waiting, for a short time: the program may be printing on.
+    async fn read_output_before_hangup(&mut self) {
+        let deadline = clock::now() + LAST_OUTPUT_TIME;
+        for _ in 0..LAST_READS {
+            if self.read_output().await == 0 || clock::now() >= deadline {
+                break;
+            }
+        }
+    }
+
     /// Starts the session again. There is no terminal to drain while the old processes end.
     pub(super) async fn restart(&mut self, caller: Caller) {
-        self.read_last_output().await;
+        self.read_output_before_hangup().await;
         self.forget_finished_shells().await;
         if self.session.on_restart(clock::now(), &caller) {
             let survivors = self.end_processes().await;
@@ -265,7 +280,6 @@ impl SessionTask {
 
     /// Closes the session, and returns notices about the processes that live on.
     async fn close(&mut self, may_resume: bool) -> Vec<String> {
-        self.read_last_output().await;
         self.session.on_close(clock::now());
         self.flush();
         // A command that was still waiting for the prompt has an id, and no record.
