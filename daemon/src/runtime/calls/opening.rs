@@ -6,6 +6,7 @@ use cleat_proto::{Role, SessionId, SessionName, Target};
 use super::CallContext;
 use super::planning::{Planner, plan};
 use crate::engine::MAY_BE_DONE;
+use crate::os::clock;
 use crate::runtime::handle::Message;
 use crate::runtime::refusals::{TAKEN_OVER, inside_itself, internal_fault};
 use crate::runtime::registry::{Found, SessionEntry, chosen_name};
@@ -161,7 +162,7 @@ fn only_session_named(context: &CallContext, name: &SessionName) -> Option<Sessi
 /// Notes that the client uses the session, which may make it the client's default.
 pub fn note_use(context: &CallContext, id: SessionId) -> Result<SessionEntry, Refusal> {
     let CallContext { daemon, client, .. } = context;
-    let change = daemon.registry.borrow_mut().note_use(client, id);
+    let change = daemon.registry.borrow_mut().note_use(client, id, clock::now());
     let entry = daemon.registry.borrow().get(id).cloned().ok_or_else(internal_fault)?;
     if let Some(change) = change {
         // After a crash, the retry of this call must find the same default.

@@ -122,7 +122,10 @@ impl Connection {
         pid: Option<i32>,
         replies: ReplyQueue,
     ) -> Self {
-        daemon.registry.borrow_mut().note_connected(client.id, pid);
+        let must_save = daemon.registry.borrow_mut().note_connected(client.id, pid);
+        if must_save {
+            daemon.save();
+        }
         Self { daemon, client, replies, order: CallOrder::default(), calls: Rc::default() }
     }
 

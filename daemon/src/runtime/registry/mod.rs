@@ -125,9 +125,13 @@ pub fn chosen_name<'a>(client: &'a Identity, target: &'a Target) -> Option<&'a S
 
 /// Clients, and the news that waits for them.
 impl Registry {
-    pub fn note_connected(&mut self, client: ClientId, pid: Option<i32>) {
+    /// Returns whether the registry must be saved. That is so when a client that holds a session
+    /// comes back: if a crash lost that fact, another agent could take the session over.
+    pub fn note_connected(&mut self, client: ClientId, pid: Option<i32>) -> bool {
+        let has_returned = !self.peers.contains_key(&client);
         let peer = self.peers.entry(client).or_default();
         (peer.connections, peer.pid) = (peer.connections + 1, pid);
+        has_returned && self.all().any(|entry| entry.holder == Some(client))
     }
 
     pub fn note_disconnected(&mut self, client: ClientId) {
@@ -306,7 +310,12 @@ impl Registry {
     }
 
     /// Notes that `client` uses a session, which may make it the client's default.
-    pub fn note_use(&mut self, client: &Identity, id: SessionId) -> Option<HolderChange> {
+    pub fn note_use(
+        &mut self,
+        client: &Identity,
+        id: SessionId,
+        now: Moment,
+    ) -> Option<HolderChange> {
         let becomes_default = self.becomes_default(self.get(id)?, client);
         self.uses += 1;
         let entry = self.entries.get_mut(&id)?;
@@ -316,6 +325,11 @@ impl Registry {
         }
         becomes_default.then(|| {
             entry.earlier_default_ended = self.ended.latest(&client.project, is_default_name);
+            if entry.holder.is_some() {
+                // For its previous holder, the default has ended. Should that client come back
+                // with a retry, it would find another session, which has no record of the call.
+                self.ended.add(SessionEntry { closed_by: None, ..entry.clone() }, now);
+            }
             HolderChange { previous: entry.holder.replace(client.id) }
         })
     }
@@ -378,3 +392,6 @@ impl Registry {
         last_end >= sent
     }
 }
+
+#[cfg(test)]
+mod tests;
