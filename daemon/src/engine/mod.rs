@@ -61,7 +61,6 @@ pub use probe::{Activity, ProbeResult};
 pub use session::{Session, UNKNOWN_STATUS};
 pub use setup::Setup;
 pub use terminal::Picture;
-#[cfg(feature = "fuzzing")]
 pub use terminal::Terminal;
 pub use transcript::{Entry, Extract, Past, Source, Transcript};
 pub use write_log::MAY_BE_DONE;

@@ -252,12 +252,6 @@ impl Screen {
     pub fn restore(saved: saved::ScreenState) -> Self {
         Self { held: saved.held.into_vec(), ..Self::new(saved.size) }
     }
-
-    /// Completes a restored screen with the output that draws its contents.
-    pub fn redraw(&mut self, contents: &[u8]) {
-        self.inject(contents);
-        self.note_run_key();
-    }
 }
 
 #[cfg(test)]

@@ -54,19 +54,12 @@ impl Session {
         })
     }
 
-    /// Completes a session that has been read from a checkpoint, with its `past` and what redraws
-    /// its `screen`.
-    pub fn restore(
-        &mut self,
-        now: Moment,
-        past: Past,
-        screen: &[u8],
-        has_shell: bool,
-        follows_crash: bool,
-    ) {
+    /// Completes a session that has been read from a checkpoint, with its `past`. Its screen must
+    /// have been drawn through [`Session::terminal`] first.
+    pub fn restore(&mut self, now: Moment, past: Past, has_shell: bool, follows_crash: bool) {
         self.now = now;
         self.commands.refill(past);
-        self.screen.redraw(screen);
+        self.screen.note_run_key();
         self.queue.expect_retries(now);
         if follows_crash {
             self.writes.note_crash();

@@ -211,7 +211,7 @@ impl FakeDaemon {
         let saved = rmp_serde::from_slice(&self.checkpoint.session).unwrap();
         self.session = Session::from_saved(saved).unwrap();
         let past = Past { entries, ..Past::default() };
-        self.session.restore(now, past, b"", self.shell.is_some(), follows_crash);
+        self.session.restore(now, past, self.shell.is_some(), follows_crash);
         if !self.checkpoint.replay.is_empty() {
             self.session.on_output(now, &self.checkpoint.replay);
         }

@@ -14,8 +14,9 @@ use tracing::Instrument;
 
 use super::records::{RecordStore, SavedSession, SessionSpec};
 use super::viewers::Viewers;
-use super::{LAST_READS, SessionTask, feed};
-use crate::engine::{Caller, Launchers, Session, Setup};
+use super::{LAST_READS, SessionTask, Turn, feed};
+use crate::engine::escape::Framer;
+use crate::engine::{Caller, Launchers, Session, Setup, Terminal};
 use crate::os::clock;
 use crate::os::inspect::processes;
 use crate::os::shared_memory::SharedMemory;
@@ -158,15 +159,10 @@ pub fn restore(daemon: &Rc<Daemon>, entry: SessionEntry, saved: SavedSession) {
         }
         let (history, past) =
             History::restore(daemon.disk.clone(), folder, saved.history, saved.memory).await;
-        let redraw = [screen.bytes.into_vec(), history.recent(screen.offset)].concat();
+        let contents = [screen.bytes.into_vec(), history.recent(screen.offset)].concat();
+        redraw(session.terminal(), &contents).await;
         let latest = past.entries.last().map(|entry| entry.id);
-        session.restore(
-            clock::now(),
-            past,
-            &redraw,
-            shell.is_some(),
-            daemon.handover.follows_crash,
-        );
+        session.restore(clock::now(), past, shell.is_some(), daemon.handover.follows_crash);
         let in_flight = session.current_command();
 
         let mut task = SessionTask::new(
@@ -197,6 +193,17 @@ pub fn restore(daemon: &Rc<Daemon>, entry: SessionEntry, saved: SavedSession) {
         task.flush();
         Ok(task)
     });
+}
+
+/// Draws a saved screen. As with new output, other tasks get turns meanwhile.
+async fn redraw(terminal: &mut Terminal, mut contents: &[u8]) {
+    let (mut framer, mut turn) = (Framer::default(), Turn::begin());
+    while !contents.is_empty() {
+        turn.yield_if_over().await;
+        let (piece, rest) = contents.split_at(terminal.piece_length(contents));
+        framer.push(piece, |whole| drop(terminal.feed(whole, &mut Vec::new())));
+        contents = rest;
+    }
 }
 
 impl SessionTask {

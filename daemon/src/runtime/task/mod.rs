@@ -119,8 +119,13 @@ impl SessionTask {
             tokio::select! {
                 biased;
                 Some(message) = messages.recv() => {
+                    let mut turn = Turn::begin();
                     if let ControlFlow::Break(ending) = self.on_message(message, messages).await {
                         return Ok(ending);
+                    }
+                    if !messages.is_empty() {
+                        self.carry_out_effects().await;
+                        turn.yield_if_over().await;
                     }
                 }
                 _ = child_ends.recv() => self.check_exit().await,
@@ -267,15 +272,29 @@ impl SessionTask {
     }
 }
 
+/// The time for which a task may keep the daemon's thread. It holds its own end.
+struct Turn(Moment);
+
+impl Turn {
+    fn begin() -> Self {
+        Self(clock::now() + TURN)
+    }
+
+    /// Lets other tasks run if the turn is over, and then begins the next.
+    async fn yield_if_over(&mut self) {
+        if clock::now() >= self.0 {
+            yield_now().await;
+            *self = Self::begin();
+        }
+    }
+}
+
 /// Gives the engine `output`. Some escape sequences cost work for every cell of the screen, so it
 /// goes in pieces, and other tasks get turns between them.
 async fn feed(session: &mut Session, mut output: &[u8]) {
-    let mut turn_began = clock::now();
+    let mut turn = Turn::begin();
     while !output.is_empty() {
-        if clock::now() - turn_began >= TURN {
-            yield_now().await;
-            turn_began = clock::now();
-        }
+        turn.yield_if_over().await;
         let (piece, rest) = output.split_at(session.piece_length(output));
         session.on_output(clock::now(), piece);
         output = rest;

@@ -19,7 +19,7 @@ fn a_command_that_was_sent_to_a_shell_which_is_lost_is_not_sent_to_the_next() {
     let mut bench = Bench::new();
     bench.call(run(30.0, false));
     bench.session = Session::from_saved(bench.session.save()).unwrap();
-    bench.session.restore(bench.now, Past::default(), b"", false, true);
+    bench.session.restore(bench.now, Past::default(), false, true);
     bench.call_as(1, run(30.0, false));
     assert_eq!(bench.reply(2).unwrap().1, &Err(crate::engine::MAY_BE_DONE.into()));
 }
@@ -97,7 +97,7 @@ fn each_retry_of_keys_after_a_crash_says_that_they_may_be_lost() {
         bench.pass(3.0);
     }
     bench.session = Session::from_saved(bench.session.save()).unwrap();
-    bench.session.restore(bench.now, Past::default(), b"", true, true);
+    bench.session.restore(bench.now, Past::default(), true, true);
     bench.call_as(2, keys("a", &[]));
     bench.call_as(3, keys("b", &[]));
     bench.pass(3.0);
