@@ -88,3 +88,13 @@ fn a_session_that_is_slow_to_close_leaves_the_history_of_its_namesake_alone() {
     let stored = json!({"session": "w", "command_id": new["command_id"], "from_line": 1});
     assert_eq!(opener.call("read_output", stored)["output"], numbers(1..=1000));
 }
+
+#[test]
+fn calls_keep_their_order_whether_they_name_the_default_session_or_not() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.out("true");
+    let pattern = format!("(?i){}", r"[\s\S]".repeat(10));
+    agent.begin("run_command", json!({"command": "printf first > order", "pattern": pattern}));
+    assert_eq!(agent.run_with("cat order", json!({"session": "main"}))["stdout"], "first");
+}

@@ -6,9 +6,11 @@
 use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Weak};
 
-use cleat_proto::Target;
 use cleat_proto::v2::Call;
+use cleat_proto::{Identity, Target};
 use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use crate::runtime::registry::Registry;
 
 /// A lock for each session that one connection has open calls for. Tasks first run in the order in
 /// which they were spawned, and tokio's lock serves its waiters in order.
@@ -23,14 +25,15 @@ pub struct PlaceInOrder {
 }
 
 impl CallOrder {
-    pub fn join(&self, call: &Call) -> PlaceInOrder {
+    pub fn join(&self, call: &Call, client: &Identity, registry: &Registry) -> PlaceInOrder {
         let mut place = PlaceInOrder::default();
         let Some(target) = call.target() else { return place };
+        let target = registry.canonical_target(client, target);
         let mut locks = self.0.borrow_mut();
         locks.retain(|(_, lock)| lock.strong_count() > 0);
-        match locks.iter().find(|known| known.0 == *target).and_then(|known| known.1.upgrade()) {
+        match locks.iter().find(|known| known.0 == target).and_then(|known| known.1.upgrade()) {
             Some(lock) => place.lock = lock,
-            None => locks.push((target.clone(), Arc::downgrade(&place.lock))),
+            None => locks.push((target, Arc::downgrade(&place.lock))),
         }
         place
     }

@@ -190,7 +190,7 @@ impl Connection {
             retry,
             acknowledged,
             attachment: attachment.clone(),
-            place: self.order.join(&call),
+            place: self.order.join(&call, &self.client, &self.daemon.registry.borrow()),
         };
         let open_calls = self.calls.clone();
         let task = spawn_local(async move {

@@ -240,6 +240,16 @@ impl Registry {
         }
     }
 
+    /// One target for all that can mean the same session: its name, its id and the default. The
+    /// default can be any of `main`, `main-2` and so on, so those all become [`Target::Default`].
+    pub fn canonical_target(&self, client: &Identity, target: &Target) -> Target {
+        let name = match target {
+            Target::Id(id) => self.get(*id).map(|entry| &entry.name),
+            _ => chosen_name(client, target),
+        };
+        name.filter(|name| !is_default_name(name)).cloned().map_or(Target::Default, Target::Name)
+    }
+
     /// The shell that the client holds, or else the free one that was used last, or else a new one.
     fn find_default(&self, client: &Identity) -> Option<Found> {
         let held = self.of_project(client).find(|entry| entry.holder == Some(client.id));
