@@ -98,3 +98,30 @@ fn calls_keep_their_order_whether_they_name_the_default_session_or_not() {
     agent.begin("run_command", json!({"command": "printf first > order", "pattern": pattern}));
     assert_eq!(agent.run_with("cat order", json!({"session": "main"}))["stdout"], "first");
 }
+
+#[test]
+fn a_pattern_that_would_take_seconds_to_compile_is_refused() {
+    let user = User::new();
+    let pattern = format!("(?si){}", r"[\s\S]".repeat(65));
+    let call = json!({"command": "touch ran", "pattern": pattern});
+    assert_mentions(user.agent().refusal("run_command", call), "more than 64 character classes");
+    assert!(!user.has("ran"));
+}
+
+#[test]
+fn only_a_few_large_patterns_are_in_use_at_once() {
+    let user = User::new();
+    let agent = user.agent();
+    let large = |name: &str, command: &str| {
+        let pattern = r"\w{25}";
+        json!({"session": name, "command": command, "pattern": pattern, "timeout": 90})
+    };
+    for name in (1..=8).map(|number| format!("s{number}")) {
+        agent.begin("run_command", large(&name, &format!("touch {name}; sleep 90")));
+        eventually("the command starts", || user.has(&name));
+    }
+    assert_mentions(agent.refusal("run_command", large("s9", "true")), "8 of those are in use");
+    assert_eq!(agent.run_with("echo small", json!({"pattern": "x"}))["stdout"], "small");
+    agent.call("close_session", json!({"session": "s1"}));
+    assert_eq!(agent.call("run_command", large("s9", "true"))["exit_code"], 0);
+}

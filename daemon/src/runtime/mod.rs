@@ -5,6 +5,7 @@
 //!
 //! - `refusals`: the refusals that several layers give.
 //! - `offload`: runs slow or blocking work on other threads.
+//! - `patterns`: compiles clients' regexes.
 //! - `reply`: a call's queue of messages to its client.
 //! - `render`: completes a result with text from the log.
 //! - `search`: looks for a waiting call's pattern and port.
@@ -28,6 +29,7 @@ mod handover;
 mod housekeeping;
 mod offload;
 mod orphans;
+mod patterns;
 mod refusals;
 mod registry;
 mod render;

@@ -9,20 +9,13 @@ use cleat_proto::{FileChanges, MaxChars};
 use regex::Regex;
 use tokio::sync::oneshot;
 
-use super::offload;
+use super::{offload, patterns};
 use crate::engine::text::{
     self, CancelOnDrop, Cancellation, Digest, Excerpt, LineCount, Numbering, Pager, Renderer, Sink,
 };
 use crate::engine::{Answer, Extract, Picture, Text};
 use crate::os::inspect::{TerminalProcesses, ports};
 use crate::store::{Part, Selection};
-
-/// Compiles a regex that a client gave as `argument`. That can take seconds, so it must not be done
-/// on the daemon's own thread.
-pub fn compile(argument: &str, pattern: &str) -> Result<Regex, Refusal> {
-    let regex = regex::RegexBuilder::new(pattern).multi_line(true).build();
-    regex.map_err(|error| Refusal::Other(format!("`{argument}` is not a valid regex: {error}")))
-}
 
 /// Feeds `selection` to `renderer`, until its sink is satisfied.
 pub fn render<S: Sink>(selection: &mut Selection, renderer: &mut Renderer<S>) {
@@ -176,7 +169,12 @@ impl Draft {
             Body::Stored(source, page) => {
                 let is_slow = source.selection.blocks() || page.grep.is_some();
                 let cancellation = self.reading.flag();
-                offload::run_if(is_slow, move || page_of(source, id, &page, cancellation)).await?
+                let grep = patterns::compile("grep", page.grep.as_deref()).await?;
+                let read = move || {
+                    let regex = grep.as_ref().map(|grep| grep.regex.clone());
+                    page_of(source, id, &page, regex, cancellation)
+                };
+                offload::run_if(is_slow, read).await
             }
         }
     }
@@ -187,9 +185,9 @@ fn page_of(
     mut source: Source,
     id: u64,
     page: &ReadOutput,
+    grep: Option<Regex>,
     cancellation: Cancellation,
-) -> Result<Excerpt, Refusal> {
-    let grep = page.grep.as_deref().map(|pattern| compile("grep", pattern)).transpose()?;
+) -> Excerpt {
     let first = match page.from_line.unwrap_or(1) {
         back @ ..0 => {
             (source.render(LineCount::default()).last_line + 1).saturating_sub(back.unsigned_abs())
@@ -208,7 +206,7 @@ fn page_of(
         if page.from_line.is_some() { Digest::for_page(limit) } else { Digest::new(limit) };
     let pager =
         Pager::new(digest, first, page.lines.unwrap_or(u64::MAX), grep).stop_on(cancellation);
-    Ok(source.render(pager).into_inner().finish(numbering))
+    source.render(pager).into_inner().finish(numbering)
 }
 
 /// The output of command `id` without any clean-up.

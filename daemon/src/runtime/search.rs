@@ -4,15 +4,14 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::time::Duration;
 
-use cleat_proto::limits::Pattern;
 use cleat_proto::v2::{Refusal, Wait};
-use regex::Regex;
 use rustix::process::Pid;
 use tokio::task::spawn_local;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::offload;
-use super::render::{compile, render};
+use super::patterns::{self, CompiledPattern};
+use super::render::render;
 use crate::engine::Search;
 use crate::engine::text::{Bookmark, CancelOnDrop, Matcher, Renderer};
 use crate::os::inspect::ports::{self, Listener};
@@ -21,12 +20,6 @@ use crate::store::History;
 
 /// The kernel does not announce a new listener, so ports are polled.
 const PORT_INTERVAL: Duration = Duration::from_millis(20);
-
-/// Compiles a call's `pattern` argument, if it has one.
-pub async fn compile_pattern(pattern: Option<Pattern>) -> Result<Option<Regex>, Refusal> {
-    let Some(pattern) = pattern else { return Ok(None) };
-    offload::run(move || compile("pattern", &pattern)).await?.map(Some)
-}
 
 /// The sockets that were listening before a command started. A wait for a port ignores them, so
 /// that it is not satisfied by the server which the command is about to replace.
@@ -84,7 +77,7 @@ struct SearchProgress {
 /// What a call waits for besides its command's end. Dropping it stops the looking.
 #[derive(Default)]
 pub struct Conditions {
-    pattern: Option<Regex>,
+    pattern: Option<CompiledPattern>,
     /// Empty before the first round, and while a round runs.
     progress: Rc<RefCell<Option<SearchProgress>>>,
     searching: CancelOnDrop,
@@ -97,7 +90,7 @@ pub struct Conditions {
 impl Conditions {
     /// The conditions of `wait`, or the reason that its pattern is refused.
     pub async fn of(wait: &Wait) -> Result<Self, Refusal> {
-        let pattern = compile_pattern(wait.pattern.clone()).await?;
+        let pattern = patterns::compile("pattern", wait.pattern.as_deref()).await?;
         Ok(Self { pattern, port: wait.port.map(u16::from), ..Self::default() })
     }
 
@@ -110,7 +103,7 @@ impl Conditions {
     ) {
         let Some(pattern) = &self.pattern else { return };
         let SearchProgress { mut renderer, reached } = self.progress.take().unwrap_or_else(|| {
-            let matcher = Matcher::new(pattern.clone(), from).stop_on(self.searching.flag());
+            let matcher = Matcher::new(pattern.regex.clone(), from).stop_on(self.searching.flag());
             SearchProgress { renderer: Box::new(Renderer::new(matcher, extract.cols)), reached: 0 }
         });
         if extract.ranges.first().is_some_and(|range| range.start != reached) {

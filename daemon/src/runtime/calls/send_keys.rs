@@ -5,14 +5,15 @@ use cleat_proto::v2::{Refusal, Report, SendKeys};
 use super::CallContext;
 use super::opening::Intent;
 use crate::engine::{Keystrokes, SessionCall};
-use crate::runtime::search::compile_pattern;
+use crate::runtime::patterns;
 
 pub async fn carry_out(
     context: &CallContext,
     intent: Intent,
     keys: SendKeys,
 ) -> Result<Report, Refusal> {
-    let pattern = compile_pattern(keys.pattern.clone()).await?;
-    let call = SessionCall::SendKeys(Keystrokes::new(keys, pattern)?);
+    let pattern = patterns::compile("pattern", keys.pattern.as_deref()).await?;
+    let regex = pattern.as_ref().map(|pattern| pattern.regex.clone());
+    let call = SessionCall::SendKeys(Keystrokes::new(keys, regex)?);
     context.call_session(&intent, call).await
 }
