@@ -159,3 +159,17 @@ fn deleting_the_state_folder_ends_the_shells_and_tells_each_client_once() {
     assert_eq!(agent.out("ls; echo new"), "new");
     eventually("the old daemon ends", || !is_alive(daemon));
 }
+
+/// After a restart, an idle client connects again only for its next call.
+#[test]
+fn a_client_that_was_not_connected_is_told_that_the_state_folder_was_deleted() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.out("true");
+    user.ctl_text(&["daemon", "restart"]);
+    let daemon = user.daemon_pid();
+    eventually("the folder is deleted", || std::fs::remove_dir_all(&user.state).is_ok());
+    eventually("the daemon ends", || !is_alive(daemon));
+    assert_mentions(&agent.run("true")["notices"], "state folder was deleted");
+    assert_eq!(agent.run("true")["notices"], json!(null));
+}

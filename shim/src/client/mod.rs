@@ -12,9 +12,11 @@ mod link;
 mod upgrade;
 mod v1;
 
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Instant;
 
 use cleat_proto::paths::{PathError, Paths};
@@ -99,6 +101,9 @@ pub struct Client {
     contact: Mutex<Contact>,
     upgrade: Mutex<Option<upgrade::Attempt>>,
     last_sequence: AtomicU64,
+    /// The lock file of the daemon that it last reached. That loses its name with the state folder.
+    daemon_lock: Mutex<Option<File>>,
+    found_state_deleted: AtomicBool,
 }
 
 impl Client {
@@ -116,6 +121,8 @@ impl Client {
             contact: Mutex::default(),
             upgrade: Mutex::default(),
             last_sequence: AtomicU64::new(0),
+            daemon_lock: Mutex::default(),
+            found_state_deleted: AtomicBool::new(false),
         })
     }
 
@@ -185,7 +192,20 @@ impl Client {
         }
         let link = Link::open(connection?, self.paths.clone(), self.identity.clone());
         *contact = Contact::Linked(link.clone());
+        let lock = File::open(self.paths.of_host("lock")).ok();
+        let earlier = std::mem::replace(&mut *self.daemon_lock.lock().await, lock);
+        if earlier.is_some_and(|file| file.metadata().is_ok_and(|file| file.nlink() == 0)) {
+            self.found_state_deleted.store(true, Ordering::Relaxed);
+        }
         Ok(link)
+    }
+
+    /// A notice, once, if the state folder was deleted between two connections. The daemon that
+    /// ended then could tell only the clients that were connected.
+    pub(crate) fn take_loss_notice(&self) -> Option<String> {
+        self.found_state_deleted.swap(false, Ordering::Relaxed).then(|| {
+            "cleat's state folder was deleted, with all earlier sessions and their history.".into()
+        })
     }
 
     async fn open_link(&self) -> Option<Link> {

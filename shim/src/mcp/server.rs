@@ -56,6 +56,7 @@ impl Server {
         report.add_notices(
             self.first_notices.lock().unwrap_or_else(PoisonError::into_inner).drain(..),
         );
+        report.add_notices(self.client.take_loss_notice());
         Ok(report)
     }
 }
