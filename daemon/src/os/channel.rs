@@ -220,8 +220,14 @@ impl Channel {
     /// The latest whole report of exported variables that has arrived since the last call.
     pub fn receive_exports(&mut self) -> Option<Vec<u8>> {
         let known = self.received.len();
-        // This stops with an error when the pipe is empty, and keeps what it has read.
-        let _ = (&*self.exports).take(LONGEST_EXPORTS as u64).read_to_end(&mut self.received);
+        let mut block = [0; 16 << 10];
+        while let Ok(length) = (&*self.exports).read(&mut block) {
+            self.received.extend_from_slice(&block[..length]);
+            // A short read has emptied the pipe, so one more would only cost time.
+            if length < block.len() || self.received.len() - known >= LONGEST_EXPORTS {
+                break;
+            }
+        }
         let Some(end) = memchr::memrchr(0, &self.received[known..]).map(|at| known + at) else {
             if self.received.len() > LONGEST_EXPORTS {
                 (self.received, self.is_torn) = (Vec::new(), true);
