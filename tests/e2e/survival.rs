@@ -341,7 +341,7 @@ fn a_client_that_comes_back_late_never_runs_its_command_again() {
     let crowd = |user: &User| {
         (0..70).for_each(|_| drop(user.ctl_text(&["run", "-s", "main", "--", "true"])))
     };
-    for meanwhile in [close, crowd] as [fn(&User); 2] {
+    for (meanwhile, is_session_kept) in [(close, false), (crowd, true)] as [(fn(&User), bool); 2] {
         let user = User::new();
         let agent = user.agent();
         let call = agent.begin("run_command", json!({"command": gated()}));
@@ -352,7 +352,14 @@ fn a_client_that_comes_back_late_never_runs_its_command_again() {
         user.await_state("idle");
         meanwhile(&user);
         signal(agent.process.id() as i32, Signal::CONT);
-        assert_mentions(agent.finish(call).unwrap_err(), "not repeated");
+        if is_session_kept {
+            assert_has(
+                &agent.finish(call).unwrap(),
+                json!({"stdout": numbers(1..=6), "exit_code": 6}),
+            );
+        } else {
+            assert_mentions(agent.finish(call).unwrap_err(), "not repeated");
+        }
         assert_eq!(agent.out("cat ran"), "once");
     }
 }
