@@ -12,8 +12,8 @@ const LAYERS: [(&str, &str); 3] = [
     ("crate", "saved engine logging os store runtime foreground fuzzing"),
     (
         "crate::os",
-        "clock inspect fork startup keeper keeper_link kept shared_memory socket folder_watch \
-         watch ssh_agent channel spin_wait pty launch",
+        "allocator clock inspect fork startup keeper keeper_link kept shared_memory socket \
+         folder_watch watch ssh_agent channel spin_wait pty launch",
     ),
     (
         "crate::runtime",

@@ -1,6 +1,7 @@
 //! Everything that touches terminals, processes, sockets and `/proc`. All `unsafe` code is here.
 #![allow(unsafe_code)]
 
+pub mod allocator;
 pub mod channel;
 pub mod clock;
 pub mod folder_watch;

@@ -29,6 +29,7 @@ pub fn serve(process: SingleThreaded, startup: Startup) -> anyhow::Result<()> {
     let Startup { paths, handover, registry, inheritance } = startup;
     // A fault in the file is reported to whoever next asks for a session.
     crate::logging::start(&paths, Config::load(&paths.config).unwrap_or_default().log_level);
+    crate::os::allocator::share_one_heap();
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(offload::MOST_THREADS)

@@ -1,0 +1,11 @@
+//! Settings for the C library's allocator.
+
+/// Makes all threads share one heap. glibc would give each its own, and what a thread has freed
+/// after compiling a large regex would be of no use to the next. Call it before threads start.
+pub fn share_one_heap() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: this only sets a number inside the allocator.
+    unsafe {
+        libc::mallopt(libc::M_ARENA_MAX, 1);
+    }
+}
