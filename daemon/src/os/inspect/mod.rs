@@ -42,6 +42,7 @@ pub enum Effort {
 
 /// What to look for in a terminal's foreground.
 #[derive(Debug, Clone, Copy)]
+#[cfg_attr(target_os = "macos", expect(dead_code, reason = "macOS needs only the group"))]
 pub struct Query {
     /// The foreground process group.
     pub group: Pid,
