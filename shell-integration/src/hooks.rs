@@ -1,5 +1,7 @@
 //! The hook scripts, with the values that they share with the daemon filled in.
 
+use std::sync::LazyLock;
+
 use crate::Shell;
 
 /// What the hooks of this release can do. Those of release 0.1.0 are level 1.
@@ -46,6 +48,11 @@ const ZSH_SCRIPT: &str = concat!(
 
 /// The name and text of each file that belongs in the hooks folder.
 pub fn hook_files() -> [(&'static str, String); 4] {
+    static FILES: LazyLock<[(&str, String); 4]> = LazyLock::new(build_hook_files);
+    FILES.clone()
+}
+
+fn build_hook_files() -> [(&'static str, String); 4] {
     [
         (BASH_FILE, fill(BASH_SCRIPT, Shell::Bash)),
         ("run.bash", include_str!("../hooks/run.bash").into()),
@@ -59,18 +66,33 @@ pub(crate) fn pager_settings() -> String {
     PAGERS.map(|(name, value)| format!("{name}={value}")).join(" ")
 }
 
-/// Replaces the placeholders in `script`, which are names between `@` signs.
+/// Replaces the placeholders in `script`, which are names between `@` signs. It also leaves the
+/// comment lines out. Both the daemon and the shell do this work before a first command can run.
 fn fill(script: &str, shell: Shell) -> String {
     let expansion = |(name, _)| match shell {
         Shell::Fish => format!("${name}"),
         Shell::Bash | Shell::Zsh => format!("${{{name}-}}"),
     };
     let readline_macro = shell.run_line().replace('\\', r"\\").replace('"', r#"\""#);
-    script
-        .replace("@PAGERS@", &pager_settings())
+    let values = [
+        ("@PAGERS@", pager_settings()),
         // The hooks compare these two, so that one test shows whether any pager has been changed.
-        .replace("@PAGERS_NOW@", &PAGERS.map(expansion).concat())
-        .replace("@PAGERS_OFF@", &PAGERS.map(|(_, value)| value).concat())
-        .replace("@RUN_LINE@", shell.run_line())
-        .replace("@RUN_LINE_AS_MACRO@", &readline_macro)
+        ("@PAGERS_NOW@", PAGERS.map(expansion).concat()),
+        ("@PAGERS_OFF@", PAGERS.map(|(_, value)| value).concat()),
+        ("@RUN_LINE@", shell.run_line().into()),
+        ("@RUN_LINE_AS_MACRO@", readline_macro),
+    ];
+    let mut filled = String::with_capacity(script.len());
+    for line in
+        script.split_inclusive('\n').filter(|line| !line.trim_ascii_start().starts_with('#'))
+    {
+        if line.contains('@') {
+            filled += &values
+                .iter()
+                .fold(line.to_owned(), |line, (name, value)| line.replace(name, value));
+        } else {
+            filled += line;
+        }
+    }
+    filled
 }
