@@ -10,8 +10,10 @@ use vt100::capture::{BasicFormattedCaptureState, RowContents, basic_formatted_to
 
 use crate::engine::escape::{UNDECODABLE, safe_text};
 
-/// At least this many bytes are kept, and at most twice as many.
+/// At least this many bytes are kept.
 pub const KEPT_BYTES: usize = 128 << 10;
+/// The most bytes. The difference is dropped in one go, since dropping moves all the rest.
+const MOST_BYTES: usize = KEPT_BYTES + (16 << 10);
 
 /// Past this many bytes, room for all the rest is allocated at once.
 const SMALL_BYTES: usize = 4 << 10;
@@ -26,14 +28,14 @@ pub struct Scrollback {
 impl Scrollback {
     /// Appends lines.
     pub fn push(&mut self, lines: &[u8]) {
-        if self.text.len() + lines.len() > 2 * KEPT_BYTES {
+        if self.text.len() + lines.len() > MOST_BYTES {
             let kept = tail(&self.text, KEPT_BYTES.saturating_sub(lines.len())).len();
             self.text.drain(..self.text.len() - kept);
         }
         // Pages take memory only once they are written, while doubling would leave each smaller
         // buffer behind in the heap.
         if self.text.len() > SMALL_BYTES {
-            self.text.reserve_exact((2 * KEPT_BYTES).saturating_sub(self.text.len()));
+            self.text.reserve_exact(MOST_BYTES.saturating_sub(self.text.len()));
         }
         self.text.extend_from_slice(tail(lines, KEPT_BYTES));
     }
