@@ -14,7 +14,7 @@ use tracing::Instrument;
 
 use super::records::{RecordStore, SavedSession, SessionSpec};
 use super::viewers::Viewers;
-use super::{LAST_READS, SessionTask, Turn, feed};
+use super::{SessionTask, Turn, feed};
 use crate::engine::escape::Framer;
 use crate::engine::{Caller, Launchers, Session, Setup, Terminal};
 use crate::os::clock;
@@ -85,7 +85,7 @@ fn spawn(
         match task.serve(&mut messages).await {
             Ok(Ending { may_resume, answer }) => {
                 handle.set_end_reason(Refusal::NoSession("The session was closed.".into()));
-                task.read_output_before_hangup().await;
+                task.read_last_output(Some(clock::now() + LAST_OUTPUT_TIME)).await;
                 task.flush();
                 // A new session can now take the name and its history folder. So nothing may be
                 // awaited from here until the history is closed.
@@ -261,19 +261,9 @@ impl SessionTask {
             && offload::run(has_no_jobs).await.unwrap_or(false)
     }
 
-    /// Takes the output that is waiting, for a short time: the program may be printing on.
-    async fn read_output_before_hangup(&mut self) {
-        let deadline = clock::now() + LAST_OUTPUT_TIME;
-        for _ in 0..LAST_READS {
-            if self.read_output().await == 0 || clock::now() >= deadline {
-                break;
-            }
-        }
-    }
-
     /// Starts the session again. There is no terminal to drain while the old processes end.
     pub(super) async fn restart(&mut self, caller: Caller) {
-        self.read_output_before_hangup().await;
+        self.read_last_output(Some(clock::now() + LAST_OUTPUT_TIME)).await;
         self.forget_finished_shells().await;
         if self.session.on_restart(clock::now(), &caller) {
             let survivors = self.end_processes().await;

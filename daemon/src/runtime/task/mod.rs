@@ -169,14 +169,14 @@ impl SessionTask {
 
     /// Takes the output that there is, but leaves other tasks their turns in a flood.
     async fn drain(&mut self) {
-        let turn_ends = clock::now() + TURN;
+        let turn = Turn::begin();
         loop {
             let is_flood = self.read_output().await >= FLOOD;
             if is_flood {
                 self.carry_out_effects().await;
                 self.shell.iter_mut().for_each(|shell| shell.pty.spin_for_output());
             }
-            if clock::now() >= turn_ends {
+            if turn.is_over() {
                 return yield_now().await;
             } else if !is_flood {
                 return;
@@ -195,10 +195,11 @@ impl SessionTask {
         chunk.len()
     }
 
-    /// Gives the engine what an ended shell has left, without chasing a job that prints on.
-    async fn read_last_output(&mut self) {
+    /// Gives the engine the output that is waiting, without chasing a job that prints on. It stops
+    /// at the `deadline`, if there is one.
+    async fn read_last_output(&mut self, deadline: Option<Moment>) {
         for _ in 0..LAST_READS {
-            if self.read_output().await == 0 {
+            if self.read_output().await == 0 || deadline.is_some_and(|at| clock::now() >= at) {
                 break;
             }
         }
@@ -211,7 +212,7 @@ impl SessionTask {
     }
 
     async fn on_exit(&mut self, status: i32) {
-        self.read_last_output().await;
+        self.read_last_output(None).await;
         let was_starting = self.session.is_starting();
         let is_program = self.spec.launch.shell.is_none();
         self.forget_finished_shells().await;
@@ -280,9 +281,13 @@ impl Turn {
         Self(clock::now() + TURN)
     }
 
+    fn is_over(&self) -> bool {
+        clock::now() >= self.0
+    }
+
     /// Lets other tasks run if the turn is over, and then begins the next.
     async fn yield_if_over(&mut self) {
-        if clock::now() >= self.0 {
+        if self.is_over() {
             yield_now().await;
             *self = Self::begin();
         }
