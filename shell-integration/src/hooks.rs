@@ -1,6 +1,6 @@
 //! The hook scripts, with the values that they share with the daemon filled in.
 
-use std::sync::LazyLock;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::Shell;
 
@@ -46,19 +46,31 @@ const ZSH_SCRIPT: &str = concat!(
     include_str!("../hooks/zsh/7-start.zsh"),
 );
 
+const FILES: [(Shell, &str, &str); 4] = [
+    (Shell::Bash, BASH_FILE, BASH_SCRIPT),
+    (Shell::Bash, "run.bash", include_str!("../hooks/run.bash")),
+    (Shell::Zsh, ".zshenv", ZSH_SCRIPT),
+    (Shell::Fish, FISH_FILE, include_str!("../hooks/init.fish")),
+];
+
 /// The name and text of each file that belongs in the hooks folder.
 pub fn hook_files() -> [(&'static str, String); 4] {
-    static FILES: LazyLock<[(&str, String); 4]> = LazyLock::new(build_hook_files);
-    FILES.clone()
+    FILES.map(|(shell, name, script)| (name, fill(script, shell)))
 }
 
-fn build_hook_files() -> [(&'static str, String); 4] {
-    [
-        (BASH_FILE, fill(BASH_SCRIPT, Shell::Bash)),
-        ("run.bash", include_str!("../hooks/run.bash").into()),
-        (".zshenv", fill(ZSH_SCRIPT, Shell::Zsh)),
-        (FISH_FILE, fill(include_str!("../hooks/init.fish"), Shell::Fish)),
-    ]
+/// A number that differs between any two releases whose hook files differ.
+pub fn hooks_fingerprint() -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (FILES.map(|(shell, _, script)| (script, shell.run_line())), PAGERS).hash(&mut hasher);
+    hasher.finish()
+}
+
+impl Shell {
+    /// Those of the [`hook_files`] that this shell reads.
+    pub fn hook_files(self) -> impl Iterator<Item = (&'static str, String)> {
+        let own = FILES.into_iter().filter(move |(shell, ..)| *shell == self);
+        own.map(move |(_, name, script)| (name, fill(script, self)))
+    }
 }
 
 /// [`PAGERS`] as arguments for `export`.
@@ -66,8 +78,12 @@ pub(crate) fn pager_settings() -> String {
     PAGERS.map(|(name, value)| format!("{name}={value}")).join(" ")
 }
 
-/// Replaces the placeholders in `script`, which are names between `@` signs. It also leaves the
-/// comment lines out. Both the daemon and the shell do this work before a first command can run.
+/// The lines of `script` that are not comments. A shell would take time to read those.
+pub(crate) fn code_lines(script: &str) -> impl Iterator<Item = &str> {
+    script.lines().filter(|line| !line.trim_ascii_start().starts_with('#'))
+}
+
+/// The code of `script`, with values for its placeholders, which are names between `@` signs.
 fn fill(script: &str, shell: Shell) -> String {
     let expansion = |(name, _)| match shell {
         Shell::Fish => format!("${name}"),
@@ -82,17 +98,13 @@ fn fill(script: &str, shell: Shell) -> String {
         ("@RUN_LINE@", shell.run_line().into()),
         ("@RUN_LINE_AS_MACRO@", readline_macro),
     ];
-    let mut filled = String::with_capacity(script.len());
-    for line in
-        script.split_inclusive('\n').filter(|line| !line.trim_ascii_start().starts_with('#'))
-    {
-        if line.contains('@') {
-            filled += &values
-                .iter()
-                .fold(line.to_owned(), |line, (name, value)| line.replace(name, value));
-        } else {
-            filled += line;
-        }
-    }
-    filled
+    let code: String = code_lines(script)
+        .flat_map(|line| {
+            [
+                line, "
+",
+            ]
+        })
+        .collect();
+    values.iter().fold(code, |code, (name, value)| code.replace(name, value))
 }

@@ -11,7 +11,7 @@ mod scanner;
 mod scanner_serde;
 mod shell;
 
-pub use hooks::{HOOK_LEVEL, PAGERS, hook_files};
+pub use hooks::{HOOK_LEVEL, PAGERS, hook_files, hooks_fingerprint};
 pub use marks::{End, Mark};
 pub use nested::{Dialect, probe};
 pub use scanner::{Piece, ScanState, Scanner};

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::hooks::pager_settings;
+use crate::hooks::{code_lines, pager_settings};
 
 /// The most escaped text in one line. Terminals and small shells cut lines at 1,024 bytes.
 const LONGEST_PIECE: usize = 600;
@@ -52,9 +52,8 @@ impl Dialect {
                 (include_str!("../hooks/nested.fish"), r#"printf "$__cleat_text" | source"#)
             }
         };
-        let code = without_comments(script)
-            .replace("@SECRET@", secret)
-            .replace("@PAGERS@", &pager_settings());
+        let code =
+            compact(script).replace("@SECRET@", secret).replace("@PAGERS@", &pager_settings());
         self.lines(&format_pieces(&code), run, secret)
     }
 
@@ -86,9 +85,9 @@ impl Dialect {
 }
 
 /// `script` without its indentation, empty lines and comment lines, so that it is quick to type.
-fn without_comments(script: &str) -> String {
-    let is_code = |line: &&str| !line.is_empty() && !line.starts_with('#');
-    script.lines().map(str::trim).filter(is_code).collect::<Vec<_>>().join("\n")
+fn compact(script: &str) -> String {
+    let lines = code_lines(script).map(str::trim).filter(|line| !line.is_empty());
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 /// `text` as a `printf` format that can go between single quotes, in at least one piece.

@@ -13,8 +13,8 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use cleat_proto::SessionId;
-use cleat_proto::paths::{Paths, fingerprint};
-use cleat_shell_integration::hook_files;
+use cleat_proto::paths::Paths;
+use cleat_shell_integration::{Shell, hooks_fingerprint};
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
@@ -40,10 +40,9 @@ pub struct RunFolder {
 
 impl RunFolder {
     pub fn of(paths: &Paths, lineage: u64) -> Self {
-        let all: String = hook_files().into_iter().map(|(_, text)| text).collect();
         let path = paths.of_host("run");
         Self {
-            hooks: path.join(format!("hooks-{:08x}", fingerprint(all.as_ref()) as u32)),
+            hooks: path.join(format!("hooks-{:08x}", hooks_fingerprint() as u32)),
             path,
             lineage,
         }
@@ -58,12 +57,12 @@ impl RunFolder {
         }
     }
 
-    /// Makes sure that the hooks are there for a new shell of `session`.
-    pub fn write_hooks(&self, session: SessionId) -> io::Result<()> {
+    /// Makes sure that the hooks are there for a new `shell` of `session`.
+    pub fn write_hooks(&self, shell: Option<Shell>, session: SessionId) -> io::Result<()> {
         // A state folder that has been deleted is not made again: it may soon be another daemon's.
         self.path.parent().map(fs::metadata).transpose()?;
         fs::create_dir_all(&self.hooks)?;
-        for (name, text) in hook_files() {
+        for (name, text) in shell.into_iter().flat_map(Shell::hook_files) {
             // Leaving a current file alone lets a shell start on a full disk.
             if fs::read(self.hooks.join(name)).ok().as_deref() != Some(text.as_bytes()) {
                 // Another shell may be reading it, so it is replaced in one step.

@@ -67,10 +67,10 @@ impl ShellProcess {
         run_folder: &RunFolder,
         exports: &[u8],
     ) -> anyhow::Result<Launched> {
-        let (folder, path) = (run_folder.clone(), wanted.to_owned());
+        let (folder, path, shell) = (run_folder.clone(), wanted.to_owned(), spec.shell);
         let prepare = move || {
             // An upgrade brings new hooks, and anything can have removed them.
-            folder.write_hooks(session).context("cannot write its hooks")?;
+            folder.write_hooks(shell, session).context("cannot write its hooks")?;
             anyhow::Ok(
                 path.ancestors().find(|path| path.is_dir()).unwrap_or("/".as_ref()).to_owned(),
             )
