@@ -113,7 +113,9 @@ impl Draft {
         if let Some(files) = files {
             report.0.extend(files.await.map(Field::FilesChanged));
         }
-        if let Some(listeners) = listeners {
+        if let Some(listeners) = listeners
+            && !listeners.list_without_full_scan().is_some_and(|all| ports::plainly_none(&all))
+        {
             let ports = offload::run(move || ports::of(&listeners.list())).await?;
             report.0.extend((!ports.is_empty()).then_some(Field::Ports(ports)));
         }

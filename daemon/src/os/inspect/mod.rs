@@ -2,7 +2,7 @@
 //!
 //! Reading another process's memory or command line waits for that process's own locks, and listing
 //! all processes takes milliseconds. So everything here belongs on a thread that may block, apart
-//! from a look at the foreground with [`Effort::Quick`].
+//! from a look at the foreground with [`Effort::Quick`], and [`ports::plainly_none`].
 
 pub mod ports;
 pub mod processes;

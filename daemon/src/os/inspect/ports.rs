@@ -12,19 +12,29 @@ pub use super::sockets::listeners;
 /// The ports that `processes` listen on, sorted.
 #[cfg(target_os = "linux")]
 pub fn of(processes: &[Pid]) -> Vec<u16> {
-    let mut sockets = Vec::new();
-    for &pid in processes {
-        for entry in std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten() {
-            let socket = || {
-                let target = std::fs::read_link(entry.path()).ok()?;
-                let inode =
-                    target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()?;
-                Some((pid, entry.file_name().to_str()?.parse().ok()?, inode))
-            };
-            sockets.extend(socket());
-        }
-    }
-    super::sockets::listening_ports(&sockets)
+    super::sockets::listening_ports(&descriptors(processes).flatten().collect::<Vec<_>>())
+}
+
+/// Whether `processes` have few descriptors, and no socket among them. That is true of most shells
+/// and REPLs. Finding it out cannot block, and takes less time than a thread switch.
+#[cfg(target_os = "linux")]
+pub fn plainly_none(processes: &[Pid]) -> bool {
+    const FEW: usize = 32;
+    descriptors(processes).enumerate().all(|(index, socket)| index < FEW && socket.is_none())
+}
+
+/// One item for each open descriptor of `processes`, which is the socket if it is one.
+#[cfg(target_os = "linux")]
+fn descriptors(processes: &[Pid]) -> impl Iterator<Item = Option<super::sockets::Socket>> {
+    processes.iter().flat_map(|&pid| {
+        let entries = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        entries.map(move |entry| {
+            let target = std::fs::read_link(entry.path()).ok()?;
+            let inode =
+                target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()?;
+            Some((pid, entry.file_name().to_str()?.parse().ok()?, inode))
+        })
+    })
 }
 
 /// Every listening socket on this host. Sockets on one port cannot be told apart.
@@ -49,4 +59,10 @@ pub fn listeners() -> Vec<Listener> {
 #[cfg(not(target_os = "linux"))]
 pub fn of(_processes: &[Pid]) -> Vec<u16> {
     Vec::new()
+}
+
+/// No process is ever known to listen.
+#[cfg(not(target_os = "linux"))]
+pub fn plainly_none(_processes: &[Pid]) -> bool {
+    true
 }
