@@ -46,11 +46,20 @@ const ZSH_SCRIPT: &str = concat!(
     include_str!("../hooks/zsh/7-start.zsh"),
 );
 
+const FISH_SCRIPT: &str = concat!(
+    include_str!("../hooks/fish/1-common.fish"),
+    include_str!("../hooks/fish/2-command.fish"),
+    include_str!("../hooks/fish/3-exports.fish"),
+    include_str!("../hooks/fish/5-prompt.fish"),
+    include_str!("../hooks/fish/6-keys.fish"),
+    include_str!("../hooks/fish/7-start.fish"),
+);
+
 const FILES: [(Shell, &str, &str); 4] = [
     (Shell::Bash, BASH_FILE, BASH_SCRIPT),
     (Shell::Bash, "run.bash", include_str!("../hooks/run.bash")),
     (Shell::Zsh, ".zshenv", ZSH_SCRIPT),
-    (Shell::Fish, FISH_FILE, include_str!("../hooks/init.fish")),
+    (Shell::Fish, FISH_FILE, FISH_SCRIPT),
 ];
 
 /// The name and text of each file that belongs in the hooks folder.

@@ -1,0 +1,75 @@
+# The start and the end of a command.
+
+# Reads the status before the command, and its text. The status of a failed redirection does not
+# show the failure, so this empties a variable first and succeeds if that has been filled.
+function __cleat_read_command
+    set -g __cleat_status
+    begin
+        read -g __cleat_status
+        read -gz __cleat_text
+    end <$__cleat_channel.command
+    set -q __cleat_status[1]
+end
+
+# The run key. It takes the command from the daemon, and enters the line that runs it.
+function __cleat_enter_run_line
+    # The file goes with a daemon that crashes. The next brings it back, and sends a line.
+    while not __cleat_read_command 2>/dev/null
+        read -l release <$__cleat_channel.reply
+        or exit
+    end
+
+    # `eval` flattens $pipestatus, so the end hook goes inside the text. That is only safe when
+    # the text is complete, which the line editor can tell.
+    if string match -q -- '*|*' "$__cleat_text"
+        builtin commandline --replace -- "$__cleat_text"
+        if builtin commandline --is-valid
+            set __cleat_text "$__cleat_text"\n\n'__cleat_end $status $pipestatus'
+        end
+    end
+    builtin commandline --replace -- '@RUN_LINE@'
+    builtin commandline -f execute
+end
+
+# Sends the start mark of the agent's command. Returns the status before the command.
+function __cleat_begin
+    __cleat_note_start agent
+    __cleat_pagers_off
+    __cleat_mark C
+    return $__cleat_status
+end
+
+function __cleat_note_start -a origin
+    set -g __cleat_running $origin
+    set -g __cleat_stopped_jobs 0
+    if builtin jobs --query
+        set __cleat_stopped_jobs (__cleat_count_stopped_jobs)
+    end
+end
+
+function __cleat_count_stopped_jobs
+    builtin jobs | string match -- '*'\t'stopped'\t'*' | builtin count
+    # `count` fails when it counts nothing.
+    return 0
+end
+
+# Sends the end mark for a status and then its pipeline's statuses, and waits until the daemon has
+# thrown away input that the command left unread. Only the first call for a command counts.
+function __cleat_end -a command_status
+    if set -q __cleat_running
+        set -e __cleat_running
+        set -g __cleat_status $command_status
+        set -l has_jobs
+        if builtin jobs --query
+            set has_jobs yes
+            # fish leaves the status as it was when Ctrl-Z stops a command. Other shells give 148.
+            if test (__cleat_count_stopped_jobs) -gt $__cleat_stopped_jobs
+                set __cleat_status 148
+            end
+        end
+        __cleat_mark D "$__cleat_status;$argv[2..];$has_jobs;" $PWD
+        __cleat_report_exports
+        read -l release <$__cleat_channel.reply
+    end
+    return $__cleat_status
+end

@@ -1,0 +1,38 @@
+# The prompt hooks. They mark each prompt, and the start and the end of a command that was typed.
+
+# Sends the start mark of a typed command.
+function __cleat_preexec --on-event fish_preexec -a line
+    if not string match -q -- '*__cleat_begin*' $line
+        __cleat_note_start typed
+        __cleat_mark T 'new;' $line
+    end
+end
+
+# Ends the output of a command that was typed or cut short. Its end mark waits for the prompt,
+# because after `exit` there must be none.
+function __cleat_postexec --on-event fish_postexec
+    set -g __cleat_line_statuses $status $pipestatus
+    if set -q __cleat_running
+        __cleat_mark E
+        # If no signal cut the run line short, `exit` did. fish refuses to exit while it has jobs,
+        # so they are disowned, one for each turn of the loop.
+        if test $__cleat_running = agent -a $__cleat_line_statuses[1] -lt 128
+            while builtin jobs --query
+                builtin disown 2>/dev/null
+                or break
+            end
+        end
+    end
+end
+
+function __cleat_prompt --on-event fish_prompt
+    __cleat_end $__cleat_line_statuses
+    # A change of key bindings drops ours, so they are made again. `shell.rs` names the keys.
+    for mode in default insert visual replace replace_one
+        builtin bind -M $mode \e\[24\;8~ __cleat_enter_run_line
+        builtin bind -M $mode \e\[24\;9~ __cleat_clear_line
+        builtin bind -M $mode \e\[24\;7~ __cleat_set_line_aside
+        builtin bind -M $mode \e\[24\;6~ __cleat_put_line_back
+    end
+    __cleat_mark A '' $PWD
+end
