@@ -8,7 +8,7 @@ use crate::Shell;
 ///
 /// A shell keeps the hooks that it started with across upgrades, so the daemon saves this number
 /// with each shell. It rises only when the daemon has to treat newer hooks differently.
-pub const HOOK_LEVEL: u32 = 1;
+pub const HOOK_LEVEL: u32 = 2;
 
 /// The settings that turn pagers off. A pager would hold the terminal and hide the output.
 pub const PAGERS: [(&str, &str); 9] = [

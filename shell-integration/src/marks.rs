@@ -34,6 +34,16 @@ pub enum Mark {
     },
 }
 
+impl Mark {
+    /// The notice for the session's clients, if that is what this mark carries. It is an
+    /// [`Answer`](Self::Answer) of its own form, because this type cannot gain a variant.
+    pub fn notice(&self) -> Option<String> {
+        let Self::Answer(answer) = self else { return None };
+        let text = percent_decode(answer.strip_prefix("notice;")?.as_bytes());
+        Some(String::from_utf8_lossy(&text).into())
+    }
+}
+
 /// How a command ended.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct End {

@@ -66,6 +66,11 @@ __cleat_mark() {
     builtin printf '\033]133;%s;cleat=%s;%s%s\007' "$1" "$__cleat_secret" "$2" "$text" >|/dev/tty
 }
 
+# Gives the session's clients the notice $1.
+__cleat_notice() {
+    __cleat_mark P 'notice;' "$1"
+}
+
 # The command file goes with a daemon that crashes. The next brings it back, and sends a line.
 __cleat_await_daemon() {
     builtin local __cleat_release

@@ -43,6 +43,11 @@ function __cleat_mark -a kind fields text
     builtin printf '\e]133;%s;cleat=%s;%s%s\a' $kind $__cleat_secret "$fields" "$text" >/dev/tty
 end
 
+# Gives the session's clients a notice.
+function __cleat_notice -a text
+    __cleat_mark P 'notice;' "$text"
+end
+
 # Sets every pager to `cat`. The daemon fills in the variables, and what they should expand to.
 function __cleat_pagers_off
     if test "@PAGERS_NOW@" != @PAGERS_OFF@

@@ -69,6 +69,11 @@ __cleat_mark() {
     builtin print -rn -- $'\e]133;'"$1;cleat=${__cleat[secret]};$2$text"$'\a' >|/dev/tty
 }
 
+# Gives the session's clients the notice $1.
+__cleat_notice() {
+    __cleat_mark P 'notice;' "$1"
+}
+
 # The command file goes with a daemon that crashes. The next brings it back, and sends a line.
 __cleat_await_daemon() {
     builtin local __cleat_release

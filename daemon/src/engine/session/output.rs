@@ -86,6 +86,9 @@ impl Session {
     }
 
     fn on_mark(&mut self, mark: Mark, depth: usize) {
+        if let Some(notice) = mark.notice() {
+            return self.notify(notice);
+        }
         if mark != Mark::Start || !self.dispatch.is_sent() {
             self.show_held();
         }
