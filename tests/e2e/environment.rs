@@ -1,0 +1,1 @@
+//! What a session takes from its client, and what it does not.

@@ -1,0 +1,1 @@
+//! Sessions in which something else takes the shell's place.
