@@ -74,8 +74,8 @@ pub enum Effect {
     Type(Vec<u8>),
     /// Throw away input that has not been read.
     DiscardInput,
-    /// Give the terminal driver the settings that it started with.
-    RestoreSettings,
+    /// Put the terminal driver's size back, and its settings if `must_restore_settings` says so.
+    CheckSettings,
     /// Tell the terminal driver the new size.
     Resize(Size),
     /// Put these bytes in the shell's command file.

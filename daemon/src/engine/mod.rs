@@ -16,6 +16,7 @@
 //! | `decoder` | What in the output is a mark |
 //! | `shell_state`, `commands` | What the marks mean |
 //! | `screen` | What is shown |
+//! | `settings` | Which `stty` settings outlast the command |
 //! | `probe_schedule` | When to ask the kernel |
 //! | `ladder` | How to stop the command |
 //! | `waits` | When the call returns |
@@ -40,6 +41,7 @@ mod readers;
 mod report;
 mod screen;
 mod session;
+mod settings;
 mod setup;
 mod shell_state;
 #[cfg(test)]
@@ -59,6 +61,7 @@ pub use launchers::{Launcher, Launchers};
 pub use moment::Moment;
 pub use probe::{Activity, ProbeResult};
 pub use session::{Session, UNKNOWN_STATUS};
+pub use settings::Settings;
 pub use setup::Setup;
 pub use terminal::Picture;
 pub use terminal::Terminal;

@@ -187,6 +187,12 @@ impl Channel {
         self.update_link()
     }
 
+    /// Starts the line that [`Channel::release`] ends. zsh must read the terminal's settings anew.
+    pub fn note_restored_settings(&mut self) {
+        self.unsent.extend(b"restored");
+        self.send();
+    }
+
     /// Lets the shell go on from its end mark.
     pub fn release(&mut self) {
         self.unsent.push(b'\n');

@@ -1,5 +1,7 @@
 //! A pseudo-terminal, and the process that leads it.
 
+mod settings;
+
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
@@ -257,15 +259,6 @@ impl Pty {
         // With `stty min 0`, and on macOS, poll says that there is input when there is none.
         polled && rustix::io::ioctl_fionread(&self.slave).is_ok_and(|count| count > 0)
             || !self.unwritten.is_empty()
-    }
-
-    /// Undoes every `stty`.
-    pub fn restore_settings(&self) -> anyhow::Result<()> {
-        let settings = match &self.first_settings {
-            Some(settings) => settings.clone(),
-            None => open(Size::default())?.3,
-        };
-        Ok(termios::tcsetattr(&self.slave, OptionalActions::Now, &settings)?)
     }
 
     /// Sets the size, which signals the foreground processes.

@@ -37,13 +37,14 @@ use super::nesting::{self, Nesting};
 use super::probe_schedule::{Demand, ProbeSchedule};
 use super::readers::Readers;
 use super::screen::Screen;
+use super::settings::KeptSettings;
 use super::shell_state::{Phase, ShellState};
 use super::terminal::Terminal;
 use super::view::View;
 use super::waits::Waits;
 use super::write_log::WriteLog;
 use super::write_queue::WriteQueue;
-use super::{Activity, Effect, Launchers, Moment, Past, ProbeResult, Setup};
+use super::{Activity, Effect, Launchers, Moment, Past, ProbeResult, Settings, Setup};
 
 /// A shell's terminal, and the calls that are waiting on it.
 pub struct Session {
@@ -54,6 +55,7 @@ pub struct Session {
     shell: ShellState,
     decoder: Decoder,
     screen: Screen,
+    settings: KeptSettings,
     commands: Commands,
     line: InputLine,
     dispatch: Dispatch,
@@ -78,6 +80,7 @@ impl Session {
             shell: ShellState::new(setup.directory.clone()),
             decoder: Decoder::default(),
             screen: Screen::new(setup.size),
+            settings: KeptSettings::default(),
             commands: Commands::new(now, past),
             line: InputLine::new(),
             dispatch: Dispatch::default(),
@@ -227,6 +230,16 @@ impl Session {
     /// The terminal, for drawing it on another.
     pub fn terminal(&mut self) -> &mut Terminal {
         self.screen.terminal_mut()
+    }
+
+    /// The settings that the terminal driver is to have between commands, once they are known.
+    pub fn kept_settings(&self) -> Option<&Settings> {
+        self.settings.kept()
+    }
+
+    /// [`Effect::CheckSettings`] has `found` other settings. Says whether to put the kept ones back.
+    pub fn must_restore_settings(&mut self, found: Settings) -> bool {
+        self.settings.must_restore(found)
     }
 
     /// The directory of the session's own shell.

@@ -12,6 +12,7 @@ use crate::engine::decoder::Decoded;
 use crate::engine::dispatch::Order;
 use crate::engine::ladder::KILLED;
 use crate::engine::screen::{Screen, Shown};
+use crate::engine::settings::KeptSettings;
 use crate::engine::shell_state::Phase;
 use crate::engine::write_log::Done;
 use crate::engine::{Began, Effect, Ended, Moment, Source};
@@ -89,6 +90,10 @@ impl Session {
         if let Some(notice) = mark.notice() {
             return self.notify(notice);
         }
+        if depth == 0 && matches!(&mark, Mark::Answer(answer) if answer == "settings") {
+            self.check_settings();
+            return self.emit(Effect::Release);
+        }
         if mark != Mark::Start || !self.dispatch.is_sent() {
             self.show_held();
         }
@@ -112,14 +117,34 @@ impl Session {
             Mark::OutputEnd => self.commands.end_output(self.shell.kind() == Shell::Fish),
             Mark::End(_) if is_delivering(self) => {}
             Mark::End(end) => {
+                // After its `E` mark, fish has set the terminal up for its prompt. It lets the
+                // settings be checked before the next command instead.
+                let is_late =
+                    self.shell.kind() == Shell::Fish && self.commands.printing().is_none();
                 self.on_end_mark(end);
-                self.effects.extend((depth == 0).then_some(Effect::Release));
+                // A nested shell does not wait at its end mark, and may not even be on this terminal.
+                if depth == 0 {
+                    if !is_late {
+                        self.check_settings();
+                    }
+                    self.emit(Effect::Release);
+                }
             }
             Mark::Exiting { directory } => self.shell.move_to(directory),
         }
     }
 
+    /// The shell waits for its release, with its line editor closed.
+    fn check_settings(&mut self) {
+        self.settings.set_shell_waiting(true);
+        self.emit(Effect::CheckSettings);
+    }
+
     fn on_prompt_mark(&mut self, directory: PathBuf) {
+        if self.is_starting() {
+            self.settings = KeptSettings::default();
+        }
+        self.settings.set_shell_waiting(false);
         if self.commands.running().is_some() {
             // Ctrl-C stopped the end hook before it printed its mark.
             let has_jobs = self.shell.has_jobs();
@@ -147,6 +172,7 @@ impl Session {
             self.draw(|screen| screen.show_as_typed(&text, run_line, has_jobs));
         }
         self.line.note_dispatch();
+        self.note_terminal_state(false);
         self.begin_command(id, text, by);
         self.ladder.set_timeout(recover_after.map(|after| self.now + after));
     }
@@ -164,8 +190,14 @@ impl Session {
             self.emit(Effect::DiscardInput);
         }
         let id = self.commands.take_id();
+        self.note_terminal_state(self.line.typist() == Role::Person);
         self.begin_command(id, text, self.line.typist());
         self.commands.set_keeps_input(true);
+    }
+
+    /// Notes what is to be put back after the command that starts now.
+    fn note_terminal_state(&mut self, is_persons: bool) {
+        self.settings.on_command_start(is_persons);
     }
 
     fn on_end_mark(&mut self, End { status, pipeline, has_jobs, directory }: End) {
@@ -180,17 +212,11 @@ impl Session {
                     .into(),
             );
         }
-        // A nested shell does not wait at its end mark, and may not even be on this terminal.
-        if view.running.is_some() && !view.is_nested() {
-            if !self.commands.keeps_input() || recovered.is_some() {
-                // Unread keys and answers to queries would otherwise run as the next command.
-                self.emit(Effect::DiscardInput);
-                self.line.clear();
-            }
-            // fish has set the terminal up for its prompt by now, and mends the settings itself.
-            if was_killed && self.shell.kind() != Shell::Fish {
-                self.emit(Effect::RestoreSettings);
-            }
+        let drops_input = !self.commands.keeps_input() || recovered.is_some();
+        if view.running.is_some() && !view.is_nested() && drops_input {
+            // Unread keys and answers to queries would otherwise run as the next command.
+            self.emit(Effect::DiscardInput);
+            self.line.clear();
         }
         self.shell.move_to(directory);
         let status = if was_killed && status == 0 { KILLED } else { status };

@@ -11,7 +11,7 @@ use tokio::task::spawn_local;
 
 use super::SessionTask;
 use super::shell::{Launched, ShellProcess, new_secret};
-use crate::engine::{Answer, CallId, Effect, ProbeResult, Search};
+use crate::engine::{Answer, CallId, Effect, ProbeResult, Search, Settings};
 use crate::os::inspect::processes;
 use crate::os::pty::MOST_UNWRITTEN;
 use crate::os::{clock, ssh_agent};
@@ -61,6 +61,7 @@ impl SessionTask {
             Effect::Abandon => Box::pin(self.abandon_shell()).await,
             Effect::Type(bytes) => self.type_input(&bytes),
             Effect::Offer(bytes) => self.offer(&bytes).await,
+            Effect::CheckSettings => self.check_settings().await,
             Effect::Baseline => self.prepare_watch(),
             Effect::Show(bytes, _) => self.viewers.show(&bytes),
             Effect::Began(_) => {
@@ -109,13 +110,6 @@ impl SessionTask {
         let Some(shell) = &mut self.shell else { return };
         match effect {
             Effect::DiscardInput => shell.discard_input(),
-            Effect::RestoreSettings => {
-                if let Err(error) = shell.pty.restore_settings() {
-                    self.session.notify(format!(
-                        "The terminal's settings could not be reset: {error:#}. Run `stty sane`."
-                    ));
-                }
-            }
             Effect::Resize(size) => shell.pty.resize(size),
             // This shrinks the file, which cannot fail for lack of room.
             Effect::Withdraw => drop(shell.channel.put(&offer(0, ""))),
@@ -160,6 +154,24 @@ impl SessionTask {
         spawn_local(processes::reap(shell.pty.leader()));
         self.forget_finished_shells().await;
         self.retire_shell();
+    }
+
+    async fn check_settings(&mut self) {
+        let Some(shell) = &self.shell else { return };
+        // This undoes `stty cols`. The kernel ignores a size that is no change.
+        shell.pty.resize(self.session.size());
+        let is_new = |found: &Settings| Some(found) != self.session.kept_settings();
+        let Some(found) = shell.pty.settings().filter(is_new) else { return };
+        // If the shell has gone on to its prompt, the mark of that must reach the engine first.
+        self.read_output().await;
+        let must_restore = self.session.must_restore_settings(found);
+        let Some(shell) = self.shell.as_mut().filter(|_| must_restore) else { return };
+        match shell.pty.restore_settings(self.session.kept_settings()) {
+            Ok(()) => shell.channel.note_restored_settings(),
+            Err(error) => self.session.notify(format!(
+                "The terminal's settings could not be reset: {error:#}. Run `stty sane`."
+            )),
+        }
     }
 
     pub(super) fn type_input(&mut self, bytes: &[u8]) {

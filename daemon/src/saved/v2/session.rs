@@ -25,6 +25,8 @@ pub struct Session<'a> {
     pub shell: ShellState<'a>,
     pub decoder: Decoder<'a>,
     pub screen: ScreenState<'a>,
+    #[serde(default)]
+    pub settings: KeptSettings,
     pub commands: Commands<'a>,
     pub line: InputLine<'a>,
     pub dispatch: Option<Pending<'a>>,

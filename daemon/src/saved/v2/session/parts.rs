@@ -34,6 +34,10 @@ pub struct ScreenState<'a> {
     pub held: Bytes<'a>,
 }
 
+/// The terminal driver's flags and special characters, and whether changes are to be undone.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct KeptSettings(pub Option<([u64; 4], [u8; 16])>, pub bool);
+
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Commands<'a> {
     pub running: Option<Command<'a>>,

@@ -40,6 +40,7 @@ pub fn upgrade(old: v1::Session) -> Session {
         },
         decoder: Decoder { scanners: old.scanners, framer: old.framer },
         screen: ScreenState { size: old.terminal, held: old.held },
+        settings: Default::default(),
         commands,
         line: InputLine { typing: old.typing, typist: old.typist, aside: old.aside },
         dispatch: old.pending,
