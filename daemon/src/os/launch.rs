@@ -1,37 +1,29 @@
 //! Chooses a session's shell or program, and the environment that it starts with.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use cleat_proto::paths::{HOME_VARIABLE, INSIDE_VARIABLE, Paths};
+use cleat_proto::paths::{INSIDE_VARIABLE, Paths};
 use cleat_proto::text::quote;
 use cleat_proto::v2::Start;
 use cleat_proto::{Identity, SessionId, Size};
-use cleat_shell_integration::{PAGERS, Shell, Startup};
+use cleat_shell_integration::{Shell, Startup};
 use portable_pty::CommandBuilder;
 use rustix::fs::Access;
 
+use super::environment::{self, CLAUDE_CODE, Environment, STARTUP_ONLY};
 use super::ssh_agent;
 use crate::saved::{Bytes, v2 as saved};
 
-/// Variables that belong to the client's own terminal or agent run.
-const NOT_INHERITED: [&str; 6] =
-    ["CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "COLUMNS", "LINES", "STY", "TERM_SESSION_ID"];
-const NOT_INHERITED_PREFIXES: [&str; 4] =
-    ["TMUX", "TERM_PROGRAM", "CLAUDE_CODE_MESSAGING_", "LISTEN_"];
-
-const UTF8_LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
 const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
-
-type Environment = BTreeMap<OsString, OsString>;
 
 /// Everything needed to start a session's shell or program, again and again. It holds the
 /// client's environment, so it is never written to disk.
+#[derive(Clone)]
 pub struct LaunchSpec {
     /// The kind of shell, unless another program runs in its place.
     pub shell: Option<Shell>,
@@ -61,7 +53,7 @@ impl LaunchSpec {
             program: PathBuf::new(),
             words: command.into_iter().chain(args).collect(),
             skips_rc: !rc,
-            environment: inherited(client),
+            environment: environment::inherited(client),
             umask: client.umask,
             agent: None,
         };
@@ -101,7 +93,25 @@ impl LaunchSpec {
                 (spec.shell, spec.program) = (Some(kind), program);
             }
         }
+        spec.announce_agent(client);
         Ok(spec)
+    }
+
+    /// Lets the start-up files see that `client` is Claude Code. Commands must not, or a `claude`
+    /// among them would take itself for a child of that one.
+    fn announce_agent(&mut self, client: &Identity) {
+        if let Some((_, value)) = client.environment.iter().find(|(name, _)| name == CLAUDE_CODE) {
+            self.set_for_startup(CLAUDE_CODE, value);
+        }
+    }
+
+    /// Sets a variable that only a shell's start-up files see, unless the session has it already.
+    pub fn set_for_startup(&mut self, name: &str, value: impl Into<OsString>) {
+        let reads_files = self.shell.is_some() && !self.skips_rc;
+        if reads_files && !self.environment.contains_key(OsStr::new(name)) {
+            self.environment.insert(name.into(), value.into());
+            self.environment.entry(STARTUP_ONLY.into()).or_default().push(format!("{name} "));
+        }
     }
 
     /// Has the session reach its ssh agent through a link, which can be moved later.
@@ -235,40 +245,6 @@ impl LaunchSpec {
         command.umask(Some(self.umask as libc::mode_t));
         command
     }
-}
-
-/// The environment that `client`'s sessions get.
-fn inherited(client: &Identity) -> Environment {
-    let mut environment: Environment =
-        client.environment.iter().filter(|(name, _)| is_inherited(name)).cloned().collect();
-    let get = |name: &str| environment.get(OsStr::new(name)).filter(|value| !value.is_empty());
-    let locale =
-        ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(|name| Some((name, get(name)?)));
-    let is_utf8 =
-        |value: &OsString| value.to_string_lossy().to_lowercase().replace('-', "").contains("utf8");
-    let locale_variable = match locale {
-        Some((_, value)) if is_utf8(value) => None,
-        Some((name, _)) => Some(name),
-        None => Some("LANG"),
-    };
-    let own = [("TERM", "xterm-256color")]
-        .into_iter()
-        .chain(PAGERS)
-        .chain(locale_variable.map(|name| (name, UTF8_LOCALE)));
-    environment.extend(own.map(|(name, value)| (name.into(), value.into())));
-    if let Some(home) =
-        environment.get_mut(OsStr::new(HOME_VARIABLE)).filter(|home| !home.is_empty())
-    {
-        // A relative path would name another daemon after each `cd`.
-        *home = Path::new(&client.directory).join(&home).into();
-    }
-    environment
-}
-
-fn is_inherited(name: &OsStr) -> bool {
-    let name = name.to_string_lossy();
-    !NOT_INHERITED.contains(&&*name)
-        && !NOT_INHERITED_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
 impl LaunchSpec {

@@ -4,6 +4,7 @@
 pub mod allocator;
 pub mod channel;
 pub mod clock;
+pub mod environment;
 pub mod folder_watch;
 pub mod fork;
 pub mod inspect;

@@ -59,6 +59,13 @@ __cleat_report_exit() {
     __cleat_mark X '' "${PWD-}" && __cleat_report_exports
 }
 
+# Runs after the start-up files, and removes the variables that were meant only for them.
+__cleat_settle_exports() {
+    builtin local IFS=' '
+    # shellcheck disable=SC2086
+    builtin unset -v ${CLEAT_STARTUP_ONLY-} CLEAT_STARTUP_ONLY || builtin :
+} 2>/dev/null
+
 # Makes way for the variables that the previous shell reported, which may have unset some.
 __cleat_unset_exports() {
     builtin local IFS=$'\n' __cleat_name

@@ -25,18 +25,29 @@ function __cleat_report_exports
     end >$__cleat_channel.exports
 end
 
-# Replaces the exported variables with those that the previous shell reported. Some are read-only.
+# Runs after the start-up files. It removes the variables that were meant only for them, and brings
+# back those of the previous shell.
 function __cleat_settle_exports
-    if test -n "$__cleat_previous_exports"
-        for __cleat_name in (set --global --export --names)
+    if set -q CLEAT_STARTUP_ONLY
+        for __cleat_name in (string split --no-empty ' ' -- $CLEAT_STARTUP_ONLY) CLEAT_STARTUP_ONLY
             set -eg $__cleat_name
-        end 2>/dev/null
-        # Joining the lines of a paragraph gives the arguments for `set`.
-        for __cleat_line in (string replace --all --regex '\n(?!\n)' ' ' -- $__cleat_previous_exports)
-            if string match -qr '\S' -- $__cleat_line
-                eval set -gx $__cleat_line 2>/dev/null
-            end
         end
     end
+    if test -n "$__cleat_previous_exports"
+        __cleat_restore_exports
+    end
     set -e __cleat_previous_exports
+end
+
+# Replaces the exported variables with those that the previous shell reported. Some are read-only.
+function __cleat_restore_exports
+    for __cleat_name in (set --global --export --names)
+        set -eg $__cleat_name
+    end 2>/dev/null
+    # Joining the lines of a paragraph gives the arguments for `set`.
+    for __cleat_line in (string replace --all --regex '\n(?!\n)' ' ' -- $__cleat_previous_exports)
+        if string match -qr '\S' -- $__cleat_line
+            eval set -gx $__cleat_line 2>/dev/null
+        end
+    end
 end

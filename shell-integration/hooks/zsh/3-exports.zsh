@@ -20,6 +20,15 @@ __cleat_report_exit() {
     fi
 }
 
+# Runs after the start-up files. It removes the variables that were meant only for them, and brings
+# back those of the previous shell.
+__cleat_settle_exports() {
+    builtin emulate -L zsh
+    # `(s: :)` splits at spaces.
+    builtin unset ${(s: :)CLEAT_STARTUP_ONLY} CLEAT_STARTUP_ONLY
+    [[ -z $__cleat[previous_exports] ]] || __cleat_restore_exports
+}
+
 # Replaces the exported variables with those that the previous shell reported. Each change searches
 # the whole environment, so only the variables that differ are touched.
 __cleat_restore_exports() {
