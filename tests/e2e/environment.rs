@@ -1,1 +1,38 @@
-//! What a session takes from its client, and what it does not.
+//! What a session takes from its client: variables, resource limits and niceness.
+
+mod limits;
+
+use serde_json::json;
+
+use crate::support::*;
+
+/// An agent whose server has these variables beside the user's.
+fn agent_with(user: &User, variables: &[(&str, &str)]) -> Agent {
+    Agent::start(user.command("cleat-mcp").envs(variables.iter().copied()))
+}
+
+/// What `env` prints as a session's program.
+fn environment_of_a_program(agent: &Agent) -> String {
+    agent.call("start_session", json!({"session": "env", "command": "env"}));
+    let result = agent.call("wait_for", json!({"session": "env", "until": "exit"}));
+    assert_eq!(result["exit_code"], 0);
+    agent.call("read_output", json!({"session": "env", "from_line": 1}))["output"].to_string()
+}
+
+/// Guards against programs that used the client's panes, and prompts that went to its terminal.
+#[test]
+fn nothing_describes_the_clients_terminal() {
+    let its_own = "GPG_TTY SSH_TTY KITTY_LISTEN_ON WEZTERM_PANE ITERM_SESSION_ID LC_TERMINAL \
+                   GHOSTTY_RESOURCES_DIR VTE_VERSION WT_SESSION TMUX TMUX_PANE STY WINDOW ZELLIJ \
+                   VSCODE_INJECTION TERMINAL_EMULATOR NVIM INSIDE_EMACS LISTEN_FDS CLAUDECODE";
+    let unrelated = "KITTYHAWK TMUXINATOR_CONFIG TMUX_TMPDIR ZELLIJ_CONFIG_DIR NVIM_APPNAME \
+                     VSCODE_GIT_IPC_HANDLE WARP_API_KEY LISTEN_PORT TERMINAL SERIAL_TTY";
+    let left_out = its_own.split(' ').map(|name| (name, "left-out"));
+    let variables: Vec<_> = left_out.chain(unrelated.split(' ').map(|it| (it, "kept"))).collect();
+    let user = User::new();
+    let agent = agent_with(&user, &variables);
+    for listed in [agent.out("env"), environment_of_a_program(&agent)] {
+        assert!(!listed.contains("left-out"), "{listed}");
+        unrelated.split(' ').for_each(|name| assert_mentions(&listed, &format!("{name}=kept")));
+    }
+}

@@ -5,17 +5,18 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, bail, ensure};
 use cleat_proto::paths::{INSIDE_VARIABLE, Paths};
 use cleat_proto::text::quote;
-use cleat_proto::v2::Start;
+use cleat_proto::v2::{ProcessLimits, Start};
 use cleat_proto::{Identity, SessionId, Size};
 use cleat_shell_integration::{Shell, Startup};
-use portable_pty::CommandBuilder;
 use rustix::fs::Access;
 
 use super::environment::{self, CLAUDE_CODE, Environment, STARTUP_ONLY};
+use super::spawn::NewProcess;
 use super::ssh_agent;
 use crate::saved::{Bytes, v2 as saved};
 
@@ -37,13 +38,20 @@ pub struct LaunchSpec {
     pub skips_rc: bool,
     environment: Environment,
     umask: u32,
+    pub limits: ProcessLimits,
     /// The link that stands in for the client's ssh agent.
     agent: Option<PathBuf>,
 }
 
 impl LaunchSpec {
-    /// The spec for what `client` asks to `start`, with the `configured` shell if there is one.
-    pub fn new(client: &Identity, start: Start, configured: Option<&Path>) -> anyhow::Result<Self> {
+    /// The spec for what a `client` with these `limits` asks to `start`, with the `configured` shell
+    /// if there is one.
+    pub fn new(
+        client: &Identity,
+        limits: ProcessLimits,
+        start: Start,
+        configured: Option<&Path>,
+    ) -> anyhow::Result<Self> {
         let size = start.size();
         let Start { command, args, cwd: directory, env: additions, shell, rc, .. } = start;
         let mut spec = Self {
@@ -55,6 +63,7 @@ impl LaunchSpec {
             skips_rc: !rc,
             environment: environment::inherited(client),
             umask: client.umask,
+            limits,
             agent: None,
         };
         for (name, value) in additions {
@@ -181,7 +190,7 @@ impl LaunchSpec {
                 self.directory.display()
             );
         };
-        // portable-pty cannot report that `exec` failed.
+        // `exec` would only say that some file does not exist.
         let mut start = Vec::new();
         let _ = File::open(&program).and_then(|file| file.take(256).read_to_end(&mut start));
         let start = String::from_utf8_lossy(&start);
@@ -212,14 +221,14 @@ impl LaunchSpec {
         }
     }
 
-    /// The command that starts the shell or program of `session` in `directory`.
-    pub fn command(
+    /// How to start the shell or program of `session` in `directory`.
+    pub fn process(
         &self,
         session: SessionId,
         directory: &Path,
         hooks: &Path,
         channel: &Path,
-    ) -> CommandBuilder {
+    ) -> NewProcess {
         let startup = match self.skips_rc {
             true => Startup::Bare,
             false if cfg!(target_os = "macos") => Startup::Login,
@@ -229,21 +238,14 @@ impl LaunchSpec {
             shell.launch(hooks, channel, directory, startup, self.variable("ZDOTDIR"))
         });
         let launch = launch.unwrap_or_default();
-        let mut command = CommandBuilder::new(&self.program);
+        let mut command = Command::new(&self.program);
         command.args(launch.arguments.iter().chain(self.words.iter().skip(1)));
-        command.env_clear();
-        for (name, value) in &self.environment {
-            command.env(name, value);
-        }
-        for (name, value) in launch.environment {
-            command.env(name, value);
-        }
+        command.env_clear().envs(&self.environment).envs(launch.environment);
         command.env(INSIDE_VARIABLE, session.to_string());
         // The shell keeps this spelling of the directory, symbolic links and all.
         command.env("PWD", directory);
-        command.cwd(directory);
-        command.umask(Some(self.umask as libc::mode_t));
-        command
+        command.current_dir(directory);
+        NewProcess { command, umask: self.umask, limits: self.limits.clone() }
     }
 }
 
@@ -259,6 +261,8 @@ impl LaunchSpec {
             environment: Cow::Borrowed(&self.environment),
             umask: self.umask,
             agent: Bytes::of_optional_path(self.agent.as_deref()),
+            niceness: self.limits.niceness,
+            resource_limits: Cow::Borrowed(&self.limits.resources),
         }
     }
 
@@ -272,6 +276,7 @@ impl LaunchSpec {
             skips_rc: saved.skips_rc,
             environment: saved.environment.into_owned(),
             umask: saved.umask,
+            limits: ProcessLimits::new(saved.niceness, saved.resource_limits.into_owned()),
             agent: saved.agent.into_optional_path(),
         }
     }

@@ -8,7 +8,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 
 use anyhow::Context;
 use cleat_proto::Size;
-use portable_pty::{CommandBuilder, PtyPair, PtySize, SlavePty};
+use portable_pty::{PtyPair, PtySize};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Dev, Mode, OFlags};
 use rustix::io::Errno;
@@ -21,6 +21,7 @@ use tokio::io::unix::AsyncFd;
 
 use super::inspect::processes;
 use super::kept::{InheritedFiles, Kept};
+use super::spawn::Spawner;
 use super::spin_wait::SpinWait;
 use crate::saved::v2 as saved;
 
@@ -56,10 +57,6 @@ pub struct NewPty {
     slave: Kept,
     settings: Termios,
 }
-
-/// Starts a process on a [`NewPty`]. That waits for `exec`, so it belongs on a thread that may
-/// block.
-pub struct Spawner(Box<dyn SlavePty + Send>);
 
 /// The part of a terminal's state that says who is using it, and how.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -102,19 +99,13 @@ impl NewPty {
     pub fn open(size: Size) -> anyhow::Result<(Self, Spawner)> {
         let (pair, master, slave, settings) = open(size)?;
         let (master, slave) = (register(Kept::new(master))?, Kept::new(slave));
-        Ok((Self { master, slave, settings }, Spawner(pair.slave)))
+        let spawner = Spawner::open(&pair.master.tty_name().context("the terminal has no name")?)?;
+        Ok((Self { master, slave, settings }, spawner))
     }
 
     /// The terminal, once `leader` has been spawned on it.
     pub fn led_by(self, leader: Pid) -> Pty {
         Pty { first_settings: Some(self.settings), ..Pty::new(self.master, self.slave, leader) }
-    }
-}
-
-impl Spawner {
-    pub fn spawn(self, command: CommandBuilder) -> anyhow::Result<Pid> {
-        let pid = self.0.spawn_command(command)?.process_id();
-        pid.and_then(|pid| Pid::from_raw(pid as i32)).context("the child has no pid")
     }
 }
 

@@ -8,7 +8,8 @@ use rustix::process::{Resource, Rlimit};
 
 use super::fork::SingleThreaded;
 
-/// A session takes six descriptors. The shells inherit this limit, so it stays modest.
+/// A session takes six descriptors. A shell whose client's limit is not known inherits this one, so
+/// it stays modest.
 const DESCRIPTORS: u64 = 4096;
 
 /// Whether systemd has passed this process its socket, as descriptor 3.
@@ -20,6 +21,11 @@ pub fn is_socket_activated() -> bool {
 pub fn ignore(signal: i32) {
     // SAFETY: it installs no code.
     unsafe { libc::signal(signal, libc::SIG_IGN) };
+}
+
+pub fn restore_default(signal: i32) {
+    // SAFETY: it installs no code.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
 }
 
 /// Sets the name that `ps` and `pkill` know the process by.
@@ -36,11 +42,9 @@ pub fn reset_inherited_settings(_: &SingleThreaded) {
     #[cfg(target_os = "linux")]
     set_name(c"cleatd");
     // Signals stay ignored or blocked across exec, and would reach every shell so.
-    // SAFETY: the default action is valid for every signal, and so is an empty mask.
+    (1..32).filter(|&signal| signal != libc::SIGPIPE).for_each(restore_default);
+    // SAFETY: a zeroed set is valid, and outlives the calls.
     unsafe {
-        for signal in (1..32).filter(|&signal| signal != libc::SIGPIPE) {
-            libc::signal(signal, libc::SIG_DFL);
-        }
         let mut none = std::mem::zeroed();
         libc::sigemptyset(&mut none);
         libc::sigprocmask(libc::SIG_SETMASK, &none, std::ptr::null_mut());

@@ -8,10 +8,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::value::Fields;
-use super::{Acknowledged, Call, EncodedArgument, Frame, Refusal, Report};
+use super::{Acknowledged, Call, EncodedArgument, Frame, ProcessLimits, Refusal, Report};
 use crate::{Identity, ViewerEvent, v1};
 
-/// A message from a client. Each but `Hello` starts with its call's sequence number.
+/// A message from a client. Each but `Hello` and `Limits` starts with its call's sequence number.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ToDaemon {
@@ -49,6 +49,8 @@ pub enum ToDaemon {
     },
     /// Makes or repeats a call, which gets one [`ToClient::Done`] unless it is cancelled.
     Invoke(Invoke),
+    /// Follows `Hello`, with the limits that the client's sessions are to have.
+    Limits(ProcessLimits),
 }
 
 /// A call as it is sent. Its arguments are decoded apart from the message, so that one which the

@@ -23,6 +23,7 @@ mod fields;
 mod frame;
 mod input;
 mod message;
+mod process_limits;
 mod report;
 mod value;
 
@@ -34,6 +35,7 @@ pub use self::fields::Field;
 pub use self::frame::{Frame, FrameReader, TooLarge, Undecodable};
 pub use self::input::{Input, Kind};
 pub use self::message::{Done, Form, Invoke, Item, Retry, ToClient, ToDaemon};
+pub use self::process_limits::ProcessLimits;
 pub use self::report::{Refusal, Report};
 #[doc(inline)]
 pub use crate::v2_field as field;

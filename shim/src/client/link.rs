@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use cleat_proto::paths::Paths;
-use cleat_proto::v2::{Frame, Report, ToClient, ToDaemon, Undecodable};
+use cleat_proto::v2::{Frame, ProcessLimits, Report, ToClient, ToDaemon, Undecodable};
 use cleat_proto::{Identity, Request, VERSION, ViewerEvent, uptime};
 use futures_util::StreamExt;
 use tokio::io::AsyncWriteExt;
@@ -201,6 +201,10 @@ impl Task {
         let encode = |message: &ToDaemon| Frame::new(message).map_err(io::Error::other);
         let ping = encode(&ToDaemon::Call { sequence: PING_SEQUENCE, request: Request::Status })?;
         socket.write_all(encode(&self.hello)?.as_bytes()).await?;
+        // A daemon of protocol 1 would close the connection on a message that it does not know.
+        if self.shared.calls().daemon.protocol > 1 {
+            socket.write_all(encode(&ToDaemon::Limits(ProcessLimits::own()))?.as_bytes()).await?;
+        }
         loop {
             // A ping goes first, so that a long queue does not make the daemon look silent.
             if self.shared.wants_ping.swap(false, Ordering::Relaxed) {

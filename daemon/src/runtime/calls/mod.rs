@@ -25,7 +25,7 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use cleat_proto::v2::{Acknowledged, Call, Refusal, Report, Retry};
+use cleat_proto::v2::{Acknowledged, Call, ProcessLimits, Refusal, Report, Retry};
 use cleat_proto::{Identity, SessionId, SessionName};
 
 use self::opening::Intent;
@@ -45,6 +45,7 @@ pub type Attachment = Rc<OnceCell<(SessionHandle, CallId)>>;
 pub struct CallContext {
     pub daemon: Rc<Daemon>,
     pub client: Arc<Identity>,
+    pub limits: Arc<ProcessLimits>,
     pub replies: ReplySender,
     /// Set if the call was first made to an earlier daemon.
     pub retry: Option<Retry>,

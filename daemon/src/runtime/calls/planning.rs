@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cleat_proto::config::Config;
 use cleat_proto::paths::Paths;
-use cleat_proto::v2::{Refusal, Start};
+use cleat_proto::v2::{ProcessLimits, Refusal, Start};
 use cleat_proto::{Identity, SessionName};
 
 use super::CallContext;
@@ -19,6 +19,7 @@ use crate::store::{Folder, Resumption};
 pub struct Planner {
     paths: Paths,
     client: Arc<Identity>,
+    limits: Arc<ProcessLimits>,
 }
 
 /// Runs `work` on another thread.
@@ -26,7 +27,8 @@ pub async fn plan<T: Send + 'static>(
     context: &CallContext,
     work: impl FnOnce(&Planner) -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
-    let planner = Planner { paths: context.daemon.paths.clone(), client: context.client.clone() };
+    let (client, limits) = (context.client.clone(), context.limits.clone());
+    let planner = Planner { paths: context.daemon.paths.clone(), client, limits };
     let paths = "the new session's directory, its program, a folder in PATH, or cleat's own files";
     offload::look_up(paths, move || work(&planner)).await?
 }
@@ -40,7 +42,8 @@ impl Planner {
     pub fn settings(&self, start: Start) -> Result<(Config, SessionSpec), Refusal> {
         let config = Config::load(&self.paths.config).map_err(refusals::from_error)?;
         let asked_shell = start.shell.as_ref().map(|shell| shell.to_string_lossy().into());
-        let launch = LaunchSpec::new(&self.client, start, config.shell.as_deref());
+        let limits = (*self.limits).clone();
+        let launch = LaunchSpec::new(&self.client, limits, start, config.shell.as_deref());
         let mut launch = launch.map_err(refusals::from_error)?;
         launch.link_agent(&self.paths);
         Ok((config, SessionSpec { launch: launch.into(), asked_shell, exports: Vec::new() }))

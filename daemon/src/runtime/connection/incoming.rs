@@ -1,7 +1,9 @@
 //! Turns a client's messages, of either protocol, into what the daemon does about them.
 
 use cleat_proto::ViewerEvent;
-use cleat_proto::v2::{Acknowledged, Call, Form, Refusal, Retry, ToDaemon, Undecodable};
+use cleat_proto::v2::{
+    Acknowledged, Call, Form, ProcessLimits, Refusal, Retry, ToDaemon, Undecodable,
+};
 
 pub enum Incoming {
     Call(Box<NewCall>),
@@ -9,6 +11,8 @@ pub enum Incoming {
     Cancel(u64),
     /// Something happened at the terminal that this call attached.
     Viewer(u64, ViewerEvent),
+    /// The client's own limits, for its sessions.
+    Limits(ProcessLimits),
     /// A message that needs no reply, and that this release has no use for.
     Ignored,
 }
@@ -45,6 +49,7 @@ impl Incoming {
             }
             Ok(ToDaemon::Cancel { sequence }) => Self::Cancel(sequence),
             Ok(ToDaemon::Viewer { sequence, event }) => Self::Viewer(sequence, event),
+            Ok(ToDaemon::Limits(limits)) => Self::Limits(limits),
             Ok(_) | Err(_) => Self::Ignored,
         }
     }

@@ -13,10 +13,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use cleat_proto::v2::{Call, FrameReader, Refusal, ToClient, ToDaemon};
+use cleat_proto::v2::{Call, FrameReader, ProcessLimits, Refusal, ToClient, ToDaemon};
 use cleat_proto::{Identity, VERSION, handshake, limits};
 use futures_util::{FutureExt, StreamExt};
 use rustix::net::Shutdown;
+use rustix::process::Pid;
 use tokio::net::UnixStream;
 use tokio::net::unix::OwnedReadHalf;
 use tokio::sync::oneshot;
@@ -31,7 +32,7 @@ use super::handle::Message;
 use super::offload;
 use super::refusals::internal_fault;
 use super::reply::ReplyQueue;
-use crate::os::ssh_agent;
+use crate::os::{self, ssh_agent};
 
 /// How long a new connection may stay silent.
 const GREETING_TIME: Duration = Duration::from_secs(10);
@@ -71,14 +72,18 @@ async fn try_serve(
             bail!("it sent no hello")
         };
         tracing::debug!(protocol, pid = peer.pid(), role = %client.role, "a client connected");
-        Ok((Arc::new(client), messages, replies, writer))
+        Ok((protocol, Arc::new(client), messages, replies, writer))
     };
-    let (client, mut messages, replies, writer) = tokio::select! {
+    let (protocol, client, mut messages, replies, writer) = tokio::select! {
         greeted = tokio::time::timeout(GREETING_TIME, greet) => greeted??,
         _ = evicted => bail!("too many connections are silent"),
     };
     let is_listening = daemon.connections.token();
     let connection = Connection::new(daemon.clone(), client, peer.pid(), replies);
+    // Only a client of a later protocol tells its limits.
+    if let Some(pid) = peer.pid().and_then(Pid::from_raw).filter(|_| protocol == 1) {
+        connection.limits.replace(os::limits::of_process(pid).into());
+    }
     connection.update_agent_links().await;
     connection.read(&mut messages).await?;
 
@@ -109,6 +114,7 @@ struct OpenCall {
 struct Connection {
     daemon: Rc<Daemon>,
     client: Arc<Identity>,
+    limits: RefCell<Arc<ProcessLimits>>,
     replies: ReplyQueue,
     order: CallOrder,
     /// By sequence number.
@@ -126,7 +132,14 @@ impl Connection {
         if must_save {
             daemon.save();
         }
-        Self { daemon, client, replies, order: CallOrder::default(), calls: Rc::default() }
+        Self {
+            daemon,
+            client,
+            limits: RefCell::default(),
+            replies,
+            order: CallOrder::default(),
+            calls: Rc::default(),
+        }
     }
 
     /// Gives this client's ssh agent to the shells whose own has gone.
@@ -162,6 +175,7 @@ impl Connection {
                         handle.send(Message::Viewer(*viewer, event));
                     }
                 }
+                Incoming::Limits(limits) => drop(self.limits.replace(limits.into())),
                 Incoming::Ignored => {}
             }
         }
@@ -186,6 +200,7 @@ impl Connection {
         let context = CallContext {
             daemon: self.daemon.clone(),
             client: self.client.clone(),
+            limits: self.limits.borrow().clone(),
             replies: replies.clone(),
             retry,
             acknowledged,

@@ -1,27 +1,20 @@
 //! Carries out what the engine decides.
 
-use std::path::Path;
-use std::time::Duration;
-
-use cleat_proto::Size;
 use cleat_proto::v2::{Field, Refusal, field};
 use cleat_shell_integration::offer;
 use rustix::process::Pid;
 use tokio::task::spawn_local;
 
 use super::SessionTask;
-use super::shell::{Launched, ShellProcess, new_secret};
+use super::shell::{ShellProcess, new_secret};
 use crate::engine::{Answer, CallId, Effect, ProbeResult, Search, Settings};
+use crate::os::clock;
 use crate::os::inspect::processes;
 use crate::os::pty::MOST_UNWRITTEN;
-use crate::os::{clock, ssh_agent};
 use crate::runtime::handle::{Message, StreamProgress};
 use crate::runtime::offload;
 use crate::runtime::render::Draft;
 use crate::runtime::search::OldListeners;
-
-/// How long a command waits for the link to its ssh agent to be checked.
-const AGENT_LINK_TIME: Duration = Duration::from_millis(250);
 
 impl SessionTask {
     /// Carries out effects until the engine has no more, with a checkpoint before each that cannot
@@ -121,30 +114,6 @@ impl SessionTask {
         }
     }
 
-    async fn launch(&mut self, wanted: &Path, size: Size) {
-        let (spec, run_folder) = (self.spec.launch.clone(), &self.daemon.run_folder);
-        match ShellProcess::launch(&spec, self.id, wanted, size, run_folder, &self.spec.exports)
-            .await
-        {
-            Ok(Launched { shell, secret, directory }) => {
-                if directory != wanted {
-                    let [wanted, directory] = [wanted, &directory].map(Path::display);
-                    self.session
-                        .notify(format!("{wanted} is gone, so the shell starts in {directory}."));
-                }
-                let pid = self.shell.insert(shell).pty.leader();
-                self.session.on_launched(spec.shell, &secret);
-                self.save();
-                tracing::info!(%pid, shell = ?spec.shell, "started a shell");
-            }
-            Err(error) => {
-                tracing::warn!("cannot start a shell: {error:#}");
-                let reason = format!("Cannot start {}: {error:#}", spec.program().display());
-                self.session.on_launch_failed(&format!("{}.", reason.trim_end_matches('.')));
-            }
-        }
-    }
-
     async fn abandon_shell(&mut self) {
         let Some(shell) = &mut self.shell else { return };
         tracing::warn!("replacing a stuck shell");
@@ -180,28 +149,6 @@ impl SessionTask {
                 "Input was dropped, because the program has left {} MiB of earlier input unread. \
                  Ctrl-C discards that.",
                 MOST_UNWRITTEN >> 20
-            ));
-        }
-    }
-
-    /// Puts a command in the shell's command file.
-    async fn offer(&mut self, bytes: &[u8]) {
-        self.serve_channel();
-        if let Some(link) = self.spec.launch.agent_link().map(Path::to_owned)
-            && let Some(replacement) = ssh_agent::replacement_for(&link)
-        {
-            offload::run_within(AGENT_LINK_TIME, move || {
-                ssh_agent::replace_if_dead(&link, &replacement)
-            })
-            .await;
-        }
-        let Some(shell) = &mut self.shell else { return };
-        shell.channel.forget_releases();
-        if let Err(error) = shell.channel.put(bytes) {
-            // Part of a command must never run.
-            let _ = shell.channel.put(&offer(1, ""));
-            self.session.notify(format!(
-                "The command did not run, because it could not be handed to the shell: {error}."
             ));
         }
     }

@@ -19,6 +19,7 @@ use crate::engine::escape::Framer;
 use crate::engine::{Caller, Launchers, Session, Setup, Terminal};
 use crate::os::clock;
 use crate::os::inspect::processes;
+use crate::os::limits::Refused;
 use crate::os::shared_memory::SharedMemory;
 use crate::runtime::context::Daemon;
 use crate::runtime::handle::{Answer, Message, SessionHandle};
@@ -230,6 +231,7 @@ impl SessionTask {
             spec,
             records,
             shell: None,
+            refused_limits: Refused::default(),
             former_shells: Vec::new(),
             calls: HashMap::new(),
             old_listeners: OldListeners::default(),

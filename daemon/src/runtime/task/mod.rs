@@ -6,6 +6,7 @@
 //!
 //! - `messages` turns what other tasks send into events for the engine.
 //! - `effects` carries out what the engine decides.
+//! - `supply` starts a shell, and puts commands in its command file.
 //! - `records` writes the checkpoints that the next daemon would go on from.
 //! - `lifecycle` starts, restores and ends the task.
 //! - `shell` is the running shell or program, and `probe` asks the kernel what that is doing.
@@ -17,6 +18,7 @@ mod messages;
 mod probe;
 mod records;
 mod shell;
+mod supply;
 mod viewers;
 mod watching;
 
@@ -47,6 +49,7 @@ use super::search::OldListeners;
 use crate::engine::{CallId, Effect, Moment, Session};
 use crate::os::clock;
 use crate::os::inspect::processes;
+use crate::os::limits::Refused;
 use crate::os::pty::FLOOD;
 use crate::os::watch::Watch;
 use crate::store::{History, Resumption};
@@ -82,6 +85,8 @@ struct SessionTask {
     spec: SessionSpec,
     records: RecordStore,
     shell: Option<ShellProcess>,
+    /// The limits that the latest shell could not be given.
+    refused_limits: Refused,
     /// Earlier shells whose background jobs may live on.
     former_shells: Vec<Pid>,
     calls: HashMap<CallId, OpenCall>,

@@ -291,7 +291,8 @@ mod tests {
 
     #[test]
     fn each_released_spec_restores_and_saves_to_the_same_value() {
-        for (record, expected) in fixtures::specs().into_iter().zip(fixtures::specs()) {
+        let records = || fixtures::specs().into_iter().map(saved::SessionSpec::from);
+        for (record, expected) in records().zip(records()) {
             assert_eq!(SessionSpec::restore(record).save(), expected);
         }
     }

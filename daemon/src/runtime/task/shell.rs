@@ -16,6 +16,7 @@ use crate::os::channel::{Channel, RunFolder};
 use crate::os::inspect::{TerminalProcesses, processes};
 use crate::os::kept::InheritedFiles;
 use crate::os::launch::LaunchSpec;
+use crate::os::limits::Refused;
 use crate::os::pty::{NewPty, Pty};
 use crate::runtime::offload;
 use crate::saved::v2 as saved;
@@ -43,6 +44,8 @@ pub struct Launched {
     pub secret: String,
     /// Where it started. That is a parent of the directory asked for, if that has gone.
     pub directory: PathBuf,
+    /// The limits of its client's that it could not be given.
+    pub refused: Refused,
 }
 
 pub enum ShellEvent {
@@ -82,10 +85,11 @@ impl ShellProcess {
         let channel = Channel::create(run_folder.stem(session), greeting(&secret, exports));
         let channel = channel.context("cannot create its pipes")?;
         let (pty, spawner) = NewPty::open(size)?;
-        let command = spec.command(session, &directory, &run_folder.hooks, channel.stem());
-        let leader =
-            offload::look_up(spec.program().display(), || spawner.spawn(command)).await??;
-        Ok(Launched { shell: Self::new(pty.led_by(leader), channel, spec), secret, directory })
+        let process = spec.process(session, &directory, &run_folder.hooks, channel.stem());
+        let (leader, refused) =
+            offload::look_up(spec.program().display(), || spawner.spawn(process)).await??;
+        let shell = Self::new(pty.led_by(leader), channel, spec);
+        Ok(Launched { shell, secret, directory, refused })
     }
 
     fn new(pty: Pty, channel: Channel, spec: &LaunchSpec) -> Self {

@@ -3,6 +3,7 @@
 mod history;
 mod root;
 mod session;
+mod spec;
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
@@ -13,7 +14,8 @@ use serde::{Deserialize, Serialize};
 pub use self::history::*;
 pub use self::root::*;
 pub use self::session::*;
-pub use super::v1::{Channel, LaunchSpec, Pty, Screen, SessionSpec};
+pub use self::spec::*;
+pub use super::v1::{Channel, Pty, Screen};
 use super::{Record, v1};
 
 /// The state of a session that changes with every command.

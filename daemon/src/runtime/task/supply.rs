@@ -1,0 +1,70 @@
+//! Supplies the session with a shell, and the shell with commands.
+
+use std::path::Path;
+use std::time::Duration;
+
+use cleat_proto::Size;
+use cleat_shell_integration::offer;
+
+use super::SessionTask;
+use super::shell::{Launched, ShellProcess};
+use crate::os::ssh_agent;
+use crate::runtime::offload;
+
+/// How long a command waits for the link to its ssh agent to be checked.
+const AGENT_LINK_TIME: Duration = Duration::from_millis(250);
+
+impl SessionTask {
+    /// Starts the shell or program in the directory `wanted`.
+    pub(super) async fn launch(&mut self, wanted: &Path, size: Size) {
+        let (spec, run_folder) = (self.spec.launch.clone(), &self.daemon.run_folder);
+        match ShellProcess::launch(&spec, self.id, wanted, size, run_folder, &self.spec.exports)
+            .await
+        {
+            Ok(Launched { shell, secret, directory, refused }) => {
+                if directory != wanted {
+                    let [wanted, directory] = [wanted, &directory].map(Path::display);
+                    self.session
+                        .notify(format!("{wanted} is gone, so the shell starts in {directory}."));
+                }
+                // A shell that replaces another lacks the same, and that is said once.
+                if std::mem::replace(&mut self.refused_limits, refused) != refused
+                    && let Some(notice) = refused.notice(&spec.limits)
+                {
+                    self.session.notify(notice);
+                }
+                let pid = self.shell.insert(shell).pty.leader();
+                self.session.on_launched(spec.shell, &secret);
+                self.save();
+                tracing::info!(%pid, shell = ?spec.shell, "started a shell");
+            }
+            Err(error) => {
+                tracing::warn!("cannot start a shell: {error:#}");
+                let reason = format!("Cannot start {}: {error:#}", spec.program().display());
+                self.session.on_launch_failed(&format!("{}.", reason.trim_end_matches('.')));
+            }
+        }
+    }
+
+    /// Puts a command in the shell's command file.
+    pub(super) async fn offer(&mut self, bytes: &[u8]) {
+        self.serve_channel();
+        if let Some(link) = self.spec.launch.agent_link().map(Path::to_owned)
+            && let Some(replacement) = ssh_agent::replacement_for(&link)
+        {
+            offload::run_within(AGENT_LINK_TIME, move || {
+                ssh_agent::replace_if_dead(&link, &replacement)
+            })
+            .await;
+        }
+        let Some(shell) = &mut self.shell else { return };
+        shell.channel.forget_releases();
+        if let Err(error) = shell.channel.put(bytes) {
+            // Part of a command must never run.
+            let _ = shell.channel.put(&offer(1, ""));
+            self.session.notify(format!(
+                "The command did not run, because it could not be handed to the shell: {error}."
+            ));
+        }
+    }
+}

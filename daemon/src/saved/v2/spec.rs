@@ -1,0 +1,62 @@
+//! How a session's shell or program is started.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use cleat_proto::Size;
+use cleat_shell_integration::Shell;
+use serde::{Deserialize, Serialize};
+
+use crate::saved::{Bytes, v1};
+
+/// A session's launch settings and exported variables, saved only when they change.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct SessionSpec<'a> {
+    pub recipe: LaunchSpec<'a>,
+    pub asked_shell: Option<Cow<'a, str>>,
+    pub exports: Bytes<'a>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct LaunchSpec<'a> {
+    pub shell: Option<Shell>,
+    pub directory: Bytes<'a>,
+    pub size: Size,
+    pub program: Bytes<'a>,
+    pub words: Cow<'a, [OsString]>,
+    pub skips_rc: bool,
+    pub environment: Cow<'a, BTreeMap<OsString, OsString>>,
+    pub umask: u32,
+    /// Empty if there is none.
+    pub agent: Bytes<'a>,
+    #[serde(default)]
+    pub niceness: Option<i32>,
+    /// The soft and the hard limit, by the resource's name.
+    #[serde(default)]
+    pub resource_limits: Cow<'a, BTreeMap<String, [u64; 2]>>,
+}
+
+impl<'a> From<v1::SessionSpec<'a>> for SessionSpec<'a> {
+    fn from(v1::SessionSpec { recipe, asked_shell, exports }: v1::SessionSpec<'a>) -> Self {
+        Self { recipe: recipe.into(), asked_shell, exports }
+    }
+}
+
+impl<'a> From<v1::LaunchSpec<'a>> for LaunchSpec<'a> {
+    fn from(old: v1::LaunchSpec<'a>) -> Self {
+        Self {
+            shell: old.shell,
+            directory: old.directory,
+            size: old.size,
+            program: old.program,
+            words: old.words,
+            skips_rc: old.skips_rc,
+            environment: old.environment,
+            umask: old.umask,
+            agent: old.agent,
+            niceness: None,
+            resource_limits: Cow::default(),
+        }
+    }
+}
