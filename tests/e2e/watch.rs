@@ -1,5 +1,7 @@
 //! `files_changed`.
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -141,4 +143,40 @@ fn a_crash_just_before_the_command_starts_marks_its_lists_as_incomplete() {
     signal(shell, Signal::CONT);
     assert_eq!(agent.finish(call).unwrap()["files_changed"]["truncated"], true);
     assert!(agent.run("touch later")["files_changed"]["truncated"].is_null());
+}
+
+/// Guards against history, hooks and pipes that were listed as the command's changes.
+#[test]
+fn cleats_own_files_are_left_out_wherever_they_are() {
+    use std::fs;
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    let layouts: [fn(&User) -> PathBuf; 4] = [
+        |user| user.project.join("state"),
+        |user| {
+            symlink(&user.project, user.home.join("link")).unwrap();
+            user.home.join("link/state")
+        },
+        |user| {
+            user.config("");
+            fs::create_dir(user.project.join("moved")).unwrap();
+            symlink(user.project.join("moved"), user.state.join("history")).unwrap();
+            user.state.clone()
+        },
+        |user| {
+            fs::set_permissions(&user.project, fs::Permissions::from_mode(0o700)).unwrap();
+            user.project.clone()
+        },
+    ];
+    for layout in layouts {
+        let mut user = User::new();
+        user.state = layout(&user);
+        user.environment.insert("CLEAT_HOME".into(), user.state.to_str().unwrap().into());
+        let agent = user.agent();
+        agent.call("watch_files", json!({"path": "."}));
+        // A session that opens and closes writes every kind of file.
+        let result = agent.run("cleatctl run -s other -- seq 9; cleatctl kill other; touch notes");
+        let expected = changes(&user, [&["notes"], &[], &[]]);
+        assert_eq!(result["files_changed"], expected, "with {}", user.state.display());
+    }
 }

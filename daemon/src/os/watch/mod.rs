@@ -7,6 +7,7 @@
 #[cfg_attr(target_os = "linux", path = "events_linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "events_none.rs")]
 mod events;
+mod own_files;
 mod tree;
 
 use std::collections::{HashMap, VecDeque};
@@ -15,8 +16,10 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 
 use cleat_proto::FileChanges;
+use cleat_proto::paths::Paths;
 use tokio::sync::oneshot;
 
+use self::own_files::OwnFiles;
 use self::tree::Tree;
 
 /// How many commands' changes are kept for callers who ask late.
@@ -51,11 +54,11 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Starts watching `root`. The watch may create a file at `marker`.
-    pub fn start(root: PathBuf, marker: PathBuf) -> io::Result<Self> {
+    /// Starts watching `root`, but for cleat's own `paths`. The watch may create a file at `marker`.
+    pub fn start(root: PathBuf, paths: Paths, marker: PathBuf) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel();
         std::thread::Builder::new().name("watch".into()).spawn(move || {
-            let mut tree = Tree::new(root, events::Events::start(marker));
+            let mut tree = Tree::new(root, OwnFiles::new(paths), events::Events::start(marker));
             let mut collected = VecDeque::new();
             // The changes of commands up to this one are not all on record.
             let mut missed_up_to = 0;

@@ -12,6 +12,7 @@ use ignore::{IncrementalIgnore, WalkBuilder};
 
 use super::Touch;
 use super::events::Events;
+use super::own_files::OwnFiles;
 
 /// The folders that are skipped outside a git repository, where no `.gitignore` says what is
 /// generated.
@@ -90,18 +91,21 @@ pub struct Tree {
     root: PathBuf,
     events: Events,
     rules: Rules,
+    own_files: OwnFiles,
     files: BTreeMap<PathBuf, Stamp>,
     last_look: SystemTime,
     is_partial: bool,
 }
 
 impl Tree {
-    pub fn new(root: PathBuf, events: Events) -> Self {
+    pub fn new(root: PathBuf, mut own_files: OwnFiles, events: Events) -> Self {
+        own_files.refresh(&root);
         let rules = Rules::load(&root);
         let mut tree = Self {
             root,
             events,
             rules,
+            own_files,
             files: BTreeMap::new(),
             last_look: SystemTime::now(),
             is_partial: false,
@@ -136,6 +140,9 @@ impl Tree {
             paths.dedup_by(|inner, outer| inner.starts_with(outer));
         }
 
+        if !paths.is_empty() {
+            self.own_files.refresh(&self.root);
+        }
         let mut changes = FileChanges::default();
         for path in paths {
             let mut found = self.scan(path);
@@ -199,7 +206,7 @@ impl Tree {
         while let Some(path) = paths.pop() {
             let absolute = self.root.join(&path);
             let Ok(metadata) = fs::symlink_metadata(&absolute) else { continue };
-            if self.rules.skips(&path, metadata.is_dir()) {
+            if self.own_files.contains(&metadata) || self.rules.skips(&path, metadata.is_dir()) {
                 continue;
             }
             if found.len() >= MOST_FILES {

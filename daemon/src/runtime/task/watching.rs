@@ -18,7 +18,8 @@ impl SessionTask {
     pub(super) fn watch_root(&mut self, root: PathBuf) -> Result<&Watch, String> {
         self.watches_started += 1;
         let marker = format!("{}-{}.marker", self.id.0, self.watches_started);
-        let watch = Watch::start(root.clone(), self.daemon.run_folder.path.join(marker));
+        let marker = self.daemon.run_folder.path.join(marker);
+        let watch = Watch::start(root.clone(), self.daemon.paths.clone(), marker);
         let watch = watch.map_err(|error| format!("Cannot start the watch: {error}."))?;
         Ok(&self.watch.insert((watch, root)).0)
     }
