@@ -1,1 +1,137 @@
-//! Generated commands give the same output and status in cleat as in the plain shell.
+//! Generated commands give the same output and status in cleat as in the plain shell, and leave the
+//! session clean for the next.
+//!
+//! `CLEAT_COMMANDS=5000 CLEAT_SEED=2 cargo test --test e2e differential` tries more, and others.
+
+mod allowed;
+mod grammar;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{pipe, read_to_string};
+use std::path::Path;
+
+use proptest::prelude::*;
+use proptest::test_runner::{RngSeed, TestCaseResult, TestError, TestRunner};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Prints what a command must leave as it was: the shell itself, its descriptors, the options that
+/// last for one command, its traps and its separators.
+const STATE: &str = r#"
+    echo "${unexported-}"
+    for descriptor in 0 1 2; do test -t $descriptor || echo "$descriptor is redirected"; done
+    ls /dev/fd
+    for option in errexit nounset pipefail xtrace errtrace; do
+        if [[ -o $option ]] 2>/dev/null; then echo $option; fi
+    done
+    trap
+    printf '%q\n' "$IFS"
+"#;
+
+/// What a text has done.
+#[derive(Debug, PartialEq)]
+struct Outcome {
+    output: Vec<String>,
+    status: Option<i64>,
+    files: BTreeMap<String, Vec<String>>,
+}
+
+#[test]
+#[ignore = "the hooks do not pass it yet"]
+fn bash_commands_run_as_under_bash_c() {
+    each(&[Shell::Bash, Shell::Bash3], try_commands);
+}
+
+#[test]
+#[ignore = "the hooks do not pass it yet"]
+fn zsh_commands_run_as_under_zsh_c() {
+    each(&[Shell::Zsh], try_commands);
+}
+
+fn try_commands(user: User) {
+    let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
+    let seed = setting("CLEAT_SEED", 1);
+    let mut runner = TestRunner::new(ProptestConfig {
+        cases: setting("CLEAT_COMMANDS", 100),
+        rng_seed: RngSeed::Fixed(seed.into()),
+        max_shrink_iters: 1000,
+        max_shrink_time: 60_000,
+        failure_persistence: None,
+        ..Default::default()
+    });
+    // Some systems' own start-up files define this, and `-c` reads none.
+    user.rc("unset -f command_not_found_handle 2>/dev/null");
+    let agent = user.agent();
+    match runner.run(&grammar::command(user.shell), |text| try_command(&user, &agent, &text)) {
+        Err(TestError::Fail(reason, text)) => {
+            panic!("With CLEAT_SEED={seed}:\n\n{text}\n\n{reason}")
+        }
+        result => result.unwrap(),
+    }
+}
+
+fn try_command(user: &User, agent: &Agent, text: &str) -> TestCaseResult {
+    let expected = in_plain_shell(user, text);
+
+    agent.out("unexported=kept");
+    let state = agent.out(STATE);
+    let result = agent.run_with(text, json!({"until": "exit", "timeout": 10}));
+    let found = outcome(stdout(&result), result["exit_code"].as_i64(), &user.project);
+    let verdict = if found == expected {
+        check_session(agent, text, &state)
+    } else {
+        Err(TestCaseError::fail(format!("cleat: {found:?}\nplain: {expected:?}")))
+    };
+    agent.call("close_session", json!({}));
+    verdict
+}
+
+/// Checks that the commands after `text` print nothing but their own output, and find `state`.
+fn check_session(agent: &Agent, text: &str, state: &str) -> TestCaseResult {
+    // These rightly last, so they are undone first. A `DEBUG` trap reports its own removal.
+    let mut undo =
+        "trap - DEBUG INT TERM; exec 3>&-; setopt no_ksh_arrays 2>/dev/null || :".to_owned();
+    if !grammar::STRICT_MODES.iter().any(|first_line| text.starts_with(first_line)) {
+        undo += r"; trap - ERR; IFS=$' \t\n'${ZSH_VERSION+$'\0'}";
+    }
+    if text.contains(grammar::EXIT) {
+        undo += "; unexported=kept";
+    }
+    let result = agent.run(&undo);
+    prop_assert!(matches!(stdout(&result), "" | "step"), "the next command gave {result}");
+    let result = agent.run(STATE);
+    prop_assert_eq!(stdout(&result), state, "the session's state after the command, and before");
+    Ok(())
+}
+
+fn in_plain_shell(user: &User, text: &str) -> Outcome {
+    // Both streams share a pipe, as they share a terminal in cleat.
+    let (reader, writer) = pipe().unwrap();
+    let mut shell = user
+        .command(if user.shell == Shell::Zsh { "zsh" } else { "bash" })
+        .args(allowed::options(user.shell))
+        .args(["-c", text])
+        .stdout(writer.try_clone().unwrap())
+        .stderr(writer)
+        .spawn()
+        .unwrap();
+    let output = read_to_string(reader).unwrap();
+    outcome(&output, shell.wait().unwrap().code().map(i64::from), &user.project)
+}
+
+/// Takes the files that a text has written out of `folder`, which the next then finds empty.
+fn outcome(output: &str, status: Option<i64>, folder: &Path) -> Outcome {
+    let mut files = BTreeMap::new();
+    for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        let contents = fs::read_to_string(entry.path()).unwrap();
+        files.insert(entry.file_name().into_string().unwrap(), allowed::comparable(&contents));
+        fs::remove_file(entry.path()).unwrap();
+    }
+    Outcome { output: allowed::comparable(output), status, files }
+}
+
+fn stdout(result: &Value) -> &str {
+    result["stdout"].as_str().unwrap()
+}
