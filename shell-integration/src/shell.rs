@@ -100,6 +100,21 @@ impl Shell {
         Launch { arguments, environment }
     }
 
+    /// Whether a shell with these `arguments` was started as [`Shell::launch`] says, and not by
+    /// one that was. Its `environment` is the settings that it started with, each followed by NUL.
+    pub fn is_launched_with_hooks(self, arguments: &[String], environment: &[u8]) -> bool {
+        let has = |name: &str| {
+            environment.split(|&byte| byte == 0).any(|setting| setting.starts_with(name.as_bytes()))
+        };
+        has("CLEAT_CHANNEL=")
+            && match self {
+                Self::Bash => arguments.iter().any(|argument| argument.ends_with(BASH_FILE)),
+                // fish reads the user's files before the hooks remove their variables.
+                Self::Zsh => has("ZDOTDIR=") && !has("CLEAT_HOOK="),
+                Self::Fish => arguments.iter().any(|argument| argument.contains("$CLEAT_HOOK")),
+            }
+    }
+
     /// The line that [`RUN_KEY`] enters. The daemon shows the command's text in its place.
     ///
     /// Shells that an earlier release started enter the same line, so it never changes.

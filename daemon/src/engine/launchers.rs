@@ -69,19 +69,12 @@ impl Launchers {
         if RELAYS.contains(&name) || self.configured.iter().any(|relay| relay == name) {
             return Some(Launcher::Relay);
         }
-        if !SHELLS.contains(&name) {
-            return None;
-        }
-        // A shell with a script or a command to run has no prompt.
-        while let Some(word) = words.next() {
-            match word {
-                "--rcfile" | "--init-file" | "-o" | "-O" | "+o" | "-C" => drop(words.next()),
-                "sh" | "ash" if name == "busybox" => {}
-                _ if !word.starts_with(['-', '+']) => return None,
-                _ => {}
-            }
-        }
-        Some(Launcher::Shell)
+        (is_shell(name) && is_interactive(name, words)).then_some(Launcher::Shell)
+    }
+
+    /// Whether nested shells are entered at all.
+    pub fn are_on(&self) -> bool {
+        !self.is_off
     }
 
     /// Whether the last command in `text` is a launcher. This is for where the kernel cannot say.
@@ -94,6 +87,25 @@ impl Launchers {
         self.classify(&words.map(|word| named(word.trim_matches('"'))).collect::<Vec<_>>())
             .is_some()
     }
+}
+
+/// Whether the program with this name is a shell whose syntax is known.
+pub fn is_shell(name: &str) -> bool {
+    SHELLS.contains(&name)
+}
+
+/// Whether the shell with this name shows a prompt, and has no script or command to run.
+pub fn is_interactive<'a>(name: &str, mut arguments: impl Iterator<Item = &'a str>) -> bool {
+    while let Some(word) = arguments.next() {
+        match word {
+            "--rcfile" | "--init-file" | "-o" | "-O" | "+o" | "+O" => drop(arguments.next()),
+            "-C" | "--init-command" if name == "fish" => drop(arguments.next()),
+            "sh" | "ash" if name == "busybox" => {}
+            _ if !word.starts_with(['-', '+']) || word.starts_with("--command") => return false,
+            _ => {}
+        }
+    }
+    true
 }
 
 /// Whether anything comes before the last command in `text`, and that command's words, without

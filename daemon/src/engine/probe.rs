@@ -5,6 +5,7 @@ use std::time::Duration;
 use cleat_proto::State;
 
 use super::launchers::{Launcher, Prompt};
+use super::nesting::Front;
 
 /// What the terminal's foreground processes are doing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -35,6 +36,8 @@ pub struct ProbeResult {
     pub foreground: Option<u32>,
     /// Whether a foreground process may lead to a nested shell.
     pub launcher: Option<Launcher>,
+    /// The program that gets what is typed, unless it is at work.
+    pub front: Option<Front>,
     /// Whether the shell's own process group is the foreground.
     pub shell_in_front: bool,
     /// Whether the terminal driver collects whole lines.

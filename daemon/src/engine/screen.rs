@@ -223,7 +223,11 @@ impl Screen {
 
     /// What the text before the cursor looks like.
     pub fn prompt(&self) -> Option<Prompt> {
-        Prompt::of(&self.terminal().line_before_cursor())
+        Prompt::of(&self.line_before_cursor())
+    }
+
+    pub fn line_before_cursor(&self) -> String {
+        self.terminal().line_before_cursor()
     }
 
     pub fn shows_shell_prompt(&self) -> bool {

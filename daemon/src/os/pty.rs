@@ -66,6 +66,8 @@ pub struct Usage {
     /// Whether the driver collects whole lines.
     pub is_line_mode: bool,
     pub echoes: bool,
+    /// Whether the driver passes every byte on as it is.
+    pub is_raw: bool,
 }
 
 /// A new terminal, the daemon's own descriptors for its master and slave, and its settings.
@@ -269,18 +271,21 @@ impl Pty {
     }
 
     pub fn usage(&self) -> Usage {
-        let modes = termios::tcgetattr(&self.master).map(|settings| settings.local_modes);
+        let settings = termios::tcgetattr(&self.master).ok();
+        let modes = settings.as_ref().map(|settings| settings.local_modes);
         let modes = modes.unwrap_or(LocalModes::ICANON | LocalModes::ECHO);
         Usage {
             foreground: self.foreground(),
             is_line_mode: modes.contains(LocalModes::ICANON),
             echoes: modes.contains(LocalModes::ECHO),
+            is_raw: settings.as_ref().is_some_and(super::inspect::is_raw),
         }
     }
 
     /// Whether the leader has the terminal, set up as a line editor sets it up.
     pub fn editor_is_open(&self) -> bool {
-        self.usage() == Usage { foreground: Some(self.leader), is_line_mode: false, echoes: false }
+        let usage = self.usage();
+        usage.foreground == Some(self.leader) && !usage.is_line_mode && !usage.echoes
     }
 
     /// The leader's status as a shell would give it, if it has ended. That is said only once.

@@ -7,6 +7,7 @@
 
 mod awareness;
 mod delivery;
+mod front;
 mod inference;
 mod saving;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use cleat_shell_integration::{Dialect, probe as shell_test};
 
 use self::awareness::Awareness;
 use self::delivery::Delivery;
+pub use self::front::{Awaited, Front, LocalShell, Multiplexer, Program};
 pub use self::inference::{infer_behind_relay, is_at_editor, judge_prompt};
 use super::launchers::{Launcher, Launchers, replaces_shell};
 use super::probe::{Activity, ProbeResult};

@@ -4,8 +4,13 @@
 //! all processes takes milliseconds. So everything here belongs on a thread that may block, apart
 //! from a look at the foreground with [`Effort::Quick`], and [`ports::plainly_none`].
 
+mod front;
 pub mod ports;
 pub mod processes;
+#[cfg(target_os = "linux")]
+mod relays;
+#[cfg(target_os = "linux")]
+mod shell_state;
 #[cfg(target_os = "linux")]
 mod sockets;
 mod terminal_processes;
@@ -16,9 +21,10 @@ use std::time::Duration;
 
 use rustix::fs::Dev;
 use rustix::process::Pid;
+use rustix::termios::{LocalModes, OutputModes, Termios};
 
 pub use self::terminal_processes::TerminalProcesses;
-use crate::engine::Activity;
+use crate::engine::{Activity, Front};
 
 /// What a terminal's foreground processes are doing.
 #[derive(Debug, Default)]
@@ -28,6 +34,18 @@ pub struct Foreground {
     pub pause: Option<Duration>,
     /// Each one's command line, unless they are at work.
     pub command_lines: Vec<(Pid, Vec<String>)>,
+    /// The one that gets what is typed.
+    pub front: Option<Front>,
+    /// Set behind a relay on this machine. All the above is then about this terminal.
+    pub inner: Option<InnerTerminal>,
+}
+
+/// The terminal that a relay has opened for its child.
+#[derive(Debug, Clone, Copy)]
+pub struct InnerTerminal {
+    pub query: Query,
+    pub echoes: bool,
+    pub has_unread_input: bool,
 }
 
 /// How much a look at the foreground may do.
@@ -50,6 +68,15 @@ pub struct Query {
     pub device: Dev,
     /// Whether its driver collects whole lines.
     pub is_line_mode: bool,
+    /// What [`is_raw`] says of it.
+    pub is_raw: bool,
+}
+
+/// Whether the driver passes every byte on as it is, in both directions. A relay or a multiplexer
+/// needs that, and a line editor does not.
+pub fn is_raw(settings: &Termios) -> bool {
+    !settings.local_modes.intersects(LocalModes::ICANON | LocalModes::ISIG)
+        && !settings.output_modes.contains(OutputModes::OPOST)
 }
 
 /// Examines a terminal's foreground processes. It gives up only with [`Effort::Quick`].
@@ -63,10 +90,22 @@ pub fn foreground(
         Effort::Full => terminal.list(),
     };
     members.retain(|&pid| processes::group_of(pid) == Some(query.group));
+    examine(members, query, effort)
+}
+
+/// Examines the `members` of a terminal's foreground group.
+fn examine(mut members: Vec<Pid>, query: Query, effort: Effort) -> Option<Foreground> {
     let (activity, pause) = activity(&members, query, effort)?;
+    let front = front::find(&members, activity, query, effort).ok()?;
+    #[cfg(target_os = "linux")]
+    if front.as_ref().is_some_and(|front| front.program == crate::engine::Program::Other)
+        && let Some(behind) = relays::look_behind(&members, query, effort).ok()?
+    {
+        return Some(behind);
+    }
     members.retain(|_| activity != Activity::Working);
     let command_lines = members.into_iter().map(|pid| (pid, processes::arguments(pid))).collect();
-    Some(Foreground { activity, pause, command_lines })
+    Some(Foreground { activity, pause, command_lines, front, inner: None })
 }
 
 #[cfg(target_os = "linux")]

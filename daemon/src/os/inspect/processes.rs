@@ -33,12 +33,17 @@ mod system {
         found == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
     }
 
+    /// The number in this field of `/proc/PID/stat`, counted as in its manual page.
+    pub fn stat_field(pid: Pid, field: usize) -> Option<u64> {
+        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The second field is the name, which can hold anything.
+        let stat = String::from_utf8_lossy(&stat);
+        stat.rsplit(") ").next()?.split(' ').nth(field - 3)?.parse().ok()
+    }
+
     /// Whether the process has the same parent as this one.
     pub fn is_sibling(pid: Pid) -> bool {
-        let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-        let stat = String::from_utf8_lossy(&stat);
-        let parent = stat.rsplit(") ").next().and_then(|rest| rest.split(' ').nth(1)?.parse().ok());
-        parent == Some(Pid::as_raw(rustix::process::getppid()))
+        stat_field(pid, 4) == Some(Pid::as_raw(rustix::process::getppid()) as u64)
     }
 
     /// Whether the process was started with `setting` in its environment.
@@ -98,6 +103,8 @@ mod system {
     }
 }
 
+#[cfg(target_os = "linux")]
+pub use system::stat_field;
 pub use system::{all, arguments, is_process, is_sibling, name};
 
 // rustix assumes that these ids are never 0, but they are for kernel threads.

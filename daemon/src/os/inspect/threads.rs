@@ -14,6 +14,10 @@ use rustix::process::Pid;
 use super::{Effort, Query, processes, sockets};
 use crate::engine::Activity;
 
+/// The device numbers of /dev/tty, and of /dev/ptmx, which every terminal's master is opened from.
+const OWN_TERMINAL: Dev = libc::makedev(5, 0);
+pub const ANY_MASTER: Dev = libc::makedev(5, 2);
+
 /// The most descriptors looked at for one call.
 const MOST_DESCRIPTORS: usize = 1024;
 
@@ -99,9 +103,9 @@ pub fn activity(
             descriptors.len() == 1 && timeout.is_none_or(|timeout| timeout > SHORT_POLL);
         for descriptor in descriptors {
             match thread.open_file(descriptor) {
-                // 5:0 is /dev/tty.
                 Some(OpenFile::Device(device))
-                    if [query.device, makedev(5, 0)].contains(&device) =>
+                    if device == query.device
+                        || device == OWN_TERMINAL && query.device != ANY_MASTER =>
                 {
                     reads |= is_read || waits_for_one || !query.is_line_mode;
                     watches = true;

@@ -34,7 +34,7 @@ impl Prober {
         let found = self.look(pty, usage).await;
         // A program that changed the terminal meanwhile was seen at two different moments.
         let stale = found.is_none() || pty.usage() != usage;
-        let Foreground { activity, pause, command_lines } = found.unwrap_or_default();
+        let Foreground { activity, pause, command_lines, front, inner } = found.unwrap_or_default();
         // An interactive shell leads a group of its own. A relay can be anywhere in one.
         let launcher = command_lines.iter().find_map(|(pid, words)| {
             let kind = launchers.classify(words)?;
@@ -45,10 +45,11 @@ impl Prober {
             pause,
             foreground: usage.foreground.map(|group| group.as_raw_pid() as u32),
             launcher,
-            shell_in_front: usage.foreground == Some(pty.leader()),
-            canonical: usage.is_line_mode,
-            echo: usage.echoes,
-            input_pending,
+            front,
+            shell_in_front: usage.foreground == Some(pty.leader()) && inner.is_none(),
+            canonical: inner.map_or(usage.is_line_mode, |inner| inner.query.is_line_mode),
+            echo: inner.map_or(usage.echoes, |inner| inner.echoes),
+            input_pending: input_pending || inner.is_some_and(|inner| inner.has_unread_input),
             stale,
         }
     }
@@ -62,7 +63,7 @@ impl Prober {
         }
         let Some(group) = usage.foreground else { return Some(Foreground::default()) };
         let Some(device) = pty.device() else { return Some(unknown()) };
-        let query = Query { group, device, is_line_mode: usage.is_line_mode };
+        let query = Query { group, device, is_line_mode: usage.is_line_mode, is_raw: usage.is_raw };
         if let Some(found) = inspect::foreground(&self.processes, query, Effort::Quick) {
             return Some(found);
         }

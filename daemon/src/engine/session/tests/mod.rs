@@ -31,6 +31,7 @@ const AT_PROMPT: ProbeResult = ProbeResult {
     pause: None,
     foreground: None,
     launcher: None,
+    front: None,
     shell_in_front: true,
     canonical: false,
     echo: false,

@@ -1,0 +1,91 @@
+//! Finds the terminal behind a relay on this machine, such as `script` or `poetry shell`.
+//!
+//! A relay is known by what it does, and not by its name: it has put its terminal in raw mode, it
+//! waits on both that and the master of another, and its descendants are on that other one.
+
+use std::fs;
+
+use rustix::fs::{Dev, Mode, OFlags, minor};
+use rustix::process::Pid;
+use rustix::termios::LocalModes;
+
+use super::front::TooSlow;
+use super::threads::ANY_MASTER;
+use super::{Effort, Foreground, InnerTerminal, Query, activity, examine, is_raw, processes};
+use crate::engine::Activity;
+
+/// More descendants than this are not looked at.
+const MOST_DESCENDANTS: usize = 256;
+
+/// What is behind the foreground's `members`, unless they are no relay. They wait for input.
+pub fn look_behind(
+    members: &[Pid],
+    outer: Query,
+    effort: Effort,
+) -> Result<Option<Foreground>, TooSlow> {
+    if !outer.is_raw || members.iter().all(|&pid| children(pid).is_empty()) {
+        return Ok(None);
+    } else if effort == Effort::Quick {
+        return Err(TooSlow);
+    }
+    let on_master = activity(members, Query { device: ANY_MASTER, ..outer }, effort);
+    if !matches!(on_master, Some((Activity::Reading | Activity::Watching, _))) {
+        return Ok(None);
+    }
+    let mut descendants = descendants(members);
+    let on_other_terminal = |&pid: &Pid| {
+        let (device, group) = controlling_terminal(pid)?;
+        (device != outer.device).then_some((pid, device, group))
+    };
+    let Some((pid, device, group)) = descendants.iter().find_map(on_other_terminal) else {
+        // Its child has not taken the terminal yet, or has just left it.
+        return Ok(Some(Foreground::default()));
+    };
+    descendants.retain(|&pid| processes::group_of(pid) == Some(group));
+    let Some(terminal) = open(pid, device, group) else { return Ok(None) };
+    let mut found = examine(descendants, terminal.query, effort).ok_or(TooSlow)?;
+    found.front.iter_mut().for_each(|front| front.is_relayed = true);
+    found.inner.get_or_insert(terminal);
+    // What has been printed there may still be on its way through the relay.
+    found.pause.get_or_insert_default();
+    Ok(Some(found))
+}
+
+/// The state of the terminal with this `device` number, where the process finds it.
+fn open(pid: Pid, device: Dev, group: Pid) -> Option<InnerTerminal> {
+    let path = format!("/proc/{pid}/root/dev/pts/{}", minor(device));
+    let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let slave = rustix::fs::open(path, flags, Mode::empty()).ok()?;
+    let settings = rustix::termios::tcgetattr(&slave).ok()?;
+    let is_line_mode = settings.local_modes.contains(LocalModes::ICANON);
+    Some(InnerTerminal {
+        query: Query { group, device, is_line_mode, is_raw: is_raw(&settings) },
+        echoes: settings.local_modes.contains(LocalModes::ECHO),
+        has_unread_input: rustix::io::ioctl_fionread(&slave).ok()? > 0,
+    })
+}
+
+fn children(pid: Pid) -> Vec<Pid> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let lists =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
+    let list: String = lists.collect();
+    list.split_whitespace().filter_map(|word| Pid::from_raw(word.parse().ok()?)).collect()
+}
+
+/// The processes that descend from `ancestors`, the nearest first.
+fn descendants(ancestors: &[Pid]) -> Vec<Pid> {
+    let mut found = ancestors.to_vec();
+    for index in 0..MOST_DESCENDANTS {
+        let Some(&parent) = found.get(index) else { break };
+        found.extend(children(parent).into_iter().filter(|child| !ancestors.contains(child)));
+    }
+    found.split_off(ancestors.len())
+}
+
+/// The device number of the process's terminal, and that terminal's foreground group.
+fn controlling_terminal(pid: Pid) -> Option<(Dev, Pid)> {
+    let device = processes::stat_field(pid, 7)?;
+    let group = i32::try_from(processes::stat_field(pid, 8)?).ok()?;
+    Some((device, Pid::from_raw(group)?))
+}
