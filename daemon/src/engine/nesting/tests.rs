@@ -1,7 +1,8 @@
 use cleat_proto::{ClientId, Role};
 
 use super::*;
-use crate::engine::CallId;
+use crate::engine::screen::Screen;
+use crate::engine::{Activity, CallId, Launchers, ProbeResult};
 
 fn agent(client: u64) -> Caller {
     let (call, client) = (CallId(0), ClientId(client));
