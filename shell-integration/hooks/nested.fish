@@ -43,4 +43,9 @@ function __cleat_prompt --on-event fish_prompt
     __cleat_mark A $PWD
 end
 
+# These were meant only for the start-up files, which have started this shell.
+for __cleat_name in (string split --no-empty ' ' -- "$CLEAT_STARTUP_ONLY") CLEAT_STARTUP_ONLY
+    set -e $__cleat_name
+end
+
 export @PAGERS@

@@ -149,4 +149,6 @@ else
     }
 fi
 __cleat_install
+# These were meant only for the start-up files, which have started this shell.
+eval "unset ${CLEAT_STARTUP_ONLY-} CLEAT_STARTUP_ONLY"
 export @PAGERS@

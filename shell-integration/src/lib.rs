@@ -4,6 +4,7 @@
 //! Nothing here does I/O. The daemon writes [`hook_files`] to a folder, starts the shell as
 //! [`Shell::launch`] says, and passes the terminal's output through a [`Scanner`].
 
+mod adoption;
 mod hooks;
 mod marks;
 mod nested;
@@ -11,6 +12,7 @@ mod scanner;
 mod scanner_serde;
 mod shell;
 
+pub use adoption::UNREACHABLE;
 pub use hooks::{HOOK_LEVEL, PAGERS, hook_files, hooks_fingerprint};
 pub use marks::{End, Mark};
 pub use nested::{Dialect, probe};

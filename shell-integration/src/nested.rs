@@ -44,17 +44,22 @@ impl Dialect {
 
     /// The lines that give the shell its hooks. It marks a prompt after the last.
     pub fn hooks(self, secret: &str) -> Vec<Vec<u8>> {
-        let (script, run) = match self {
-            Self::Posix => {
-                (include_str!("../hooks/nested.sh"), r#"eval "$(printf "$__cleat_text")""#)
-            }
-            Self::Fish => {
-                (include_str!("../hooks/nested.fish"), r#"printf "$__cleat_text" | source"#)
-            }
+        let script = match self {
+            Self::Posix => include_str!("../hooks/nested.sh"),
+            Self::Fish => include_str!("../hooks/nested.fish"),
         };
         let code =
             compact(script).replace("@SECRET@", secret).replace("@PAGERS@", &pager_settings());
-        self.lines(&format_pieces(&code), run, secret)
+        self.evaluation(&code, secret)
+    }
+
+    /// The lines that have a shell without hooks evaluate `code`.
+    pub(crate) fn evaluation(self, code: &str, secret: &str) -> Vec<Vec<u8>> {
+        let run = match self {
+            Self::Posix => r#"eval "$(printf "$__cleat_text")""#,
+            Self::Fish => r#"printf "$__cleat_text" | source"#,
+        };
+        self.lines(&format_pieces(code), run, secret)
     }
 
     /// The lines that run `text`, with `status` as the status before it.
@@ -85,7 +90,7 @@ impl Dialect {
 }
 
 /// `script` without its indentation, empty lines and comment lines, so that it is quick to type.
-fn compact(script: &str) -> String {
+pub(crate) fn compact(script: &str) -> String {
     let lines = code_lines(script).map(str::trim).filter(|line| !line.is_empty());
     lines.collect::<Vec<_>>().join("\n")
 }
