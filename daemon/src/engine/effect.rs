@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use cleat_proto::v2::{ReadOutput, Refusal, Report, Run, Wait};
 use cleat_proto::{ClientId, CommandText, MaxChars, Role, ScreenFormat, Size, Timeout};
+use cleat_shell_integration::Shell;
 use regex::Regex;
 
 use super::text::{Bookmark, Excerpt};
@@ -70,6 +71,11 @@ pub enum Effect {
     Launch(PathBuf, Size),
     /// Kill the shell and its foreground processes, and forget them.
     Abandon,
+    /// Get the hooks and a greeting ready for a shell that has replaced the session's own. Then call
+    /// `on_hooks_prepared` or `on_hooks_unreachable`.
+    PrepareHooks(Shell),
+    /// End the multiplexer servers that the shell's start-up files have started.
+    EndNewMultiplexers,
     /// Type these bytes.
     Type(Vec<u8>),
     /// Throw away input that has not been read.

@@ -116,6 +116,14 @@ impl Channel {
         Ok(channel)
     }
 
+    /// Sends `greeting` to a shell that has replaced the first, and drops what that left unread.
+    pub fn greet_again(&mut self, greeting: Vec<u8>) {
+        // It ends with an error when the pipe is empty.
+        let _ = io::copy(&mut &*self.reply, &mut io::sink());
+        self.unsent = greeting;
+        self.send();
+    }
+
     /// Only a checkpoint that `is_exact` holds part of a report: after any other, more is read.
     pub fn save(&self, is_exact: bool) -> saved::Channel<'_> {
         let files = [&self.command, &self.reply, &self.exports].map(Kept::as_raw_fd);

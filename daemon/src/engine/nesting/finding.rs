@@ -1,10 +1,16 @@
 //! Finds the shell that a command or a start-up file has opened.
+//!
+//! For a shell on this machine the kernel says whether it is at its prompt, whatever that looks
+//! like. Where the kernel cannot, a known launcher must have the terminal, and the screen must end
+//! as a shell's prompt usually does.
 
 use std::time::Duration;
 
-use super::{Candidate, Nesting};
+use cleat_shell_integration::Shell;
+
+use super::{Awaited, Candidate, Front, Nesting};
 use crate::engine::Moment;
-use crate::engine::launchers::{Launchers, replaces_shell};
+use crate::engine::launchers::{Launcher, Launchers, replaces_shell};
 use crate::engine::probe::{Activity, ProbeResult};
 use crate::engine::screen::Screen;
 use crate::engine::shell_state::Phase;
@@ -57,26 +63,58 @@ impl Nesting {
     pub fn look_for_prompt(&mut self, view: &View, screen: &Screen) -> bool {
         let is_due = self.prompt_deadline(view).is_some_and(|deadline| deadline <= view.now);
         self.has_new_output &= !is_due;
-        is_due && screen.shows_shell_prompt()
+        is_due && !screen.in_alternate_screen() && screen.line_before_cursor().ends_with(' ')
     }
 
-    /// Whether the terminal is held by a launcher that has come to a shell's prompt.
+    /// Whether the terminal is held by a shell without hooks that has come to its prompt.
     pub fn is_at_prompt(&self, probe: &ProbeResult, view: &View, screen: &Screen) -> bool {
-        let process = view.nesting.process;
-        // `exec zsh` keeps the process, and to the kernel looks just like the builtin `read`.
-        let only_text_tells = probe.shell_in_front
-            || view.is_nested() && (process.is_none() || process == probe.foreground);
-        let is_launcher = match &self.candidate {
-            Some(candidate) if only_text_tells => candidate.ends_in_launcher,
-            Some(_) => probe.launcher.is_some(),
-            None => view.phase == Phase::Starting && probe.launcher.is_some(),
-        };
-        is_launcher
+        (self.candidate.is_some() || view.phase == Phase::Starting)
             && probe.activity != Activity::Working
             && !probe.hides_input()
             && !self.test_failed
             && self.delivery.is_none()
-            && screen.shows_shell_prompt()
+            && !screen.in_alternate_screen()
+            && self
+                .judge_by_kernel(probe, screen)
+                .unwrap_or_else(|| self.is_launcher(probe, view) && screen.shows_shell_prompt())
+    }
+
+    /// Whether the program in front is a new shell at its prompt, if the kernel's facts decide that.
+    fn judge_by_kernel(&self, probe: &ProbeResult, screen: &Screen) -> Option<bool> {
+        let Some(shell) = probe.front.as_ref()?.shell() else {
+            // A relay or another user's process may hide a shell.
+            let is_plain = probe.launcher != Some(Launcher::Relay);
+            return (is_plain && probe.activity != Activity::Unknown).then_some(false);
+        };
+        let instance = Some(shell.instance);
+        let has_hooks =
+            self.adopted == instance || self.shells.iter().any(|it| it.instance == instance);
+        match shell.awaits {
+            _ if shell.is_launched_by_cleat => Some(false),
+            Awaited::Answer => Some(false),
+            // Where addresses are not random, `exec` may have kept the instance.
+            _ if has_hooks => None,
+            Awaited::Command => Some(true),
+            // An earlier release did not note the instances of the shells that it entered.
+            Awaited::LikelyCommand if self.shells.iter().all(|it| it.instance.is_some()) => {
+                let line = screen.line_before_cursor();
+                let first = self.first_prompt.filter(|(owner, _)| *owner == shell.instance);
+                Some(!is_question(&line) && first.is_none_or(|(_, end)| end == last_sign(&line)))
+            }
+            Awaited::LikelyCommand | Awaited::Unknown => None,
+        }
+    }
+
+    /// Whether what has the terminal is known to open shells.
+    fn is_launcher(&self, probe: &ProbeResult, view: &View) -> bool {
+        let process = view.nesting.process;
+        // `exec zsh` keeps the process, and from outside looks just like the builtin `read`.
+        let only_text_tells = probe.shell_in_front
+            || view.is_nested() && (process.is_none() || process == probe.foreground);
+        match &self.candidate {
+            Some(candidate) if only_text_tells => candidate.ends_in_launcher,
+            _ => probe.launcher.is_some() || probe.front.as_ref().and_then(Front::shell).is_some(),
+        }
     }
 
     /// Whether the prompt is now another process's, as after the first half of `ssh host; bash`.
@@ -87,17 +125,38 @@ impl Nesting {
 
     /// Notes a new shell that a probe has found, so that its end is noticed even if it is never
     /// entered. Returns the notice of it.
-    pub fn observe(&mut self, view: &View) -> Option<String> {
-        let is_found = view.at_nested_prompt && view.is_settled();
-        let candidate = self.candidate.as_mut().filter(|_| is_found)?;
-        self.prompt_owner = view.probe.as_ref()?.foreground;
+    pub fn observe(&mut self, view: &View, screen: &Screen) -> Option<String> {
+        let probe = view.probe.as_ref().filter(|_| view.at_nested_prompt && view.is_settled())?;
+        if let Some(shell) = probe.front.as_ref().and_then(Front::shell) {
+            self.first_prompt = Some((shell.instance, last_sign(&screen.line_before_cursor())));
+        }
+        let candidate = self.candidate.as_mut()?;
+        self.prompt_owner = probe.foreground;
         if std::mem::replace(&mut candidate.has_opened_shell, true) {
             return None;
         }
         self.awareness.note_new_shell();
-        Some(format!(
-            "`{}` seems to have opened a shell. run_command runs there until you run `exit`.",
-            candidate.brief
-        ))
+        let news = match adoptable(view) {
+            Some(_) => "has opened a shell in place of the session's own. run_command runs there.",
+            None => "seems to have opened a shell. run_command runs there until you run `exit`.",
+        };
+        Some(format!("`{}` {news}", candidate.brief))
     }
+}
+
+/// The kind of the new shell in front, if it has taken the place of the session's own.
+pub(super) fn adoptable(view: &View) -> Option<Shell> {
+    let probe = view.probe.as_ref().filter(|probe| probe.shell_in_front && !view.is_nested())?;
+    probe.front.as_ref().filter(|front| Some(front.process) == probe.foreground)?.shell()?.kind
+}
+
+/// The last character of a prompt, which stays the same when the directory in it changes.
+fn last_sign(line: &str) -> Option<char> {
+    line.trim_end().chars().next_back()
+}
+
+/// Whether `line` is worded as a question. `read>` is what fish shows when it is given no words.
+fn is_question(line: &str) -> bool {
+    let line = line.trim_end().to_lowercase();
+    line.ends_with(['?', ':']) || line.ends_with("read>") || line.contains("y/n")
 }

@@ -22,6 +22,8 @@ pub enum Program {
     Shell(LocalShell),
     /// A terminal multiplexer that has taken the terminal over.
     Multiplexer(Multiplexer),
+    /// An interactive shell in a session that never enters one.
+    BarredShell,
     /// Anything else.
     Other,
 }
@@ -88,7 +90,15 @@ impl Front {
     pub fn shell(&self) -> Option<LocalShell> {
         match self.program {
             Program::Shell(shell) => Some(shell),
-            Program::Multiplexer(_) | Program::Other => None,
+            _ => None,
+        }
+    }
+
+    /// Keeps it from being entered, if it is a shell at its prompt.
+    pub fn bar_entry(&mut self) {
+        let is_open = |it: LocalShell| !it.is_launched_by_cleat && it.awaits != Awaited::Answer;
+        if self.shell().is_some_and(is_open) {
+            self.program = Program::BarredShell;
         }
     }
 }

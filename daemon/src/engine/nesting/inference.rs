@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::{Awaited, Front};
 use crate::engine::launchers::{Launcher, Prompt};
 use crate::engine::probe::{Activity, ProbeResult};
 use crate::engine::screen::Screen;
@@ -36,7 +37,7 @@ pub fn infer_behind_relay(mut probe: ProbeResult, view: &View, screen: &Screen) 
 /// Whether the innermost shell's line editor has the terminal, and not some program.
 pub fn is_at_editor(probe: &ProbeResult, view: &View, screen: &Screen) -> bool {
     if view.is_nested() {
-        !view.line.has_entered || screen.shows_shell_prompt()
+        !view.line.has_entered || awaits_command(probe) || screen.shows_shell_prompt()
     } else {
         probe.at_editor()
     }
@@ -47,7 +48,16 @@ pub fn judge_prompt(view: &View, screen: &Screen) -> (bool, bool) {
     let Some(probe) = view.probe.as_ref().filter(|_| view.is_at_prompt() && view.at_editor) else {
         return (false, false);
     };
-    // A nested shell marks its prompt ahead of the user's hooks, so only the screen can tell.
-    let is_plausible = !view.is_nested() || view.line.is_dirty || screen.shows_shell_prompt();
+    // A nested shell marks its prompt ahead of the user's hooks, so the mark does not tell.
+    let is_plausible = !view.is_nested()
+        || view.line.is_dirty
+        || awaits_command(probe)
+        || screen.shows_shell_prompt();
     (!probe.stale && (is_plausible || view.is_settled()), is_plausible && view.is_settled())
+}
+
+/// Whether the kernel has found a shell at its prompt.
+fn awaits_command(probe: &ProbeResult) -> bool {
+    let shell = probe.front.as_ref().and_then(Front::shell);
+    shell.is_some_and(|shell| shell.awaits == Awaited::Command)
 }

@@ -4,9 +4,13 @@
 //! While there are nested shells, the session's phase, directory and running command are those of
 //! the innermost. Each has a secret of its own, so a mark from an outer shell is proof that the
 //! inner ones have ended.
+//!
+//! A shell that `exec` has put in the place of the session's own is *adopted*. It counts as nested
+//! only until it has loaded the full hooks, and is then the session's own.
 
 mod awareness;
 mod delivery;
+mod fallback;
 mod finding;
 mod front;
 mod inference;
@@ -18,10 +22,12 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use cleat_proto::Size;
-use cleat_shell_integration::{Dialect, probe as shell_test};
+use cleat_shell_integration::{Dialect, Shell, UNREACHABLE, probe as shell_test};
 
 use self::awareness::Awareness;
 use self::delivery::Delivery;
+pub use self::fallback::{Fallback, give_obstacle_time};
+use self::finding::adoptable;
 pub use self::front::{Awaited, Front, LocalShell, Multiplexer, Program};
 pub use self::inference::{infer_behind_relay, is_at_editor, judge_prompt};
 use super::launchers::Launcher;
@@ -44,6 +50,8 @@ struct NestedShell {
     outer_directory: PathBuf,
     /// Its process, if that is on this terminal and not behind a relay.
     process: Option<u32>,
+    /// Its [`LocalShell::instance`], if it is on this machine.
+    instance: Option<u64>,
     secret: String,
     /// Known once it has answered the test.
     dialect: Option<Dialect>,
@@ -60,9 +68,16 @@ struct Candidate {
     has_opened_shell: bool,
 }
 
-/// What answered the test is no shell that cleat has hooks for.
+/// What follows an answer from the innermost shell.
 #[derive(Debug, PartialEq)]
-pub struct UnknownShell;
+pub enum NextStep {
+    Type(Vec<u8>),
+    /// It is to be adopted, and needs the hooks of its kind.
+    PrepareHooks(Shell),
+    Wait,
+    /// What answered the test is no shell that cleat has hooks for.
+    GiveUp,
+}
 
 /// What follows from the end of some nested shells.
 #[derive(Debug, Default)]
@@ -88,7 +103,13 @@ pub struct Nesting {
     has_new_output: bool,
     /// The process group that showed such a prompt, unless something has been typed at it since.
     prompt_owner: Option<u32>,
+    /// The instance of the latest new shell, and the character that its first prompt ended in.
+    first_prompt: Option<(u64, Option<char>)>,
+    /// The kind of the shell that is being adopted, and the instance of the last one that was.
+    adopting: Option<Shell>,
+    adopted: Option<u64>,
     awareness: Awareness,
+    pub fallback: Fallback,
 }
 
 /// Where a write would land.
@@ -174,11 +195,18 @@ impl Nesting {
     ) -> Option<Vec<u8>> {
         let probe = view.probe.as_ref()?;
         let line = shell_test(&secret);
+        let front = probe.front.as_ref();
+        let is_relayed =
+            probe.launcher == Some(Launcher::Relay) || front.is_some_and(|front| front.is_relayed);
+        let process = probe.foreground.filter(|_| !is_relayed);
+        let ends_in_exec = self.candidate.as_ref().is_some_and(|candidate| candidate.ends_in_exec);
+        self.adopting = adoptable(view);
         self.shells.push(NestedShell {
             opener: self.candidate.as_ref().map(|candidate| candidate.brief.clone()),
-            replaces_outer: self.candidate.as_ref().is_some_and(|candidate| candidate.ends_in_exec),
+            replaces_outer: ends_in_exec || process.is_some() && process == view.nesting.process,
             outer_directory: directory.into(),
-            process: probe.foreground.filter(|_| probe.launcher != Some(Launcher::Relay)),
+            process,
+            instance: front.and_then(Front::shell).map(|shell| shell.instance),
             secret,
             dialect: None,
         });
@@ -210,23 +238,52 @@ impl Nesting {
         self.delivery.as_mut().map(|delivery| delivery.feed(bytes, answers)).is_some()
     }
 
-    /// The innermost shell has answered the test, or taken a line. Returns the next line.
-    pub fn on_answer(&mut self, answer: &str, size: Size) -> Result<Option<Vec<u8>>, UnknownShell> {
-        let Some(shell @ NestedShell { dialect: None, .. }) = self.shells.last_mut() else {
-            return Ok(self.delivery.as_mut().and_then(|delivery| delivery.next_line()));
+    /// The innermost shell has answered the test, or taken a line.
+    pub fn on_answer(&mut self, answer: &str, size: Size) -> NextStep {
+        let Some(shell) = self.shells.last_mut() else { return NextStep::Wait };
+        let is_first = shell.dialect.is_none();
+        let Some(dialect) = shell.dialect.or(Dialect::of(answer)) else { return NextStep::GiveUp };
+        shell.dialect = Some(dialect);
+        let is_unreachable = self.adopting.take_if(|_| answer == UNREACHABLE).is_some();
+        let line = match self.adopting {
+            Some(kind) if is_first => return NextStep::PrepareHooks(kind),
+            _ if is_first || is_unreachable => {
+                let hooks = dialect.hooks(&shell.secret);
+                self.deliver(hooks, size, true)
+            }
+            _ => self.delivery.as_mut().and_then(|delivery| delivery.next_line()),
         };
-        shell.dialect = Dialect::of(answer);
-        let hooks = shell.dialect.ok_or(UnknownShell)?.hooks(&shell.secret);
-        Ok(self.deliver(hooks, size, true))
+        line.map_or(NextStep::Wait, NextStep::Type)
+    }
+
+    /// The kind of the shell that is being adopted, and the secret of its answers.
+    pub fn adoptee(&self) -> Option<(Shell, &str)> {
+        Some((self.adopting?, &self.shells.last()?.secret))
+    }
+
+    /// Starts to type the `lines` that have that shell load the full hooks.
+    pub fn start_adoption(&mut self, lines: Vec<Vec<u8>>, size: Size) -> Option<Vec<u8>> {
+        self.deliver(lines, size, true)
+    }
+
+    /// The depth of the shell that printed a mark with the secret for `depth`. One that is being
+    /// adopted has the secret of the session's own already.
+    pub fn depth_of_mark(&self, depth: usize) -> usize {
+        let has_answered = || self.shells.last().is_some_and(|shell| shell.dialect.is_some());
+        if self.adopting.is_some() && has_answered() { self.depth() } else { depth }
     }
 
     /// A prompt was marked while lines were being typed. Says whether that was after the last line
     /// of the hooks, so that the shell now has them.
     pub fn finish_entry(&mut self) -> bool {
-        let entry =
-            self.delivery.take_if(|delivery| delivery.is_entry() && delivery.is_all_typed());
-        self.prompt_owner.take_if(|_| entry.is_some());
-        entry.is_some()
+        if self.delivery.take_if(|it| it.is_entry() && it.is_all_typed()).is_none() {
+            return false;
+        }
+        self.prompt_owner = None;
+        if self.adopting.take().is_some() {
+            self.adopted = self.shells.pop().and_then(|shell| shell.instance);
+        }
+        true
     }
 
     /// A command has started. Says whether it was typed into a nested shell.
@@ -254,6 +311,7 @@ impl Nesting {
     pub fn abort_delivery(&mut self) -> Option<String> {
         let delivery = self.delivery.take()?;
         self.shells.pop_if(|_| delivery.is_entry());
+        self.adopting = None;
         Some(delivery.into_output())
     }
 
@@ -281,7 +339,7 @@ impl Nesting {
         if ended.is_empty() && unentered.is_none() {
             return None;
         }
-        self.delivery = None;
+        (self.delivery, self.adopting) = (None, None);
         let directory = ended.first().map(|outermost| outermost.outer_directory.clone());
         let Some(opener) = ended.iter().find_map(|shell| shell.opener.clone()).or(unentered) else {
             return Some(Departure { directory, ..Departure::default() });
@@ -298,6 +356,12 @@ impl Nesting {
         forcer.into_iter().for_each(|caller| self.awareness.acknowledge_loss(caller));
         let notice = if forcer.is_some() { news } else { format!("{news} {ACKNOWLEDGE}") };
         Some(Departure { directory, notice: Some(notice), refusal: Some(refusal) })
+    }
+
+    /// Forgets a shell that ended while its start-up files had opened another.
+    pub fn on_shell_gone(&mut self) {
+        self.shells.clear();
+        (self.delivery, self.adopting, self.test_failed) = (None, None, false);
     }
 
     /// Notes that the session follows one which ended inside the shell that `opener` opened.

@@ -2,7 +2,7 @@
 
 use super::awareness::Awareness;
 use super::delivery::Delivery;
-use super::{Candidate, NestedShell, Nesting};
+use super::{Candidate, Fallback, NestedShell, Nesting};
 use crate::saved::{Bytes, v2 as saved};
 
 impl Nesting {
@@ -29,15 +29,25 @@ impl Nesting {
             has_new_output: self.has_new_output,
             prompt_owner: self.prompt_owner,
             awareness: self.awareness.save(),
+            local: saved::LocalShells {
+                instances: self.shells.iter().map(|shell| shell.instance).collect(),
+                first_prompt: self.first_prompt,
+                adopting: self.adopting,
+                adopted: self.adopted,
+            },
+            fallback: self.fallback.save(),
         }
     }
 
     pub fn restore(saved: saved::Nesting) -> Self {
+        let saved::LocalShells { instances, first_prompt, adopting, adopted } = saved.local;
+        let mut instances = instances.into_iter();
         let shells = saved.shells.into_iter().map(|shell| NestedShell {
             opener: shell.opener.map(Into::into),
             replaces_outer: shell.replaces,
             outer_directory: shell.outer_directory.into_path(),
             process: shell.process,
+            instance: instances.next().flatten(),
             secret: shell.secret.into(),
             dialect: shell.dialect,
         });
@@ -55,7 +65,11 @@ impl Nesting {
             test_failed: saved.test_failed,
             has_new_output: saved.has_new_output,
             prompt_owner: saved.prompt_owner,
+            first_prompt,
+            adopting,
+            adopted,
             awareness: Awareness::restore(saved.awareness),
+            fallback: Fallback::restore(saved.fallback),
         }
     }
 }

@@ -22,13 +22,13 @@ fn run(nesting: &mut Nesting, client: u64, text: &str) {
 /// Has agent 1 run `opener`, and starts to test the prompt that it shows.
 fn open(nesting: &mut Nesting, opener: &str) {
     run(nesting, 1, opener);
-    assert!(nesting.observe(&at_new_prompt()).is_some());
+    assert!(nesting.observe(&at_new_prompt(), &Screen::new(Size::default())).is_some());
     nesting.start_test("S".into(), &at_new_prompt(), "/".as_ref(), Size::default()).unwrap();
 }
 
 fn enter(nesting: &mut Nesting, opener: &str) {
     open(nesting, opener);
-    while nesting.on_answer("bash", Size::default()).unwrap().is_some() {}
+    while nesting.on_answer("bash", Size::default()) != NextStep::Wait {}
     assert!(nesting.finish_entry());
     nesting.on_command_end();
 }
@@ -59,7 +59,7 @@ fn a_prompt_that_failed_the_test_is_not_tested_again_until_keys_are_typed() {
     let (mut nesting, mut screen) = (Nesting::default(), Screen::new(Size::default()));
     screen.inject("far% ");
     open(&mut nesting, "ssh far");
-    assert_eq!(nesting.on_answer("tcsh", Size::default()), Err(UnknownShell));
+    assert_eq!(nesting.on_answer("tcsh", Size::default()), NextStep::GiveUp);
     nesting.give_up_delivery();
     let probe = ProbeResult { launcher: Some(Launcher::Relay), ..at_new_prompt().probe.unwrap() };
     assert!(nesting.depth() == 0 && !nesting.is_at_prompt(&probe, &at_new_prompt(), &screen));

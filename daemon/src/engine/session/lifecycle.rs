@@ -9,7 +9,7 @@ use cleat_shell_integration::{RUN_KEY, Shell, offer};
 use super::{Probed, Session};
 use crate::engine::commands::Ending;
 use crate::engine::ladder::{KILLED, Step};
-use crate::engine::nesting::Nesting;
+use crate::engine::nesting::{Fallback, Nesting};
 use crate::engine::screen::Screen;
 use crate::engine::write_log::Done;
 use crate::engine::{Caller, Effect, Moment, Signal};
@@ -69,12 +69,7 @@ impl Session {
             let recovered = self.finish_recovery();
             self.end_program(Ending::new(status, recovered));
         } else if self.is_starting() && !self.ladder.is_active() {
-            self.forget_shell(Ending::new(status, None));
-            self.refuse_all(format!(
-                "The shell exited with status {status} while it started, so nothing ran. Check \
-                 its start-up files. The screen shows:\n{}",
-                self.screen.text()
-            ));
+            self.on_failed_start(status);
         } else {
             self.leave_nested_shells(0, status);
             self.notify(format!(
@@ -89,6 +84,40 @@ impl Session {
             }
         }
         self.advance(now, None);
+    }
+
+    fn on_failed_start(&mut self, status: i32) {
+        self.forget_shell(Ending::new(status, None));
+        if let Some(notice) = self.nesting.fallback.step_after_exit() {
+            self.notify(notice);
+            return self.ensure_shell();
+        }
+        self.refuse_all(format!(
+            "The shell exited with status {status} while it started, so nothing ran. Check its \
+             start-up files. The screen shows:\n{}",
+            self.screen.text()
+        ));
+    }
+
+    /// How the next shell is to be started.
+    pub fn fallback(&self) -> &Fallback {
+        &self.nesting.fallback
+    }
+
+    /// Starts the shell again if its start-up files have handed the terminal to something that
+    /// cannot run commands, and says whether it has.
+    pub(super) fn fall_back(&mut self, probe: Probed) -> bool {
+        if probe.is_none() || !self.is_starting() {
+            return false;
+        }
+        let view = self.view(probe);
+        let Some(notice) = self.nesting.fallback.step(&view) else { return false };
+        self.notify(notice);
+        self.emit(Effect::EndNewMultiplexers);
+        self.forget_shell(Ending::new(KILLED, None));
+        self.emit(Effect::Abandon);
+        self.ensure_shell();
+        true
     }
 
     /// Ends every call, because the session is closing.
@@ -197,6 +226,7 @@ impl Session {
         self.finish_command(ending);
         self.draw(Screen::tidy_after_shell);
         self.shell.on_shell_gone();
+        self.nesting.on_shell_gone();
         self.decoder.keep_shells(0);
         self.line.on_shell_gone();
     }

@@ -130,7 +130,7 @@ impl Session {
         self.probes.note_answer(now);
         let shell_in_front = probe.shell_in_front && self.setup.program.is_none();
         let probe = ProbeResult { shell_in_front, ..probe.clone() };
-        let probe = nesting::infer_behind_relay(probe, &self.view(None), &self.screen);
+        let probe = self.interpret_front(probe);
 
         let view = self.view(Some(&probe));
         let (is_open, is_drawn) = nesting::judge_prompt(&view, &self.screen);
@@ -145,7 +145,7 @@ impl Session {
     /// Moves everything on that can move. A step that needs a probe and has none asks for one.
     fn advance(&mut self, now: Moment, mut probe: Probed) {
         self.now = now;
-        if self.climb_ladder(probe) || self.type_next_keys(probe) {
+        if self.fall_back(probe) || self.climb_ladder(probe) || self.type_next_keys(probe) {
             probe = None;
         }
         self.answer_ready_calls(probe);

@@ -1,25 +1,39 @@
 //! Entering and leaving nested shells.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use cleat_shell_integration::UNREACHABLE;
 
 use super::Session;
 use crate::engine::commands::Ending;
 use crate::engine::ladder::KILLED;
-use crate::engine::nesting::{Departure, UnknownShell};
+use crate::engine::nesting::{self, Departure, NextStep};
+use crate::engine::settings::KeptSettings;
 use crate::engine::view::View;
-use crate::engine::{Effect, Moment};
+use crate::engine::{Effect, Moment, ProbeResult};
 
 const MAY_HAVE_RUN: &str = "The command was typed into the nested shell, which did not confirm \
                             its start. It may have run, or may still. read_screen shows the \
                             terminal.";
 
 impl Session {
+    /// Completes a probe with what the session knows of the program that it has found in front.
+    pub(super) fn interpret_front(&self, mut probe: ProbeResult) -> ProbeResult {
+        if !self.setup.launchers.are_on() {
+            probe.front.iter_mut().for_each(nesting::Front::bar_entry);
+        }
+        if self.is_starting() {
+            nesting::give_obstacle_time(&mut probe);
+        }
+        nesting::infer_behind_relay(probe, &self.view(None), &self.screen)
+    }
+
     /// Notes what a probe shows of a shell that the running command has opened.
     pub(super) fn observe_nested_prompt(&mut self, view: &View) {
         if self.nesting.has_prompt_changed_owner(view) {
             self.leave_nested_shells(view.nesting.depth, KILLED);
         }
-        if let Some(notice) = self.nesting.observe(view) {
+        if let Some(notice) = self.nesting.observe(view, &self.screen) {
             self.notify(notice);
         }
     }
@@ -57,10 +71,32 @@ impl Session {
     /// The innermost shell has answered the test, or taken a line.
     pub(super) fn on_nested_answer(&mut self, answer: &str) {
         match self.nesting.on_answer(answer, self.screen.size()) {
-            Ok(Some(line)) => self.press(&line),
-            Ok(None) => {}
-            Err(UnknownShell) => self.give_up_delivery(),
+            NextStep::Type(line) => self.press(&line),
+            NextStep::PrepareHooks(kind) => self.emit(Effect::PrepareHooks(kind)),
+            NextStep::Wait => {}
+            NextStep::GiveUp => self.give_up_delivery(),
         }
+    }
+
+    /// [`Effect::PrepareHooks`] has put them in folder `hooks`, and has sent `secret` through the
+    /// files whose names start with `channel`.
+    pub fn on_hooks_prepared(&mut self, now: Moment, secret: &str, hooks: &Path, channel: &Path) {
+        self.now = now;
+        let Some((kind, entry_secret)) = self.nesting.adoptee() else { return };
+        // A shell starts in its session's directory, even if a start-up file changes it.
+        let directory = self.is_starting().then(|| self.shell.directory());
+        let lines = kind.adoption(hooks, channel, directory, entry_secret);
+        self.decoder.add_shell(0, secret);
+        self.decoder.add_shell(1, entry_secret);
+        self.shell.on_launched(Some(kind));
+        self.settings = KeptSettings::default();
+        let line = self.nesting.start_adoption(lines, self.screen.size());
+        line.into_iter().for_each(|line| self.press(&line));
+    }
+
+    /// [`Effect::PrepareHooks`] failed, so the shell gets the hooks of a nested one.
+    pub fn on_hooks_unreachable(&mut self) {
+        self.on_nested_answer(UNREACHABLE);
     }
 
     /// The innermost shell has marked a prompt while lines were being typed.

@@ -94,6 +94,7 @@ impl Session {
             self.check_settings();
             return self.emit(Effect::Release);
         }
+        let depth = self.nesting.depth_of_mark(depth);
         if mark != Mark::Start || !self.dispatch.is_sent() {
             self.show_held();
         }

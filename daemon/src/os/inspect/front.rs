@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use cleat_proto::SessionId;
 use cleat_shell_integration::Shell;
 use rustix::process::Pid;
 
@@ -91,4 +92,25 @@ fn local_shell(_: Pid, name: &str, _: Effort) -> Result<Option<LocalShell>, TooS
     let (kind, awaits) = (Shell::of(Path::new(name)), Awaited::Unknown);
     let shell = LocalShell { kind, instance: 0, is_launched_by_cleat: false, awaits };
     Ok(crate::engine::is_shell(name).then_some(shell))
+}
+
+/// The multiplexers that the `shell` of `session` has started, and that have left its terminal.
+#[cfg(target_os = "linux")]
+pub fn multiplexer_servers(shell: Pid, session: SessionId) -> Vec<Pid> {
+    let start_time = |pid| processes::stat_field(pid, 22);
+    let Some(shell_start) = start_time(shell) else { return Vec::new() };
+    let is_server = |&pid: &Pid| {
+        // screen's server has its name in capitals.
+        processes::name(pid).is_some_and(|name| Multiplexer::named(&name.to_lowercase()).is_some())
+            && processes::session_of(pid) != Some(shell)
+            && start_time(pid) >= Some(shell_start)
+            && processes::is_inside(pid, session)
+    };
+    processes::all().filter(is_server).collect()
+}
+
+/// Without `/proc`, they cannot be told from a person's.
+#[cfg(not(target_os = "linux"))]
+pub fn multiplexer_servers(_: Pid, _: SessionId) -> Vec<Pid> {
+    Vec::new()
 }

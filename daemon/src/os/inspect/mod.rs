@@ -23,6 +23,7 @@ use rustix::fs::Dev;
 use rustix::process::Pid;
 use rustix::termios::{LocalModes, OutputModes, Termios};
 
+pub use self::front::multiplexer_servers;
 pub use self::terminal_processes::TerminalProcesses;
 use crate::engine::{Activity, Front};
 

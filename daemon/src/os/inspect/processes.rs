@@ -155,14 +155,18 @@ pub fn survivors_notice(pids: &[Pid]) -> Option<String> {
     Some(format!("These processes could not be ended: {}.", describe(pids)?))
 }
 
+/// Whether the process was started from inside `session`.
+pub fn is_inside(pid: Pid, session: SessionId) -> bool {
+    system::has_setting(pid, &format!("{INSIDE_VARIABLE}={session}"))
+}
+
 /// A notice that names the processes which have detached themselves from a closed session.
 pub fn detached_notice(session: SessionId, survivors: &[Pid]) -> Option<String> {
-    let setting = format!("{INSIDE_VARIABLE}={session}");
     // The keeper has adopted them by now. Ruling out the daemon's own children is the cheapest
     // test.
     let orphans =
         system::all().filter(|&pid| !is_child(pid) && is_sibling(pid) && !survivors.contains(&pid));
-    let detached: Vec<_> = orphans.filter(|&pid| system::has_setting(pid, &setting)).collect();
+    let detached: Vec<_> = orphans.filter(|&pid| is_inside(pid, session)).collect();
     Some(format!("These processes had detached themselves, and live on: {}.", describe(&detached)?))
 }
 

@@ -49,9 +49,11 @@ impl SessionTask {
 
     async fn carry_out(&mut self, effect: Effect) {
         match effect {
-            // These two are rare, and boxing them keeps every session's future small.
+            // These are rare, and boxing them keeps every session's future small.
             Effect::Launch(directory, size) => Box::pin(self.launch(&directory, size)).await,
             Effect::Abandon => Box::pin(self.abandon_shell()).await,
+            Effect::PrepareHooks(kind) => Box::pin(self.prepare_hooks(kind)).await,
+            Effect::EndNewMultiplexers => Box::pin(self.end_new_multiplexers()).await,
             Effect::Type(bytes) => self.type_input(&bytes),
             Effect::Offer(bytes) => self.offer(&bytes).await,
             Effect::CheckSettings => self.check_settings().await,

@@ -10,11 +10,13 @@
 //! - `records` writes the checkpoints that the next daemon would go on from.
 //! - `lifecycle` starts, restores and ends the task.
 //! - `shell` is the running shell or program, and `probe` asks the kernel what that is doing.
+//! - `other_shells` is for when something else takes that shell's place.
 //! - `viewers` are the attached terminals, and `watching` is the file watch.
 
 mod effects;
 mod lifecycle;
 mod messages;
+mod other_shells;
 mod probe;
 mod records;
 mod shell;

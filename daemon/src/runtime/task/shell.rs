@@ -105,6 +105,14 @@ impl ShellProcess {
         }
     }
 
+    /// Greets the shell that `exec` has put in this one's place. Returns the secret for its marks.
+    pub fn adopt(&mut self, exports: &[u8]) -> io::Result<String> {
+        let secret = new_secret()?;
+        self.channel.greet_again(greeting(&secret, exports));
+        self.hook_level = HOOK_LEVEL;
+        Ok(secret)
+    }
+
     /// The shell for a checkpoint, which `is_exact` if nothing is done after it.
     pub fn save(&self, is_exact: bool) -> saved::ShellProcess<'_> {
         saved::ShellProcess {

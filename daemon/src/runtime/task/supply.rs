@@ -17,7 +17,7 @@ const AGENT_LINK_TIME: Duration = Duration::from_millis(250);
 impl SessionTask {
     /// Starts the shell or program in the directory `wanted`.
     pub(super) async fn launch(&mut self, wanted: &Path, size: Size) {
-        let (spec, run_folder) = (self.spec.launch.clone(), &self.daemon.run_folder);
+        let (spec, run_folder) = (self.next_launch(), &self.daemon.run_folder);
         match ShellProcess::launch(&spec, self.id, wanted, size, run_folder, &self.spec.exports)
             .await
         {

@@ -83,6 +83,29 @@ pub struct Nesting<'a> {
     pub has_new_output: bool,
     pub prompt_owner: Option<u32>,
     pub awareness: Awareness<'a>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub local: LocalShells,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fallback: Fallback<'a>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LocalShells {
+    /// One for each of the nested shells.
+    pub instances: Vec<Option<u64>>,
+    pub first_prompt: Option<(u64, Option<char>)>,
+    pub adopting: Option<Shell>,
+    pub adopted: Option<u64>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Fallback<'a> {
+    pub inside: Option<Cow<'a, str>>,
+    pub skips_files: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

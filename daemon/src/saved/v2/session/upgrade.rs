@@ -100,6 +100,8 @@ fn nesting<'a>(old: v1::Nesting<'a>, running: Option<&v1::Command<'a>>) -> Nesti
             is_loss_open: old.is_loss_open,
             unaware: old.unaware,
         },
+        local: LocalShells::default(),
+        fallback: Fallback::default(),
     }
 }
 
