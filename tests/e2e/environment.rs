@@ -1,10 +1,17 @@
 //! What a session takes from its client: variables, resource limits and niceness.
 
 mod limits;
+mod resuming;
 
 use serde_json::json;
 
 use crate::support::*;
+
+/// The folder with the release's programs.
+fn released_programs() -> std::path::PathBuf {
+    let folder = std::env::var_os("CLEAT_RELEASED").expect("CLEAT_RELEASED should be set");
+    std::fs::canonicalize(folder).unwrap()
+}
 
 /// An agent whose server has these variables beside the user's.
 fn agent_with(user: &User, variables: &[(&str, &str)]) -> Agent {
@@ -35,4 +42,29 @@ fn nothing_describes_the_clients_terminal() {
         assert!(!listed.contains("left-out"), "{listed}");
         unrelated.split(' ').for_each(|name| assert_mentions(&listed, &format!("{name}=kept")));
     }
+}
+
+#[test]
+fn only_start_up_files_see_that_the_client_is_claude_code() {
+    each(ALL, |user| {
+        user.rc("printenv CLAUDECODE >> ~/seen || echo none >> ~/seen");
+        let agent = agent_with(&user, &[("CLAUDECODE", "1")]);
+        let check = || assert_eq!(agent.out("env | grep -e CLAUDECODE -e _STARTUP || true"), "");
+        check();
+        agent.run("exit");
+        check();
+        agent.call("restart_session", json!({}));
+        check();
+        drop(agent);
+        user.agent().call("restart_session", json!({}));
+        assert_eq!(std::fs::read_to_string(user.home.join("seen")).unwrap(), "1\n1\n1\nnone\n");
+    });
+}
+
+#[test]
+fn a_session_that_asks_for_claudecode_keeps_it() {
+    let user = User::new();
+    let agent = agent_with(&user, &[("CLAUDECODE", "1")]);
+    agent.call("start_session", json!({"session": "own", "env": {"CLAUDECODE": "asked"}}));
+    assert_eq!(agent.run_with("echo $CLAUDECODE", json!({"session": "own"}))["stdout"], "asked");
 }

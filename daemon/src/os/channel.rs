@@ -103,8 +103,8 @@ impl Channel {
         remove_files(&stem);
         let mut channel = Self {
             command: command_file(&stem.with_extension("command"))?,
-            reply: pipe(&stem.with_extension("reply"))?,
-            exports: pipe(&stem.with_extension("exports"))?,
+            reply: Kept::new(make_pipe(&stem.with_extension("reply"))?),
+            exports: Kept::new(make_pipe(&stem.with_extension("exports"))?),
             unsent: greeting,
             received: Vec::new(),
             is_torn: false,
@@ -225,9 +225,7 @@ impl Channel {
         } else {
             return std::future::pending().await;
         };
-        // SAFETY: the `AsyncFd` borrows the descriptor, so that stays open until it is dropped.
-        let pipe = unsafe { AsyncFd::register(pipe.as_fd()) }?;
-        pipe.ready(interest).await.map(drop)
+        ready(pipe, interest).await
     }
 
     /// The latest whole report of exported variables that has arrived since the last call.
@@ -266,14 +264,26 @@ fn remove_files(stem: &Path) {
     }
 }
 
-/// A named pipe, opened for reading and writing so that the shell never blocks in opening it.
-fn pipe(path: &Path) -> io::Result<Kept> {
+/// Creates a named pipe, and opens it.
+pub(super) fn make_pipe(path: &Path) -> io::Result<File> {
     let name = CString::new(path.as_os_str().as_bytes())?;
     // SAFETY: `name` is a valid C string that outlives the call.
     if unsafe { libc::mkfifo(name.as_ptr(), 0o600) } != 0 {
         return Err(io::Error::last_os_error());
     }
-    File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path).map(Kept::new)
+    open_pipe(path)
+}
+
+/// Opens a named pipe for reading and writing, so that the shell never blocks in opening it.
+pub(super) fn open_pipe(path: &Path) -> io::Result<File> {
+    File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+/// Waits until a pipe can be read or written.
+pub(super) async fn ready(pipe: &File, interest: Interest) -> io::Result<()> {
+    // SAFETY: the `AsyncFd` borrows the descriptor, so that stays open until it is dropped.
+    let pipe = unsafe { AsyncFd::register(pipe.as_fd()) }?;
+    pipe.ready(interest).await.map(drop)
 }
 
 /// Shells read a pipe one byte at a time, so commands go through a file. Where it can be, that is

@@ -37,6 +37,8 @@ pub struct LaunchSpec {
     words: Vec<OsString>,
     pub skips_rc: bool,
     environment: Environment,
+    /// The variables in that which were asked for, and are not the client's own.
+    added: Vec<OsString>,
     umask: u32,
     pub limits: ProcessLimits,
     /// The link that stands in for the client's ssh agent.
@@ -62,6 +64,7 @@ impl LaunchSpec {
             words: command.into_iter().chain(args).collect(),
             skips_rc: !rc,
             environment: environment::inherited(client),
+            added: Vec::new(),
             umask: client.umask,
             limits,
             agent: None,
@@ -76,6 +79,7 @@ impl LaunchSpec {
                 "`env` cannot set {name:?}: a name must not be empty or hold `=`, and nothing may \
                  hold NUL."
             );
+            spec.added.push(name.clone());
             spec.environment.insert(name, value);
         }
         if let Some(directory) = directory {
@@ -104,6 +108,29 @@ impl LaunchSpec {
         }
         spec.announce_agent(client);
         Ok(spec)
+    }
+
+    /// The same session for another `client`, whose agent is still to be linked.
+    pub fn for_client(&self, client: &Identity, limits: ProcessLimits) -> Self {
+        let mut environment = environment::inherited(client);
+        let added = self.environment.iter().filter(|(name, _)| self.added.contains(name));
+        environment.extend(added.map(|(name, value)| (name.clone(), value.clone())));
+        let mut spec =
+            Self { environment, umask: client.umask, limits, agent: None, ..self.clone() };
+        spec.announce_agent(client);
+        spec
+    }
+
+    /// The same, with the `PATH` of another environment if that has one.
+    pub fn with_path_of(&self, other: &Environment) -> Self {
+        let mut spec = self.clone();
+        spec.environment
+            .extend(other.get(OsStr::new("PATH")).map(|it| ("PATH".into(), it.clone())));
+        spec
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.environment
     }
 
     /// Lets the start-up files see that `client` is Claude Code. Commands must not, or a `claude`
@@ -259,6 +286,7 @@ impl LaunchSpec {
             words: self.words[..].into(),
             skips_rc: self.skips_rc,
             environment: Cow::Borrowed(&self.environment),
+            added: self.added[..].into(),
             umask: self.umask,
             agent: Bytes::of_optional_path(self.agent.as_deref()),
             niceness: self.limits.niceness,
@@ -275,6 +303,7 @@ impl LaunchSpec {
             words: saved.words.into(),
             skips_rc: saved.skips_rc,
             environment: saved.environment.into_owned(),
+            added: saved.added.into(),
             umask: saved.umask,
             limits: ProcessLimits::new(saved.niceness, saved.resource_limits.into_owned()),
             agent: saved.agent.into_optional_path(),

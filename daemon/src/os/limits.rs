@@ -29,7 +29,7 @@ impl Refused {
     }
 
     /// Names each of them with the value that was `wanted`.
-    fn describe(self, wanted: &ProcessLimits) -> Option<String> {
+    pub fn describe(self, wanted: &ProcessLimits) -> Option<String> {
         let number = |value| match value {
             ProcessLimits::UNLIMITED => "unlimited".into(),
             value => u64::to_string(&value),
@@ -66,10 +66,9 @@ fn to_rlimit(limit: Limit) -> Rlimit {
     Rlimit { current, maximum }
 }
 
-/// As much of `limit` as a process can have without privileges, if it comes from this one.
-fn within_own(resource: Resource, limit: Limit) -> Limit {
-    let hard = getrlimit(resource).maximum.unwrap_or(ProcessLimits::UNLIMITED);
-    limit.map(|value| value.min(hard))
+/// As much of `limit` as fits under a hard limit that cannot be raised.
+fn capped(limit: Limit, hard: Option<u64>) -> Limit {
+    limit.map(|value| value.min(hard.unwrap_or(value)))
 }
 
 /// Gives this process as much as it can have of what is `wanted`. It allocates nothing, so it can
@@ -79,12 +78,43 @@ pub fn adopt(wanted: &ProcessLimits) -> Refused {
     for (index, limit) in known(wanted) {
         let resource = RESOURCES[index].1;
         if setrlimit(resource, to_rlimit(limit)).is_err() {
-            let _ = setrlimit(resource, to_rlimit(within_own(resource, limit)));
+            let _ = setrlimit(resource, to_rlimit(capped(limit, getrlimit(resource).maximum)));
             refused.add(index);
         }
     }
     // This comes last, since the `nice` limit says how low the niceness may go.
     if wanted.niceness.is_some_and(|niceness| setpriority_process(None, niceness).is_err()) {
+        refused.add(Refused::NICENESS);
+    }
+    refused
+}
+
+/// Moves a running `shell` from its `old` client's limits to a `new` one's. A limit that the shell
+/// has set itself stays.
+pub fn change(
+    shell: Pid,
+    old: &ProcessLimits,
+    new: &ProcessLimits,
+    niceness_only: bool,
+) -> Refused {
+    let (mut refused, own) = (Refused::default(), ProcessLimits::own());
+    for (index, limit) in known(new) {
+        let (name, resource) = RESOURCES[index];
+        // Where the old client's was not known, the shell got the daemon's.
+        let old_limit = old.resources.get(name).or(own.resources.get(name)).copied();
+        let granted = old_limit.map(|limit| capped(limit, getrlimit(resource).maximum));
+        let now = system::get(shell, resource);
+        if old_limit == Some(limit) || ![None, old_limit, granted].contains(&now) {
+            continue;
+        }
+        let set = |limit| !niceness_only && system::set(shell, resource, limit);
+        if !set(limit) {
+            set(capped(limit, now.map(|[_, hard]| hard)));
+            refused.add(index);
+        }
+    }
+    let niceness = new.niceness.filter(|_| new.niceness != old.niceness.or(own.niceness));
+    if niceness.is_some_and(|niceness| setpriority_process(Some(shell), niceness).is_err()) {
         refused.add(Refused::NICENESS);
     }
     refused
@@ -109,6 +139,10 @@ mod system {
         };
         (status == 0).then_some([limit.rlim_cur, limit.rlim_max])
     }
+
+    pub fn set(pid: Pid, resource: Resource, limit: Limit) -> bool {
+        rustix::process::prlimit(Some(pid), resource, super::to_rlimit(limit)).is_ok()
+    }
 }
 
 /// macOS has no call for another process's limits.
@@ -118,5 +152,9 @@ mod system {
 
     pub fn get(_: Pid, _: Resource) -> Option<Limit> {
         None
+    }
+
+    pub fn set(_: Pid, _: Resource, _: Limit) -> bool {
+        false
     }
 }

@@ -20,6 +20,7 @@ pub mod spawn;
 mod spin_wait;
 pub mod ssh_agent;
 pub mod startup;
+pub mod update_pipe;
 pub mod watch;
 
 use std::fs;

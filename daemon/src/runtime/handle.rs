@@ -4,10 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use cleat_proto::v2::{Acknowledged, Attach, Refusal, Report};
-use cleat_proto::{ClientId, Size, ViewerEvent};
+use cleat_proto::v2::{Acknowledged, Attach, ProcessLimits, Refusal, Report};
+use cleat_proto::{ClientId, Identity, Size, ViewerEvent};
 use rustix::process::Pid;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -71,6 +72,8 @@ pub enum Message {
         successor: ClientId,
         predecessor: ClientId,
     },
+    /// The session is this client's default, and is to take its environment and limits.
+    FollowClient(Arc<Identity>, Arc<ProcessLimits>),
     /// Hands the session's history to the disk, so that it can be read from there.
     Flush(Answer<()>),
     /// Says whether the command with this id is so old that only the disk still knows of it.

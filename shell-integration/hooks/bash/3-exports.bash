@@ -6,6 +6,7 @@
 
 __cleat_may_have_many_exports=("") # set after a slow report, and for as long as there are many
 __cleat_report_began=("")          # the time in microseconds
+__cleat_startup_path=("")          # PATH as the start-up files left it
 
 # Writes them to the daemon's pipe as declarations, followed by a NUL.
 __cleat_report_exports() {
@@ -62,6 +63,7 @@ __cleat_report_exit() {
 # Runs after the start-up files, and removes the variables that were meant only for them.
 __cleat_settle_exports() {
     builtin local IFS=' '
+    __cleat_startup_path=${__cleat_startup_path:-${PATH-}}
     # shellcheck disable=SC2086
     builtin unset -v ${CLEAT_STARTUP_ONLY-} CLEAT_STARTUP_ONLY || builtin :
 } 2>/dev/null
@@ -75,3 +77,86 @@ __cleat_unset_exports() {
         fi
     done
 } 2>/dev/null
+
+# Takes the variables that a new client has changed, from the daemon's pipe. `changes.rs` describes
+# what is in it.
+__cleat_update_exports() {
+    builtin local -a __cleat_taken __cleat_kept
+    builtin local __cleat_attempt
+    # A daemon that ends cuts the list short, and the next one sends all of it again.
+    for __cleat_attempt in 1 2 3; do
+        [[ -p $__cleat_channel.update ]] || builtin break
+        __cleat_take_changes <"$__cleat_channel.update" && builtin break
+    done
+    # If the command kills this shell, the next must not get the old values back.
+    __cleat_report_exports
+    __cleat_name_variables "The shell has taken this client's changes to these variables" \
+        ${__cleat_taken[@]+"${__cleat_taken[@]}"}
+    __cleat_name_variables "The shell keeps its own, and not this client's" \
+        ${__cleat_kept[@]+"${__cleat_kept[@]}"}
+} 2>/dev/null
+
+# Succeeds if it has read the whole list.
+__cleat_take_changes() {
+    builtin local IFS=' ' __cleat_name __cleat_old __cleat_new __cleat_mention __cleat_now
+    __cleat_kept=()
+    while builtin read -r __cleat_name __cleat_old __cleat_new __cleat_mention; do
+        [[ -n $__cleat_name ]] || builtin return 0
+        builtin printf -v __cleat_old %b "$__cleat_old"
+        builtin printf -v __cleat_new %b "$__cleat_new"
+        __cleat_look_up_variable
+        [[ $__cleat_name != PATH ]] || __cleat_extend_new_path
+        # `[[` would ignore case under `nocasematch`.
+        if builtin test "$__cleat_now" = "$__cleat_new"; then
+            builtin continue
+        elif builtin test "$__cleat_now" != "$__cleat_old"; then
+            [[ $__cleat_mention == quiet ]] || __cleat_kept+=("$__cleat_name")
+            builtin continue
+        elif [[ $__cleat_new == - ]]; then
+            builtin unset -v "$__cleat_name"
+        else
+            builtin export "$__cleat_name$__cleat_new"
+        fi
+        [[ $__cleat_mention == quiet ]] || __cleat_taken+=("$__cleat_name")
+    done
+    builtin return 1
+}
+
+# Sets __cleat_now to the variable's value in the daemon's form, or to `special` unless it is plain
+# exported text. bash would evaluate what is assigned to an integer.
+__cleat_look_up_variable() {
+    __cleat_now=-
+    builtin declare -p "$__cleat_name" >/dev/null || builtin return 0
+    __cleat_now=special
+    if [[ -z ${!__cleat_name+set} ]]; then
+        builtin return 0
+    elif ((__cleat_version >= 404)); then
+        [[ ${!__cleat_name@a} == x ]] || builtin return 0
+    else
+        [[ $(builtin declare -p "$__cleat_name") == 'declare -x '* ]] || builtin return 0
+    fi
+    __cleat_now="=${!__cleat_name}"
+}
+
+# If only the start-up files have changed PATH, by adding folders around the old client's, this
+# adds the same around the new client's.
+__cleat_extend_new_path() {
+    builtin local now=":${__cleat_now#=}:" old=":${__cleat_old#=}:" new=":${__cleat_new#=}:"
+    if [[ $__cleat_now == "=$__cleat_startup_path" && $now == *"$old"* && $new != :-: ]]; then
+        new=${now%%"$old"*}$new${now#*"$old"}
+        __cleat_startup_path=${new:1:${#new}-2}
+        __cleat_old=$__cleat_now
+        __cleat_new="=$__cleat_startup_path"
+    fi
+}
+
+# Gives the notice $1 with the names $2..., if there are any.
+__cleat_name_variables() {
+    builtin local IFS=' ' rest=''
+    if (($# > 31)); then
+        rest=" and $(($# - 31)) more"
+    fi
+    if (($# > 1)); then
+        __cleat_notice "$1: ${*:2:30}$rest."
+    fi
+}

@@ -82,8 +82,22 @@ fn what_the_daemon_cannot_grant_is_said_once() {
 fn the_kernel_tells_the_limits_of_a_released_client() {
     let mut user = User::new();
     user.ctl_text(&["daemon", "start"]);
-    let released = std::env::var_os("CLEAT_RELEASED").expect("CLEAT_RELEASED should be set");
-    user.use_programs(&std::fs::canonicalize(released).unwrap());
+    user.use_programs(&super::released_programs());
     let agent = agent_under(&user, "ulimit -Ss 4096 && ulimit -Sn 200", 3);
     assert_eq!(show(&agent)["stdout"], shown(4096, 200, 3));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_resumed_shell_gets_the_limits_that_it_has_not_set_itself_or_says_why_not() {
+    each(ALL, |user| {
+        agent_under(&user, "ulimit -Ss 2048 && ulimit -Sn 300", 0).out("ulimit -Sn 250");
+        let second = agent_under(&user, "ulimit -Ss 4096 && ulimit -Sn 200", 3);
+        let result = show(&second);
+        let is_told = result["notices"].to_string().contains("stack limit");
+        let expected = if user.shell == Shell::Zsh { (2048, true) } else { (4096, false) };
+        assert_eq!((&result["stdout"], is_told), (&json!(shown(expected.0, 250, 3)), expected.1));
+        second.call("restart_session", json!({}));
+        assert_eq!(show(&second)["stdout"], shown(4096, 200, 3));
+    });
 }

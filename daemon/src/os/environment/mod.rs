@@ -1,6 +1,9 @@
 //! The variables that a session takes from its client.
 
+mod changes;
+pub mod exports;
 mod names;
+mod words;
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -10,6 +13,7 @@ use cleat_proto::Identity;
 use cleat_proto::paths::HOME_VARIABLE;
 use cleat_shell_integration::PAGERS;
 
+pub use self::changes::Changes;
 pub use self::names::{CLAUDE_CODE, STARTUP_ONLY};
 
 const UTF8_LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };

@@ -46,6 +46,19 @@ const CLIENTS_OWN: &str = "
 const SETTINGS: &str = "
     TMUX_TMPDIR VSCODE_EXTENSIONS VSCODE_GIT_* VSCODE_PORTABLE WEZTERM_CONFIG_FILE";
 
+/// What a shell or cleat sets for itself, whatever the client has.
+const SHELLS_OWN: &str = "_ CLEAT_INSIDE IFS OLDPWD PWD SHLVL";
+
+/// What differs with each run of a client, or each login, and is no news to an agent. Exported
+/// functions are not variables to it either.
+const UNREMARKABLE: &str = "
+    ATUIN_HISTORY_ID ATUIN_SESSION BASH_FUNC_* CLAUDE_CODE_ENTRYPOINT CLAUDE_CODE_SSE_PORT
+    CLAUDE_PID CODEX_THREAD_ID CURSOR_TRACE_ID DESKTOP_STARTUP_ID DIRENV_DIFF DIRENV_WATCHES
+    FNM_MULTISHELL_PATH GIO_LAUNCHED_DESKTOP_FILE* INVOCATION_ID JOURNAL_STREAM LaunchInstanceID
+    MANAGERPID MCFLY_HISTORY MCFLY_SESSION_ID MEMORY_PRESSURE_* POSH_PID POSH_SESSION_ID
+    SECURITYSESSIONID SSH_AGENT_PID SSH_CLIENT SSH_CONNECTION STARSHIP_SESSION_KEY SYSTEMD_EXEC_PID
+    VSCODE_GIT_* XDG_ACTIVATION_TOKEN XDG_SESSION_ID XPC_FLAGS XPC_SERVICE_NAME __MISE_*";
+
 /// Some of these lists, split up for looking up thousands of names.
 struct Patterns {
     names: BTreeSet<&'static str>,
@@ -69,4 +82,21 @@ pub fn is_inherited(name: &str) -> bool {
     static LEFT_OUT: LazyLock<Patterns> =
         LazyLock::new(|| Patterns::of(&[TERMINAL, EMULATORS, MULTIPLEXERS, EDITORS, CLIENTS_OWN]));
     !LEFT_OUT.matches(name) || Patterns::of(&[SETTINGS]).matches(name)
+}
+
+/// Whether a running shell takes a new client's change to this variable.
+pub fn follows_client(name: &str) -> bool {
+    is_inherited(name) && !SHELLS_OWN.split(' ').any(|own| own == name)
+}
+
+/// Whether a notice names this variable when it changes.
+pub fn is_worth_a_notice(name: &str) -> bool {
+    static LEFT_OUT: LazyLock<Patterns> = LazyLock::new(|| Patterns::of(&[UNREMARKABLE]));
+    !LEFT_OUT.matches(name)
+}
+
+/// Whether shell code can set a variable of this name. An environment can hold any other too.
+pub fn is_settable(name: &str) -> bool {
+    name.starts_with(|first: char| !first.is_ascii_digit())
+        && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
 }

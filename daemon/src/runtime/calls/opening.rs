@@ -164,12 +164,18 @@ pub fn note_use(context: &CallContext, id: SessionId) -> Result<SessionEntry, Re
     let CallContext { daemon, client, .. } = context;
     let change = daemon.registry.borrow_mut().note_use(client, id, clock::now());
     let entry = daemon.registry.borrow().get(id).cloned().ok_or_else(internal_fault)?;
+    let has_changed_hands = change.is_some();
     if let Some(change) = change {
         // After a crash, the retry of this call must find the same default.
         daemon.try_save().map_err(|error| format!("Nothing was done: cannot save: {error}."))?;
         if let Some(predecessor) = change.previous {
             entry.handle.send(Message::HolderChanged { successor: client.id, predecessor });
         }
+    }
+    // If a crash came between that and this, the session hears of it with the call's retry.
+    let is_resumed = entry.holder == Some(client.id) && entry.created_by != context.key();
+    if is_resumed && (has_changed_hands || context.retry.is_some()) {
+        entry.handle.send(Message::FollowClient(client.clone(), context.limits.clone()));
     }
     Ok(entry)
 }

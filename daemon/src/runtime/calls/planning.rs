@@ -46,7 +46,7 @@ impl Planner {
         let launch = LaunchSpec::new(&self.client, limits, start, config.shell.as_deref());
         let mut launch = launch.map_err(refusals::from_error)?;
         launch.link_agent(&self.paths);
-        Ok((config, SessionSpec { launch: launch.into(), asked_shell, exports: Vec::new() }))
+        Ok((config, SessionSpec::new(launch, asked_shell)))
     }
 
     /// A session that starts from nothing.

@@ -179,6 +179,8 @@ pub fn restore(daemon: &Rc<Daemon>, entry: SessionEntry, saved: SavedSession) {
         task.former_shells.iter().for_each(|&leader| drop(spawn_local(processes::reap(leader))));
         task.old_listeners.skip_snapshot();
         task.follow_orphan();
+        // The shell may be waiting for them.
+        task.offer_changes();
         feed(&mut task.session, task.records.replay.recover(saved.round)).await;
         if let Some(root) = saved.watch_root {
             // Whatever these commands changed while no daemon watched is not known.
@@ -232,6 +234,7 @@ impl SessionTask {
             records,
             shell: None,
             refused_limits: Refused::default(),
+            has_announced_changes: false,
             former_shells: Vec::new(),
             calls: HashMap::new(),
             old_listeners: OldListeners::default(),

@@ -30,6 +30,11 @@ impl SessionTask {
                     self.session
                         .on_acknowledged(caller.client, |call| acknowledged.is_settled(call));
                 }
+                if matches!(call, SessionCall::SendKeys(_))
+                    && self.session.current_command().is_none()
+                {
+                    self.announce_waiting_changes();
+                }
                 let is_description = matches!(call, SessionCall::Describe);
                 self.calls.insert(caller.call, OpenCall { answer, extras, is_description });
                 self.session.on_call(now, caller, call);
@@ -47,6 +52,9 @@ impl SessionTask {
             Message::EndReported(client) => self.session.note_heard(client),
             Message::HolderChanged { successor, predecessor } => {
                 self.session.inherit(successor, predecessor)
+            }
+            Message::FollowClient(client, limits) => {
+                Box::pin(self.follow_client(&client, &limits)).await
             }
             Message::Flush(answer) => {
                 self.flush();

@@ -7,6 +7,7 @@
 //! - `messages` turns what other tasks send into events for the engine.
 //! - `effects` carries out what the engine decides.
 //! - `supply` starts a shell, and puts commands in its command file.
+//! - `new_client` gives a resumed shell its new client's variables and limits.
 //! - `records` writes the checkpoints that the next daemon would go on from.
 //! - `lifecycle` starts, restores and ends the task.
 //! - `shell` is the running shell or program, and `probe` asks the kernel what that is doing.
@@ -16,6 +17,7 @@
 mod effects;
 mod lifecycle;
 mod messages;
+mod new_client;
 mod other_shells;
 mod probe;
 mod records;
@@ -89,6 +91,8 @@ struct SessionTask {
     shell: Option<ShellProcess>,
     /// The limits that the latest shell could not be given.
     refused_limits: Refused,
+    /// Whether the client has been told that its changed variables wait for a command.
+    has_announced_changes: bool,
     /// Earlier shells whose background jobs may live on.
     former_shells: Vec<Pid>,
     calls: HashMap<CallId, OpenCall>,
@@ -141,7 +145,12 @@ impl SessionTask {
                     self.on_deadline();
                 }
                 event = ShellProcess::next_event(&mut self.shell) => match event? {
-                    ShellEvent::Output => self.drain().await,
+                    ShellEvent::Output => {
+                        self.drain().await;
+                        if self.shell.as_ref().is_some_and(|shell| shell.update.is_some()) {
+                            self.serve_channel();
+                        }
+                    }
                     ShellEvent::Channel => {
                         self.serve_channel();
                         yield_now().await;
@@ -277,6 +286,7 @@ impl SessionTask {
         {
             self.set_exports(exports);
         }
+        self.serve_update();
     }
 }
 

@@ -45,9 +45,9 @@ impl SessionTask {
         let (folder, id) = (self.daemon.run_folder.clone(), self.id);
         offload::look_up("the hooks", move || folder.write_hooks(Some(kind), id)).await??;
         // A shell that a command has started has inherited the exported variables.
-        let exports = if self.session.is_starting() { &self.spec.exports[..] } else { &[] };
+        let exports = self.session.is_starting().then(|| self.spec.exports_for(Some(kind)));
         let shell = self.shell.as_mut().context("it has ended")?;
-        let secret = shell.adopt(exports)?;
+        let secret = shell.adopt(kind, &exports.unwrap_or_default())?;
         let (hooks, channel) = (&self.daemon.run_folder.hooks, shell.channel.stem());
         self.session.on_hooks_prepared(clock::now(), &secret, hooks, channel);
         Ok(())

@@ -4,18 +4,21 @@
 //! buffer until a checkpoint covers it. The next daemon reads the checkpoint, and gives the engine
 //! the buffer's output again.
 
+use std::borrow::Cow;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
 use cleat_proto::Size;
+use cleat_shell_integration::Shell;
 use rustix::process::Pid;
 use tokio::sync::oneshot;
 
 use super::SessionTask;
 use super::shell::ShellProcess;
 use crate::engine::{Effect, Session};
+use crate::os::environment::{Environment, exports};
 use crate::os::kept::InheritedFiles;
 use crate::os::launch::LaunchSpec;
 use crate::os::shared_memory::{RecordCell, ReplayBuffer, SharedMemory};
@@ -37,14 +40,38 @@ pub struct SessionSpec {
     pub asked_shell: Option<String>,
     /// The exported variables, as the shell last reported them.
     pub exports: Vec<u8>,
+    /// The kind of shell that reported them, if it is not the kind that is launched.
+    exports_kind: Option<Shell>,
+    /// An earlier client's environment, until the shell has taken the changes since.
+    pub earlier_environment: Option<Environment>,
 }
 
 impl SessionSpec {
+    pub fn new(launch: LaunchSpec, asked_shell: Option<String>) -> Self {
+        Self {
+            launch: launch.into(),
+            asked_shell,
+            exports: Vec::new(),
+            exports_kind: None,
+            earlier_environment: None,
+        }
+    }
+
+    /// The exported variables, as a shell of this `kind` reads them from its greeting.
+    pub fn exports_for(&self, kind: Option<Shell>) -> Cow<'_, [u8]> {
+        match (self.exports_kind.or(self.launch.shell), kind) {
+            (Some(from), Some(to)) => exports::translate(&self.exports, from, to),
+            _ => self.exports[..].into(),
+        }
+    }
+
     fn save(&self) -> saved::SessionSpec<'_> {
         saved::SessionSpec {
             recipe: self.launch.save(),
             asked_shell: self.asked_shell.as_deref().map(Into::into),
             exports: self.exports[..].into(),
+            exports_kind: self.exports_kind,
+            earlier_environment: self.earlier_environment.as_ref().map(Cow::Borrowed),
         }
     }
 
@@ -53,6 +80,8 @@ impl SessionSpec {
             launch: LaunchSpec::restore(saved.recipe).into(),
             asked_shell: saved.asked_shell.map(Into::into),
             exports: saved.exports.into_vec(),
+            exports_kind: saved.exports_kind,
+            earlier_environment: saved.earlier_environment.map(Cow::into_owned),
         }
     }
 }
@@ -213,6 +242,12 @@ impl SessionTask {
 
     pub(super) fn set_exports(&mut self, exports: Vec<u8>) {
         self.spec.exports = exports;
+        let kind = self.shell.as_ref().and_then(|shell| shell.kind);
+        self.spec.exports_kind = kind.filter(|_| kind != self.spec.launch.shell);
+        self.save_spec();
+    }
+
+    pub(super) fn save_spec(&mut self) {
         // If this fails, the next checkpoint tries again and reports it.
         self.records.is_spec_dirty = self.records.spec.write(&self.spec.save()).is_err();
     }

@@ -7,9 +7,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use cleat_proto::{SessionId, Size};
-use cleat_shell_integration::{HOOK_LEVEL, greeting};
+use cleat_shell_integration::{HOOK_LEVEL, Shell, greeting};
+use futures_util::future::OptionFuture;
 use rustix::process::{Pid, Signal as UnixSignal, kill_process};
 
+use super::new_client::Update;
 use super::probe::Prober;
 use crate::engine::{Launchers, ProbeResult, Signal};
 use crate::os::channel::{Channel, RunFolder};
@@ -25,8 +27,10 @@ pub struct ShellProcess {
     pub pty: Pty,
     pub channel: Channel,
     prober: Prober,
-    /// False for a program that runs in place of a shell.
-    is_shell: bool,
+    /// The kind of shell that runs now, unless a program runs in its place.
+    pub kind: Option<Shell>,
+    /// A new client's variables, until the shell has read them.
+    pub update: Option<Update>,
     /// The level of the hooks that it was started with, which it keeps across upgrades.
     hook_level: u32,
     /// Input that is held back, while input is paused.
@@ -97,7 +101,8 @@ impl ShellProcess {
             prober: Prober::new(&pty),
             pty,
             channel,
-            is_shell: spec.shell.is_some(),
+            kind: spec.shell,
+            update: None,
             hook_level: HOOK_LEVEL,
             held_input: None,
             signalled: Vec::new(),
@@ -106,10 +111,10 @@ impl ShellProcess {
     }
 
     /// Greets the shell that `exec` has put in this one's place. Returns the secret for its marks.
-    pub fn adopt(&mut self, exports: &[u8]) -> io::Result<String> {
+    pub fn adopt(&mut self, kind: Shell, exports: &[u8]) -> io::Result<String> {
         let secret = new_secret()?;
         self.channel.greet_again(greeting(&secret, exports));
-        self.hook_level = HOOK_LEVEL;
+        (self.kind, self.hook_level) = (Some(kind), HOOK_LEVEL);
         Ok(secret)
     }
 
@@ -121,6 +126,7 @@ impl ShellProcess {
             signalled: self.signalled.iter().map(|group| group.as_raw_pid()).collect(),
             is_exact,
             hook_level: self.hook_level,
+            kind: self.kind,
         }
     }
 
@@ -134,17 +140,27 @@ impl ShellProcess {
         let pty = Pty::restore(saved.pty, inherited)?;
         let channel = Channel::restore(stem, saved.channel, saved.is_exact, inherited)?;
         let signalled = saved.signalled.into_iter().filter_map(Pid::from_raw).collect();
-        Ok(Self { signalled, hook_level: saved.hook_level, ..Self::new(pty, channel, spec) })
+        let kind = saved.kind.or(spec.shell);
+        Ok(Self { kind, signalled, hook_level: saved.hook_level, ..Self::new(pty, channel, spec) })
+    }
+
+    /// Whether its hooks can take a new client's variables.
+    pub fn takes_updates(&self) -> bool {
+        self.hook_level >= 2
     }
 
     /// Waits until the shell needs attention. Without a shell that is never.
     pub async fn next_event(shell: &mut Option<Self>) -> io::Result<ShellEvent> {
-        let Some(Self { pty, channel, .. }) = shell else { return std::future::pending().await };
+        let Some(Self { pty, channel, update, .. }) = shell else {
+            return std::future::pending().await;
+        };
+        let update = OptionFuture::from(update.as_ref().map(|update| update.pipe.can_send_more()));
         tokio::select! {
             biased;
             ready = pty.readable() => ready.map(|()| ShellEvent::Output),
             // If a pipe cannot be watched, probes still move its transfer on.
             Ok(()) = channel.can_transfer_more() => Ok(ShellEvent::Channel),
+            Some(Ok(())) = update => Ok(ShellEvent::Channel),
         }
     }
 
@@ -186,7 +202,7 @@ impl ShellProcess {
     /// The processes of the signalled groups, but not the shell. Command substitutions run in the
     /// shell's own group.
     async fn targets(&self) -> Vec<Pid> {
-        let (groups, shell) = (self.signalled.clone(), self.is_shell.then(|| self.pty.leader()));
+        let (groups, shell) = (self.signalled.clone(), self.kind.map(|_| self.pty.leader()));
         let find = move || {
             groups
                 .into_iter()
@@ -208,7 +224,7 @@ impl ShellProcess {
             .extend(self.pty.foreground().filter(|group| !self.signalled.contains(group)));
         let targets = self.targets().await;
         // Without this the shell would go on to the next command on the line.
-        if let Some(shell) = nested.or(self.is_shell.then(|| self.pty.leader())) {
+        if let Some(shell) = nested.or(self.kind.map(|_| self.pty.leader())) {
             let _ = kill_process(shell, UnixSignal::INT);
         }
         if signal == Signal::Terminate {

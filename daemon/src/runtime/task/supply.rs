@@ -17,10 +17,10 @@ const AGENT_LINK_TIME: Duration = Duration::from_millis(250);
 impl SessionTask {
     /// Starts the shell or program in the directory `wanted`.
     pub(super) async fn launch(&mut self, wanted: &Path, size: Size) {
-        let (spec, run_folder) = (self.next_launch(), &self.daemon.run_folder);
-        match ShellProcess::launch(&spec, self.id, wanted, size, run_folder, &self.spec.exports)
-            .await
-        {
+        let spec = self.settings_for_new_shell();
+        let run_folder = &self.daemon.run_folder;
+        let exports = self.spec.exports_for(spec.shell);
+        match ShellProcess::launch(&spec, self.id, wanted, size, run_folder, &exports).await {
             Ok(Launched { shell, secret, directory, refused }) => {
                 if directory != wanted {
                     let [wanted, directory] = [wanted, &directory].map(Path::display);
@@ -57,6 +57,7 @@ impl SessionTask {
             })
             .await;
         }
+        let bytes = if self.offer_changes() { &with_update(bytes) } else { bytes };
         let Some(shell) = &mut self.shell else { return };
         shell.channel.forget_releases();
         if let Err(error) = shell.channel.put(bytes) {
@@ -67,4 +68,10 @@ impl SessionTask {
             ));
         }
     }
+}
+
+/// The `offer` with a word after its status, which has the hooks read the update pipe first.
+fn with_update(offer: &[u8]) -> Vec<u8> {
+    let (status, rest) = offer.split_at(memchr::memchr(b'\n', offer).unwrap_or(0));
+    [status, b" update", rest].concat()
 }

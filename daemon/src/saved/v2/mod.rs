@@ -9,6 +9,7 @@ use std::borrow::Cow;
 use std::ffi::OsStr;
 
 use cleat_proto::Size;
+use cleat_shell_integration::Shell;
 use serde::{Deserialize, Serialize};
 
 pub use self::history::*;
@@ -41,11 +42,14 @@ pub struct ShellProcess<'a> {
     pub is_exact: bool,
     /// The level of the hooks that the shell was started with.
     pub hook_level: u32,
+    /// The kind of shell that runs now. Without it, that is the kind that was launched.
+    #[serde(default)]
+    pub kind: Option<Shell>,
 }
 
 impl<'a> From<v1::ShellProcess<'a>> for ShellProcess<'a> {
     fn from(v1::ShellProcess { pty, channel, signalled, is_exact }: v1::ShellProcess<'a>) -> Self {
-        Self { pty, channel, signalled, is_exact, hook_level: 1 }
+        Self { pty, channel, signalled, is_exact, hook_level: 1, kind: None }
     }
 }
 

@@ -16,6 +16,11 @@ pub struct SessionSpec<'a> {
     pub recipe: LaunchSpec<'a>,
     pub asked_shell: Option<Cow<'a, str>>,
     pub exports: Bytes<'a>,
+    /// The kind of shell that reported them, where it was noted.
+    #[serde(default)]
+    pub exports_kind: Option<Shell>,
+    #[serde(default)]
+    pub earlier_environment: Option<Cow<'a, BTreeMap<OsString, OsString>>>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +32,8 @@ pub struct LaunchSpec<'a> {
     pub words: Cow<'a, [OsString]>,
     pub skips_rc: bool,
     pub environment: Cow<'a, BTreeMap<OsString, OsString>>,
+    #[serde(default)]
+    pub added: Cow<'a, [OsString]>,
     pub umask: u32,
     /// Empty if there is none.
     pub agent: Bytes<'a>,
@@ -39,7 +46,13 @@ pub struct LaunchSpec<'a> {
 
 impl<'a> From<v1::SessionSpec<'a>> for SessionSpec<'a> {
     fn from(v1::SessionSpec { recipe, asked_shell, exports }: v1::SessionSpec<'a>) -> Self {
-        Self { recipe: recipe.into(), asked_shell, exports }
+        Self {
+            recipe: recipe.into(),
+            asked_shell,
+            exports,
+            exports_kind: None,
+            earlier_environment: None,
+        }
     }
 }
 
@@ -53,6 +66,7 @@ impl<'a> From<v1::LaunchSpec<'a>> for LaunchSpec<'a> {
             words: old.words,
             skips_rc: old.skips_rc,
             environment: old.environment,
+            added: Cow::default(),
             umask: old.umask,
             agent: old.agent,
             niceness: None,
