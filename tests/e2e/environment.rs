@@ -68,3 +68,37 @@ fn a_session_that_asks_for_claudecode_keeps_it() {
     agent.call("start_session", json!({"session": "own", "env": {"CLAUDECODE": "asked"}}));
     assert_eq!(agent.run_with("echo $CLAUDECODE", json!({"session": "own"}))["stdout"], "asked");
 }
+
+/// Guards against a passphrase prompt on the terminal of the shell before.
+#[test]
+fn gpg_tty_from_a_start_up_file_follows_a_new_shell() {
+    each(ALL, |user| {
+        user.rc("export GPG_TTY=$(tty)");
+        let agent = user.agent();
+        // The job holds the old terminal, so the new one gets another name.
+        agent.out("sh -c 'trap \"\" HUP; sleep 90 &'");
+        let first = agent.out("tty");
+        agent.run("exit");
+        assert_ne!(agent.out("tty"), first);
+        assert_eq!(agent.out("echo $GPG_TTY"), agent.out("tty"));
+    });
+}
+
+#[test]
+fn exported_variables_pass_between_shells_of_different_kinds() {
+    let odd = "it's \"$(x)\" \\ \t\x01\x1c é\n\nb\n";
+    each(ALL, |user| {
+        for other in ["bash", "zsh", "fish"] {
+            let agent = user.agent();
+            agent.call("restart_session", json!({}));
+            let path = agent.out("printenv PATH");
+            agent.out(&format!("export ODD={}", cleat_proto::text::quote([odd])));
+            agent.run(&format!("exec {other}"));
+            agent.out("export LATER=yes");
+            agent.run("exit");
+            agent.out("printenv ODD LATER PATH > seen");
+            let seen = std::fs::read_to_string(user.project.join("seen")).unwrap();
+            assert_eq!(seen, format!("{odd}\nyes\n{path}\n"), "after {other}");
+        }
+    });
+}

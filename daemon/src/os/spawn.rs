@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::RawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Context;
@@ -28,11 +28,16 @@ pub struct NewProcess {
 }
 
 /// A terminal's slave, opened for the process that will lead it.
-pub struct Spawner(File);
+pub struct Spawner {
+    pub terminal: PathBuf,
+    slave: File,
+}
 
 impl Spawner {
     pub fn open(terminal: &Path) -> io::Result<Self> {
-        File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(terminal).map(Self)
+        let slave =
+            File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(terminal)?;
+        Ok(Self { terminal: terminal.into(), slave })
     }
 
     /// Starts the process, and says which limits it could not be given. That waits for `exec`, so
@@ -42,7 +47,7 @@ impl Spawner {
         if command.get_envs().all(|(name, _)| name != "SHELL") {
             command.env("SHELL", login_shell());
         }
-        command.stdin(self.0.try_clone()?).stdout(self.0.try_clone()?).stderr(self.0);
+        command.stdin(self.slave.try_clone()?).stdout(self.slave.try_clone()?).stderr(self.slave);
         let (mut from_child, mut to_parent) = io::pipe()?;
         let prepare = move || {
             process::setsid()?;

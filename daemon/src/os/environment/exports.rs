@@ -4,6 +4,7 @@
 //! kind, and the report has to be translated.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use cleat_shell_integration::Shell;
 
@@ -22,6 +23,15 @@ pub fn translate(report: &[u8], from: Shell, to: Shell) -> Cow<'_, [u8]> {
     }
 }
 
+/// The `report` for a shell on a new `terminal`. Start-up files often put the terminal's name in
+/// `GPG_TTY`, and by now the old name may be another session's.
+pub fn on_terminal(report: &[u8], shell: Shell, terminal: &Path) -> Vec<u8> {
+    let current = (b"GPG_TTY".to_vec(), terminal.as_os_str().as_encoded_bytes().into());
+    let is_set = variables(report, shell).iter().any(|(name, _)| *name == current.0);
+    let declaration = declare(&current, shell).filter(|_| is_set).unwrap_or_default();
+    [report, declaration.as_bytes()].concat()
+}
+
 /// zsh prints some bytes as `\C-\` or `\M-'`, and would take what follows those for code.
 fn mend_zsh(line: &[u8]) -> Vec<u8> {
     let is_at_risk = line.windows(3).any(|part| part == br"\C-" || part == br"\M-");
@@ -29,14 +39,16 @@ fn mend_zsh(line: &[u8]) -> Vec<u8> {
 }
 
 fn declare_all(report: &[u8], from: Shell, to: Shell) -> Vec<u8> {
-    let lines = lines_of_words(report, from);
-    let variables: Vec<_> = match from {
-        Shell::Fish => lines.split(Vec::is_empty).filter_map(from_paragraph).collect(),
-        Shell::Bash | Shell::Zsh => {
-            lines.iter().filter_map(|line| from_declaration(line)).collect()
-        }
-    };
+    let variables = variables(report, from);
     variables.iter().filter_map(|variable| declare(variable, to)).collect::<String>().into_bytes()
+}
+
+fn variables(report: &[u8], shell: Shell) -> Vec<Variable> {
+    let lines = lines_of_words(report, shell);
+    match shell {
+        Shell::Fish => lines.split(Vec::is_empty).filter_map(from_paragraph).collect(),
+        Shell::Bash | Shell::Zsh => lines.iter().filter_map(|it| from_declaration(it)).collect(),
+    }
 }
 
 /// Reads fish's form: a line with the name, and one for each element.

@@ -15,6 +15,7 @@ use super::new_client::Update;
 use super::probe::Prober;
 use crate::engine::{Launchers, ProbeResult, Signal};
 use crate::os::channel::{Channel, RunFolder};
+use crate::os::environment::exports;
 use crate::os::inspect::{TerminalProcesses, processes};
 use crate::os::kept::InheritedFiles;
 use crate::os::launch::LaunchSpec;
@@ -86,9 +87,11 @@ impl ShellProcess {
         ensure!(directory == wanted || spec.shell.is_some(), "{} is gone", wanted.display());
 
         let secret = new_secret()?;
-        let channel = Channel::create(run_folder.stem(session), greeting(&secret, exports));
-        let channel = channel.context("cannot create its pipes")?;
         let (pty, spawner) = NewPty::open(size)?;
+        let exports = shell.map(|kind| exports::on_terminal(exports, kind, &spawner.terminal));
+        let greeting = greeting(&secret, &exports.unwrap_or_default());
+        let channel = Channel::create(run_folder.stem(session), greeting);
+        let channel = channel.context("cannot create its pipes")?;
         let process = spec.process(session, &directory, &run_folder.hooks, channel.stem());
         let (leader, refused) =
             offload::look_up(spec.program().display(), || spawner.spawn(process)).await??;
