@@ -11,7 +11,7 @@ use anyhow::{Context, bail, ensure};
 use cleat_proto::paths::{INSIDE_VARIABLE, Paths};
 use cleat_proto::text::quote;
 use cleat_proto::v2::{ProcessLimits, Start};
-use cleat_proto::{Identity, SessionId, Size};
+use cleat_proto::{ClientId, Identity, SessionId, Size};
 use cleat_shell_integration::{Shell, Startup};
 use rustix::fs::Access;
 
@@ -36,6 +36,8 @@ pub struct LaunchSpec {
     /// The program and its arguments as they were given, or nothing for a shell.
     words: Vec<OsString>,
     pub skips_rc: bool,
+    /// The client whose environment, umask and limits these are. The release did not note that.
+    pub client: Option<ClientId>,
     environment: Environment,
     /// The variables in that which were asked for, and are not the client's own.
     added: Vec<OsString>,
@@ -63,6 +65,7 @@ impl LaunchSpec {
             program: PathBuf::new(),
             words: command.into_iter().chain(args).collect(),
             skips_rc: !rc,
+            client: Some(client.id),
             environment: environment::inherited(client),
             added: Vec::new(),
             umask: client.umask,
@@ -115,8 +118,14 @@ impl LaunchSpec {
         let mut environment = environment::inherited(client);
         let added = self.environment.iter().filter(|(name, _)| self.added.contains(name));
         environment.extend(added.map(|(name, value)| (name.clone(), value.clone())));
-        let mut spec =
-            Self { environment, umask: client.umask, limits, agent: None, ..self.clone() };
+        let mut spec = Self {
+            client: Some(client.id),
+            environment,
+            umask: client.umask,
+            limits,
+            agent: None,
+            ..self.clone()
+        };
         spec.announce_agent(client);
         spec
     }
@@ -285,6 +294,7 @@ impl LaunchSpec {
             program: Bytes::of_path(&self.program),
             words: self.words[..].into(),
             skips_rc: self.skips_rc,
+            client: self.client,
             environment: Cow::Borrowed(&self.environment),
             added: self.added[..].into(),
             umask: self.umask,
@@ -302,6 +312,7 @@ impl LaunchSpec {
             program: saved.program.into_path(),
             words: saved.words.into(),
             skips_rc: saved.skips_rc,
+            client: saved.client,
             environment: saved.environment.into_owned(),
             added: saved.added.into(),
             umask: saved.umask,

@@ -218,7 +218,8 @@ fn many_variables_arrive_whole_through_a_crash() {
         signal(shell, Signal::CONT);
         let result = agent.finish(call).unwrap();
         assert_eq!(result["stdout"], "400");
-        assert_mentions(&result["notices"], "MANY_028 MANY_029 and 370 more.");
+        let names: Vec<_> = (0..30).map(|index| format!("MANY_{index:03}")).collect();
+        assert_eq!(notices(&result), [taken(&format!("{} and 370 more", names.join(" ")))]);
     });
 }
 

@@ -173,8 +173,7 @@ pub fn note_use(context: &CallContext, id: SessionId) -> Result<SessionEntry, Re
         }
     }
     // If a crash came between that and this, the session hears of it with the call's retry.
-    let is_resumed = entry.holder == Some(client.id) && entry.created_by != context.key();
-    if is_resumed && (has_changed_hands || context.retry.is_some()) {
+    if entry.holder == Some(client.id) && (has_changed_hands || context.retry.is_some()) {
         entry.handle.send(Message::FollowClient(client.clone(), context.limits.clone()));
     }
     Ok(entry)

@@ -32,7 +32,7 @@ impl SessionTask {
     /// The session is now the default of `client`. To be told so again changes nothing.
     pub(super) async fn follow_client(&mut self, client: &Identity, limits: &ProcessLimits) {
         let old = self.spec.launch.clone();
-        if old.shell.is_none() {
+        if old.shell.is_none() || old.client == Some(client.id) {
             return;
         }
         let new = old.for_client(client, limits.clone());

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use cleat_proto::Size;
+use cleat_proto::{ClientId, Size};
 use cleat_shell_integration::Shell;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,8 @@ pub struct LaunchSpec<'a> {
     pub program: Bytes<'a>,
     pub words: Cow<'a, [OsString]>,
     pub skips_rc: bool,
+    #[serde(default)]
+    pub client: Option<ClientId>,
     pub environment: Cow<'a, BTreeMap<OsString, OsString>>,
     #[serde(default)]
     pub added: Cow<'a, [OsString]>,
@@ -65,6 +67,7 @@ impl<'a> From<v1::LaunchSpec<'a>> for LaunchSpec<'a> {
             program: old.program,
             words: old.words,
             skips_rc: old.skips_rc,
+            client: None,
             environment: old.environment,
             added: Cow::default(),
             umask: old.umask,
