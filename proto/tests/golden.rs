@@ -239,6 +239,8 @@ fn protocol_2() -> (Vec<v2::ToDaemon>, Vec<v2::ToClient>) {
             calls.push(invoke(request.try_into().unwrap(), None, v2::Acknowledged::default()));
         }
     }
+    let resources = [("stack".into(), [8 << 20, v2::ProcessLimits::UNLIMITED])];
+    calls.push(v2::ToDaemon::Limits(v2::ProcessLimits::new(Some(-5), resources.into())));
 
     let mut replies = vec![
         v2::ToClient::Item(v2::Item::new(1, "k", &v2::Report(vec![v2::Field::CommandId(2)]))),
