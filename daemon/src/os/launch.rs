@@ -48,8 +48,8 @@ pub struct LaunchSpec {
 }
 
 impl LaunchSpec {
-    /// The spec for what a `client` with these `limits` asks to `start`, with the `configured` shell
-    /// if there is one.
+    /// The spec for what a `client` with these `limits` asks to `start`, with the `configured`
+    /// shell if there is one.
     pub fn new(
         client: &Identity,
         limits: ProcessLimits,

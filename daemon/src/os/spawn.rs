@@ -62,7 +62,7 @@ impl Spawner {
         // SAFETY: the closure takes no lock. It allocates, which glibc, musl and macOS all allow
         // after `fork`.
         let child = unsafe { command.pre_exec(prepare) }.spawn()?;
-        // That closes this process's end of the pipe, so the read ends even if the child was killed.
+        // This closes the daemon's copy of `to_parent`, so the read ends if the child was killed.
         drop(command);
         let mut refused = [0; size_of::<Refused>()];
         let _ = from_child.read_exact(&mut refused);

@@ -98,7 +98,8 @@ mod tests {
     #[test]
     fn each_shells_report_gives_the_same_variables() {
         let bash = "declare -x A=$'it\\'s\\n\\001\\377'\ndeclare -x OLDPWD\n\
-                    declare -ax R=([0]=\"1\")\ndeclare -x PATH=\"/a:/b \\\"c\"\ndeclare -ix N=\"3\"\n";
+                    declare -ax R=([0]=\"1\")\ndeclare -x PATH=\"/a:/b \\\"c\"\n\
+                    declare -ix N=\"3\"\n";
         let zsh = "export A=$'it\\'s\\n\\C-A\\M-\\C-?'\ntypeset -ax R=( 1 )\n\
                    export -T PATH path=( /a '/b \"c' )\nexport -i10 N=3\n";
         let fish = "A\nit\\'s\\n\\ca\\Xff\n\nPATH\n/a\n'/b \"c'\n\nN\n3\n\n";

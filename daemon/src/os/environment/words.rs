@@ -1,12 +1,13 @@
-//! Escapes values for the shells, and undoes the quoting with which they print theirs. It knows only
-//! the forms that they print, and not all that they read.
+//! Escapes values for the shells, and undoes the quoting with which they print theirs. It knows
+//! only the forms that they print, and not all that they read.
 
 use cleat_shell_integration::Shell;
 
 /// A word without its quoting.
 pub type Word = Vec<u8>;
 
-/// `bytes` in ASCII, with each that could mean something as a backslash, `letter` and two hex digits.
+/// `bytes` in ASCII. Each that could mean something becomes a backslash, `letter` and two hex
+/// digits.
 pub fn escape(bytes: &[u8], letter: char) -> String {
     let spell = |&byte: &u8| match byte.is_ascii_alphanumeric() || b"/:._".contains(&byte) {
         true => char::from(byte).into(),

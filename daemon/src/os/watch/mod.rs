@@ -54,7 +54,7 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// Starts watching `root`, but for cleat's own `paths`. The watch may create a file at `marker`.
+    /// Starts watching `root`, but for cleat's own `paths`. It may create a file at `marker`.
     pub fn start(root: PathBuf, paths: Paths, marker: PathBuf) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel();
         std::thread::Builder::new().name("watch".into()).spawn(move || {
