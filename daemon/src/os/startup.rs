@@ -51,6 +51,11 @@ pub fn reset_inherited_settings(_: &SingleThreaded) {
     }
     // A limit on file sizes should fail a write, and not end the daemon.
     ignore(libc::SIGXFSZ);
+    // One client's soft limits must not end the daemon, or starve the others' sessions.
+    for resource in [Resource::As, Resource::Cpu, Resource::Data, Resource::Nproc] {
+        let maximum = rustix::process::getrlimit(resource).maximum;
+        let _ = rustix::process::setrlimit(resource, Rlimit { current: maximum, maximum });
+    }
     let limit = rustix::process::getrlimit(Resource::Nofile);
     if limit.current.is_some_and(|current| current < DESCRIPTORS) {
         let current = Some(limit.maximum.map_or(DESCRIPTORS, |most| most.min(DESCRIPTORS)));

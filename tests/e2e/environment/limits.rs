@@ -101,3 +101,14 @@ fn a_resumed_shell_gets_the_limits_that_it_has_not_set_itself_or_says_why_not() 
         assert_eq!(show(&second)["stdout"], shown(4096, 200, 3));
     });
 }
+
+/// Guards against a daemon that is killed once it has used up its first client's CPU time.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_soft_limit_binds_the_clients_shell_and_not_the_daemon() {
+    let user = User::new();
+    let agent = agent_under(&user, "ulimit -St 777", 0);
+    let is_bound = |pid: &str| agent.run(&format!("grep 'cpu time *777' /proc/{pid}/limits"));
+    assert_eq!(is_bound("$$")["exit_code"], 0);
+    assert_eq!(is_bound(&user.daemon_pid().to_string())["exit_code"], 1);
+}
