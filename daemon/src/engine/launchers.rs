@@ -3,7 +3,8 @@
 use crate::saved::v2 as saved;
 use std::rc::Rc;
 
-const SHELLS: [&str; 9] = ["bash", "zsh", "fish", "sh", "dash", "ash", "ksh", "mksh", "busybox"];
+const SHELLS: [&str; 10] =
+    ["bash", "zsh", "fish", "sh", "dash", "ash", "ksh", "ksh93", "mksh", "busybox"];
 
 /// Programs that pass the terminal on to another process, often on another machine or terminal.
 const RELAYS: [&str; 22] = [

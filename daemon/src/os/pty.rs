@@ -19,7 +19,7 @@ use rustix::termios::{
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
 
-use super::inspect::processes;
+use super::inspect::{Rawness, processes};
 use super::kept::{InheritedFiles, Kept};
 use super::spawn::Spawner;
 use super::spin_wait::SpinWait;
@@ -66,8 +66,7 @@ pub struct Usage {
     /// Whether the driver collects whole lines.
     pub is_line_mode: bool,
     pub echoes: bool,
-    /// Whether the driver passes every byte on as it is.
-    pub is_raw: bool,
+    pub rawness: Rawness,
 }
 
 /// A new terminal, the daemon's own descriptors for its master and slave, and its settings.
@@ -278,7 +277,7 @@ impl Pty {
             foreground: self.foreground(),
             is_line_mode: modes.contains(LocalModes::ICANON),
             echoes: modes.contains(LocalModes::ECHO),
-            is_raw: settings.as_ref().is_some_and(super::inspect::is_raw),
+            rawness: settings.as_ref().map(Rawness::of).unwrap_or_default(),
         }
     }
 

@@ -6,7 +6,7 @@ use cleat_proto::SessionId;
 use cleat_shell_integration::Shell;
 use rustix::process::Pid;
 
-use super::{Effort, Query, activity, processes};
+use super::{Effort, Query, Rawness, activity, processes};
 use crate::engine::{Activity, Awaited, Front, LocalShell, Multiplexer, Program};
 
 /// The look needs more than [`Effort::Quick`].
@@ -26,7 +26,7 @@ pub fn find(
         program,
     };
     // screen hands the terminal to its server, so no foreground process need be reading it.
-    if query.is_raw {
+    if query.rawness != Rawness::Cooked {
         let multiplexer = |&pid: &Pid| Some((pid, Multiplexer::named(&processes::name(pid)?)?));
         if let Some((pid, found)) = members.iter().find_map(multiplexer) {
             return Ok(Some(front(pid, found.name.into(), Program::Multiplexer(found))));
@@ -40,7 +40,7 @@ pub fn find(
     let Some((pid, name)) = reader.and_then(|pid| Some((pid, processes::name(pid)?))) else {
         return Ok(None);
     };
-    let program = local_shell(pid, &name, effort)?.map_or(Program::Other, Program::Shell);
+    let program = local_shell(pid, &name, query, effort)?.map_or(Program::Other, Program::Shell);
     Ok(Some(front(pid, name, program)))
 }
 
@@ -56,7 +56,12 @@ fn only_reader(members: &[Pid], query: Query, effort: Effort) -> Result<Option<P
 
 /// What is known of the process, if it is an interactive shell.
 #[cfg(target_os = "linux")]
-fn local_shell(pid: Pid, name: &str, effort: Effort) -> Result<Option<LocalShell>, TooSlow> {
+fn local_shell(
+    pid: Pid,
+    name: &str,
+    query: Query,
+    effort: Effort,
+) -> Result<Option<LocalShell>, TooSlow> {
     use super::shell_state;
 
     // `sh` is a link, and `exec -a` gives a program any name.
@@ -80,7 +85,7 @@ fn local_shell(pid: Pid, name: &str, effort: Effort) -> Result<Option<LocalShell
         // Its marks tell.
         _ if is_launched_by_cleat => Awaited::Unknown,
         Effort::Quick => return Err(TooSlow),
-        Effort::Full => shell_state::awaited(pid, kind, executable),
+        Effort::Full => shell_state::awaited(pid, kind, executable, query.is_line_mode),
     };
     let instance = shell_state::instance(pid);
     Ok(Some(LocalShell { kind, instance, is_launched_by_cleat, awaits }))
@@ -88,7 +93,7 @@ fn local_shell(pid: Pid, name: &str, effort: Effort) -> Result<Option<LocalShell
 
 /// Without `/proc`, only the name is left to go by.
 #[cfg(not(target_os = "linux"))]
-fn local_shell(_: Pid, name: &str, _: Effort) -> Result<Option<LocalShell>, TooSlow> {
+fn local_shell(_: Pid, name: &str, _: Query, _: Effort) -> Result<Option<LocalShell>, TooSlow> {
     let (kind, awaits) = (Shell::of(Path::new(name)), Awaited::Unknown);
     let shell = LocalShell { kind, instance: 0, is_launched_by_cleat: false, awaits };
     Ok(crate::engine::is_shell(name).then_some(shell))

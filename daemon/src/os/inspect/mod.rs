@@ -69,15 +69,30 @@ pub struct Query {
     pub device: Dev,
     /// Whether its driver collects whole lines.
     pub is_line_mode: bool,
-    /// What [`is_raw`] says of it.
-    pub is_raw: bool,
+    pub rawness: Rawness,
 }
 
-/// Whether the driver passes every byte on as it is, in both directions. A relay or a multiplexer
-/// needs that, and a line editor does not.
-pub fn is_raw(settings: &Termios) -> bool {
-    !settings.local_modes.intersects(LocalModes::ICANON | LocalModes::ISIG)
-        && !settings.output_modes.contains(OutputModes::OPOST)
+/// How much a terminal's driver passes on as it is. A line editor leaves it the signal keys.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Rawness {
+    #[default]
+    Cooked,
+    /// Every key, as a multiplexer needs.
+    Input,
+    /// Every key and all output, as a relay needs.
+    Full,
+}
+
+impl Rawness {
+    pub fn of(settings: &Termios) -> Self {
+        if settings.local_modes.intersects(LocalModes::ICANON | LocalModes::ISIG) {
+            Self::Cooked
+        } else if settings.output_modes.contains(OutputModes::OPOST) {
+            Self::Input
+        } else {
+            Self::Full
+        }
+    }
 }
 
 /// Examines a terminal's foreground processes. It gives up only with [`Effort::Quick`].

@@ -11,7 +11,7 @@ use rustix::termios::LocalModes;
 
 use super::front::TooSlow;
 use super::threads::ANY_MASTER;
-use super::{Effort, Foreground, InnerTerminal, Query, activity, examine, is_raw, processes};
+use super::{Effort, Foreground, InnerTerminal, Query, Rawness, activity, examine, processes};
 use crate::engine::Activity;
 
 /// More descendants than this are not looked at.
@@ -23,7 +23,7 @@ pub fn look_behind(
     outer: Query,
     effort: Effort,
 ) -> Result<Option<Foreground>, TooSlow> {
-    if !outer.is_raw || members.iter().all(|&pid| children(pid).is_empty()) {
+    if outer.rawness != Rawness::Full || members.iter().all(|&pid| children(pid).is_empty()) {
         return Ok(None);
     } else if effort == Effort::Quick {
         return Err(TooSlow);
@@ -59,7 +59,7 @@ fn open(pid: Pid, device: Dev, group: Pid) -> Option<InnerTerminal> {
     let settings = rustix::termios::tcgetattr(&slave).ok()?;
     let is_line_mode = settings.local_modes.contains(LocalModes::ICANON);
     Some(InnerTerminal {
-        query: Query { group, device, is_line_mode, is_raw: is_raw(&settings) },
+        query: Query { group, device, is_line_mode, rawness: Rawness::of(&settings) },
         echoes: settings.local_modes.contains(LocalModes::ECHO),
         has_unread_input: rustix::io::ioctl_fionread(&slave).ok()? > 0,
     })

@@ -19,7 +19,7 @@ use rustix::process::Pid;
 use crate::engine::Awaited;
 
 /// What the shell, which is blocked on its terminal, is reading from it.
-pub fn awaited(pid: Pid, kind: Option<Shell>, executable: &Path) -> Awaited {
+pub fn awaited(pid: Pid, kind: Option<Shell>, executable: &Path, is_line_mode: bool) -> Awaited {
     let is_at_prompt = match kind {
         Some(Shell::Bash) => read_globals(pid, ["executing_builtin", "current_command_line_count"])
             .map(|[running_builtins, lines_of_command]| {
@@ -29,14 +29,14 @@ pub fn awaited(pid: Pid, kind: Option<Shell>, executable: &Path) -> Awaited {
         Some(Shell::Zsh) => read_globals(pid, ["thisjob", "isfirstln"])
             .map(|[running_job, is_first_line]| running_job <= 0 && is_first_line != 0),
         _ if is_sourcing(pid) => Some(false),
-        Some(Shell::Fish) => return Awaited::LikelyCommand,
+        _ if !is_line_mode => return Awaited::LikelyCommand,
         // dash reads a command as a whole line, and an answer one byte at a time.
         None if executable.ends_with("dash") => match requested_bytes(pid) {
             Some(1) => Some(false),
             Some(_) => return Awaited::LikelyCommand,
             None => None,
         },
-        None => None,
+        _ => None,
     };
     match is_at_prompt {
         Some(true) => Awaited::Command,

@@ -63,7 +63,8 @@ impl Prober {
         }
         let Some(group) = usage.foreground else { return Some(Foreground::default()) };
         let Some(device) = pty.device() else { return Some(unknown()) };
-        let query = Query { group, device, is_line_mode: usage.is_line_mode, is_raw: usage.is_raw };
+        let query =
+            Query { group, device, is_line_mode: usage.is_line_mode, rawness: usage.rawness };
         if let Some(found) = inspect::foreground(&self.processes, query, Effort::Quick) {
             return Some(found);
         }
