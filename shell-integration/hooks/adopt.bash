@@ -3,7 +3,7 @@
 #
 # A backslash before a command gets past an alias.
 #
-# shellcheck shell=bash disable=SC1001,SC1090,SC2034,SC2157
+# shellcheck shell=bash disable=SC1001,SC1090,SC2034,SC2157,SC2164
 
 if [[ -r @HOOK_FILE@ && -r @CHANNEL@.command ]]; then
     # Deletes from history the lines that brought this text, of which there are only a few.

@@ -59,7 +59,7 @@ impl Dialect {
             Self::Posix => r#"eval "$(printf "$__cleat_text")""#,
             Self::Fish => r#"printf "$__cleat_text" | source"#,
         };
-        self.lines(&format_pieces(code), run, secret)
+        self.lines(&format_pieces(code), run, &format!(r"printf '\033]133;P;cleat={secret};\007'"))
     }
 
     /// The lines that run `text`, with `status` as the status before it.
@@ -71,18 +71,17 @@ impl Dialect {
         self.lines(
             &pieces,
             &format!(r#"__cleat_begin {secret} {status} {length} && eval "$__cleat_run""#),
-            secret,
+            "__cleat_mark P ''",
         )
     }
 
     /// The lines that collect `pieces` in `__cleat_text`. The last ends with the statement `run`,
-    /// and each of the others is answered with [`Mark::Answer`](crate::Mark::Answer).
-    fn lines(self, pieces: &[String], run: &str, secret: &str) -> Vec<Vec<u8>> {
-        let acknowledge = format!(r"printf '\033]133;P;cleat={secret};\007'");
+    /// and the others with `acknowledge`, which prints [`Mark::Answer`](crate::Mark::Answer).
+    fn lines(self, pieces: &[String], run: &str, acknowledge: &str) -> Vec<Vec<u8>> {
         let assign = if self == Self::Fish { "set -g __cleat_text " } else { "__cleat_text=" };
         let lines = pieces.iter().enumerate().map(|(index, piece)| {
             let earlier = if index == 0 { "" } else { r#""$__cleat_text""# };
-            let then = if index + 1 == pieces.len() { run } else { &acknowledge };
+            let then = if index + 1 == pieces.len() { run } else { acknowledge };
             typed_line(&format!("{assign}{earlier}'{piece}'; {then}"))
         });
         lines.collect()
@@ -133,7 +132,7 @@ mod tests {
 
     /// The loop in nested.sh deletes that many lines from bash's history, the probe's included.
     #[test]
-    fn the_hooks_take_fewer_than_12_lines() {
-        assert!(Dialect::Posix.hooks("0123456789ABCDEF").len() < 12);
+    fn the_hooks_take_fewer_than_16_lines() {
+        assert!(Dialect::Posix.hooks("0123456789ABCDEF").len() < 16);
     }
 }

@@ -332,3 +332,56 @@ fn a_long_command_that_ends_in_exec_replaces_its_shell() {
     agent.run("exit");
     assert_eq!(agent.out("echo ${#NOTE}"), "0");
 }
+
+#[test]
+fn a_command_in_a_nested_shell_runs_as_a_script_does() {
+    let user = User::new();
+    user.write("data", "heading\ntouch data-ran\n");
+    let agent = user.agent();
+    for opener in ["bash --norc", "zsh -f", "dash"] {
+        println!("{opener}");
+        open(&agent, opener);
+        let terminal = agent.out("kept=yes; tty");
+        for fatal in [": \"${absent:?}\"", "set -u\n: \"$absent\"", "f() { : ${1:?}; }\nf"] {
+            let result = agent.run(&format!("echo begun\n{fatal}\ntouch reached"));
+            assert!(result["exit_code"] != 0 && !user.has("reached"), "{result}");
+            assert_mentions(&result["stdout"], "begun");
+        }
+        assert_eq!(agent.out("exec <data 9>nine; read line; echo $line"), "heading");
+        assert_eq!(agent.out("exec >log 2>&1; echo logged"), "");
+        agent.out("exec <&- >&- 2>&-");
+        agent.leave_running("echo ready; exec <data >/dev/null 2>&1; sleep 90");
+        assert_eq!(agent.call("interrupt", json!({}))["recovered"], "interrupt");
+        assert_eq!(
+            agent.out("tty; echo open >&9; cat log nine; echo $kept *.absent >&2"),
+            format!("{terminal}\nlogged\nopen\nyes *.absent")
+        );
+        assert!(!user.has("data-ran"));
+        agent.run("exit");
+    }
+    open(&agent, "bash --norc");
+    assert_eq!(agent.out("alias say=echo\nsay it\nshopt -s extglob\necho @(log)"), "it\nlog");
+    assert_has(&agent.run("echo one\nfi"), json!({"exit_code": 2}));
+    assert_eq!(agent.out("echo $? \\\n# only a comment"), "2");
+}
+
+/// Guards against hooks that pass the secret to whatever is called `printf`, or export it.
+#[test]
+fn a_nested_shells_secret_reaches_no_function_and_no_program() {
+    let user = User::new();
+    let agent = user.agent();
+    for (opener, names) in [
+        ("bash --norc -a", "printf [ test builtin unset"),
+        ("zsh -f -a", "printf test"),
+        ("dash -a", "printf test"),
+    ] {
+        open(&agent, opener);
+        assert!(!agent.out("env").contains("__cleat_secret="), "{opener}");
+        let wrap = |name| format!("{name}() {{ echo \"$@\" >> seen; }}\n");
+        let wrappers: String = names.split(' ').map(wrap).collect();
+        let secret = agent.out(&format!("{wrappers}: > seen; echo $__cleat_secret"));
+        assert_eq!(agent.out(&format!(": {}; echo long", "x".repeat(2000))), "long");
+        assert!(!agent.out("cat seen").contains(&secret), "{opener}");
+        agent.run("exit");
+    }
+}
