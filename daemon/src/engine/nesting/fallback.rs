@@ -60,12 +60,17 @@ impl Fallback {
         Some(self.skip_files(multiplexer.name))
     }
 
+    /// The same for a shell on this machine that could not be given hooks.
+    pub fn step_after_failed_entry(&mut self) -> Option<String> {
+        (!self.skips_files).then(|| self.skip_files("another shell"))
+    }
+
     fn skip_files(&mut self, obstacle: &str) -> String {
         self.skips_files = true;
         format!(
             "The start-up files insist on {obstacle}, where commands cannot run. The shell was \
              started again without them, so it lacks their aliases, functions and variables. They \
-             can be used if they leave {obstacle} out when {INSIDE_VARIABLE} is set."
+             can be used if they leave that out when {INSIDE_VARIABLE} is set."
         )
     }
 

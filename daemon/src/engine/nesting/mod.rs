@@ -133,6 +133,11 @@ impl Nesting {
         self.shells.last()?.opener.as_deref()
     }
 
+    /// Whether the innermost shell is known to be on this machine.
+    pub fn is_local(&self) -> bool {
+        self.shells.last().is_some_and(|shell| shell.instance.is_some())
+    }
+
     fn new_shells_opener(&self) -> Option<&str> {
         let candidate = self.candidate.as_ref().filter(|candidate| candidate.has_opened_shell);
         candidate.map(|candidate| candidate.brief.as_str())

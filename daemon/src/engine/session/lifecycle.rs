@@ -112,12 +112,17 @@ impl Session {
         }
         let view = self.view(probe);
         let Some(notice) = self.nesting.fallback.step(&view) else { return false };
+        self.start_again(notice);
+        true
+    }
+
+    /// Replaces a shell that is starting, for the reason in `notice`.
+    pub(super) fn start_again(&mut self, notice: String) {
         self.notify(notice);
         self.emit(Effect::EndNewMultiplexers);
         self.forget_shell(Ending::new(KILLED, None));
         self.emit(Effect::Abandon);
         self.ensure_shell();
-        true
     }
 
     /// Ends every call, because the session is closing.

@@ -119,9 +119,17 @@ impl Session {
     }
 
     pub(super) fn check_delivery(&mut self) {
-        if self.nesting.is_delivery_overdue(&self.view(None)) {
-            self.give_up_delivery();
+        if !self.nesting.is_delivery_overdue(&self.view(None)) {
+            return;
         }
+        // Commands that the start-up files meant for another machine must not run on this one.
+        if self.is_starting()
+            && self.nesting.is_local()
+            && let Some(notice) = self.nesting.fallback.step_after_failed_entry()
+        {
+            return self.start_again(notice);
+        }
+        self.give_up_delivery();
     }
 
     /// Stops typing at something that does not answer as a shell would, and shows what it printed.
