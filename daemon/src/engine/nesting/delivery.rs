@@ -18,7 +18,11 @@ pub struct Delivery {
 
 impl Delivery {
     pub fn new(lines: Vec<Vec<u8>>, size: Size, is_entry: bool) -> Self {
-        Self { lines: lines.into(), hidden_terminal: Terminal::new(size), is_entry }
+        let mut hidden_terminal = Terminal::new(size);
+        // busybox asks where the cursor is at each prompt. An answer for the first row starts as
+        // Ctrl with an arrow does, and busybox then drops the start of the line that follows it.
+        hidden_terminal.feed(b"\n", &mut Vec::new());
+        Self { lines: lines.into(), hidden_terminal, is_entry }
     }
 
     pub fn next_line(&mut self) -> Option<Vec<u8>> {
@@ -43,7 +47,7 @@ impl Delivery {
 
     /// Output that shows what the lines brought to the hidden terminal.
     pub fn into_output(mut self) -> String {
-        self.hidden_terminal.text().replace('\n', "\r\n") + " "
+        self.hidden_terminal.text().trim_start_matches('\n').replace('\n', "\r\n") + " "
     }
 
     pub fn save(&self) -> saved::Delivery<'_> {
@@ -57,5 +61,18 @@ impl Delivery {
     pub fn restore(saved: saved::Delivery) -> Self {
         let lines = saved.lines.into_iter().map(Bytes::into_vec).collect();
         Self::new(lines, saved.size, saved.is_entry)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Guards against hooks that lack a line in busybox, whose prompt is `/ # `.
+    #[test]
+    fn the_cursor_is_never_reported_in_the_first_row() {
+        let (mut delivery, mut answers) = (Delivery::new(vec![], Size::default(), true), vec![]);
+        delivery.feed(b"/ # \x1b[6n", &mut answers);
+        assert_eq!(answers, b"\x1b[2;5R");
     }
 }
