@@ -318,6 +318,23 @@ fn a_persons_tmux_session_is_never_typed_into() {
 }
 
 #[test]
+fn a_command_that_reads_the_start_up_files_again_does_not_stay_in_tmux() {
+    each(POSIX, |user| {
+        let _tmux = Tmux::start(&user, (80, 24), &["sh", "-i"]);
+        install(&user, "relay", RELAY);
+        user.rc("test -z \"$TMUX\" && exec tmux -S ~/tmux attach");
+        let agent = user.agent();
+        agent.out("export KEPT=yes");
+        for command in ["exec $SHELL", "$SHELL", "~/relay $SHELL"] {
+            let result = agent.run_with(command, json!({"until": "exit"}));
+            assert_mentions(&result["notices"], "was stopped, because it started tmux");
+            assert_eq!(agent.out("echo $KEPT"), "yes");
+        }
+        assert_eq!(agent.run("tmux -S ~/tmux attach")["state"], "tui");
+    });
+}
+
+#[test]
 fn a_tmux_server_that_start_up_files_have_started_is_ended() {
     let user = User::new();
     user.rc("test -z \"$TMUX\" && exec tmux -S ~/socket new-session 'touch ~/ran; sleep 90'");

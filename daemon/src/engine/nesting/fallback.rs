@@ -65,6 +65,19 @@ impl Fallback {
         (!self.skips_files).then(|| self.skip_files("another shell"))
     }
 
+    /// If the agent's running `command` has read the start-up files again, and they have started
+    /// their multiplexer: the notice that it was stopped.
+    pub fn check_command(&self, command: &str, probe: &ProbeResult) -> Option<String> {
+        let Multiplexer { name, variable } = self.inside?;
+        let is_in_front = probe.front.as_ref()?.program == Program::Multiplexer(self.inside?);
+        (is_in_front && !command.contains(name)).then(|| {
+            format!(
+                "`{command}` was stopped, because it started {name} as the start-up files do. \
+                 Set {variable} for it, and they may leave that out."
+            )
+        })
+    }
+
     fn skip_files(&mut self, obstacle: &str) -> String {
         self.skips_files = true;
         format!(

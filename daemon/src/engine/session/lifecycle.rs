@@ -9,7 +9,7 @@ use cleat_shell_integration::{RUN_KEY, Shell, offer};
 use super::{Probed, Session};
 use crate::engine::commands::Ending;
 use crate::engine::ladder::{KILLED, Step};
-use crate::engine::nesting::{Fallback, Nesting};
+use crate::engine::nesting::Nesting;
 use crate::engine::screen::Screen;
 use crate::engine::write_log::Done;
 use crate::engine::{Caller, Effect, Moment, Signal};
@@ -18,7 +18,7 @@ pub(super) const INTERRUPTED_EARLY: &str =
     "The command was interrupted before it started, so it never ran.";
 
 /// What a new shell lacks.
-const LOST_WITH_THE_SHELL: &str = "Exported variables are restored; other variables, functions, \
+pub(super) const LOST_WITH_THE_SHELL: &str = "Exported variables are restored; other variables, functions, \
                                    aliases, options and the job list are not.";
 
 /// The status of a command that was hung up on.
@@ -84,45 +84,6 @@ impl Session {
             }
         }
         self.advance(now, None);
-    }
-
-    fn on_failed_start(&mut self, status: i32) {
-        self.forget_shell(Ending::new(status, None));
-        if let Some(notice) = self.nesting.fallback.step_after_exit() {
-            self.notify(notice);
-            return self.ensure_shell();
-        }
-        self.refuse_all(format!(
-            "The shell exited with status {status} while it started, so nothing ran. Check its \
-             start-up files. The screen shows:\n{}",
-            self.screen.text()
-        ));
-    }
-
-    /// How the next shell is to be started.
-    pub fn fallback(&self) -> &Fallback {
-        &self.nesting.fallback
-    }
-
-    /// Starts the shell again if its start-up files have handed the terminal to something that
-    /// cannot run commands, and says whether it has.
-    pub(super) fn fall_back(&mut self, probe: Probed) -> bool {
-        if probe.is_none() || !self.is_starting() {
-            return false;
-        }
-        let view = self.view(probe);
-        let Some(notice) = self.nesting.fallback.step(&view) else { return false };
-        self.start_again(notice);
-        true
-    }
-
-    /// Replaces a shell that is starting, for the reason in `notice`.
-    pub(super) fn start_again(&mut self, notice: String) {
-        self.notify(notice);
-        self.emit(Effect::EndNewMultiplexers);
-        self.forget_shell(Ending::new(KILLED, None));
-        self.emit(Effect::Abandon);
-        self.ensure_shell();
     }
 
     /// Ends every call, because the session is closing.
@@ -225,7 +186,7 @@ impl Session {
     }
 
     /// Forgets the shell, and ends its command. A pending command waits for the next shell.
-    fn forget_shell(&mut self, ending: Ending) {
+    pub(super) fn forget_shell(&mut self, ending: Ending) {
         self.flush_decoder();
         self.retract_pending();
         self.finish_command(ending);

@@ -11,9 +11,11 @@
 //! - `output`: the terminal's bytes, and the shells' marks in them
 //! - `nested`: entering and leaving nested shells
 //! - `lifecycle`: the shell's start, recovery and end
+//! - `fallback`: start-up files that leave no shell
 //! - `saving`: checkpoints, and going on from one
 
 mod calls;
+mod fallback;
 mod input;
 mod lifecycle;
 mod nested;
