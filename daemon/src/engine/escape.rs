@@ -20,12 +20,6 @@ pub const LONGEST_CSI: usize = 256;
 /// A string sequence that is longer than this, such as an inline image, may be dropped.
 const LONGEST_STRING: usize = 128 << 10;
 
-/// vt100 drops U+FFFD, so its cells hold this noncharacter in its place.
-pub const UNDECODABLE: char = '\u{fdd0}';
-
-/// Variation selector 16. vt100 panics on it in the last column.
-const EMOJI_SELECTOR: char = '\u{fe0f}';
-
 /// A stretch of output.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Token<'a> {
@@ -44,21 +38,29 @@ enum Extent {
 
 /// Measures the sequence at the start of `bytes`.
 fn extent(bytes: &[u8]) -> Extent {
-    // Skips `middle` bytes from `start`; a final byte must come next.
-    let up_to_final = |start: usize, middle: std::ops::Range<u8>| {
-        let end = bytes.len().min(LONGEST_CSI);
-        match (start..end).find(|&at| !middle.contains(&bytes[at])) {
-            Some(at) if (middle.end..0x7f).contains(&bytes[at]) => Extent::Whole(at + 1),
-            Some(at) => Extent::Broken(at),
-            None if end == LONGEST_CSI => Extent::Broken(end),
-            None => Extent::Unfinished,
-        }
+    let end = bytes.len().min(LONGEST_CSI);
+    let (start, middle) = match bytes.get(1) {
+        Some(b'[') => (2, 0x20..0x40),
+        Some(b']' | b'P' | b'X' | b'^' | b'_') => return string_extent(bytes),
+        _ => (1, 0x20..0x30),
     };
-    match bytes.get(1) {
-        Some(b'[') => up_to_final(2, 0x20..0x40),
-        Some(b']' | b'P' | b'X' | b'^' | b'_') => string_extent(bytes),
-        _ => up_to_final(1, 0x20..0x30),
+    // `middle` bytes lead up to a final byte.
+    let is_final = |at: usize| (middle.end..0x7f).contains(&bytes[at]);
+    let Some(stop) = (start..end).find(|&at| !middle.contains(&bytes[at])) else {
+        return if end == LONGEST_CSI { Extent::Broken(end) } else { Extent::Unfinished };
+    };
+    let goes_on = |at: usize| middle.contains(&bytes[at]) || start == 2 && may_interrupt(bytes[at]);
+    match (stop..end).find(|&at| !goes_on(at)) {
+        Some(at) if is_final(at) => Extent::Whole(at + 1),
+        None if end < LONGEST_CSI => Extent::Unfinished,
+        _ => Extent::Broken(stop),
     }
+}
+
+/// Whether `byte` can come in the middle of a control sequence, which then goes on. A terminal
+/// allows a line feed too, but a sequence that was cut short would then swallow the next line's start.
+fn may_interrupt(byte: u8) -> bool {
+    byte.is_ascii_control() && !matches!(byte, ESC | b'\n' | 0x18 | 0x1a)
 }
 
 /// Whether `byte` ends or breaks a string sequence. The last two are CAN and SUB.
@@ -87,6 +89,10 @@ pub fn tokens(mut bytes: &[u8]) -> impl Iterator<Item = Token<'_>> {
             match extent(bytes) {
                 Extent::Whole(length) => return bytes.split_off(..length).map(Token::Sequence),
                 Extent::Broken(length) => bytes = &bytes[length..],
+                // Control characters in it count, as they do in one that is seen to be broken.
+                Extent::Unfinished if bytes.starts_with(b"\x1b[") => {
+                    bytes = &bytes[1 + first_control(&bytes[1..])..]
+                }
                 Extent::Unfinished => bytes = &[],
             }
         }
@@ -97,7 +103,12 @@ pub fn tokens(mut bytes: &[u8]) -> impl Iterator<Item = Token<'_>> {
 
 /// Whether `sequence` only sets colours or attributes.
 pub fn is_style(sequence: &[u8]) -> bool {
-    matches!(sequence, [ESC, b'[', b'0'..=b';' | b'm', ..]) && sequence.ends_with(b"m")
+    matches!(sequence, [ESC, b'[', numbers @ .., b'm'] if are_numbers(numbers))
+}
+
+/// Whether `bytes` are all digits and the separators between numbers.
+fn are_numbers(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| matches!(byte, b'0'..=b';'))
 }
 
 /// The length of the usual kind of [style](is_style) at the start of `bytes`, if one is there.
@@ -174,12 +185,6 @@ pub fn first_control(bytes: &[u8]) -> usize {
     words.len() * 8 + rest.iter().position(u8::is_ascii_control).unwrap_or(rest.len())
 }
 
-/// `bytes` as text that vt100 neither drops nor panics on.
-pub fn safe_text(bytes: &[u8]) -> String {
-    let text = String::from_utf8_lossy(bytes).replace(EMOJI_SELECTOR, "");
-    text.replace('\u{fffd}', UNDECODABLE.encode_utf8(&mut [0; 4]))
-}
-
 /// The character that `c` stands for in DEC's line drawing set.
 pub fn line_drawing(c: char) -> char {
     let index = u32::from(c).checked_sub('_'.into());
@@ -201,14 +206,14 @@ pub struct Csi<'a> {
 }
 
 impl<'a> Csi<'a> {
-    /// Takes a whole sequence apart, if it is a control sequence.
+    /// Takes a whole sequence apart, if it is a control sequence of a form that has a meaning.
     pub fn parse(sequence: &'a [u8]) -> Option<Self> {
         let (&action, mut numbers) = sequence.strip_prefix(b"\x1b[")?.split_last()?;
         let prefix = numbers.first().copied().filter(|byte| (b'<'..=b'?').contains(byte));
         numbers = &numbers[prefix.iter().count()..];
         let intermediate = numbers.last().copied().filter(|byte| *byte < b'0');
         numbers = &numbers[..numbers.len() - intermediate.iter().count()];
-        Some(Self { prefix, numbers, intermediate, action })
+        are_numbers(numbers).then_some(Self { prefix, numbers, intermediate, action })
     }
 
     /// The numbers. One that is left out is 0.

@@ -244,6 +244,10 @@ impl Screen {
         self.terminal().encode(key)
     }
 
+    pub fn encode_text(&self, text: String) -> Vec<u8> {
+        self.terminal().encode_text(text)
+    }
+
     pub fn encode_paste(&self, text: String) -> Vec<u8> {
         self.terminal().encode_paste(text)
     }

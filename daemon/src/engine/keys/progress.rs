@@ -81,7 +81,7 @@ impl KeyProgress {
         let at_once = in_line_mode || state == State::Idle && keys.presses == [Key::ENTER];
         let text = match keys.text {
             text if keys.paste && !text.is_empty() => screen.encode_paste(text),
-            text => text.into_bytes(),
+            text => screen.encode_text(text),
         };
         let mut bytes = if in_line_mode { split_long_lines(&text) } else { text };
         progress.rest = keys.presses.into();

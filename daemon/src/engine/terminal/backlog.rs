@@ -5,8 +5,8 @@ use super::scrollback;
 use crate::engine::escape::{self, ESC, Token};
 use crate::engine::text::line_ends;
 
-/// The most bytes that wait. It is more than two screens of the largest size and the scrollback, so
-/// skipping shortens a backlog of ordinary lines that reaches it.
+/// The most bytes that wait. It is more than three screens of the largest size and the scrollback,
+/// so skipping shortens a backlog of ordinary lines that reaches it.
 const MOST_BYTES: usize = 1 << 20;
 
 /// Erasing or scrolling a row costs as much as a row of text. About this many of those may wait,
@@ -16,13 +16,17 @@ const MOST_ROW_OPERATIONS: usize = 1024;
 /// VT and FF, which scroll as a line feed does.
 const OTHER_FEEDS: [u8; 2] = [0x0b, 0x0c];
 
+/// The characters that put G1 and G0 in use.
+const SHIFT_OUT: u8 = 0x0e;
+const SHIFT_IN: u8 = 0x0f;
+
 /// Whether `sequence` touches nothing but the current style and the cursor's row.
 pub fn stays_on_its_row(sequence: &[u8]) -> bool {
     escape::is_style(sequence)
         || matches!(sequence, [ESC, b'[', b'K'] | [ESC, b'[', b'0'..=b'2', b'K'])
 }
 
-/// Text, and sequences that [`stays_on_its_row`] accepts.
+/// Text, and sequences that [`stays_on_its_row`] accepts, for an emulator that is plain.
 #[derive(Debug, Default)]
 pub struct Backlog {
     bytes: Vec<u8>,
@@ -54,13 +58,12 @@ impl Backlog {
     /// Skips or emulates output, so that the rest takes bounded memory and little time to catch up.
     pub fn limit(&mut self, emulator: &mut Emulator) {
         let rows = usize::from(emulator.size().rows.get());
-        // Within a scroll region nothing can be skipped, so waiting gains nothing.
-        let mut must_drain = emulator.screen_modes().region.is_some();
+        let mut must_drain = false;
         if self.row_operations > MOST_ROW_OPERATIONS.max(8 * rows) {
-            // Only the first and the last screenful of whole lines are ever emulated.
+            // Only the first and the last screenfuls of whole lines are ever emulated.
             let mut line_ends =
                 memchr::memmem::find_iter(&self.bytes[self.unchecked_from..], b"\r\n");
-            must_drain |= line_ends.nth(rows).is_none();
+            must_drain = line_ends.nth(rows).is_none();
             (self.unchecked_from, self.row_operations) = (self.bytes.len(), 0);
         }
         if !must_drain && self.bytes.len() > MOST_BYTES {
@@ -77,33 +80,30 @@ impl Backlog {
     pub fn drain_into(&mut self, emulator: &mut Emulator) {
         if !self.bytes.is_empty() {
             self.skip_unseen(emulator);
-            emulator.write(&std::mem::take(self).bytes);
+            emulator.feed(&std::mem::take(self).bytes);
         }
     }
 
     /// Moves what would scroll off the screen straight into the scrollback.
     ///
-    /// One screenful of lines brings the cursor to the bottom from anywhere, and one more fills
-    /// the screen. Whatever lies between those two is never on it.
+    /// One screenful of lines brings the cursor to the bottom from anywhere. Two more fill the
+    /// screen with rows that have all scrolled in. Whatever lies between is never on it.
     fn skip_unseen(&mut self, emulator: &mut Emulator) {
-        if emulator.screen_modes().region.is_some() {
-            return;
-        }
         let (cols, rows) =
             (usize::from(emulator.size().cols.get()), usize::from(emulator.size().rows.get()));
         let bytes = &self.bytes;
         let after_line = |at: usize| bytes[..at].ends_with(b"\r").then_some(at + 1);
         let start = memchr::memchr_iter(b'\n', bytes).skip(rows).find_map(after_line);
-        let end =
-            start.and_then(|_| memchr::memrchr_iter(b'\n', bytes).skip(rows).find_map(after_line));
+        let end = start
+            .and_then(|_| memchr::memrchr_iter(b'\n', bytes).skip(2 * rows).find_map(after_line));
         if let Some((start, end)) = start.zip(end).filter(|(start, end)| start < end) {
-            emulator.write(&bytes[..start]);
-            emulator.feed(("\n".repeat(rows - 1) + "\x1b[H").as_bytes());
+            emulator.feed(&bytes[..start]);
+            emulator.feed(format!("\x1b[{}S\x1b[H", rows - 1).as_bytes());
             if !emulator.screen().alternate_screen() {
-                let style = emulator.screen().attributes_formatted();
+                let style = emulator.grid.pen().to_string();
                 [style.as_bytes(), &bytes[start..end - 2], b"\x1b[m\r\n"]
                     .into_iter()
-                    .for_each(|part| emulator.scrollback().push(part));
+                    .for_each(|part| emulator.grid.scrollback().push(part));
             }
             let styles = styles_in_force(&bytes[start..end]);
             self.bytes.splice(..end, styles);
@@ -123,12 +123,13 @@ impl Backlog {
     }
 }
 
-/// The style sequences in `bytes` since the last reset.
+/// The style sequences in `bytes` since the last reset, and the last shift between character sets.
 fn styles_in_force(bytes: &[u8]) -> Vec<u8> {
     let resets =
         |at: &usize| [&b"[m"[..], b"[0m"].iter().any(|reset| bytes[at + 1..].starts_with(reset));
     let start = memchr::memrchr_iter(ESC, bytes).find(resets).unwrap_or(0);
-    let mut styles = vec![];
+    let shift = memchr::memrchr2(SHIFT_OUT, SHIFT_IN, bytes).map(|at| bytes[at]);
+    let mut styles = Vec::from_iter(shift);
     for token in escape::tokens(&bytes[start..]) {
         if let Token::Sequence(sequence) = token
             && escape::is_style(sequence)

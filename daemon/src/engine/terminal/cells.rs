@@ -1,80 +1,62 @@
 //! Reads a screen's cells as plain or styled text.
+//!
+//! vt100 cannot hold everything, so its cells have stand-ins: code points that Unicode leaves
+//! unassigned, each as wide as what it stands for. No text that leaves the terminal has them.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::ops::Range;
 
-use vt100::{Cell, Color, Screen};
+use vt100::{Cell, Screen};
 
-use crate::engine::escape::UNDECODABLE;
+use super::style::Style;
 
 /// The most pieces of highlighted text that are reported.
 const MOST_HIGHLIGHTS: usize = 50;
 
-/// How a cell looks.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Style {
-    pub foreground: Color,
-    pub background: Color,
-    pub bold: bool,
-    pub dim: bool,
-    pub italic: bool,
-    pub underline: bool,
-    pub inverse: bool,
+/// Characters and their stand-ins. vt100 drops the first. The second asks for an emoji, and vt100
+/// then widens the cell, which programs do not expect, and panics in the last column.
+const STAND_INS: [(char, char); 2] = [('\u{fffd}', '\u{fdd0}'), ('\u{fe0f}', '\u{fff0}')];
+
+/// It follows a character that selective erasure spares, and so moves with it.
+pub const PROTECTED: char = '\u{fff1}';
+
+/// In UTF-8, all of those start with this byte.
+const FIRST_BYTE: u8 = 0xef;
+
+/// Applies a `change` to the characters of `text`, which concerns only those above.
+fn replace(text: &str, change: impl Fn(char) -> Option<char>) -> Cow<'_, str> {
+    match memchr::memchr(FIRST_BYTE, text.as_bytes()) {
+        Some(_) => text.chars().filter_map(change).collect(),
+        None => text.into(),
+    }
 }
 
-impl Style {
-    pub fn of(cell: &Cell) -> Self {
-        Self {
-            foreground: cell.fgcolor(),
-            background: cell.bgcolor(),
-            bold: cell.bold(),
-            dim: cell.dim(),
-            italic: cell.italic(),
-            underline: cell.underline(),
-            inverse: cell.inverse(),
-        }
-    }
+/// `text` with stand-ins, for vt100.
+pub fn to_stored(text: &str) -> Cow<'_, str> {
+    replace(text, |c| Some(STAND_INS.iter().find(|pair| pair.0 == c).map_or(c, |pair| pair.1)))
+}
 
-    /// Whether even a blank cell shows it.
-    fn is_visible(self) -> bool {
-        self.background != Color::Default || self.inverse || self.underline
-    }
-
-    /// Appends the sequence that sets this style, whatever came before.
-    fn write(self, output: &mut String) {
-        *output += "\x1b[0";
-        let flags = [
-            (self.bold, ";1"),
-            (self.dim, ";2"),
-            (self.italic, ";3"),
-            (self.underline, ";4"),
-            (self.inverse, ";7"),
-        ];
-        output.extend(flags.into_iter().filter_map(|(is_set, code)| is_set.then_some(code)));
-        for (color, base) in [(self.foreground, 30), (self.background, 40)] {
-            let _ = match color {
-                Color::Default => Ok(()),
-                Color::Idx(index @ ..8) => write!(output, ";{}", base + index),
-                Color::Idx(index @ ..16) => write!(output, ";{}", base + 52 + index),
-                Color::Idx(index) => write!(output, ";{};5;{index}", base + 8),
-                Color::Rgb(red, green, blue) => {
-                    write!(output, ";{};2;{red};{green};{blue}", base + 8)
-                }
-            };
-        }
-        output.push('m');
-    }
+/// Text from vt100, without stand-ins.
+pub fn to_shown(text: &str) -> Cow<'_, str> {
+    replace(text, |c| {
+        (c != PROTECTED).then(|| STAND_INS.iter().find(|pair| pair.1 == c).map_or(c, |pair| pair.0))
+    })
 }
 
 /// A cell's characters. A blank is a space, and the second half of a wide character is nothing.
-pub fn characters(cell: &Cell) -> impl Iterator<Item = char> {
+pub fn characters(cell: &Cell) -> Cow<'_, str> {
     let is_blank = !cell.has_contents() && !cell.is_wide_continuation();
-    let own = cell.contents().chars().map(|c| if c == UNDECODABLE { '\u{fffd}' } else { c });
-    own.chain(is_blank.then_some(' '))
+    if is_blank { " ".into() } else { to_shown(cell.contents()) }
 }
 
 pub fn of_row(screen: &Screen, row: u16, columns: Range<u16>) -> impl Iterator<Item = &Cell> {
     columns.map_while(move |col| screen.cell(row, col))
+}
+
+/// The column in which the character that covers `col` starts.
+pub fn character_start(screen: &Screen, row: u16, col: u16) -> u16 {
+    col.saturating_sub(screen.cell(row, col).is_some_and(Cell::is_wide_continuation).into())
 }
 
 /// The columns of a row up to the last that shows anything.
@@ -89,18 +71,47 @@ pub fn used_width(screen: &Screen, row: u16) -> u16 {
         .map_or(0, |col| col + 1)
 }
 
-/// Appends part of a row, with its styles. It starts and ends in the default style.
-pub fn write_styled(screen: &Screen, row: u16, columns: Range<u16>, output: &mut String) {
+/// Divides part of a row into runs that are protected from selective erasure, or not.
+pub fn protection_runs(screen: &Screen, row: u16, columns: Range<u16>) -> Vec<(Range<u16>, bool)> {
+    let mut runs: Vec<(Range<u16>, bool)> = Vec::new();
+    for (cell, col) in of_row(screen, row, columns.clone()).zip(columns) {
+        let start =
+            if cell.is_wide_continuation() { screen.cell(row, col - 1) } else { Some(cell) };
+        let is_protected = start.is_some_and(|cell| cell.contents().contains(PROTECTED));
+        match runs.last_mut() {
+            Some((run, last)) if *last == is_protected => run.end = col + 1,
+            _ => runs.push((col..col + 1, is_protected)),
+        }
+    }
+    runs
+}
+
+/// As [`write_styled`], but with the stand-ins.
+pub fn write_stored(screen: &Screen, row: u16, columns: Range<u16>, output: &mut String) {
     let mut current = Style::default();
-    for cell in of_row(screen, row, columns).filter(|cell| !cell.is_wide_continuation()) {
+    for (cell, col) in of_row(screen, row, columns.clone()).zip(columns.clone()) {
+        if cell.is_wide_continuation() && col > columns.start {
+            continue;
+        }
         let style = Style::of(cell);
         if std::mem::replace(&mut current, style) != style {
-            style.write(output);
+            let _ = write!(output, "{style}");
         }
-        output.extend(characters(cell));
+        let is_cut = cell.is_wide() && col + 1 == columns.end;
+        *output += if cell.has_contents() && !is_cut { cell.contents() } else { " " };
     }
     if current != Style::default() {
         *output += "\x1b[0m";
+    }
+}
+
+/// Appends part of a row, with its styles. It starts and ends in the default style. Half of a wide
+/// character is a space.
+pub fn write_styled(screen: &Screen, row: u16, columns: Range<u16>, output: &mut String) {
+    let start = output.len();
+    write_stored(screen, row, columns, output);
+    if let Cow::Owned(shown) = to_shown(&output[start..]) {
+        output.replace_range(start.., &shown);
     }
 }
 
@@ -108,8 +119,7 @@ pub fn write_styled(screen: &Screen, row: u16, columns: Range<u16>, output: &mut
 pub fn rows(screen: &Screen, is_styled: bool) -> Vec<String> {
     let (rows, cols) = screen.size();
     if !is_styled {
-        let trim = |row: String| row.trim_end().replace(UNDECODABLE, "\u{fffd}");
-        return screen.rows(0, cols.get()).map(trim).collect();
+        return screen.rows(0, cols.get()).map(|row| to_shown(&row).trim_end().into()).collect();
     }
     let styled = |row| {
         let mut text = String::new();
@@ -129,7 +139,7 @@ pub fn highlighted(screen: &Screen) -> Vec<String> {
         let cells = of_row(screen, row, 0..used).filter(|cell| !cell.is_wide_continuation());
         for cell in cells.map(Some).chain([None]) {
             if let Some(cell) = cell.filter(|cell| cell.inverse()) {
-                run.extend(characters(cell));
+                run += &characters(cell);
             } else if !run.is_empty() {
                 runs.push(std::mem::take(&mut run).trim().to_owned());
             }

@@ -2,30 +2,28 @@
 
 use std::str::FromStr;
 
-use vt100::{MouseProtocolEncoding, MouseProtocolMode};
-
-use super::Terminal;
+use super::modes::dec;
+use super::{Terminal, kitty};
 
 /// The modifiers, as bits. xterm sends their sum plus one.
-const SHIFT: u8 = 1;
+pub(super) const SHIFT: u8 = 1;
 const ALT: u8 = 2;
-const CTRL: u8 = 4;
+pub(super) const CTRL: u8 = 4;
 
-/// The flags of kitty's keyboard protocol that change what a press sends.
-const DISAMBIGUATE: u16 = 1;
-const ALL_KEYS: u16 = 8;
+/// Longer text is never turned into key presses. Nobody types that much, and it grows twentyfold.
+const MOST_TYPED: usize = 64 << 10;
 
 const PASTE_END: &str = "\x1b[201~";
 
 /// A key with its modifiers, or a use of the mouse.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Key {
-    code: Code,
-    modifiers: u8,
+    pub(super) code: Code,
+    pub(super) modifiers: u8,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Code {
+pub(super) enum Code {
     Character(char),
     /// An arrow, Home or End, by the letter that ends its sequence.
     Cursor(char),
@@ -119,6 +117,17 @@ impl FromStr for Key {
 impl Key {
     pub const ENTER: Self = Self { code: Code::Character('\r'), modifiers: 0 };
     pub const CTRL_C: Self = Self { code: Code::Character('c'), modifiers: CTRL };
+
+    /// The key that types `c`.
+    fn typing(c: char) -> Self {
+        let (c, modifiers) = match c {
+            '\n' => ('\r', 0),
+            '\r' | '\t' => (c, 0),
+            '\0'..' ' => (char::from(c as u8 + b'@').to_ascii_lowercase(), CTRL),
+            _ => (c, 0),
+        };
+        Self { code: Code::Character(c), modifiers }
+    }
 }
 
 /// What a character's key sends without a keyboard protocol.
@@ -132,7 +141,7 @@ fn encode_legacy(c: char, modifiers: u8) -> String {
         '/' | '-' if is_held(CTRL) => "\x1f".into(),
         '8' | '?' if is_held(CTRL) => "\x7f".into(),
         '\x7f' if is_held(CTRL) => "\x08".into(),
-        _ if is_held(SHIFT) => c.to_ascii_uppercase().into(),
+        _ if is_held(SHIFT) => kitty::capital(c).unwrap_or(c).into(),
         _ => String::from(c),
     };
     if is_held(ALT) { format!("\x1b{key}") } else { key }
@@ -140,8 +149,8 @@ fn encode_legacy(c: char, modifiers: u8) -> String {
 
 impl Terminal {
     /// The bytes that `key` sends now, or the reason that it can send none.
-    pub fn encode(&mut self, Key { code, modifiers }: Key) -> Result<Vec<u8>, String> {
-        let modifier_code = modifiers + 1;
+    pub fn encode(&mut self, key: Key) -> Result<Vec<u8>, String> {
+        let (Key { code, modifiers }, modifier_code) = (key, key.modifiers + 1);
         let text = match code {
             Code::Mouse(button, place) => return self.encode_mouse(button, modifiers, place),
             Code::Character(c) => self.encode_character(c, modifiers),
@@ -150,31 +159,25 @@ impl Terminal {
             Code::Cursor(letter) | Code::Function(letter) if modifiers != 0 => {
                 format!("\x1b[1;{modifier_code}{letter}")
             }
-            Code::Cursor(letter) if !self.emulator.screen().application_cursor() => {
+            Code::Cursor(letter) if !self.emulator.is_on(dec::APPLICATION_CURSOR_KEYS) => {
                 format!("\x1b[{letter}")
             }
             Code::Cursor(letter) | Code::Function(letter) => format!("\x1bO{letter}"),
         };
-        Ok(text.into_bytes())
+        Ok(match self.emulator.keyboard().flags() {
+            0 => text,
+            flags => kitty::encode(key, flags, text),
+        }
+        .into_bytes())
     }
 
     fn encode_character(&self, c: char, modifiers: u8) -> String {
-        let (flags, number, modifier_code) =
-            (self.emulator.screen_modes().keyboard_flags(), u32::from(c), modifiers + 1);
         let is_text = modifiers == 0 || modifiers == SHIFT && !c.is_control();
-        if flags & ALL_KEYS != 0 && c.is_control()
-            || flags & (DISAMBIGUATE | ALL_KEYS) != 0 && (!is_text || c == '\x1b')
-        {
-            if modifiers == 0 {
-                format!("\x1b[{number}u")
-            } else {
-                format!("\x1b[{number};{modifier_code}u")
-            }
-        } else if self.emulator.modes.modify_other_keys == 2
-            && !is_text
-            && (c, modifiers) != ('\t', SHIFT)
-        {
-            format!("\x1b[27;{modifier_code};{number}~")
+        let (modes, is_back_tab) = (&self.emulator.modes, (c, modifiers) == ('\t', SHIFT));
+        if modes.modify_other_keys == 2 && !is_text && !is_back_tab {
+            format!("\x1b[27;{};{}~", modifiers + 1, u32::from(c))
+        } else if c == '\r' && modes.new_line {
+            encode_legacy(c, modifiers) + "\n"
         } else {
             encode_legacy(c, modifiers)
         }
@@ -193,10 +196,9 @@ impl Terminal {
                 "{x},{y} is outside the screen, which is {cols} by {rows} and counted from 0"
             ));
         }
-        let screen = self.emulator.screen();
-        let (mode, encoding) = (screen.mouse_protocol_mode(), screen.mouse_protocol_encoding());
-        if mode == MouseProtocolMode::None {
-            if button < WHEEL_UP || !screen.alternate_screen() {
+        let is_on = |mode| self.emulator.is_on(mode);
+        if !dec::MOUSE_TRACKING.into_iter().any(is_on) {
+            if button < WHEEL_UP || !self.in_alternate_screen() {
                 return Err("the program has not turned the mouse on. Use keys, or read_screen \
                             with scrollback"
                     .into());
@@ -210,19 +212,18 @@ impl Terminal {
         }
         let report = |is_press: bool| {
             let number = u16::from(
-                if is_press || encoding == MouseProtocolEncoding::Sgr { button } else { 3 }
-                    | modifiers << 2,
+                if is_press || is_on(dec::SGR_MOUSE) { button } else { 3 } | modifiers << 2,
             );
             let fields = [number + 32, x + 33, y + 33];
-            Ok(match encoding {
-                MouseProtocolEncoding::Sgr => format!(
+            Ok(match () {
+                () if is_on(dec::SGR_MOUSE) => format!(
                     "\x1b[<{number};{};{}{}",
                     x + 1,
                     y + 1,
                     if is_press { 'M' } else { 'm' }
                 )
                 .into_bytes(),
-                MouseProtocolEncoding::Utf8 => {
+                () if is_on(dec::UTF8_MOUSE) => {
                     format!("\x1b[M{}", String::from_utf16_lossy(&fields)).into_bytes()
                 }
                 _ if x.max(y) > 222 => {
@@ -233,13 +234,22 @@ impl Terminal {
                 _ => [&b"\x1b[M"[..], &fields.map(|field| field as u8)].concat(),
             })
         };
-        let is_released = button < WHEEL_UP && mode != MouseProtocolMode::Press;
+        let is_released = button < WHEEL_UP && !is_on(dec::MOUSE_PRESSES);
         Ok([report(true)?, if is_released { report(false)? } else { Vec::new() }].concat())
+    }
+
+    /// The bytes that typing `text` sends now. Text with an Esc in it is taken as encoded already.
+    pub fn encode_text(&mut self, text: String) -> Vec<u8> {
+        let wants_keys = self.emulator.keyboard().flags() & kitty::ALL_KEYS != 0;
+        if !wants_keys || text.len() > MOST_TYPED || text.contains('\x1b') {
+            return text.into_bytes();
+        }
+        text.chars().flat_map(|c| self.encode(Key::typing(c)).unwrap_or_default()).collect()
     }
 
     /// The bytes that pasting `text` sends now. The text cannot end the paste itself.
     pub fn encode_paste(&self, mut text: String) -> Vec<u8> {
-        if !self.emulator.screen().bracketed_paste() {
+        if !self.emulator.is_on(dec::BRACKETED_PASTE) {
             return text.into_bytes();
         }
         text = text.replace(PASTE_END, "^[[201~");
@@ -270,9 +280,7 @@ mod tests {
             ("", "page_down", "\x1b[6~"),
             ("\x1b[?1h", "Up", "\x1bOA"),
             ("\x1b[?1h", "Ctrl+Left", "\x1b[1;5D"),
-            ("\x1b[>1u", "Esc", "\x1b[27u"),
-            ("\x1b[>1u", "Enter", "\r"),
-            ("\x1b[>1u", "Shift+Enter", "\x1b[13;2u"),
+            ("\x1b[20h", "Enter", "\r\n"),
             ("\x1b[>1u\x1b[<u", "Ctrl+C", "\x03"),
             ("\x1b[>4;2m", "Ctrl+C", "\x1b[27;5;99~"),
             ("\x1b[?1000h", "Click:0,2", "\x1b[M !#\x1b[M#!#"),

@@ -5,8 +5,11 @@
 
 mod backlog;
 mod cells;
+mod charsets;
 mod emulator;
+mod grid;
 mod keys;
+mod kitty;
 mod modes;
 mod picture;
 mod pieces;
@@ -14,13 +17,15 @@ mod queries;
 mod redraw;
 mod rewrite;
 mod scrollback;
+mod style;
 
-use cleat_proto::Size;
+use cleat_proto::{Cells, Size};
 use unicode_width::UnicodeWidthStr;
 
 use self::backlog::Backlog;
-use self::emulator::Emulator;
+use self::emulator::{Cursor, Emulator};
 pub use self::keys::Key;
+use self::modes::dec;
 pub use self::picture::Picture;
 pub use self::rewrite::{Place, as_typed};
 use self::scrollback::Scrollback;
@@ -42,18 +47,16 @@ impl Terminal {
     /// appended to `answers`, so that a viewer's own terminal does not answer a second time.
     pub fn feed(&mut self, bytes: &[u8], answers: &mut Vec<u8>) -> Vec<u8> {
         let mut shown = Vec::with_capacity(bytes.len());
-        let can_wait = if self.emulator.modes.is_plain() { bytes } else { &[] };
+        let can_wait = if self.emulator.is_plain() { bytes } else { &[] };
         let StyledText { length, mut erasures } = escape::styled_text(can_wait);
         shown.extend_from_slice(&bytes[..length]);
         // What comes after this in `shown` is on its way to the backlog, with its `erasures`.
         let mut queued = 0;
         for token in escape::tokens(&bytes[length..]) {
             match token {
-                Token::Text(plain) if self.emulator.modes.is_plain() => {
-                    shown.extend_from_slice(plain)
-                }
+                Token::Text(plain) if self.emulator.is_plain() => shown.extend_from_slice(plain),
                 Token::Sequence(plain)
-                    if self.emulator.modes.is_plain() && backlog::stays_on_its_row(plain) =>
+                    if self.emulator.is_plain() && backlog::stays_on_its_row(plain) =>
                 {
                     erasures += usize::from(plain.ends_with(b"K"));
                     shown.extend_from_slice(plain)
@@ -99,21 +102,20 @@ impl Terminal {
 
     /// Whether the program is in the middle of a synchronized update.
     pub fn is_synchronizing(&self) -> bool {
-        self.emulator.modes.synchronizing
+        self.emulator.is_on(dec::SYNCHRONIZED_UPDATE)
     }
 
     /// The sequences that end line drawing and a synchronized update, if a command has left either
     /// on. Both would make the next prompt unreadable.
     pub fn remedy(&self) -> Option<&'static [u8]> {
-        let modes = &self.emulator.modes;
-        let garbles = modes.charsets.draws_lines[usize::from(modes.charsets.shifted)];
-        (garbles || modes.synchronizing).then_some(b"\x0f\x1b(B\x1b[?2026l")
+        let garbles = !self.emulator.modes.charsets.is_plain();
+        (garbles || self.is_synchronizing()).then_some(b"\x0f\x1b(B\x1b[?2026l")
     }
 
     /// The cursor's column and row, from 0.
     pub fn cursor(&mut self) -> (u16, u16) {
-        let (row, col) = self.screen().cursor_position();
-        (col.min(self.size().cols.get() - 1), row)
+        let Cursor { row, col, .. } = Cursor::of(self.screen());
+        (col, row)
     }
 
     /// The cursor's line up to the cursor, with the row above if it wrapped from there.
@@ -121,7 +123,7 @@ impl Terminal {
         let (col, row) = self.cursor();
         let screen = self.screen();
         let first = row.checked_sub(1).filter(|&above| screen.row_wrapped(above)).unwrap_or(row);
-        let line = screen.contents_between(first, 0, row, col);
+        let line = cells::to_shown(&screen.contents_between(first, 0, row, col)).into_owned();
         // An editor may step over the prompt's last space and never write it.
         let stepped_over = col
             .checked_sub(1)
@@ -155,10 +157,16 @@ impl Terminal {
 
     /// The last `count` rows of the scrollback.
     fn earlier_rows(&mut self, count: usize, is_styled: bool) -> Vec<String> {
-        let cols = self.size().cols.get();
-        let lines = self.emulator.scrollback().last_lines(count);
-        let mut rows = scrollback::lay_out(lines, cols, is_styled);
-        rows.split_off(rows.len().saturating_sub(count))
+        let size = Size { rows: Cells::nearest(2), ..self.size() };
+        let lines = self.emulator.grid.scrollback().last_lines(count);
+        if lines.is_empty() {
+            return Vec::new();
+        }
+        // They scroll through a small screen once more, and so wrap as they would now.
+        let mut emulator = Emulator::new(size, Scrollback::of_rows());
+        emulator.feed(lines);
+        emulator.feed(if lines.ends_with(b"\n") { b"\n" } else { b"\n\n" });
+        emulator.grid.scrollback().take_last_rows(count, is_styled)
     }
 
     /// Each run of text in reverse video.
@@ -169,7 +177,6 @@ impl Terminal {
 
 #[cfg(test)]
 mod tests {
-    use cleat_proto::Cells;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -191,27 +198,7 @@ mod tests {
 
     #[test]
     fn an_emoji_in_the_last_column_keeps_the_screen() {
-        assert_eq!(terminal(4, 3, "abc❤\u{fe0f}\r\nz").text(), "abc❤\nz");
-    }
-
-    #[test]
-    fn what_vt100_lacks_is_made_up_for() {
-        for (output, text) in [
-            ("\x1b(0lqk\x1b(Bq", "┌─┐q"),
-            ("\x1b)0x\x0ex\x0fx", "x│x"),
-            ("\x1b(0q\x1b[3b", "────"),
-            ("ad\x08\x1b[4hbc\x1b[4lD", "abcD"),
-            ("\x1b[?7l0123456789ab\x08c", "01234567cb"),
-            ("\x1b[3g\x1b[4G\x1bH\ra\tb\tc", "a  b     c"),
-            ("\x1b[Ia\x1b[Zb", "        b"),
-            ("a\x1bDb\x1bEc", "a\n b\nc"),
-            ("a\x1b[s\r\nb\x1b[uc", "ac\nb"),
-            ("main\x1b[?1047hother\x1b[?1047l", "main"),
-            ("\x1b[2;3ra", "a"),
-            ("a\u{fffd}b", "a\u{fffd}b"),
-        ] {
-            assert_eq!(terminal(10, 3, output).text(), text, "{output:?}");
-        }
+        assert_eq!(terminal(4, 3, "abc❤\u{fe0f}\r\nz").text(), "abc❤\u{fe0f}\nz");
     }
 
     #[test]
@@ -240,41 +227,55 @@ mod tests {
         parts.prop_map(|parts| parts.iter().map(|(part, count)| part.repeat(*count)).collect())
     }
 
+    /// Something of everything that a terminal keeps.
+    pub fn varied_output() -> impl Strategy<Value = String> {
+        #[rustfmt::skip]
+        const PARTS: &[&str] = &[
+            "ab\r\n", "qx", "界", "e\u{301}", "\x08", "\t", "\x1b[31m", "\x1b[7;44m", "\x1b[0m",
+            "\x1b[2;3r", "\x1b[3;2H", "\x1b[2;6H", "\x1b[?1049h", "\x1b(0", "\x1b)0\x0e", "\x1b[4h",
+            "\x1b[?7l", "\x1bH", "\x1b[?1;1002;1006;1004;2004h", "\x1b[>1u", "\x1b[>4;2m", "\x1b7",
+            "\x1b[?6h", "\x1b[?69h\x1b[2;5s", "\x1b[1\"q", "\x1b[20h", "\x1b[?5;45h\x1b[?25l",
+            "\x1b[5 q", "\x1b=", "\x1b[L", "\x1b[P", "\x1b[K",
+        ];
+        output(PARTS, 3)
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..Default::default() })]
 
         #[test]
         fn skipping_what_scrolled_away_changes_nothing(output in output(&[
-            "ab\r\n", "x", "界", "\n", "\r", "\x1b[31m", "\x1b[1m", "\x1b[0m", "\x1b[K", "\t",
-            "\x1b[2;3r", "\x1b[r", "\x1b[H",
+            "ab\r\n", "x", "界", "\n", "\r", "\x1b[31m", "\x1b[44m", "\x1b[0m", "\x1b[K", "\t",
+            "\x1b[2;3r", "\x1b[r", "\x1b[H", "\x08", "\x0e", "\x0f",
         ], 90)) {
             let (mut lazy, mut eager) = (terminal(7, 4, &output), terminal(7, 4, ""));
             eager.emulator.feed(output.as_bytes());
-            prop_assert_eq!(lazy.screen().state_formatted(), eager.screen().state_formatted());
+            prop_assert_eq!(lazy.redraw(), eager.redraw());
             prop_assert_eq!(lazy.text_with(999, false), eager.text_with(999, false));
         }
 
         #[test]
-        fn a_redraw_gives_a_terminal_that_goes_on_alike(output in output(&[
-            "ab\r\n", "qx", "\x1b[31m", "\x1b[0m", "\x1b[2;3r", "\x1b[3;2H", "\x1b[?1049h",
-            "\x1b(0", "\x1b[4h", "\x1b[?7l", "\x1bH", "\x1b[?1;1002;1006;1004;2004h", "\x1b[>1u",
-            "\x1b[>4;2m",
-        ], 3)) {
+        fn a_redraw_gives_a_terminal_that_goes_on_alike(output in varied_output()) {
             let mut original = terminal(7, 4, &output);
             let redraw = [original.scroll_in(99, original.size()), original.redraw()].concat();
             let mut copy = terminal(7, 4, str::from_utf8(&redraw).unwrap());
-            for more in ["", "\rq\tq\n\nqqqqqqqqq", "\x1b[?1049l"] {
-                if more.starts_with('\x1b') && !output.contains("1049") {
-                    continue;
-                }
+            for more in ["", "q\rq\tq\n\nqqqqqqqqq", "\x1b8q", "\x1b[?1049lq", "\x1b[?2J"] {
                 let [original, copy] = [&mut original, &mut copy].map(|terminal| {
                     terminal.feed(more.as_bytes(), &mut vec![]);
-                    let modes = terminal.screen().input_mode_formatted();
-                    let keyboard = terminal.emulator.screen_modes().keyboard_flags();
-                    (terminal.text_with(99, true), modes, keyboard)
+                    let (text, cursor) = (terminal.text_with(99, true), terminal.emulator.cursor());
+                    (text, cursor, terminal.emulator.modes.clone())
                 });
                 prop_assert_eq!(original, copy, "after {:?}", more);
             }
+        }
+
+        #[test]
+        fn a_change_of_size_keeps_the_modes(output in varied_output(), cols in 2..12u16) {
+            let mut terminal = terminal(7, 4, &output);
+            terminal.catch_up();
+            let modes = terminal.other_mode_sequences();
+            terminal.resize(Size { cols: Cells::nearest(cols), rows: Cells::nearest(3) });
+            prop_assert_eq!(terminal.other_mode_sequences(), modes);
         }
     }
 }

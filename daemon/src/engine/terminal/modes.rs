@@ -1,120 +1,157 @@
-//! The modes that vt100 does not keep.
+//! The terminal's modes, and the sequences that give them to another terminal.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use crate::engine::escape::Csi;
+use super::charsets::Charsets;
+use super::kitty::FlagStack;
 
-/// The deepest stack of keyboard flags that a program can push.
-const KEYBOARD_DEPTH: usize = 16;
+/// The numbers of the DEC modes that are kept.
+pub mod dec {
+    pub const APPLICATION_CURSOR_KEYS: u16 = 1;
+    pub const REVERSE_VIDEO: u16 = 5;
+    /// Rows and columns count from the margins, and the cursor stays inside those.
+    pub const ORIGIN: u16 = 6;
+    pub const MOUSE_PRESSES: u16 = 9;
+    pub const AUTOWRAP: u16 = 7;
+    pub const SHOW_CURSOR: u16 = 25;
+    /// Moving left from a row's start leads to the end of the row that wrapped into it.
+    pub const REVERSE_WRAP: u16 = 45;
+    pub const APPLICATION_KEYPAD: u16 = 66;
+    /// Left and right margins can be set.
+    pub const SIDE_MARGINS: u16 = 69;
+    pub const FOCUS_REPORTS: u16 = 1004;
+    pub const UTF8_MOUSE: u16 = 1005;
+    pub const SGR_MOUSE: u16 = 1006;
+    pub const BRACKETED_PASTE: u16 = 2004;
+    /// The program is in the middle of a frame.
+    pub const SYNCHRONIZED_UPDATE: u16 = 2026;
 
-/// The modes that the main screen and the alternate screen keep separately.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct ScreenModes {
-    /// The scroll region's first and last rows, from 1, unless it is the whole screen.
-    pub region: Option<(u16, u16)>,
-    /// Whether rows are counted from the region's top.
-    pub origin: bool,
-    /// The flags of kitty's keyboard protocol, the one in force last.
-    keyboard: Vec<u16>,
+    /// What the mouse reports: presses, releases too, drags too, or all motion. One is on at most.
+    pub const MOUSE_TRACKING: [u16; 4] = [MOUSE_PRESSES, 1000, 1002, 1003];
+    /// The same goes for these.
+    pub const MOUSE_ENCODINGS: [u16; 2] = [UTF8_MOUSE, SGR_MOUSE];
+
+    pub fn is_kept(mode: u16) -> bool {
+        const OTHERS: [u16; 11] = [
+            APPLICATION_CURSOR_KEYS,
+            REVERSE_VIDEO,
+            ORIGIN,
+            AUTOWRAP,
+            SHOW_CURSOR,
+            REVERSE_WRAP,
+            APPLICATION_KEYPAD,
+            SIDE_MARGINS,
+            FOCUS_REPORTS,
+            BRACKETED_PASTE,
+            SYNCHRONIZED_UPDATE,
+        ];
+        [&OTHERS[..], &MOUSE_TRACKING, &MOUSE_ENCODINGS].iter().any(|modes| modes.contains(&mode))
+    }
 }
 
-impl ScreenModes {
-    pub fn keyboard_flags(&self) -> u16 {
-        self.keyboard.last().copied().unwrap_or(0)
+/// Which DEC modes are on. It holds those that differ from a new terminal's.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct DecModes(BTreeSet<u16>);
+
+impl DecModes {
+    fn is_on_at_first(mode: u16) -> bool {
+        matches!(mode, dec::AUTOWRAP | dec::SHOW_CURSOR)
     }
 
-    /// Applies `CSI > flags u`, `CSI < count u` or `CSI = flags ; how u`.
-    pub fn change_keyboard(&mut self, csi: &Csi) {
-        let (flags, current) = (csi.number(0) & 0x1f, self.keyboard_flags());
-        match csi.prefix {
-            Some(b'>') if self.keyboard.len() < KEYBOARD_DEPTH => self.keyboard.push(flags),
-            Some(b'<') => {
-                self.keyboard.truncate(self.keyboard.len().saturating_sub(csi.count(0).into()))
-            }
-            _ => {
-                self.keyboard.pop();
-                self.keyboard.push(match csi.number(1) {
-                    2 => current | flags,
-                    3 => current & !flags,
-                    _ => flags,
-                });
-            }
+    pub fn is_on(&self, mode: u16) -> bool {
+        self.0.contains(&mode) != Self::is_on_at_first(mode)
+    }
+
+    pub fn set(&mut self, mode: u16, is_on: bool) {
+        if dec::MOUSE_TRACKING.contains(&mode) {
+            self.0.retain(|other| !dec::MOUSE_TRACKING.contains(other));
+        } else if dec::MOUSE_ENCODINGS.contains(&mode) && is_on {
+            self.0.retain(|other| !dec::MOUSE_ENCODINGS.contains(other));
+        }
+        if is_on == Self::is_on_at_first(mode) {
+            self.0.remove(&mode);
+        } else if dec::is_kept(mode) {
+            self.0.insert(mode);
         }
     }
 
-    /// The sequences that bring a new terminal's keyboard to this state.
-    pub fn keyboard_sequences(&self) -> String {
-        self.keyboard.iter().map(|flags| format!("\x1b[>{flags}u")).collect()
+    /// The sequences for the modes that are `wanted`, and differ from a new terminal's.
+    fn sequences(&self, wanted: impl Fn(u16) -> bool) -> String {
+        let sequence = |&mode: &u16| match mode {
+            // More terminals know this form.
+            dec::APPLICATION_KEYPAD => "\x1b=".into(),
+            _ => format!("\x1b[?{mode}{}", if self.is_on(mode) { 'h' } else { 'l' }),
+        };
+        self.0.iter().filter(|&&mode| wanted(mode)).map(sequence).collect()
     }
 }
 
-/// The character sets. Saving the cursor saves these too.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Charsets {
-    /// Whether G0 and G1 are DEC's line drawing set.
-    pub draws_lines: [bool; 2],
-    /// Whether G1 is in use.
-    pub shifted: bool,
-}
-
-/// All the modes that are tracked here.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Modes {
-    /// The main screen's, and the alternate screen's.
-    pub screens: [ScreenModes; 2],
+    pub dec: DecModes,
+    /// What a program has saved of those, with `CSI ? number s`.
+    pub saved_dec: DecModes,
     pub charsets: Charsets,
-    pub saved_charsets: Charsets,
     /// Insert mode: a character pushes the rest of its row to the right.
     pub inserts: bool,
-    /// Autowrap is off: characters past the last column overwrite it.
-    pub no_wrap: bool,
+    /// New line mode: a line feed also goes to the row's start, and Enter also sends a line feed.
+    pub new_line: bool,
+    /// Whether new characters are protected from selective erasure.
+    pub protects: bool,
     /// The tab stops, sorted, unless they are at every eighth column.
     pub tab_stops: Option<Vec<u16>>,
-    pub reports_focus: bool,
-    /// Whether the program is in the middle of a synchronized update.
-    pub synchronizing: bool,
+    /// The cursor's shape, by its number in `CSI number SP q`.
+    pub cursor_shape: u16,
     /// The level of xterm's `modifyOtherKeys`.
     pub modify_other_keys: u16,
+    /// The flags of kitty's keyboard protocol, for the main screen and the alternate screen.
+    pub keyboards: [FlagStack; 2],
+}
+
+/// The tab stops that a new terminal has.
+pub fn usual_tab_stops(cols: u16) -> Vec<u16> {
+    (8..cols).step_by(8).collect()
+}
+
+/// The sequences that leave a terminal with these tab stops alone. They move the cursor.
+pub fn tab_sequences(stops: &[u16]) -> String {
+    stops.iter().fold("\x1b[3g".into(), |output, stop| format!("{output}\x1b[{}G\x1bH", stop + 1))
 }
 
 impl Modes {
-    /// Whether vt100 draws text correctly on its own.
-    pub fn is_plain(&self) -> bool {
-        self.charsets.draws_lines == [false; 2]
-            && !self.inserts
-            && !self.no_wrap
-            && self.tab_stops.is_none()
+    /// Whether characters are printed as a new terminal prints them.
+    pub fn prints_plainly(&self) -> bool {
+        self.charsets.is_plain() && self.dec.is_on(dec::AUTOWRAP) && !self.inserts && !self.protects
     }
 
     /// The tab stops of a screen `cols` wide.
     pub fn tab_columns(&self, cols: u16) -> Vec<u16> {
-        self.tab_stops.clone().unwrap_or_else(|| (8..cols).step_by(8).collect())
+        self.tab_stops.clone().unwrap_or_else(|| usual_tab_stops(cols))
     }
 
-    /// The sequences that give a new terminal these tab stops. They move the cursor.
-    pub fn tab_sequences(&self) -> String {
-        let mut output = String::new();
-        if let Some(stops) = &self.tab_stops {
-            output += "\x1b[3g";
-            for stop in stops {
-                let _ = write!(output, "\x1b[{}G\x1bH", stop + 1);
-            }
+    /// The sequences for the modes that bear on text. None moves the cursor.
+    pub fn text_sequences(&self) -> String {
+        let flags =
+            [(self.inserts, "\x1b[4h"), (self.new_line, "\x1b[20h"), (self.protects, "\x1b[1\"q")];
+        let mut output = self.charsets.sequences();
+        output
+            .extend(flags.into_iter().filter_map(|(is_set, sequence)| is_set.then_some(sequence)));
+        output + &self.dec.sequences(|mode| matches!(mode, dec::AUTOWRAP | dec::REVERSE_WRAP))
+    }
+
+    /// The sequences for the modes that bear on the keyboard, the mouse and the screen's look.
+    pub fn input_sequences(&self) -> String {
+        use dec::{AUTOWRAP, ORIGIN, REVERSE_WRAP, SIDE_MARGINS, SYNCHRONIZED_UPDATE};
+        let mut output = self.dec.sequences(|mode| {
+            !matches!(mode, AUTOWRAP | REVERSE_WRAP | ORIGIN | SIDE_MARGINS | SYNCHRONIZED_UPDATE)
+        });
+        if self.cursor_shape > 0 {
+            let _ = write!(output, "\x1b[{} q", self.cursor_shape);
+        }
+        if self.modify_other_keys > 0 {
+            let _ = write!(output, "\x1b[>4;{}m", self.modify_other_keys);
         }
         output
-    }
-
-    /// The sequences that set the character sets, insert mode and autowrap. None moves the cursor.
-    pub fn text_sequences(&self) -> String {
-        let Charsets { draws_lines: [g0, g1], shifted } = self.charsets;
-        [
-            (g0, "\x1b(0"),
-            (g1, "\x1b)0"),
-            (shifted, "\x0e"),
-            (self.inserts, "\x1b[4h"),
-            (self.no_wrap, "\x1b[?7l"),
-        ]
-        .into_iter()
-        .filter_map(|(is_set, sequence)| is_set.then_some(sequence))
-        .collect()
     }
 }

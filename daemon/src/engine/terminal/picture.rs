@@ -4,7 +4,9 @@ use ab_glyph::{Font, FontRef, PxScale, ScaleFont, point};
 use vt100::Color;
 
 use super::Terminal;
-use super::cells::{self, Style};
+use super::cells;
+use super::modes::dec;
+use super::style::Style;
 
 type Rgb = [u8; 3];
 
@@ -66,15 +68,16 @@ impl Terminal {
     /// The screen as it is now, with the cursor in reverse video.
     pub fn picture(&mut self) -> Picture {
         let (cursor, cols, rows) = (self.cursor(), self.size().cols.get(), self.size().rows.get());
-        let screen = self.screen();
+        let (screen, shows_cursor) =
+            (self.emulator.screen(), self.emulator.is_on(dec::SHOW_CURSOR));
         let mut copied: Vec<(String, Style)> = Vec::new();
         for row in 0..rows {
             for (cell, col) in cells::of_row(screen, row, 0..cols).zip(0..) {
                 let mut style = Style::of(cell);
-                style.inverse ^= (col, row) == cursor && !screen.hide_cursor();
+                style.inverse ^= (col, row) == cursor && shows_cursor;
                 let first_half = copied.last().filter(|_| cell.is_wide_continuation());
                 copied.push((
-                    cells::characters(cell).collect(),
+                    cells::characters(cell).into(),
                     first_half.map_or(style, |half| half.1),
                 ));
             }
@@ -146,7 +149,7 @@ impl Picture {
         for (index, (text, style)) in self.cells.iter().enumerate() {
             let ((x, y), ink) = (corner(index), colours(*style).0);
             let own = if style.bold { &bold } else { &regular };
-            for c in text.chars().filter(|&c| c != ' ') {
+            for c in text.chars().filter(|&c| !matches!(c, ' ' | '\u{fe0f}')) {
                 let font =
                     [own, &regular, &fallback].into_iter().find(|font| font.glyph_id(c).0 != 0);
                 bitmap.draw(font.unwrap_or(own), c, scale, (x, y), ink);

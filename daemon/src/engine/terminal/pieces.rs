@@ -4,6 +4,7 @@
 //! seconds of work. All sessions share a thread, so the others get a turn between pieces.
 
 use super::Terminal;
+use super::modes::dec;
 use crate::engine::escape::{self, Csi, ESC, Token};
 
 /// The work that one piece may take, counted in cells that are cleared. It is the largest screen.
@@ -16,12 +17,16 @@ const SEQUENCE_COST: usize = BUDGET / 32;
 /// The most bytes in a piece that cannot wait in the backlog. Each of them may scroll the screen.
 const MOST_EMULATED: usize = 1024;
 
+/// Between side margins, scrolling copies cells. Copying one costs as much as clearing this many.
+const COPY_COST: usize = 16;
+
 /// Whether `sequence` may touch every cell: a reset, a clear, a scroll or a change of screen.
 fn may_touch_every_cell(sequence: &[u8]) -> bool {
-    let Some(csi) = Csi::parse(sequence) else { return sequence == [ESC, b'c'] };
+    let Some(csi) = Csi::parse(sequence) else { return matches!(sequence, b"\x1bc" | b"\x1b#8") };
     match csi.action {
-        b'J' | b'L' | b'M' | b'S' | b'T' | b'b' => true,
-        b'h' | b'l' => csi.numbers().any(|mode| matches!(mode, 47 | 1047 | 1049)),
+        b'J' | b'L' | b'M' | b'S' | b'T' | b'^' | b'b' | b'}' | b'~' => true,
+        b'@' | b'A' => csi.intermediate.is_some(),
+        b'h' | b'l' => csi.numbers().any(|mode| matches!(mode, 3 | 47 | 1047 | 1049)),
         _ => false,
     }
 }
@@ -30,15 +35,24 @@ impl Terminal {
     /// How much of `output` to process before other sessions get a turn. That is all of an
     /// ordinary flood, and never nothing unless `output` is empty.
     pub fn piece_length(&self, output: &[u8]) -> usize {
-        let can_wait =
-            self.emulator.modes.is_plain() && self.emulator.screen_modes().region.is_none();
-        let start = if can_wait { escape::styled_text(output).length } else { 0 };
-        let rest = &output[start..output.len().min(start + MOST_EMULATED)];
         let cells = usize::from(self.size().cols.get()) * usize::from(self.size().rows.get());
+        let can_wait = self.emulator.is_plain() && !self.emulator.is_on(dec::SIDE_MARGINS);
+        let start = if can_wait { escape::styled_text(output).length } else { 0 };
+        let most = match self.emulator.has_side_margins() {
+            true => (BUDGET / (COPY_COST * cells)).clamp(1, MOST_EMULATED),
+            false => MOST_EMULATED,
+        };
+        let mut rest = &output[start..output.len().min(start + most)];
+        if self.emulator.is_on(dec::SIDE_MARGINS) {
+            // An `s` may end the sequence that sets them, even if that began in an earlier piece.
+            rest = rest.split_inclusive(|&byte| byte == b's').next().unwrap_or(rest);
+        }
         let mut cost = 0;
         for token in escape::tokens(rest) {
             let Token::Sequence(sequence) = token else { continue };
-            if may_touch_every_cell(sequence) {
+            if matches!(sequence, [ESC, b'[', _, .., b's']) {
+                cost = BUDGET;
+            } else if may_touch_every_cell(sequence) {
                 // A row that scrolls away is also turned into text, which costs more than clearing.
                 cost += SEQUENCE_COST.max(4 * cells);
             } else if !escape::is_style(sequence) {
@@ -68,7 +82,9 @@ mod tests {
     #[test]
     fn a_piece_holds_one_sequence_that_touches_all_of_a_large_screen() {
         let terminal = terminal(500, 200, "");
-        for unit in ["x\x1bc", "\x1b[41m\x1b[2J", "\x1b[?25;1049h", "\x1b[999S", "\x1b[999L"] {
+        let others = ["\x1b#8", "\x1b[?3l", "\x1b[?2J", "\x1b[9 @", "\x1b[?69h\x1b[2;9s"];
+        let units = ["x\x1bc", "\x1b[41m\x1b[2J", "\x1b[?25;1049h", "\x1b[999S", "\x1b[999L"];
+        for unit in [units, others].concat() {
             assert_eq!(terminal.piece_length(unit.repeat(500).as_bytes()), unit.len(), "{unit:?}");
         }
     }
@@ -78,5 +94,7 @@ mod tests {
         for modes in ["\x1b[2;9r", "\x1b[4h"] {
             assert_eq!(terminal(80, 24, modes).piece_length(&[b'\n'; 4096]), 1024);
         }
+        assert_eq!(terminal(500, 200, "\x1b[?69h\x1b[2;499s").piece_length(b"\n\n"), 1);
+        assert_eq!(terminal(500, 200, "\x1b[?69h").piece_length(b"499s\n\n"), 4);
     }
 }

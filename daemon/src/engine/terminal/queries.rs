@@ -1,8 +1,8 @@
 //! The questions that programs ask a terminal. Some wait for ever without an answer, and each
 //! attached terminal would add one of its own if it saw the question.
 
-use vt100::{MouseProtocolEncoding, MouseProtocolMode};
-
+use super::emulator::Emulator;
+use super::modes::dec;
 use super::{Terminal, picture};
 use crate::engine::escape::{Csi, ESC};
 
@@ -42,9 +42,9 @@ fn answer_csi(csi: &Csi, terminal: &mut Terminal) -> Option<String> {
         (Some(b'>'), None, b'q', 0) => format!("\x1bP>|cleat {}\x1b\\", cleat_proto::VERSION),
         (None, None, b'n', 5) => "\x1b[0n".into(),
         (None | Some(b'?'), None, b'n', 6) => {
-            let ((col, row), showing) = (terminal.cursor(), terminal.emulator.screen_modes());
-            let top = showing.region.filter(|_| showing.origin).map_or(1, |(top, _)| top);
-            format!("\x1b[{private}{};{}R", (row + 2).saturating_sub(top), col + 1)
+            terminal.catch_up();
+            let (row, col) = terminal.emulator.position();
+            format!("\x1b[{private}{};{}R", row + 1, col + 1)
         }
         // The colour scheme, which is dark.
         (Some(b'?'), None, b'n', 996) => "\x1b[?997;1n".into(),
@@ -52,16 +52,13 @@ fn answer_csi(csi: &Csi, terminal: &mut Terminal) -> Option<String> {
         (None, None, b't', 16) => format!("\x1b[6;{};{}t", CELL.1, CELL.0),
         (None, None, b't', kind @ (18 | 19)) => format!("\x1b[{};{rows};{cols}t", kind - 10),
         (Some(b'?'), None, b'u', _) => {
-            format!("\x1b[?{}u", terminal.emulator.screen_modes().keyboard_flags())
+            format!("\x1b[?{}u", terminal.emulator.keyboard().flags())
         }
         (Some(b'?'), None, b'm', 4) => {
             format!("\x1b[>4;{}m", terminal.emulator.modes.modify_other_keys)
         }
         (None | Some(b'?'), Some(b'$'), b'p', mode) => {
-            let is_set = match csi.prefix {
-                Some(_) => private_mode(mode, terminal),
-                None => (mode == 4).then_some(terminal.emulator.modes.inserts),
-            };
+            let is_set = is_set(mode, csi.prefix.is_some(), &terminal.emulator);
             format!("\x1b[{private}{mode};{}$y", is_set.map_or(0, |is_set| 2 - u8::from(is_set)))
         }
         // Other reports, moving the window, and the modes that have a terminal send reports.
@@ -74,24 +71,15 @@ fn answer_csi(csi: &Csi, terminal: &mut Terminal) -> Option<String> {
     })
 }
 
-/// Whether a DEC mode is set, if it is one that is kept.
-fn private_mode(mode: u16, terminal: &Terminal) -> Option<bool> {
-    let (screen, modes) = (terminal.emulator.screen(), &terminal.emulator.modes);
-    Some(match mode {
-        1 => screen.application_cursor(),
-        6 => terminal.emulator.screen_modes().origin,
-        7 => !modes.no_wrap,
-        25 => !screen.hide_cursor(),
-        47 | 1047 | 1049 => screen.alternate_screen(),
-        1000 => screen.mouse_protocol_mode() == MouseProtocolMode::PressRelease,
-        1002 => screen.mouse_protocol_mode() == MouseProtocolMode::ButtonMotion,
-        1003 => screen.mouse_protocol_mode() == MouseProtocolMode::AnyMotion,
-        1004 => modes.reports_focus,
-        1006 => screen.mouse_protocol_encoding() == MouseProtocolEncoding::Sgr,
-        2004 => screen.bracketed_paste(),
-        2026 => modes.synchronizing,
-        _ => return None,
-    })
+/// Whether a mode is set, if it is one that is kept.
+fn is_set(mode: u16, is_dec: bool, emulator: &Emulator) -> Option<bool> {
+    match (is_dec, mode) {
+        (false, 4) => Some(emulator.modes.inserts),
+        (false, 20) => Some(emulator.modes.new_line),
+        (false, _) => None,
+        (true, 47 | 1047 | 1049) => Some(emulator.screen().alternate_screen()),
+        (true, _) => dec::is_kept(mode).then(|| emulator.is_on(mode)),
+    }
 }
 
 /// The answer to `OSC fields ; ?`. The clipboard gets none.

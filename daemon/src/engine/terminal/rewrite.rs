@@ -77,13 +77,13 @@ impl Terminal {
     pub fn has_entered(&mut self, text: &str) -> bool {
         let (row, screen) = (self.cursor().1, self.emulator.screen());
         let above = screen.contents_between(0, 0, row, 0);
-        above.trim_end().ends_with(text.trim())
+        cells::to_shown(&above).trim_end().ends_with(text.trim())
     }
 
     /// Where the cursor is now.
     pub fn place(&mut self) -> Place {
         let row = self.cursor().1;
-        Place { row, scrolled: self.emulator.scrollback().rows_scrolled }
+        Place { row, scrolled: self.emulator.grid.scrollback().rows_scrolled }
     }
 
     /// Erases `line`, which has just been entered. Returns the sequence that did it, and any rows

@@ -4,11 +4,10 @@
 //! copied in without being emulated, and is only laid out in rows when somebody asks for it.
 
 use std::fmt;
-use std::num::NonZeroU16;
 
 use vt100::capture::{BasicFormattedCaptureState, RowContents, basic_formatted_to_plain};
 
-use crate::engine::escape::{UNDECODABLE, safe_text};
+use super::cells;
 
 /// At least this many bytes are kept.
 pub const KEPT_BYTES: usize = 128 << 10;
@@ -23,9 +22,26 @@ pub struct Scrollback {
     text: Vec<u8>,
     /// How many rows the emulator has scrolled away.
     pub rows_scrolled: u64,
+    /// If it is there, it takes each row apart, and `text` stays empty.
+    rows: Option<Vec<String>>,
 }
 
 impl Scrollback {
+    /// One that keeps every row, and does not join those that have wrapped.
+    pub fn of_rows() -> Self {
+        Self { rows: Some(Vec::new()), ..Self::default() }
+    }
+
+    /// The last `count` rows of such a scrollback, each trimmed on the right.
+    pub fn take_last_rows(&mut self, count: usize, is_styled: bool) -> Vec<String> {
+        let finish = |row: &String| match is_styled && row.contains('\x1b') {
+            true => format!("{row}\x1b[0m"),
+            false => basic_formatted_to_plain(row).collect::<String>().trim_end().into(),
+        };
+        let rows = self.rows.take().unwrap_or_default();
+        rows[rows.len().saturating_sub(count)..].iter().map(finish).collect()
+    }
+
     /// Appends lines.
     pub fn push(&mut self, lines: &[u8]) {
         if self.text.len() + lines.len() > MOST_BYTES {
@@ -84,6 +100,9 @@ impl vt100::Callbacks for Scrollback {
         }
         let (mut text, mut state) = (String::new(), BasicFormattedCaptureState::new());
         let _ = row.write_formatted_basic(&mut text, &mut state);
+        if let Some(rows) = &mut self.rows {
+            return rows.push(cells::to_shown(&text).into());
+        }
         if text.contains('\x1b') {
             text += "\x1b[m";
         }
@@ -93,36 +112,7 @@ impl vt100::Callbacks for Scrollback {
         if ends_line.0 {
             text += "\r\n";
         }
-        self.push(text.as_bytes());
+        self.push(cells::to_shown(&text).as_bytes());
         self.rows_scrolled += 1;
     }
-}
-
-/// Collects each row as it scrolls away.
-struct Rows(Vec<String>);
-
-impl vt100::Callbacks for Rows {
-    fn on_scroll(&mut self, row: RowContents<'_>, _: bool) {
-        let mut text = String::new();
-        let _ = row.write_formatted_basic(&mut text, &mut BasicFormattedCaptureState::new());
-        self.0.push(text);
-    }
-}
-
-/// The rows that `lines` take on a screen `cols` wide, each trimmed on the right.
-pub fn lay_out(lines: &[u8], cols: u16, is_styled: bool) -> Vec<String> {
-    let Some(cols) = NonZeroU16::new(cols).filter(|_| !lines.is_empty()) else { return Vec::new() };
-    let mut parser = vt100::Parser::new_with_callbacks(NonZeroU16::MIN, cols, 0, Rows(Vec::new()));
-    parser.process(safe_text(lines).as_bytes());
-    if !lines.ends_with(b"\n") {
-        parser.process(b"\n");
-    }
-    let finish = |row: String| {
-        let row = row.replace(UNDECODABLE, "\u{fffd}");
-        match is_styled && row.contains('\x1b') {
-            true => row + "\x1b[0m",
-            false => basic_formatted_to_plain(&row).collect::<String>().trim_end().into(),
-        }
-    };
-    std::mem::take(&mut parser.callbacks_mut().0).into_iter().map(finish).collect()
 }

@@ -256,6 +256,11 @@ impl<S: Sink> Performer<S> {
 }
 
 impl<S: Sink> vte::Perform for Performer<S> {
+    /// A control character in the middle of a sequence.
+    fn execute(&mut self, byte: u8) {
+        self.control(byte);
+    }
+
     fn csi_dispatch(&mut self, params: &vte::Params, prefix: &[u8], _: bool, action: char) {
         let mut numbers = params.iter().map(|param| usize::from(param[0]));
         if prefix == b"?" && matches!(action, 'h' | 'l') {
