@@ -2,11 +2,12 @@
 
 /// Undoes the modes that a program can leave on: a synchronized update, keyboard protocols, cursor
 /// keys, keypad, mouse, focus reports, bracketed paste, the cursor's look, colours, character
-/// sets, insertion, wrapping and the scroll region.
+/// sets, insertion, wrapping, new line mode, protection and the margins.
 pub const RESET_MODES: &str = "\
     \x1b[?2026l\x1b[<99u\x1b[>4m\x1b[?1l\x1b>\x1b[?9l\x1b[?1000l\x1b[?1002l\x1b[?1003l\
-    \x1b[?1005l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[?25h\x1b[0 q\x1b[m\x0f\x1b(B\x1b)B\x1b[4l\
-    \x1b[?7h\x1b7\x1b[r\x1b8";
+    \x1b[?1005l\x1b[?1006l\x1b[?1015l\x1b[?1016l\x1b[?1004l\x1b[?2004l\x1b[?25h\x1b[0 q\x1b[m\
+    \x1b[?5l\x0f\x1b(B\x1b)B\x1b*B\x1b+B\x1b[4l\x1b[?7h\x1b[?45l\x1b[20l\x1b[0\"q\x1b[?69l\
+    \x1b7\x1b[r\x1b8";
 
 /// Returns from a full-screen program's screen to the main one.
 pub const LEAVE_ALTERNATE_SCREEN: &str = "\x1b[?1049l";

@@ -7,12 +7,11 @@ use std::cell::{RefCell, RefMut};
 use std::time::Duration;
 
 use cleat_proto::Size;
-use cleat_proto::text::{LEAVE_ALTERNATE_SCREEN, RESET_MODES};
 
 use super::Moment;
 use super::launchers::Prompt;
 use super::shell_state::Phase;
-use super::terminal::{Key, Picture, Place, Terminal, as_typed};
+use super::terminal::{Key, Picture, Place, Spared, Terminal, as_typed};
 use super::transcript::Source;
 use super::view::View;
 use crate::saved::v2 as saved;
@@ -32,6 +31,8 @@ pub struct Screen {
     /// The output since the run key, and where the cursor was then.
     held: Vec<u8>,
     held_from: Place,
+    /// The sequences for the modes that there were before the latest command.
+    modes_before: String,
     /// When the synchronized update in progress began.
     update_began: Option<Moment>,
     version: u64,
@@ -52,6 +53,7 @@ impl Screen {
             terminal: Terminal::new(size).into(),
             held: Vec::new(),
             held_from: Place::default(),
+            modes_before: String::new(),
             update_began: None,
             version: 0,
         }
@@ -131,25 +133,22 @@ impl Screen {
         vec![(self.terminal_mut().feed(bytes.as_ref(), &mut Vec::new()), Source::Shell)]
     }
 
-    /// Undoes what a command has left on that would garble the prompt. One that `was_killed` had
-    /// no chance to tidy up, so all its modes are undone.
-    pub fn tidy_after_command(&mut self, was_killed: bool) -> Shown {
-        let mut shown = Shown::new();
-        if self.in_alternate_screen() {
-            shown.extend(self.inject(LEAVE_ALTERNATE_SCREEN));
-        }
-        if was_killed {
-            shown.extend(self.inject(RESET_MODES));
-        }
-        if let Some(remedy) = self.terminal.get_mut().remedy() {
-            shown.extend(self.inject(remedy));
-        }
-        shown
+    /// Notes the modes that the next command is to leave behind.
+    pub fn note_modes(&mut self) {
+        self.modes_before = self.terminal.get_mut().modes();
+    }
+
+    /// Goes back to the main screen and to those modes, apart from the `spared` ones.
+    pub fn restore_modes(&mut self, spared: Spared) -> Shown {
+        let output = self.terminal.get_mut().restore_modes(&self.modes_before, spared);
+        self.version += u64::from(!output.is_empty());
+        vec![(output, Source::Shell)]
     }
 
     /// Resets the modes and starts a new line, for the shell that comes next.
     pub fn tidy_after_shell(&mut self) -> Shown {
-        let mut shown = self.tidy_after_command(true);
+        self.modes_before.clear();
+        let mut shown = self.restore_modes(Spared::default());
         if self.cursor().0 > 0 {
             shown.extend(self.inject("\r\n"));
         }
@@ -254,11 +253,19 @@ impl Screen {
 
     /// The contents are saved apart, and far less often.
     pub fn save(&self) -> saved::ScreenState<'_> {
-        saved::ScreenState { size: self.size(), held: self.held[..].into() }
+        saved::ScreenState {
+            size: self.size(),
+            held: self.held[..].into(),
+            modes: self.modes_before.as_str().into(),
+        }
     }
 
     pub fn restore(saved: saved::ScreenState) -> Self {
-        Self { held: saved.held.into_vec(), ..Self::new(saved.size) }
+        Self {
+            held: saved.held.into_vec(),
+            modes_before: saved.modes.into(),
+            ..Self::new(saved.size)
+        }
     }
 }
 

@@ -37,6 +37,10 @@ impl KeptSettings {
         (self.must_undo, self.is_shell_waiting) = (!is_persons, false);
     }
 
+    pub fn must_undo(&self) -> bool {
+        self.must_undo
+    }
+
     pub fn set_shell_waiting(&mut self, is_waiting: bool) {
         self.is_shell_waiting = is_waiting;
     }

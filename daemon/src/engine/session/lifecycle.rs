@@ -189,6 +189,7 @@ impl Session {
     pub(super) fn forget_shell(&mut self, ending: Ending) {
         self.flush_decoder();
         self.retract_pending();
+        self.reveal_abandoned_screen();
         self.finish_command(ending);
         self.draw(Screen::tidy_after_shell);
         self.shell.on_shell_gone();

@@ -9,6 +9,7 @@
 //! - `calls`: a call's arrival and its reply
 //! - `input`: commands and keys on their way to the terminal
 //! - `output`: the terminal's bytes, and the shells' marks in them
+//! - `leftovers`: what a command leaves behind in the terminal
 //! - `nested`: entering and leaving nested shells
 //! - `lifecycle`: the shell's start, recovery and end
 //! - `fallback`: start-up files that leave no shell
@@ -17,6 +18,7 @@
 mod calls;
 mod fallback;
 mod input;
+mod leftovers;
 mod lifecycle;
 mod nested;
 mod output;
@@ -46,7 +48,7 @@ use super::view::View;
 use super::waits::Waits;
 use super::write_log::WriteLog;
 use super::write_queue::WriteQueue;
-use super::{Activity, Effect, Launchers, Moment, Past, ProbeResult, Settings, Setup};
+use super::{Activity, Effect, Launchers, Moment, Past, ProbeResult, Setup};
 
 /// A shell's terminal, and the calls that are waiting on it.
 pub struct Session {
@@ -232,16 +234,6 @@ impl Session {
     /// The terminal, for drawing it on another.
     pub fn terminal(&mut self) -> &mut Terminal {
         self.screen.terminal_mut()
-    }
-
-    /// The settings that the terminal driver is to have between commands, once they are known.
-    pub fn kept_settings(&self) -> Option<&Settings> {
-        self.settings.kept()
-    }
-
-    /// [`Effect::CheckSettings`] has `found` other settings. Says whether to put the kept ones back.
-    pub fn must_restore_settings(&mut self, found: Settings) -> bool {
-        self.settings.must_restore(found)
     }
 
     /// The directory of the session's own shell.

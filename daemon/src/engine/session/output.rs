@@ -115,17 +115,20 @@ impl Session {
             Mark::Prompt { directory } => self.on_prompt_mark(directory),
             Mark::Start => self.on_start_mark(),
             Mark::Typed { text, certain } => self.on_typed_mark(text, certain),
-            Mark::OutputEnd => self.commands.end_output(self.shell.kind() == Shell::Fish),
+            Mark::OutputEnd if self.commands.printing().is_some() => {
+                self.reveal_abandoned_screen();
+                let spared = self.spared_modes();
+                self.commands.end_output(self.shell.kind() == Shell::Fish);
+                self.draw(|screen| screen.restore_modes(spared));
+            }
+            Mark::OutputEnd => {}
             Mark::End(_) if is_delivering(self) => {}
             Mark::End(end) => {
-                // After its `E` mark, fish has set the terminal up for its prompt. It lets the
-                // settings be checked before the next command instead.
-                let is_late =
-                    self.shell.kind() == Shell::Fish && self.commands.printing().is_none();
+                let can_check_settings = !self.is_past_fish_output();
                 self.on_end_mark(end);
-                // A nested shell does not wait at its end mark, and may not even be on this terminal.
+                // A nested shell does not wait at its end mark, and may be on another terminal.
                 if depth == 0 {
-                    if !is_late {
+                    if can_check_settings {
                         self.check_settings();
                     }
                     self.emit(Effect::Release);
@@ -135,15 +138,10 @@ impl Session {
         }
     }
 
-    /// The shell waits for its release, with its line editor closed.
-    fn check_settings(&mut self) {
-        self.settings.set_shell_waiting(true);
-        self.emit(Effect::CheckSettings);
-    }
-
     fn on_prompt_mark(&mut self, directory: PathBuf) {
         if self.is_starting() {
             self.settings = KeptSettings::default();
+            self.screen.note_modes();
         }
         self.settings.set_shell_waiting(false);
         if self.commands.running().is_some() {
@@ -196,11 +194,6 @@ impl Session {
         self.commands.set_keeps_input(true);
     }
 
-    /// Notes what is to be put back after the command that starts now.
-    fn note_terminal_state(&mut self, is_persons: bool) {
-        self.settings.on_command_start(is_persons);
-    }
-
     fn on_end_mark(&mut self, End { status, pipeline, has_jobs, directory }: End) {
         let view = self.view(None);
         let recovered = view.running.and_then(|_| self.finish_recovery());
@@ -221,8 +214,13 @@ impl Session {
         }
         self.shell.move_to(directory);
         let status = if was_killed && status == 0 { KILLED } else { status };
+        // After a kill the rest of the command has not run, so the screen holds only a drawing.
+        if !was_killed {
+            self.reveal_abandoned_screen();
+        }
+        let spared = self.spared_modes();
         self.finish_command(Ending { status, pipeline, recovered });
-        self.draw(|screen| screen.tidy_after_command(was_killed));
+        self.draw(|screen| screen.restore_modes(spared));
         self.shell.on_end_mark(has_jobs);
     }
 

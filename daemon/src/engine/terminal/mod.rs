@@ -15,6 +15,7 @@ mod picture;
 mod pieces;
 mod queries;
 mod redraw;
+mod restore;
 mod rewrite;
 mod scrollback;
 mod style;
@@ -27,6 +28,7 @@ use self::emulator::{Cursor, Emulator};
 pub use self::keys::Key;
 use self::modes::dec;
 pub use self::picture::Picture;
+pub use self::restore::Spared;
 pub use self::rewrite::{Place, as_typed};
 use self::scrollback::Scrollback;
 use super::escape::{self, StyledText, Token};
@@ -103,13 +105,6 @@ impl Terminal {
     /// Whether the program is in the middle of a synchronized update.
     pub fn is_synchronizing(&self) -> bool {
         self.emulator.is_on(dec::SYNCHRONIZED_UPDATE)
-    }
-
-    /// The sequences that end line drawing and a synchronized update, if a command has left either
-    /// on. Both would make the next prompt unreadable.
-    pub fn remedy(&self) -> Option<&'static [u8]> {
-        let garbles = !self.emulator.modes.charsets.is_plain();
-        (garbles || self.is_synchronizing()).then_some(b"\x0f\x1b(B\x1b[?2026l")
     }
 
     /// The cursor's column and row, from 0.

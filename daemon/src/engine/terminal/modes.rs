@@ -77,7 +77,7 @@ impl DecModes {
     }
 
     /// The sequences for the modes that are `wanted`, and differ from a new terminal's.
-    fn sequences(&self, wanted: impl Fn(u16) -> bool) -> String {
+    pub fn sequences(&self, wanted: impl Fn(u16) -> bool) -> String {
         let sequence = |&mode: &u16| match mode {
             // More terminals know this form.
             dec::APPLICATION_KEYPAD => "\x1b=".into(),
@@ -149,9 +149,14 @@ impl Modes {
         if self.cursor_shape > 0 {
             let _ = write!(output, "\x1b[{} q", self.cursor_shape);
         }
-        if self.modify_other_keys > 0 {
-            let _ = write!(output, "\x1b[>4;{}m", self.modify_other_keys);
-        }
         output
+    }
+
+    /// The sequence for xterm's keyboard protocol, if that is on.
+    pub fn modify_other_keys_sequence(&self) -> String {
+        match self.modify_other_keys {
+            0 => String::new(),
+            level => format!("\x1b[>4;{level}m"),
+        }
     }
 }

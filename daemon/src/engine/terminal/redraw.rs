@@ -16,6 +16,9 @@ use super::{Terminal, cells};
 /// Turns off what [`Modes::input_sequences`](modes::Modes::input_sequences) can turn on.
 const RESET_INPUT: &str = "\x1b[?1;5;9;1000;1002;1003;1004;1005;1006;2004l\x1b>\x1b[?25h";
 
+/// Origin mode cannot be reset without moving the cursor, so it is not among the usual resets.
+pub(super) const RESET_ORIGIN: &str = "\x1b[?6l";
+
 /// Appends part of a row, with its styles and its protection from erasure.
 fn write_cells(screen: &Screen, row: u16, columns: Range<u16>, output: &mut String) {
     for (run, is_protected) in cells::protection_runs(screen, row, columns) {
@@ -89,7 +92,7 @@ fn save_cursor(screen: &Screen, saved: SavedCursor, save: &str, size: Size) -> S
     let (place, charsets) =
         (place_cursor(screen, cursor, &Area::whole(size)), charsets.sequences());
     let reset = Charsets::RESET;
-    format!("{origin}{place}{pen}{charsets}{protects}{save}\x1b[m{reset}\x1b[0\"q\x1b[?6l")
+    format!("{origin}{place}{pen}{charsets}{protects}{save}\x1b[m{reset}\x1b[0\"q{RESET_ORIGIN}")
 }
 
 impl Terminal {
@@ -109,11 +112,9 @@ impl Terminal {
     /// The output that brings a terminal in its default modes to this one's state.
     pub fn redraw(&mut self) -> Vec<u8> {
         self.catch_up();
-        let mut output = String::new();
         // Clearing it all at once would have some terminals keep the old screen as scrollback.
-        for row in 1..=self.size().rows.get() {
-            let _ = write!(output, "\x1b[{row}H\x1b[K");
-        }
+        let clear_rows = "\x1b[K\x1b[B".repeat(self.size().rows.get().into());
+        let mut output = format!("{RESET_ORIGIN}\x1b[H{clear_rows}");
         let main = self.emulator.grid.main_screen();
         write_screen(&main, &mut output);
         (output + &self.after_main_screen(&main, self.main_cursor(), self.size())).into_bytes()
@@ -151,7 +152,8 @@ impl Terminal {
         // A change of size ends the margins.
         output += &self.layout_sequences(!is_resized);
         let area = if is_resized { Area::whole(size) } else { emulator.addressable() };
-        output + &place_cursor(screen, cursor, &area) + &self.other_mode_sequences()
+        output += &place_cursor(screen, cursor, &area);
+        output + &self.other_mode_sequences() + &emulator.modes.modify_other_keys_sequence()
     }
 
     /// The sequences for the modes whose setting moves the cursor: the tab stops, origin mode, and
@@ -172,7 +174,7 @@ impl Terminal {
         output
     }
 
-    /// The sequences for the pen and the remaining modes, apart from kitty's keyboard flags.
+    /// The sequences for the pen and the remaining modes, apart from the keyboard protocols.
     pub(super) fn other_mode_sequences(&self) -> String {
         let (pen, modes) = (self.emulator.grid.pen(), &self.emulator.modes);
         let pen = if pen == Default::default() { String::new() } else { pen.to_string() };
@@ -211,6 +213,8 @@ impl Terminal {
             cells::write_styled(screen, top + line, left..end, &mut output);
         }
         let _ = write!(output, "\x1b[{};{}H\x1b[?7h", row - top + 1, col - left + 1);
-        (output + RESET_INPUT + &self.emulator.modes.input_sequences() + "\x1b[?2026l").into_bytes()
+        let modes = &self.emulator.modes;
+        output += &(RESET_INPUT.to_owned() + &modes.input_sequences());
+        (output + &modes.modify_other_keys_sequence() + "\x1b[?2026l").into_bytes()
     }
 }

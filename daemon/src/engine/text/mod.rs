@@ -4,6 +4,7 @@
 //! to a [`Sink`]. The sinks decide what to keep: [`Digest`] fits it into a result, and [`Pager`]
 //! picks lines. All of them take bounded memory, whatever the amount of output.
 
+mod alternate;
 mod cancellation;
 mod canvas;
 mod digest;
@@ -14,6 +15,7 @@ mod pattern;
 mod render;
 mod ruler;
 
+pub use alternate::ABANDONED;
 pub use cancellation::{CancelOnDrop, Cancellation};
 pub use cleat_proto::text::first_chars;
 pub use digest::{Digest, Excerpt, Numbering};

@@ -1,5 +1,6 @@
 //! Applies a stream of output to a [`Canvas`].
 
+use super::alternate::{AlternateScreen, Verdict};
 use super::canvas::Canvas;
 use super::{Gap, Sink};
 use crate::engine::escape::{self, Token};
@@ -11,6 +12,7 @@ const LARGEST_MOVE: usize = 500;
 pub struct Renderer<S> {
     parser: vte::Parser,
     performer: Performer<S>,
+    alternate: AlternateScreen,
 }
 
 /// Carries out what the parser finds.
@@ -25,8 +27,6 @@ struct Performer<S> {
     saved: Option<(isize, usize)>,
     /// The program has saved the cursor and jumped away, to draw a status bar.
     in_status_bar: bool,
-    /// What is drawn on the alternate screen vanishes with it.
-    in_alternate_screen: bool,
     /// Letters stand for DEC's line drawing characters.
     draws_lines: bool,
 }
@@ -41,33 +41,42 @@ impl<S: Sink> Renderer<S> {
             rows_above: None,
             saved: None,
             in_status_bar: false,
-            in_alternate_screen: false,
             draws_lines: false,
         };
-        Self { parser: vte::Parser::new(), performer }
+        Self { parser: vte::Parser::new(), performer, alternate: AlternateScreen::default() }
     }
 
     /// Says that the output starts while a full-screen program is open.
     pub fn start_in_alternate_screen(&mut self) {
-        self.performer.in_alternate_screen = true;
+        self.alternate.is_showing = true;
     }
 
     /// Renders bytes that end at a [`escape::Framer`]'s boundary.
     pub fn feed(&mut self, mut bytes: &[u8]) {
         // Most output is valid text and colours, which need no parser.
-        if let Ok(text) = std::str::from_utf8(bytes) {
+        if !self.alternate.is_showing
+            && let Ok(text) = std::str::from_utf8(bytes)
+        {
             bytes = self.performer.text(text).as_bytes();
         }
         for token in escape::tokens(bytes) {
-            match token {
-                Token::Sequence(sequence) if escape::is_style(sequence) => {}
-                Token::Sequence(sequence) => self.parser.advance(&mut self.performer, sequence),
-                Token::Text(text) => {
-                    self.performer.text(
-                        &std::str::from_utf8(text)
-                            .map_or_else(|_| String::from_utf8_lossy(text), Into::into),
-                    );
-                }
+            match self.alternate.judge(&token) {
+                Verdict::Render => self.render(token),
+                Verdict::Skip => {}
+                Verdict::Reveal(held) => escape::tokens(&held).for_each(|token| self.render(token)),
+            }
+        }
+    }
+
+    fn render(&mut self, token: Token) {
+        match token {
+            Token::Sequence(sequence) if escape::is_style(sequence) => {}
+            Token::Sequence(sequence) => self.parser.advance(&mut self.performer, sequence),
+            Token::Text(text) => {
+                self.performer.text(
+                    &std::str::from_utf8(text)
+                        .map_or_else(|_| String::from_utf8_lossy(text), Into::into),
+                );
             }
         }
     }
@@ -87,6 +96,7 @@ impl<S: Sink> Renderer<S> {
             sink.text("\n");
         }
         self.performer.forget_modes();
+        self.alternate = AlternateScreen::default();
     }
 
     /// Hands over the lines above the cursor now, giving up the chance to redraw them.
@@ -113,18 +123,14 @@ impl<S: Sink> Renderer<S> {
 
 impl<S: Sink> Performer<S> {
     fn forget_modes(&mut self) {
-        (self.in_alternate_screen, self.in_status_bar, self.draws_lines) = (false, false, false);
-    }
-
-    fn is_hidden(&self) -> bool {
-        self.in_alternate_screen || self.in_status_bar
+        (self.in_status_bar, self.draws_lines) = (false, false);
     }
 
     /// Takes `text` up to its first sequence that is not a style, and returns the rest.
     fn text<'a>(&mut self, mut text: &'a str) -> &'a str {
         loop {
             let (run, rest) = text.split_at(escape::first_control(text.as_bytes()));
-            if !run.is_empty() && !self.is_hidden() {
+            if !run.is_empty() && !self.in_status_bar {
                 if self.draws_lines {
                     self.canvas.write(
                         &run.chars().map(escape::line_drawing).collect::<String>(),
@@ -141,7 +147,7 @@ impl<S: Sink> Performer<S> {
                     continue;
                 }
                 [] | [escape::ESC, ..] => return rest,
-                [b'\r', b'\n', ..] if !self.is_hidden() => {
+                [b'\r', b'\n', ..] if !self.in_status_bar => {
                     self.new_line();
                     text = &rest[2..];
                     continue;
@@ -159,7 +165,7 @@ impl<S: Sink> Performer<S> {
         // A status bar is one line. Without this, a cursor never restored would hide the rest.
         self.in_status_bar &= byte != b'\n';
         match byte {
-            _ if self.is_hidden() => {}
+            _ if self.in_status_bar => {}
             b'\n' | 0x0b | 0x0c => self.new_line(),
             b'\r' => self.canvas.set_column(0),
             b'\t' => self.canvas.tab(&mut self.sink),
@@ -263,16 +269,10 @@ impl<S: Sink> vte::Perform for Performer<S> {
 
     fn csi_dispatch(&mut self, params: &vte::Params, prefix: &[u8], _: bool, action: char) {
         let mut numbers = params.iter().map(|param| usize::from(param[0]));
-        if prefix == b"?" && matches!(action, 'h' | 'l') {
-            if numbers.any(|mode| matches!(mode, 47 | 1047 | 1049)) {
-                self.in_alternate_screen = action == 'h';
-            }
-            return;
-        }
         let first = numbers.next().unwrap_or(0);
         let count = first.clamp(1, LARGEST_MOVE);
         match action {
-            _ if !prefix.is_empty() || self.in_alternate_screen => {}
+            _ if !prefix.is_empty() => {}
             'u' => self.restore(),
             _ if self.in_status_bar => {}
             'A' => self.up(count),
@@ -307,7 +307,6 @@ impl<S: Sink> vte::Perform for Performer<S> {
             _ if intermediates == b"(" => self.draws_lines = action == b'0',
             _ if !intermediates.is_empty() => {}
             b'c' => self.forget_modes(),
-            _ if self.in_alternate_screen => {}
             b'8' => self.restore(),
             _ if self.in_status_bar => {}
             b'7' => self.save(),
@@ -339,6 +338,7 @@ mod tests {
 
     use super::*;
     use crate::engine::escape::Framer;
+    use crate::engine::text::ABANDONED;
 
     fn render<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> String {
         let (mut framer, mut renderer) = (Framer::default(), Renderer::new(String::new(), 10));
@@ -400,6 +400,22 @@ mod tests {
     }
 
     #[test]
+    fn what_follows_a_full_screen_program_that_died_is_kept() {
+        let frame = "a\r\n\x1b[?1049h\x1b[Hmenu\r\nitem\x1b[9;1H";
+        for (rest, text) in [
+            (format!("b\r\n1\r2{ABANDONED}"), "a\nb\n2"),
+            ("b\r\n\x1b[?1049hpage\x1b[?1049lc".into(), "a\nb\nc"),
+            ("b\r\n\x1bc".into(), "a\nb\n"),
+            ("status\x1b[?1049h\x1b(0\x1b[?1049lq".into(), "a\nq"),
+            ("b\r\n".into(), "a\n"),
+        ] {
+            assert_eq!(render([frame.as_bytes(), rest.as_bytes()]), text, "{rest:?}");
+        }
+        let flood = "line\r\n".repeat(200_000);
+        assert_eq!(render([frame.as_bytes(), flood.as_bytes()]).lines().count(), 200_001);
+    }
+
+    #[test]
     fn clearing_the_screen_loses_nothing() {
         assert_eq!(render([&b"before\x1b[H\x1b[2Jafter"[..]]), "before\nafter");
     }
@@ -439,6 +455,7 @@ mod tests {
                 b"\x1b", b"\x1b[", b"\x1b[31m", b"\x1b[K", b"\x1b[1K", b"\x1b[2K", b"\x1b[2A",
                 b"\x1b[B", b"\x1b[3C", b"\x1b[D", b"\x1b[4G", b"\x1b[J", b"\x1b[2;2H", b"\x1b[2P",
                 b"\x1b[2@", b"\x1b[2X", b"\x1b7", b"\x1b8", b"\x1b]0;t", b"\x07", b"\x1b\\",
+                b"\x1b[?1049h", b"\x1b[?1049l", ABANDONED.as_bytes(),
             ]), 0..40),
             size in 1..9usize,
         ) {

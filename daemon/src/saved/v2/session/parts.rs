@@ -32,6 +32,8 @@ pub struct Decoder<'a> {
 pub struct ScreenState<'a> {
     pub size: Size,
     pub held: Bytes<'a>,
+    #[serde(default)]
+    pub modes: Cow<'a, str>,
 }
 
 /// The terminal driver's flags and special characters, and whether changes are to be undone.

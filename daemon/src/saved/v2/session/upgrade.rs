@@ -39,7 +39,7 @@ pub fn upgrade(old: v1::Session) -> Session {
             has_jobs: old.has_jobs,
         },
         decoder: Decoder { scanners: old.scanners, framer: old.framer },
-        screen: ScreenState { size: old.terminal, held: old.held },
+        screen: ScreenState { size: old.terminal, held: old.held, modes: "".into() },
         settings: Default::default(),
         commands,
         line: InputLine { typing: old.typing, typist: old.typist, aside: old.aside },
