@@ -99,6 +99,39 @@ fn a_dialog_box_agrees_with_tmux() {
     agrees_with_tmux(dialog, &[("", &[], "┌─+┐"), ("", &["Down", "Tab"], "Quince")]);
 }
 
+/// Guards against redraws that leave a viewer with other margins or another saved cursor than the
+/// program has set, so that what it draws next lands in the wrong place.
+#[test]
+fn a_viewer_and_the_next_daemon_go_on_as_the_screen_does() {
+    let user = User::new();
+    let agent = user.agent();
+    let set_up = r"\033[?1049h\033#8\033[2;5H\0337\033[2;4r\033[?6h\033[3Hready";
+    let rest = r"\r\nscrolled\033[Hfirst\0338saved\033[5Hlast";
+    agent.run(&format!("stty -echo; printf '{set_up}'; read a; printf '{rest}'; read b"));
+    user.ctl_text(&["daemon", "restart"]);
+    let tmux = Tmux::start(&user, (120, 40), &["cleatctl", "attach"]);
+    tmux.expect("ready");
+    tmux.press(&["Enter"]);
+    tmux.expect("last");
+    let screen = agent.screen();
+    let starts: Vec<_> = screen.lines().take(5).map(|row| row.trim_end_matches('E')).collect();
+    assert_eq!(starts, ["", "firssaved", "ready", "scrolled", "last"]);
+    assert_eq!(
+        tmux.screen().lines().take(5).collect::<Vec<_>>(),
+        Vec::from_iter(screen.lines().take(5))
+    );
+}
+
+#[test]
+fn kitty_keys_reach_the_program_as_its_flags_say() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.run(r"stty raw -echo; printf '\033[>8u'; head -c 19 | tr '\033' E");
+    let result =
+        agent.call("send_keys", json!({"keys": "a", "press": ["B", "Shift+F3"], "view": "output"}));
+    assert_has(&result, json!({"output": "E[97uE[98;2uE[13;2~", "completed": true}));
+}
+
 #[test]
 fn the_screen_comes_in_each_form() {
     let user = User::new();

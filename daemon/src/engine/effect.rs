@@ -82,6 +82,8 @@ pub enum Effect {
     DiscardInput,
     /// Put the terminal driver's size back, and its settings if `must_restore_settings` says so.
     CheckSettings,
+    /// Have the terminal take output again, after Ctrl-S.
+    ResumeOutput,
     /// Tell the terminal driver the new size.
     Resize(Size),
     /// Put these bytes in the shell's command file.

@@ -18,6 +18,7 @@
 //! | `screen` | What is shown |
 //! | `settings` | Which `stty` settings outlast the command |
 //! | `probe_schedule` | When to ask the kernel |
+//! | `stops` | When to say that its work has been stopped |
 //! | `ladder` | How to stop the command |
 //! | `waits` | When the call returns |
 //! | `readers` | What is news to its client, for the `report` |
@@ -46,6 +47,7 @@ mod setup;
 mod shell_state;
 #[cfg(test)]
 mod simulation;
+mod stops;
 mod terminal;
 pub mod text;
 mod transcript;
@@ -64,6 +66,7 @@ pub use probe::{Activity, ProbeResult};
 pub use session::{Session, UNKNOWN_STATUS};
 pub use settings::Settings;
 pub use setup::Setup;
+pub use stops::{Cause, Stop};
 pub use terminal::Picture;
 pub use terminal::Terminal;
 pub use transcript::{Entry, Extract, Past, Source, Transcript};

@@ -6,6 +6,7 @@ use cleat_proto::State;
 
 use super::launchers::{Launcher, Prompt};
 use super::nesting::Front;
+use super::stops::Stop;
 
 /// What the terminal's foreground processes are doing.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -46,6 +47,8 @@ pub struct ProbeResult {
     pub echo: bool,
     /// Whether input is waiting to be read.
     pub input_pending: bool,
+    /// What has been stopped, if anything has.
+    pub stop: Option<Stop>,
     /// Whether output turned up after the probe, so that things may have moved on.
     pub stale: bool,
 }
@@ -67,6 +70,14 @@ impl ProbeResult {
 
     /// The state of a command that is not full-screen.
     pub fn state(&self) -> State {
+        match self.state_by_activity() {
+            // Stopped work does not go on before somebody acts.
+            State::Running if self.stop.is_some() => State::PossiblyAwaitingInput,
+            state => state,
+        }
+    }
+
+    fn state_by_activity(&self) -> State {
         match self.activity {
             Activity::Working | Activity::Relayed(None) => State::Running,
             _ if self.hides_input() => State::Password,

@@ -9,6 +9,7 @@ use cleat_proto::State;
 use super::Moment;
 use super::probe::ProbeResult;
 use super::shell_state::Phase;
+use super::stops::Stop;
 
 #[derive(Debug, Clone, Default)]
 pub struct View {
@@ -38,6 +39,8 @@ pub struct View {
     pub at_editor: bool,
     /// Whether it found the prompt of a shell that a command or a start-up file has opened.
     pub at_nested_prompt: bool,
+    /// Whether it found stopped work that a waiting call should return for.
+    pub has_new_stop: bool,
 }
 
 /// The command that has been accepted and has not started.
@@ -127,6 +130,11 @@ impl View {
     /// Whether a probe has just found that all input is taken, and that the program waits again.
     pub fn is_settled(&self) -> bool {
         self.probe.as_ref().is_some_and(|probe| probe.settled(self.quiet))
+    }
+
+    /// What a probe has just found to be stopped.
+    pub fn stop(&self) -> Option<&Stop> {
+        self.probe.as_ref()?.stop.as_ref()
     }
 
     /// Whether the shell's editor has taken all its input, and waits for more.

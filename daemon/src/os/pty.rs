@@ -5,6 +5,7 @@ mod settings;
 use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::time::Instant;
 
 use anyhow::Context;
 use cleat_proto::Size;
@@ -14,7 +15,7 @@ use rustix::fs::{Dev, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions};
 use rustix::termios::{
-    self, InputModes, LocalModes, OptionalActions, QueueSelector, Termios, Winsize,
+    self, Action, InputModes, LocalModes, OptionalActions, QueueSelector, Termios, Winsize,
 };
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -44,6 +45,7 @@ pub struct Pty {
     spin_wait: SpinWait,
     /// Input that the kernel has had no room for.
     unwritten: VecDeque<u8>,
+    last_input: Instant,
     /// Whether the master has reported a hang-up, as it does on macOS when the shell exits. It then
     /// polls as ready for ever.
     is_hung_up: bool,
@@ -119,6 +121,7 @@ impl Pty {
             first_settings: None,
             spin_wait: SpinWait::default(),
             unwritten: VecDeque::new(),
+            last_input: Instant::now(),
             is_hung_up: false,
             is_at_end: false,
         }
@@ -221,6 +224,7 @@ impl Pty {
         let has_room = bytes.is_empty() || self.unwritten.len() < MOST_UNWRITTEN;
         if has_room {
             self.unwritten.extend(bytes);
+            self.last_input = Instant::now();
         }
         self.write_queued();
         has_room
@@ -251,6 +255,25 @@ impl Pty {
         // With `stty min 0`, and on macOS, poll says that there is input when there is none.
         polled && rustix::io::ioctl_fionread(&self.slave).is_ok_and(|count| count > 0)
             || !self.unwritten.is_empty()
+    }
+
+    /// When something was last typed.
+    pub fn last_input(&self) -> Instant {
+        self.last_input
+    }
+
+    /// Whether the terminal takes no output, as after Ctrl-S. That is also so for a moment during
+    /// any write, and while output waits to be read.
+    pub fn is_output_stopped(&self) -> bool {
+        let mut slave = [PollFd::new(&self.slave, PollFlags::OUT)];
+        rustix::event::poll(&mut slave, Some(&Timespec::default())) == Ok(0)
+    }
+
+    pub fn resume_output(&self) {
+        // Linux resumes only output that this call has stopped, and then whatever else had.
+        for action in [Action::OOff, Action::OOn] {
+            let _ = termios::tcflow(&self.slave, action);
+        }
     }
 
     /// Sets the size, which signals the foreground processes.

@@ -171,7 +171,7 @@ impl KeyProgress {
                 drawn
             }
             Phase::Prompt { .. } if view.pending.is_some() => false,
-            _ => view.is_settled() || animates,
+            _ => view.is_settled() || animates || view.has_new_stop,
         }
     }
 

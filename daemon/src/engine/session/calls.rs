@@ -8,6 +8,7 @@ use cleat_proto::{ClientId, State, Timeout};
 use super::{Probed, Session};
 use crate::engine::report::{Reporter, Subject};
 use crate::engine::text::Bookmark;
+use crate::engine::view::View;
 use crate::engine::waits::{CommandWait, Context, Finished, Goal, Ready, Recalled};
 use crate::engine::write_log::Done;
 use crate::engine::write_queue::{CommandCall, Turn, Write};
@@ -210,15 +211,18 @@ impl Session {
                         self.screen.text()
                     ));
                 }
-                (Some(Ready { call, .. }), Some(state)) => self.reply(call, state),
+                (Some(Ready { call, .. }), Some(state)) => self.reply(call, state, view),
             }
         }
     }
 
-    fn reply(&mut self, call: CallId, state: State) {
+    fn reply(&mut self, call: CallId, state: State, probed: &View) {
         let Some(Finished { caller, subject, matched, recalled }) = self.remove_call(call) else {
             return;
         };
+        if !matches!(subject, Subject::Description) {
+            self.tell_of_stop(probed);
+        }
         let reporter = Reporter {
             view: &self.view(None),
             state,

@@ -43,6 +43,7 @@ use super::readers::Readers;
 use super::screen::Screen;
 use super::settings::KeptSettings;
 use super::shell_state::{Phase, ShellState};
+use super::stops::{Stop, Stops};
 use super::terminal::Terminal;
 use super::view::View;
 use super::waits::Waits;
@@ -70,6 +71,7 @@ pub struct Session {
     waits: Waits,
     readers: Readers,
     probes: ProbeSchedule,
+    stops: Stops,
 }
 
 /// The result of a probe, during the event that brought it and until something is typed.
@@ -95,6 +97,7 @@ impl Session {
             waits: Waits::new(now),
             readers: Readers::default(),
             probes: ProbeSchedule::new(now),
+            stops: Stops::default(),
             setup,
         }
     }
@@ -134,7 +137,7 @@ impl Session {
         self.probes.note_answer(now);
         let shell_in_front = probe.shell_in_front && self.setup.program.is_none();
         let probe = ProbeResult { shell_in_front, ..probe.clone() };
-        let probe = self.interpret_front(probe);
+        let probe = self.interpret_stop(self.interpret_front(probe));
 
         let view = self.view(Some(&probe));
         let (is_open, is_drawn) = nesting::judge_prompt(&view, &self.screen);
@@ -143,6 +146,29 @@ impl Session {
         self.advance(now, Some(&probe));
         if probe.activity == Activity::Working || probe.stale || probe.input_pending {
             self.probe_after_keys();
+        }
+    }
+
+    /// Leaves in a probe only a stop that is certain, and that the session does not end by itself.
+    fn interpret_stop(&mut self, mut probe: ProbeResult) -> ProbeResult {
+        let view = self.view(None);
+        // A shell that cannot print can neither start a command nor end one that is interrupted.
+        let needs_shell = view.is_recovering
+            || view.running.is_none() && (view.pending.is_some() || !self.queue.is_empty());
+        if probe.stop.take_if(|stop| *stop == Stop::Output && needs_shell).is_some() {
+            self.emit(Effect::ResumeOutput);
+        }
+        if !probe.stale {
+            self.stops.note(probe.stop.as_ref());
+        }
+        probe.stop.take_if(|stop| !stop.is_certain(probe.stale, view.quiet));
+        probe
+    }
+
+    /// A result is about to be given, so it is time to tell of any stopped work.
+    fn tell_of_stop(&mut self, view: &View) {
+        if let Some(notice) = view.stop().and_then(|stop| self.stops.tell(stop)) {
+            self.notify(notice);
         }
     }
 
@@ -186,6 +212,8 @@ impl Session {
         if let Some(probe) = probe {
             view.at_editor = nesting::is_at_editor(probe, &view, &self.screen);
             view.at_nested_prompt = self.nesting.is_at_prompt(probe, &view, &self.screen);
+            let is_news = |stop| self.stops.needs_attention(stop, view.quiet);
+            view.has_new_stop = !view.is_recovering && probe.stop.as_ref().is_some_and(is_news);
         }
         view
     }

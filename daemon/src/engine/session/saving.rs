@@ -53,6 +53,7 @@ impl Session {
             waits: Waits::restore(saved.waits),
             readers: Readers::restore(saved.readers),
             probes: ProbeSchedule::restore(saved.probes),
+            stops: Stops::default(),
         })
     }
 

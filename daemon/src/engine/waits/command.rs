@@ -86,8 +86,8 @@ impl CommandWait {
         }
         let has_drawn = !view.is_mid_update
             && self.full_screen_since.is_some_and(|since| view.now >= since + DRAWING_TIME);
-        view.is_over(id)
-            || self.stops_for_input && !waits_out_recovery && (view.needs_input() || has_drawn)
+        let needs_attention = view.needs_input() || view.has_new_stop || has_drawn;
+        view.is_over(id) || self.stops_for_input && !waits_out_recovery && needs_attention
     }
 
     pub(super) fn into_subject(self) -> Subject {

@@ -12,7 +12,7 @@ use crate::engine::outcome::Outcome;
 use crate::engine::report::Subject;
 use crate::engine::shell_state::Phase;
 use crate::engine::view::View;
-use crate::engine::{Caller, Effect, Moment};
+use crate::engine::{Caller, Effect, Moment, Stop};
 
 /// `read_output` returns once output has paused for this long, or has flowed for `LONGEST_BURST`.
 const PAUSE: Duration = Duration::from_millis(50);
@@ -142,11 +142,10 @@ impl Goal {
                 {
                     requests.push(Effect::Stream(caller.call, entry.range.clone()));
                 }
-                if view.needs_input() && std::mem::take(owes_notice) {
-                    requests.push(Effect::Tell(
-                        caller.call,
-                        "The terminal is waiting for input.".into(),
-                    ));
+                if (view.needs_input() || view.has_new_stop) && std::mem::take(owes_notice) {
+                    let notice = view.stop().map(Stop::notice);
+                    let notice = notice.unwrap_or("The terminal is waiting for input.".into());
+                    requests.push(Effect::Tell(caller.call, notice));
                 }
             }
             Self::Output { first_seen: first_seen @ None, .. } => {

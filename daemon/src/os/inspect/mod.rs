@@ -13,6 +13,8 @@ mod relays;
 mod shell_state;
 #[cfg(target_os = "linux")]
 mod sockets;
+#[cfg(target_os = "linux")]
+mod stopped;
 mod terminal_processes;
 #[cfg(target_os = "linux")]
 mod threads;
@@ -25,7 +27,7 @@ use rustix::termios::{LocalModes, OutputModes, Termios};
 
 pub use self::front::multiplexer_servers;
 pub use self::terminal_processes::TerminalProcesses;
-use crate::engine::{Activity, Front};
+use crate::engine::{Activity, Front, Stop};
 
 /// What a terminal's foreground processes are doing.
 #[derive(Debug, Default)]
@@ -122,6 +124,17 @@ fn examine(mut members: Vec<Pid>, query: Query, effort: Effort) -> Option<Foregr
     members.retain(|_| activity != Activity::Working);
     let command_lines = members.into_iter().map(|pid| (pid, processes::arguments(pid))).collect();
     Some(Foreground { activity, pause, command_lines, front, inner: None })
+}
+
+/// A process of the terminal that is stopped, and that its foreground `group` may be waiting for.
+#[cfg(target_os = "linux")]
+pub fn stopped_process(terminal: &TerminalProcesses, group: Pid) -> Option<Stop> {
+    stopped::find(&terminal.list(), group)
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn stopped_process(_: &TerminalProcesses, _group: Pid) -> Option<Stop> {
+    None
 }
 
 #[cfg(target_os = "linux")]

@@ -105,6 +105,7 @@ impl SessionTask {
         let Some(shell) = &mut self.shell else { return };
         match effect {
             Effect::DiscardInput => shell.discard_input(),
+            Effect::ResumeOutput => shell.pty.resume_output(),
             Effect::Resize(size) => shell.pty.resize(size),
             // This shrinks the file, which cannot fail for lack of room.
             Effect::Withdraw => drop(shell.channel.put(&offer(0, ""))),

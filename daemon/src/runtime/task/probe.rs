@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use tokio::task::{JoinHandle, spawn_blocking};
 
-use crate::engine::{Activity, Launcher, Launchers, ProbeResult};
+use crate::engine::{Activity, Launcher, Launchers, ProbeResult, Stop};
 use crate::os::inspect::{self, Effort, Foreground, Query, TerminalProcesses};
 use crate::os::pty::{Pty, Usage};
 
@@ -16,15 +16,28 @@ const PATIENCE: Duration = Duration::from_millis(200);
 /// A look that takes this long is stuck, and not merely slowed by a busy machine.
 const STUCK_AFTER: Duration = Duration::from_secs(2);
 
+/// How often stopped processes are looked for, and how long after input. That takes another thread,
+/// which a plain command or a step in a REPL must not wait for.
+const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(200);
+
+/// The foreground processes, and a stopped process if one was looked for and found.
+type Found = (Foreground, Option<Stop>);
+
 pub struct Prober {
     pub processes: TerminalProcesses,
     /// A look that has outlasted [`PATIENCE`], and when it began. No other starts until it ends.
-    overdue: Option<(JoinHandle<Option<Foreground>>, Instant)>,
+    overdue: Option<(JoinHandle<Option<Found>>, Instant)>,
+    /// When a look last found no stopped process, unless the latest found one.
+    none_stopped_at: Option<Instant>,
 }
 
 impl Prober {
     pub fn new(pty: &Pty) -> Self {
-        Self { processes: TerminalProcesses::of(pty.leader()), overdue: None }
+        Self {
+            processes: TerminalProcesses::of(pty.leader()),
+            overdue: None,
+            none_stopped_at: Some(Instant::now()),
+        }
     }
 
     pub async fn probe(&mut self, pty: &Pty, launchers: &Launchers) -> ProbeResult {
@@ -34,7 +47,8 @@ impl Prober {
         let found = self.look(pty, usage).await;
         // A program that changed the terminal meanwhile was seen at two different moments.
         let stale = found.is_none() || pty.usage() != usage;
-        let Foreground { activity, pause, command_lines, front, inner } = found.unwrap_or_default();
+        let (Foreground { activity, pause, command_lines, front, inner }, stopped) =
+            found.unwrap_or_default();
         // An interactive shell leads a group of its own. A relay can be anywhere in one.
         let launcher = command_lines.iter().find_map(|(pid, words)| {
             let kind = launchers.classify(words)?;
@@ -50,28 +64,47 @@ impl Prober {
             canonical: inner.map_or(usage.is_line_mode, |inner| inner.query.is_line_mode),
             echo: inner.map_or(usage.echoes, |inner| inner.echoes),
             input_pending: input_pending || inner.is_some_and(|inner| inner.has_unread_input),
+            stop: pty.is_output_stopped().then_some(Stop::Output).or(stopped),
             stale,
         }
     }
 
     /// What the foreground processes are doing, unless that could not be found out in time.
-    async fn look(&mut self, pty: &Pty, usage: Usage) -> Option<Foreground> {
-        let unknown = || Foreground { activity: Activity::Unknown, ..Foreground::default() };
+    async fn look(&mut self, pty: &Pty, usage: Usage) -> Option<Found> {
+        let unknown =
+            || (Foreground { activity: Activity::Unknown, ..Foreground::default() }, None);
         self.overdue.take_if(|(look, _)| look.is_finished());
         if let Some((_, began)) = &self.overdue {
             return (began.elapsed() >= STUCK_AFTER).then(unknown);
         }
-        let Some(group) = usage.foreground else { return Some(Foreground::default()) };
+        let Some(group) = usage.foreground else { return Some(Found::default()) };
         let Some(device) = pty.device() else { return Some(unknown()) };
         let query =
             Query { group, device, is_line_mode: usage.is_line_mode, rawness: usage.rawness };
-        if let Some(found) = inspect::foreground(&self.processes, query, Effort::Quick) {
-            return Some(found);
+        let is_check_due = self
+            .none_stopped_at
+            .is_none_or(|at| at.max(pty.last_input()).elapsed() >= STOP_CHECK_INTERVAL);
+        let needs_check = move |found: &Foreground| {
+            is_check_due && matches!(found.activity, Activity::Working | Activity::Unknown)
+        };
+        let quick = inspect::foreground(&self.processes, query, Effort::Quick);
+        if let Some(found) = quick.filter(|found| !needs_check(found)) {
+            return Some((found, None));
         }
         let (processes, began) = (self.processes.clone(), Instant::now());
-        let mut look = spawn_blocking(move || inspect::foreground(&processes, query, Effort::Full));
+        let mut look = spawn_blocking(move || {
+            let found = inspect::foreground(&processes, query, Effort::Full)?;
+            let stopped = needs_check(&found).then(|| inspect::stopped_process(&processes, group));
+            Some((found, stopped.flatten()))
+        });
         match tokio::time::timeout(PATIENCE, &mut look).await {
-            Ok(found) => found.ok().flatten(),
+            Ok(found) => {
+                let (found, stopped) = found.ok()??;
+                if needs_check(&found) {
+                    self.none_stopped_at = stopped.is_none().then_some(began);
+                }
+                Some((found, stopped))
+            }
             Err(_) => {
                 self.overdue = Some((look, began));
                 None

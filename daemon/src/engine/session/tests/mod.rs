@@ -36,6 +36,7 @@ const AT_PROMPT: ProbeResult = ProbeResult {
     canonical: false,
     echo: false,
     input_pending: false,
+    stop: None,
     stale: false,
 };
 const WORKING: ProbeResult = ProbeResult {
