@@ -75,8 +75,11 @@ pub fn used_width(screen: &Screen, row: u16) -> u16 {
 pub fn protection_runs(screen: &Screen, row: u16, columns: Range<u16>) -> Vec<(Range<u16>, bool)> {
     let mut runs: Vec<(Range<u16>, bool)> = Vec::new();
     for (cell, col) in of_row(screen, row, columns.clone()).zip(columns) {
-        let start =
-            if cell.is_wide_continuation() { screen.cell(row, col - 1) } else { Some(cell) };
+        let start = if cell.is_wide_continuation() {
+            screen.cell(row, col.saturating_sub(1))
+        } else {
+            Some(cell)
+        };
         let is_protected = start.is_some_and(|cell| cell.contents().contains(PROTECTED));
         match runs.last_mut() {
             Some((run, last)) if *last == is_protected => run.end = col + 1,

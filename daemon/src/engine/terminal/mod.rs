@@ -235,6 +235,10 @@ mod tests {
         output(PARTS, 3)
     }
 
+    /// Control sequences with small and huge numbers, other escape sequences, and awkward text.
+    const SEQUENCES: &str = "(\x1b\\[\\??(0|1|2|3|7|69|65535)?(;[0-9])?[ '\"!]?[@-~]\
+                             |\x1b[#(]?[0-~]|界|a\u{fe0f}|\x08|\n){0,40}";
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(4), ..Default::default() })]
 
@@ -257,11 +261,27 @@ mod tests {
             for more in ["", "q\rq\tq\n\nqqqqqqqqq", "\x1b8q", "\x1b[?1049lq", "\x1b[?2J"] {
                 let [original, copy] = [&mut original, &mut copy].map(|terminal| {
                     terminal.feed(more.as_bytes(), &mut vec![]);
-                    let (text, cursor) = (terminal.text_with(99, true), terminal.emulator.cursor());
-                    (text, cursor, terminal.emulator.modes.clone())
+                    let texts = [terminal.text_with(99, false), terminal.text_with(0, true)];
+                    (texts, terminal.emulator.cursor(), terminal.emulator.modes.clone())
                 });
                 prop_assert_eq!(original, copy, "after {:?}", more);
             }
+        }
+
+        /// A panic outside vt100 would cost the session.
+        #[test]
+        fn no_sequence_panics(
+            before in varied_output(),
+            sequences in SEQUENCES,
+            (cols, rows) in (2..9u16, 2..5u16),
+        ) {
+            let mut terminal = terminal(cols, rows, &(before + &sequences));
+            let size = Size { cols: Cells::nearest(rows + 1), rows: Cells::nearest(cols) };
+            terminal.frame(size);
+            terminal.redraw();
+            terminal.resize(size);
+            terminal.feed(sequences.as_bytes(), &mut vec![]);
+            prop_assert!(!terminal.text_with(9, false).contains(['\x1b', cells::PROTECTED]));
         }
 
         #[test]

@@ -8,8 +8,10 @@ use crate::engine::escape::first_control;
 use crate::engine::terminal::cells;
 use crate::engine::terminal::modes::dec;
 
-/// The most repeats of a character. Programs ask for a row's worth at most.
+/// The most repeats of a character, and the most where each has to be printed by itself. Programs
+/// ask for a row's worth at most.
 const MOST_REPEATS: usize = 10_000;
+const MOST_SLOW_REPEATS: usize = 1000;
 
 /// How many cells `c` takes.
 fn width(c: char) -> u16 {
@@ -34,6 +36,10 @@ impl Emulator {
 
     fn control(&mut self, byte: u8) {
         match byte {
+            // A backlog can hold a million of these, and vt100 moves the cursor ten times as fast.
+            0x08 | b'\t' if self.is_plain() && !self.cursor().is_wrap_pending => {
+                self.grid.process([byte])
+            }
             0x08 => self.move_left(1),
             b'\t' => self.tab_forward(1),
             // A vertical tab and a form feed are line feeds too.
@@ -99,6 +105,7 @@ impl Emulator {
             if self.has_side_margins() { 1 } else { usize::from(self.size().rows.get()) + 1 };
         let per_row = cols / usize::from(width(c));
         let excess = count.saturating_sub(rows * per_row) / per_row * per_row;
-        self.print(&c.to_string().repeat((count - excess).min(MOST_REPEATS)));
+        let most = if self.modes.prints_plainly() { MOST_REPEATS } else { MOST_SLOW_REPEATS };
+        self.print(&c.to_string().repeat((count - excess).min(most)));
     }
 }
