@@ -300,6 +300,43 @@ fn a_shell_that_start_up_files_exec_gets_the_directory_and_the_exports() {
 }
 
 #[test]
+fn a_shell_from_the_start_up_files_is_ready_before_the_first_command() {
+    let user = User::new();
+    install(&user, "relay", RELAY);
+    for text in ["exec zsh", "zsh", "exec ~/relay zsh"] {
+        user.rc(text);
+        let agent = user.agent();
+        assert_eq!(agent.call("start_session", json!({"session": "new"}))["state"], "idle");
+        agent.call("close_session", json!({"session": "new"}));
+    }
+}
+
+#[test]
+fn the_end_of_a_nested_shell_from_the_start_up_files_is_reported_truly() {
+    let user = User::new();
+    user.rc("zsh; test -e ~/stay || exit");
+    let agent = user.agent();
+    assert_mentions(agent.run("cd /usr; :")["cwd"].clone(), "/usr");
+    assert_mentions(agent.run("exit"), "Variables, functions, aliases, options and the job list");
+    assert_eq!(agent.out("touch ~/stay; echo $PWD ${ZSH_VERSION:+zsh}"), "/usr zsh");
+    let left = agent.run("exit 3");
+    assert_eq!(left["exit_code"], 3);
+    assert_mentions(left, "Commands now run in the bash");
+    works(&agent);
+}
+
+#[test]
+fn a_zsh_whose_prompt_starts_in_command_mode_is_adopted() {
+    each(&[Shell::Zsh], |user| {
+        let agent = user.agent();
+        agent.out("true");
+        user.rc("bindkey -v; zle-line-init() { zle vi-cmd-mode }; zle -N zle-line-init");
+        agent.run("exec zsh");
+        works(&agent);
+    });
+}
+
+#[test]
 fn a_persons_tmux_session_is_never_typed_into() {
     each(&[Shell::Bash, Shell::Zsh, Shell::Fish, Shell::Fish4], |user| {
         let tmux = Tmux::start(&user, (80, 24), &["sh", "-c", "echo theirs; exec sh"]);

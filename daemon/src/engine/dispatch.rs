@@ -108,6 +108,9 @@ impl Dispatch {
 
     /// It has no deadline of its own, since probes go on for as long as a command is pending.
     pub fn step(&mut self, view: &View, screen: &Screen) -> Option<Step> {
+        if view.is_settled() && view.is_entering_shell() {
+            return Some(Step::TestNestedShell);
+        }
         let pending = self.pending.as_mut().filter(|_| !view.nesting.is_delivering)?;
         match view.phase {
             _ if pending.failures >= REFUSE_AFTER => Some(Step::GiveUp),
@@ -117,7 +120,7 @@ impl Dispatch {
                 pending.press_key(view, is_open)
             }
             Phase::Prompt { .. } => pending.await_answer(view),
-            _ => (view.is_settled() && view.is_entering_shell()).then_some(Step::TestNestedShell),
+            _ => None,
         }
     }
 

@@ -144,6 +144,11 @@ impl Exit {
         }
     }
 
+    /// The status that it ends the shell with, after a command with status `last`.
+    pub fn status(self, last: i32) -> i32 {
+        self.status.unwrap_or(last)
+    }
+
     /// Whether a shell that ended with `status` got this far. A signal or a lost connection gives
     /// more than 128.
     pub fn explains(self, status: i32) -> bool {

@@ -142,11 +142,17 @@ impl View {
         self.is_settled() && self.at_editor
     }
 
-    /// Whether the prompt on the screen is a nested shell's, and about to get the pending command.
+    /// Whether the prompt on the screen is a nested shell's, and about to get hooks. One that the
+    /// start-up files have opened on this machine gets them without waiting for a command.
     pub fn is_entering_shell(&self) -> bool {
-        let may_enter =
-            |pending: PendingView| pending.enters_shell || self.phase == Phase::Starting;
-        self.at_nested_prompt && self.pending.is_some_and(may_enter)
+        let is_starting = self.phase == Phase::Starting;
+        let front = self.probe.as_ref().and_then(|probe| probe.front.as_ref());
+        let is_local = front.is_some_and(|front| front.shell().is_some());
+        self.at_nested_prompt
+            && match self.pending {
+                Some(pending) => pending.enters_shell || is_starting,
+                None => is_starting && is_local && !self.line.is_dirty,
+            }
     }
 
     /// What the session is doing, or `None` if only a probe can tell.

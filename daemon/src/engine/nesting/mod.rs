@@ -155,7 +155,12 @@ impl Nesting {
     }
 
     pub fn outermost_directory(&self) -> Option<&Path> {
-        Some(&self.shells.first()?.outer_directory)
+        first_outer_directory(&self.shells)
+    }
+
+    /// Whether the start-up files have opened a shell that is nested, and not adopted.
+    pub fn has_start_up_shell(&self) -> bool {
+        self.shells.first().is_some_and(|shell| shell.opener.is_none())
     }
 
     /// Refuses a write that would land somewhere that the caller does not expect.
@@ -345,7 +350,7 @@ impl Nesting {
             return None;
         }
         (self.delivery, self.adopting) = (None, None);
-        let directory = ended.first().map(|outermost| outermost.outer_directory.clone());
+        let directory = first_outer_directory(&ended).map(PathBuf::from);
         let Some(opener) = ended.iter().find_map(|shell| shell.opener.clone()).or(unentered) else {
             return Some(Departure { directory, ..Departure::default() });
         };
@@ -376,4 +381,11 @@ impl Nesting {
              Commands now run in this machine's own shell. {ACKNOWLEDGE}"
         ));
     }
+}
+
+/// The directory around the outermost of `shells`. One that the start-up files have opened on this
+/// machine counts as the session's own, so the next shell starts where it was.
+fn first_outer_directory(shells: &[NestedShell]) -> Option<&Path> {
+    let outermost = shells.iter().find(|it| it.opener.is_some() || it.instance.is_none())?;
+    Some(&outermost.outer_directory)
 }

@@ -2,7 +2,6 @@
 
 use cleat_proto::Role;
 
-use super::lifecycle::LOST_WITH_THE_SHELL;
 use super::{Probed, Session};
 use crate::engine::commands::Ending;
 use crate::engine::ladder::KILLED;
@@ -62,7 +61,7 @@ impl Session {
         };
         self.notify(notice);
         if probe.shell_in_front {
-            self.notify(format!("The next command gets a new shell. {LOST_WITH_THE_SHELL}"));
+            self.notify(format!("The next command gets a new shell. {}", self.losses()));
             self.forget_shell(Ending::new(KILLED, None));
             self.emit(Effect::Abandon);
         } else {

@@ -17,10 +17,6 @@ use crate::engine::{Caller, Effect, Moment, Signal};
 pub(super) const INTERRUPTED_EARLY: &str =
     "The command was interrupted before it started, so it never ran.";
 
-/// What a new shell lacks.
-pub(super) const LOST_WITH_THE_SHELL: &str = "Exported variables are restored; other variables, functions, \
-                                   aliases, options and the job list are not.";
-
 /// The status of a command that was hung up on.
 const HUNG_UP: i32 = 129;
 
@@ -71,10 +67,11 @@ impl Session {
         } else if self.is_starting() && !self.ladder.is_active() {
             self.on_failed_start(status);
         } else {
+            let losses = self.losses();
             self.leave_nested_shells(0, status);
             self.notify(format!(
                 "The shell exited with status {status}. The next command gets a new one in {}. \
-                 {LOST_WITH_THE_SHELL}",
+                 {losses}",
                 self.shell.directory().display()
             ));
             let recovered = self.ladder.stop().then_some(Recovery::Respawn);
@@ -175,14 +172,24 @@ impl Session {
 
     /// Replaces a shell that is stuck.
     pub(super) fn replace_shell(&mut self) {
+        let losses = self.losses();
         self.leave_nested_shells(0, KILLED);
         self.notify(format!(
-            "The shell was stuck, and a new one has taken its place in {}. {LOST_WITH_THE_SHELL}",
+            "The shell was stuck, and a new one has taken its place in {}. {losses}",
             self.shell.directory().display()
         ));
         self.forget_shell(Ending::new(KILLED, Some(Recovery::Respawn)));
         self.emit(Effect::Abandon);
         self.ensure_shell();
+    }
+
+    /// What a shell that takes this one's place lacks.
+    pub(super) fn losses(&self) -> &'static str {
+        if self.nesting.has_start_up_shell() {
+            return "Variables, functions, aliases, options and the job list are not restored.";
+        }
+        "Exported variables are restored; other variables, functions, aliases, options and the job \
+         list are not."
     }
 
     /// Forgets the shell, and ends its command. A pending command waits for the next shell.

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use cleat_shell_integration::UNREACHABLE;
+use cleat_shell_integration::{Shell, UNREACHABLE};
 
-use super::Session;
+use super::{Session, UNKNOWN_STATUS};
 use crate::engine::commands::Ending;
 use crate::engine::ladder::KILLED;
+use crate::engine::launchers::Exit;
 use crate::engine::nesting::{self, Departure, NextStep};
 use crate::engine::settings::KeptSettings;
 use crate::engine::view::View;
@@ -65,13 +66,26 @@ impl Session {
         self.decoder.add_shell(view.nesting.depth + 1, &secret);
         let line =
             self.nesting.start_test(secret, view, self.shell.directory(), self.screen.size());
-        line.into_iter().for_each(|line| self.press(&line));
+        line.into_iter().for_each(|line| self.enter_line(&line));
+    }
+
+    /// Types one of the lines that bring the test, the hooks or a command.
+    fn enter_line(&mut self, line: &[u8]) {
+        // zsh's prompt can start in vi's command mode, which takes only a paste as text.
+        let is_pasted = self.nesting.adoptee().is_some_and(|(kind, _)| kind == Shell::Zsh);
+        match line {
+            [kill_line, text @ .., enter] if is_pasted => {
+                let paste = self.screen.encode_paste(String::from_utf8_lossy(text).into());
+                self.press(&[&[*kill_line], &paste[..], &[*enter]].concat());
+            }
+            _ => self.press(line),
+        }
     }
 
     /// The innermost shell has answered the test, or taken a line.
     pub(super) fn on_nested_answer(&mut self, answer: &str) {
         match self.nesting.on_answer(answer, self.screen.size()) {
-            NextStep::Type(line) => self.press(&line),
+            NextStep::Type(line) => self.enter_line(&line),
             NextStep::PrepareHooks(kind) => self.emit(Effect::PrepareHooks(kind)),
             NextStep::Wait => {}
             NextStep::GiveUp => self.give_up_delivery(),
@@ -91,7 +105,7 @@ impl Session {
         self.shell.on_launched(Some(kind));
         self.settings = KeptSettings::default();
         let line = self.nesting.start_adoption(lines, self.screen.size());
-        line.into_iter().for_each(|line| self.press(&line));
+        line.into_iter().for_each(|line| self.enter_line(&line));
     }
 
     /// [`Effect::PrepareHooks`] failed, so the shell gets the hooks of a nested one.
@@ -157,6 +171,28 @@ impl Session {
              interrupt with force to end it.",
             self.nesting.place_name()
         ));
+    }
+
+    /// An outer shell has marked a prompt and no end before it. If its start-up files had opened the
+    /// inner one, it has now read the rest of them.
+    pub(super) fn on_start_up_resumed(&mut self) {
+        if !self.nesting.has_start_up_shell() {
+            return;
+        }
+        // The start-up files had the inner shell's status, so only the command's text can tell it.
+        let exit = self.commands.running().and_then(|(_, text)| Exit::of(text));
+        let status = exit.map_or(UNKNOWN_STATUS, |exit| exit.status(self.commands.last_status()));
+        self.finish_command(Ending::new(status, None));
+        self.notify(format!(
+            "The shell that the start-up files opened has ended, and its variables with it. \
+             Commands now run in the {} that read those files.",
+            self.shell.kind()
+        ));
+    }
+
+    /// Whether commands run in a shell that has only the small hooks.
+    pub fn is_in_nested_shell(&self) -> bool {
+        self.view(None).is_inside()
     }
 
     /// The shell at `depth` has ended a command with `status`, so any shells inside it have ended.

@@ -101,6 +101,9 @@ impl Session {
         // A nested shell also marks the end of each of cleat's own lines.
         let is_delivering = |session: &Self| session.nesting.view().is_delivering;
         let status = if let Mark::End(end) = &mark { Some(end.status) } else { None };
+        if depth < self.nesting.depth() && matches!(mark, Mark::Prompt { .. }) {
+            self.on_start_up_resumed();
+        }
         if depth < self.nesting.depth() || status.is_some() && !is_delivering(self) {
             self.leave_nested_shells(depth, status.unwrap_or(0));
         }

@@ -229,6 +229,6 @@ impl Turn {
         }
         matches!(view.phase, Phase::Busy | Phase::Exited | Phase::Prompt { editor_open: true, .. })
             || view.line.is_dirty
-            || view.is_settled()
+            || view.is_settled() && !view.is_entering_shell()
     }
 }

@@ -85,7 +85,7 @@ impl SessionTask {
                  restart_session: {names}."
             ));
         }
-        if self.session.current_command().is_some() || self.session.nested_place().is_some() {
+        if self.session.current_command().is_some() || self.session.is_in_nested_shell() {
             self.announce_waiting_changes();
         }
     }
