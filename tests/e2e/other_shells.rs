@@ -206,7 +206,7 @@ fn nothing_is_typed_at_a_question_that_a_command_asks() {
     each(&[Shell::Bash, Shell::Zsh, Shell::Fish, Shell::Fish4], |user| {
         user.rc(&set_prompt(&user, "λ "));
         let agent = user.agent();
-        for question in questions(&user) {
+        for question in [&questions(&user)[..1], questions(&user)].concat() {
             println!("{question}");
             // In the first shell or an adopted one, in one without hooks, and in a nested one.
             agent.run(&format!("{question}; exec $SHELL"));
@@ -291,12 +291,18 @@ fn start_up_files_can_hand_over_to_another_shell() {
 
 #[test]
 fn a_shell_that_start_up_files_exec_gets_the_directory_and_the_exports() {
-    let user = User::new();
-    user.rc("cd /; exec zsh");
-    let agent = user.agent();
-    assert_eq!(agent.out("pwd"), user.project.display().to_string());
-    agent.run("cd /usr; export KEPT=yes; exit");
-    assert_eq!(agent.out("echo $PWD $KEPT ${ZSH_VERSION:+zsh}"), "/usr yes zsh");
+    for (shell, other) in [(Shell::Bash, "zsh"), (Shell::Zsh, "fish"), (Shell::Fish4, "bash")] {
+        each(&[shell], |user| {
+            let folder = r"it's @SECRET@ \\ é";
+            user.write(&format!("{folder}/file"), "");
+            user.rc(&format!("cd /; exec {other}"));
+            let agent = user.agent();
+            assert_eq!(agent.out("ls"), agent.out(&format!("ls {}", user.project.display())));
+            agent.run("cd it*; export KEPT=yes; exit");
+            let expected = format!("{}\nyes", user.project.join(folder).display());
+            assert_eq!(agent.out("pwd; printenv KEPT"), expected);
+        });
+    }
 }
 
 #[test]

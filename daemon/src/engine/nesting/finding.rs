@@ -86,19 +86,17 @@ impl Nesting {
             let is_plain = probe.launcher != Some(Launcher::Relay);
             return (is_plain && probe.activity != Activity::Unknown).then_some(false);
         };
-        let instance = Some(shell.instance);
-        let has_hooks =
-            self.adopted == instance || self.shells.iter().any(|it| it.instance == instance);
+        let mut entered = self.shells.iter().map(|it| it.instance).chain([self.adopted]);
+        let has_hooks = shell.is_launched_by_cleat
+            || shell.instance.is_some() && entered.any(|instance| instance == shell.instance);
         match shell.awaits {
-            _ if shell.is_launched_by_cleat => Some(false),
+            _ if has_hooks => Some(false),
             Awaited::Answer => Some(false),
-            // Where addresses are not random, `exec` may have kept the instance.
-            _ if has_hooks => None,
             Awaited::Command => Some(true),
             // An earlier release did not note the instances of the shells that it entered.
             Awaited::LikelyCommand if self.shells.iter().all(|it| it.instance.is_some()) => {
                 let line = screen.line_before_cursor();
-                let first = self.first_prompt.filter(|(owner, _)| *owner == shell.instance);
+                let first = self.first_prompt.filter(|(owner, _)| Some(*owner) == shell.instance);
                 Some(!is_question(&line) && first.is_none_or(|(_, end)| end == last_sign(&line)))
             }
             Awaited::LikelyCommand | Awaited::Unknown => None,
@@ -127,8 +125,8 @@ impl Nesting {
     /// entered. Returns the notice of it.
     pub fn observe(&mut self, view: &View, screen: &Screen) -> Option<String> {
         let probe = view.probe.as_ref().filter(|_| view.at_nested_prompt && view.is_settled())?;
-        if let Some(shell) = probe.front.as_ref().and_then(Front::shell) {
-            self.first_prompt = Some((shell.instance, last_sign(&screen.line_before_cursor())));
+        if let Some(instance) = probe.front.as_ref().and_then(|front| front.shell()?.instance) {
+            self.first_prompt = Some((instance, last_sign(&screen.line_before_cursor())));
         }
         let candidate = self.candidate.as_mut()?;
         self.prompt_owner = probe.foreground;

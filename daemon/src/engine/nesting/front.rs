@@ -34,7 +34,7 @@ pub struct LocalShell {
     /// Its kind, if cleat has full hooks for it.
     pub kind: Option<Shell>,
     /// Tells this run of the program from any other. `exec` changes it, and keeps the process.
-    pub instance: u64,
+    pub instance: Option<u64>,
     /// Whether it was started with the settings that load cleat's hooks.
     pub is_launched_by_cleat: bool,
     /// What it is reading from the terminal.

@@ -216,7 +216,7 @@ impl Nesting {
             replaces_outer: ends_in_exec || process.is_some() && process == view.nesting.process,
             outer_directory: directory.into(),
             process,
-            instance: front.and_then(Front::shell).map(|shell| shell.instance),
+            instance: front.and_then(Front::shell).and_then(|shell| shell.instance),
             secret,
             dialect: None,
         });

@@ -81,13 +81,15 @@ fn local_shell(
         let environment = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
         kind.is_launched_with_hooks(&arguments, &environment)
     });
-    let awaits = match effort {
-        // Its marks tell.
-        _ if is_launched_by_cleat => Awaited::Unknown,
+    let (instance, awaits) = match effort {
+        // Its marks tell what it does.
+        _ if is_launched_by_cleat => (None, Awaited::Unknown),
         Effort::Quick => return Err(TooSlow),
-        Effort::Full => shell_state::awaited(pid, kind, executable, query.is_line_mode),
+        Effort::Full => (
+            shell_state::instance(pid),
+            shell_state::awaited(pid, kind, executable, query.is_line_mode),
+        ),
     };
-    let instance = shell_state::instance(pid);
     Ok(Some(LocalShell { kind, instance, is_launched_by_cleat, awaits }))
 }
 
@@ -95,7 +97,7 @@ fn local_shell(
 #[cfg(not(target_os = "linux"))]
 fn local_shell(_: Pid, name: &str, _: Query, _: Effort) -> Result<Option<LocalShell>, TooSlow> {
     let (kind, awaits) = (Shell::of(Path::new(name)), Awaited::Unknown);
-    let shell = LocalShell { kind, instance: 0, is_launched_by_cleat: false, awaits };
+    let shell = LocalShell { kind, instance: None, is_launched_by_cleat: false, awaits };
     Ok(crate::engine::is_shell(name).then_some(shell))
 }
 

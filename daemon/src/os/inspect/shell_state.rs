@@ -45,19 +45,27 @@ pub fn awaited(pid: Pid, kind: Option<Shell>, executable: &Path, is_line_mode: b
     }
 }
 
-/// A number that `exec` changes, since the addresses of a new program are random.
-pub fn instance(pid: Pid) -> u64 {
+/// A number that `exec` changes. The kernel gives each new program 16 random bytes.
+pub fn instance(pid: Pid) -> Option<u64> {
+    let random: [u8; 16] = read_memory(pid, auxiliary_value(pid, libc::AT_RANDOM)?)?;
+    // The C library makes its guards from them, so they are not kept as they are.
     let mut hasher = DefaultHasher::new();
-    (pid, auxiliary_vector(pid)).hash(&mut hasher);
-    hasher.finish()
+    random.hash(&mut hasher);
+    Some(hasher.finish())
 }
 
-/// What the kernel told the program when it started, as pairs of a key and a value.
-fn auxiliary_vector(pid: Pid) -> Vec<(usize, usize)> {
-    let bytes = fs::read(format!("/proc/{pid}/auxv")).unwrap_or_default();
+/// What the kernel told the program under this `key` when it started.
+fn auxiliary_value(pid: Pid, key: libc::c_ulong) -> Option<u64> {
+    let bytes = fs::read(format!("/proc/{pid}/auxv")).ok()?;
     let (words, _) = bytes.as_chunks::<{ size_of::<usize>() }>();
-    let (pairs, _) = words.as_chunks::<2>();
-    pairs.iter().map(|pair| pair.map(usize::from_ne_bytes).into()).collect()
+    let mut pairs = words.as_chunks::<2>().0.iter().map(|pair| pair.map(usize::from_ne_bytes));
+    pairs.find(|[found, _]| *found == key as usize).map(|[_, value]| value as u64)
+}
+
+fn read_memory<const N: usize>(pid: Pid, address: u64) -> Option<[u8; N]> {
+    let mut bytes = [0; N];
+    File::open(format!("/proc/{pid}/mem")).ok()?.read_exact_at(&mut bytes, address).ok()?;
+    Some(bytes)
 }
 
 /// The values of the program's exported `int` variables with these names.
@@ -65,21 +73,16 @@ fn read_globals<const N: usize>(pid: Pid, names: [&str; N]) -> Option<[i32; N]> 
     let file = File::open(format!("/proc/{pid}/exe")).ok()?;
     let mut program = ElfStream::<NativeEndian, _>::open_stream(file).ok()?;
     // The whole program has been moved by as much as its entry point has.
-    let (_, entry) =
-        auxiliary_vector(pid).into_iter().find(|(key, _)| *key == libc::AT_ENTRY as usize)?;
-    let shift = (entry as u64).wrapping_sub(program.ehdr.e_entry);
+    let shift = auxiliary_value(pid, libc::AT_ENTRY)?.wrapping_sub(program.ehdr.e_entry);
     let (symbols, strings) = program.dynamic_symbol_table().ok()??;
-    let memory = File::open(format!("/proc/{pid}/mem")).ok()?;
 
     let mut values = [0; N];
     for (value, name) in values.iter_mut().zip(names) {
-        let mut bytes = [0; size_of::<i32>()];
         let symbol = symbols.iter().find(|symbol| {
-            symbol.st_size == bytes.len() as u64
+            symbol.st_size == size_of::<i32>() as u64
                 && strings.get_raw(symbol.st_name as usize).ok() == Some(name.as_bytes())
         })?;
-        memory.read_exact_at(&mut bytes, symbol.st_value.wrapping_add(shift)).ok()?;
-        *value = i32::from_ne_bytes(bytes);
+        *value = i32::from_ne_bytes(read_memory(pid, symbol.st_value.wrapping_add(shift))?);
     }
     Some(values)
 }

@@ -84,6 +84,7 @@ fn nesting<'a>(old: v1::Nesting<'a>, running: Option<&v1::Command<'a>>) -> Nesti
         size: old.backstage,
         is_entry: old.is_entry,
     };
+    let instances = vec![None; old.nests.len()];
     Nesting {
         shells: old.nests,
         candidate,
@@ -100,7 +101,7 @@ fn nesting<'a>(old: v1::Nesting<'a>, running: Option<&v1::Command<'a>>) -> Nesti
             is_loss_open: old.is_loss_open,
             unaware: old.unaware,
         },
-        local: LocalShells::default(),
+        local: LocalShells { instances, ..LocalShells::default() },
         fallback: Fallback::default(),
     }
 }
