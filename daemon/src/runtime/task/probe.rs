@@ -23,6 +23,9 @@ const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 /// The foreground processes, and a stopped process if one was looked for and found.
 type Found = (Foreground, Option<Stop>);
 
+/// What a program prints just before it waits gets this long to come through a relay.
+const RELAY_TIME: Duration = Duration::from_millis(20);
+
 pub struct Prober {
     pub processes: TerminalProcesses,
     /// A look that has outlasted [`PATIENCE`], and when it began. No other starts until it ends.
