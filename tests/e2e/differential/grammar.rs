@@ -2,6 +2,7 @@
 //!
 //! Every text ends by itself, reads nothing from the terminal, and gives the same output each time.
 //! So whatever runs beside something else sends both its streams down one pipe, or to a file.
+//! Tracing stops before a job starts, since it would show process ids.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -40,8 +41,8 @@ const SUCCESSES: &[&str] = &[
     "echo note >note; echo no*",
     "{ cat <<END\nvalue is ${value-}\nEND\n}",
     "read -r first rest <<<'a b:c'; echo $first",
-    "sh -c 'exit 5' & wait $! || echo job $?",
-    "cat & wait",
+    "set +x; sh -c 'exit 5' & wait $! || echo job $?",
+    "set +x; cat & wait",
 ];
 
 const FAILURES: &[&str] = &[
@@ -54,7 +55,7 @@ const FAILURES: &[&str] = &[
     "((0))",
     "value=$(exit 5)",
     "{ (exit 6) | true; } 2>/dev/null",
-    "sh -c 'exit 5' & wait $!",
+    "set +x; sh -c 'exit 5' & wait $!",
     "absent-program",
     "cd absent",
     "echo lost >absent/file",
@@ -145,8 +146,8 @@ const CONSTRUCTS: &[&str] = &[
     "{ BODY; } >NAME.log 2>&1",
     "{ BODY; } 2>&1 | cat",
     "{ echo row; } 2>/dev/null | { read -r row; BODY; }",
-    "{ cat <( { BODY; } 2>&1 ); } 2>/dev/null",
-    "{ BODY; } >NAME.log 2>&1 & wait $!",
+    "{ cat <( { BODY; } 2>&1 4>&1 ); } 2>/dev/null",
+    "set +x; { BODY; } >NAME.log 2>&1 & wait $!",
     "( trap 'echo subshell left with $?' EXIT; BODY )",
 ];
 
