@@ -40,10 +40,15 @@ const ZSH_SCRIPT: &str = concat!(
     include_str!("../hooks/zsh/1-common.zsh"),
     include_str!("../hooks/zsh/2-command.zsh"),
     include_str!("../hooks/zsh/3-exports.zsh"),
-    include_str!("../hooks/zsh/4-traps.zsh"),
+    include_str!("../hooks/zsh/4-text.zsh"),
     include_str!("../hooks/zsh/5-prompt.zsh"),
     include_str!("../hooks/zsh/6-keys.zsh"),
     include_str!("../hooks/zsh/7-start.zsh"),
+    include_str!("../hooks/zsh/8-supervision.zsh"),
+    include_str!("../hooks/zsh/8a-traps.zsh"),
+    include_str!("../hooks/zsh/8b-scripts.zsh"),
+    include_str!("../hooks/zsh/8c-jobs.zsh"),
+    include_str!("../hooks/zsh/8d-habits.zsh"),
 );
 
 const FISH_SCRIPT: &str = concat!(

@@ -5,11 +5,11 @@
 #
 # - The functions are defined before the user's files load, so their aliases do not reach them.
 #   `builtin` gets past a function of the user's that has a builtin's name.
-# - Text that zsh parses later says `\builtin`, since the backslash gets past an alias.
-# - `emulate -L zsh` gives a function zsh's default options until it returns. A function that reads
-#   or sets the user's options cannot use it, and leaves the rest of its work to one that does.
+# - Text that zsh parses later has quotes or backslashes, which get past an alias.
+# - `emulate -L zsh` gives a function zsh's default options until it returns. Code that runs without
+#   it has braces and quotes around each expansion.
 # - `2>/dev/null` on a group keeps it out of the trace of `set -x`.
-# - `COMMAND && builtin :` keeps COMMAND's status in `$?`, but sets off neither the error trap nor
+# - `COMMAND && ((1))` keeps COMMAND's status in `$?`, but sets off neither an error trap nor
 #   `set -e`.
 # - `>|` writes to a file even under NO_CLOBBER.
 # - A local variable would hide an exported one of its name, so the locals around the code that
@@ -19,54 +19,114 @@
 # holds them from the screen, also for shells that an earlier release started. It knows the hooks'
 # other text by `cleat_`.
 
-if [[ -n ${CLEAT_ZDOTDIR+set} ]]; then
-    ZDOTDIR=$CLEAT_ZDOTDIR
-else
-    unset ZDOTDIR
-fi
-if [[ ${CLEAT_STARTUP-} == bare ]]; then
-    unsetopt rcs
-fi
+# Turns off a function called `builtin`, and turns on the builtins that `disable` has turned off.
+# They stay so whenever no command runs. Assigning to $dis_functions needs no builtin.
+__cleat_claim_builtins() {
+    if ((${+functions[builtin]})); then
+        dis_functions[builtin]=${functions[builtin]}
+        __cleat[has_builtin_function]=yes
+    fi
+    if ((${#dis_builtins[@]})); then
+        __cleat_disabled=("${(@k)dis_builtins[@]}")
+        ${builtins[builtin]+builtin} enable -- "${__cleat_disabled[@]}"
+    fi
+}
 
-# The state is an associative array, which zsh never exports. During the agent's command it also
-# holds, under their own names, the earlier values of the options that last for one command.
-typeset -gA __cleat
-__cleat[channel]=$CLEAT_CHANNEL # how the paths of the daemon's three files start
-__cleat[start_directory]=$PWD
-__cleat[text]=          # the agent's command
-__cleat[running]=       # `agent` or `typed`, from a command's start mark until its end mark
-__cleat[status]=0       # the status of the latest command
-__cleat[trap_status]=0  # the status that set a trap off
-__cleat[failure]=       # the status of the failure that is ending the command under `set -e`
-__cleat[saved_line]=    # the person's half-typed line
-__cleat[saved_cursor]=0 # where the cursor was in it
-unset CLEAT_CHANNEL CLEAT_ZDOTDIR CLEAT_STARTUP
+# Undoes that for a command. The function comes back only if the command's code, $1, can call it.
+__cleat_release_builtins() {
+    if ((${#__cleat_disabled[@]})); then
+        builtin disable -- "${__cleat_disabled[@]}"
+        __cleat_disabled=()
+    fi
+    if [[ -n ${__cleat[has_builtin_function]-} && $1 == *builtin* ]]; then
+        __cleat[has_builtin_function]=
+        functions[builtin]=${dis_functions[builtin]}
+    fi
+}
 
-# Reads the daemon's greeting: the secret that keeps a program's output from forging a mark, and the
-# declarations that the shell before this one reported. A function without a name runs at once.
-() {
-    local secret exports
-    IFS= read -r secret
-    IFS= read -r -d '' exports
-    __cleat+=(secret "$secret" previous_exports "$exports")
-} <"$__cleat[channel].reply"
+# The state is an associative array, which zsh never exports. `-H` keeps it out of listings.
+#
+#   channel           how the paths of the daemon's files start
+#   running           `agent` or `typed`, from a command's start mark until its end mark
+#   status            the status of the latest command
+#   last_argument     its last argument, for the next command's `$_`
+#   was_plain         whether the latest command was a plain one, until the next prompt
+#   expects_prompt    whether the prompt mark after the agent's command is still to be sent
+#   queue             commands for the top level, from `__cleat_queue`
+#   saved_line        the person's half-typed line
+#   saved_cursor      where the cursor was in it
+#   has_run_a_command whether the daemon has seen the terminal's settings
+typeset -gAH __cleat
+# What lasts for one command of the agent's. The files that use it describe its keys.
+typeset -gAH __cleat_command
+typeset -gaH __cleat_disabled
+__cleat_claim_builtins
+
+# What `unset` must not take away, since the rest is rebuilt from it. Its name has no leading
+# underscore, because `unset -m '_*'` would stop at it with an error.
+if ((!${+cleat_shell})); then
+    if [[ -n ${CLEAT_ZDOTDIR+set} ]]; then
+        ZDOTDIR=$CLEAT_ZDOTDIR
+    else
+        builtin unset ZDOTDIR
+    fi
+    if [[ ${CLEAT_STARTUP-} == bare ]]; then
+        builtin unsetopt rcs
+    fi
+    # The daemon's greeting is the secret that keeps a program's output from forging a mark, and
+    # the declarations that the shell before this one reported.
+    {
+        IFS= builtin read -r __cleat_secret
+        IFS= builtin read -r -d '' '__cleat[previous_exports]'
+    } <"$CLEAT_CHANNEL.reply"
+    # `%x` is the path of this file.
+    typeset -gArH cleat_shell=(
+        secret "$__cleat_secret"
+        channel "$CLEAT_CHANNEL"
+        hook_file "${(%):-%x}"
+        terminal "${TTY:-/dev/tty}"
+        start_directory "$PWD"
+    )
+    builtin unset CLEAT_CHANNEL CLEAT_ZDOTDIR CLEAT_STARTUP __cleat_secret
+    __cleat[is_new]=yes
+fi
+__cleat[channel]=${cleat_shell[channel]}
+
+# Reads all of this file if part of the hooks is missing: a command has removed it, or it is the part
+# that is read on first use. This is kept as text too, for where no function can be counted on.
+__cleat[load]='
+    ((${+__cleat[channel]} && ${+functions[__cleat_prepare]} && ${+options})) || () {
+        \builtin emulate -L zsh
+        \builtin setopt no_aliases
+        ((${+functions} && ${+options})) || \builtin zmodload -u zsh/parameter
+        \builtin zmodload zsh/parameter
+        \builtin source $cleat_shell[hook_file]
+    }'
+functions[__cleat_load]=${__cleat[load]}
+
+# Undoes what a command or a start-up file may have done to the hooks.
+__cleat_repair() {
+    # The hooks need room for their calls.
+    ((${FUNCNEST:--1} < 0 || FUNCNEST > 15)) || FUNCNEST=16
+    __cleat_claim_builtins
+    ((${+__cleat[channel]} && ${+options})) || __cleat_load
+}
 
 # Sets `$?` to $1.
 __cleat_return() {
-    builtin return $1
+    builtin return "$1"
 }
 
 # Sends a mark of kind $1, with fields $2 and free text $3. /dev/tty works after `exec >file`.
 __cleat_mark() {
-    builtin local text="${3-}"
     # Percent-encodes what would end the mark, or be changed by the terminal.
-    if [[ $text == *[%[:cntrl:]]* ]]; then
-        text=${text//\%/%25}
-        text=${text//$'\a'/%07}
-        text=${text//$'\n'/%0A}
-        text=${text//$'\e'/%1B}
+    if [[ ${3-} == *[%[:cntrl:]]* ]]; then
+        3=${3//\%/%25}
+        3=${3//$'\a'/%07}
+        3=${3//$'\n'/%0A}
+        3=${3//$'\e'/%1B}
     fi
-    builtin print -rn -- $'\e]133;'"$1;cleat=${__cleat[secret]};$2$text"$'\a' >|/dev/tty
+    builtin print -rn -- $'\e]133;'"$1;cleat=${cleat_shell[secret]};$2${3-}"$'\a' >|/dev/tty
 }
 
 # Gives the session's clients the notice $1.
@@ -74,10 +134,9 @@ __cleat_notice() {
     __cleat_mark P 'notice;' "$1"
 }
 
-# The command file goes with a daemon that crashes. The next brings it back, and sends a line.
+# Waits for a line from the daemon, and puts it in __cleat[reply]. Fails if no daemon is left.
 __cleat_await_daemon() {
-    builtin local __cleat_release
-    builtin read -r __cleat_release <$__cleat[channel].reply || builtin exit
+    builtin read -r '__cleat[reply]' <"${__cleat[channel]}.reply"
 }
 
 # Sets every pager to `cat`. The daemon fills in the variables, and what they should expand to.

@@ -1,106 +1,111 @@
-# The start and the end of a command.
+# The agent's command, from its start mark to its end mark.
+#
+# Its text is evaluated at the top level, so that its declarations last. A *plain* command only runs
+# programs, and needs no more than that. Any other is *supervised*, as 8-supervision.zsh describes.
+# These keys of __cleat_command are used:
+#
+#   text     what `eval` gets: the command, with a little before and after it
+#   code     the command as zsh prints it: one statement on each line, with no aliases or comments
+#   status   a supervised command's status
 
-# What the run line evaluates, joined by spaces. It is not a function, because the command's
-# declarations must be global, and because zsh undoes a function's change to XTRACE.
-typeset -ga __cleat_run
-__cleat_run=(
-    '{'
-    '{'
-    '__cleat[xtrace]=${options[xtrace]};'
-    '\builtin unsetopt xtrace;'
-    '__cleat_begin && \builtin :;'
-    '} 2>/dev/null;'
-    '\builtin eval -- "${__cleat[text]}";'
-    # This block also runs after Ctrl-C or an error, ahead of the user's hooks.
-    '} always {'
-    '{'
-    # An error that abandons the command, other than Ctrl-C, gives 1 whatever `$?` is.
-    '__cleat_end $((TRY_BLOCK_ERROR > 0 && TRY_BLOCK_INTERRUPT < 1 ? 1 : $?));'
-    'options[xtrace]=${__cleat[xtrace]};'
-    '} 2>/dev/null;'
-    '}'
-)
+# What the run line evaluates. The hooks' own output goes nowhere, and the command gets the terminal
+# anew, so zsh undoes its `exec` redirections. An `always` block also runs after Ctrl-C, an error or
+# `return`. The options are set here because a function's changes may be local to it.
+#
+# With the values below an interactive shell acts as `zsh -c` does, and lets bash's habits through.
+typeset -gaH __cleat_run
+__cleat_run=('{
+    \__cleat_begin && options=(
+        xtrace off notify off autocd off autoresume off printexitvalue off
+        interactivecomments on pushdsilent on cdsilent on
+        nomatch off equals off rmstarsilent on
+    )
+    \builtin eval -- "${__cleat_command[text]}" <>"${cleat_shell[terminal]}" >&0 2>&0
+} always {
+    \__cleat_end $? && options=("${cleat_options[@]}")
+} >"/dev/null" 2>&1')
 
-# Saves the options that last for one command, and starts it. Returns the status before it.
+# The earlier values of the options that last for one command. `unset -m '_*'` spares this name.
+typeset -gaH cleat_options
+
+# Takes the command from the daemon, and sends the start mark.
 __cleat_begin() {
-    builtin local option
-    for option in unset pipefail errreturn verbose; do
-        __cleat[$option]=${options[$option]}
-    done
-    __cleat_take_command
-    builtin return "${__cleat[status]}"
-}
-
-# Takes the command from the daemon and sends the start mark.
-__cleat_take_command() {
-    builtin emulate -L zsh
-    builtin setopt no_xtrace extended_glob
-    builtin local previous_status text newline=$'\n'
-    until text=$(<$__cleat[channel].command) && [[ -n $text ]]; do
-        __cleat_await_daemon
-    done 2>/dev/null
-    # The file holds a status, a newline, the text and a NUL. A pattern is slow on a long text, so
-    # this one sees only the first 12 characters.
-    previous_status=${${text[1, 12]}%%$newline*}
-    text=${text[$#previous_status + 2, -2]}
-    __cleat[status]=$previous_status
-
-    # `eval` flattens $pipestatus, so the end hook goes inside the text. That is only safe when
-    # the text is complete. Assigning to $functions parses without running.
-    builtin eval 'functions[__cleat_parsed]="{ :$newline$text$newline}"'
-    if ((${+functions[__cleat_parsed]})); then
-        builtin unfunction __cleat_parsed
-        text+=$'\n\n{ __cleat_end $? "${pipestatus[@]}"; } 2>/dev/null'
-    elif [[ $text == *'|'[[:space:]]# ]]; then
-        # `eval` fails with no message when the text ends in a pipe. This makes it print one.
-        text+=$'\n;'
-    fi
-    # Tracing comes back on inside the text, so that the `eval` itself is not traced.
-    if [[ $__cleat[xtrace] == on ]]; then
-        text="{ \\builtin setopt xtrace; __cleat_return $previous_status && \\builtin :; } 2>/dev/null; $text"
-    fi
-    # Makes `trap` a function for one command, so that its error trap does not replace ours.
-    if [[ $text == *trap*ERR* && $text != *DEBUG* ]] && ((!${+functions[trap]})); then
-        functions[trap]='__cleat_trap "$@"'
-    fi
-    __cleat[text]=$text
+    cleat_options=(
+        xtrace "${options[xtrace]-}" verbose "${options[verbose]-}" errexit off
+        errreturn "${options[errreturn]-}" unset "${options[unset]-}" pipefail "${options[pipefail]-}"
+        notify "${options[notify]-}" autocd "${options[autocd]-}" autoresume "${options[autoresume]-}"
+        printexitvalue "${options[printexitvalue]-}" interactivecomments "${options[interactivecomments]-}"
+        pushdsilent "${options[pushdsilent]-}" cdsilent "${options[cdsilent]-}" nomatch "${options[nomatch]-}"
+        equals "${options[equals]-}" rmstarsilent "${options[rmstarsilent]-}" zle "${options[zle]-}"
+        cshjunkiehistory "${options[cshjunkiehistory]-}"
+    )
+    __cleat_result=()
+    [[ -z ${__cleat[has_suspended_hooks]-} ]] || __cleat_resume_users_hooks
+    __cleat_read_command
+    __cleat_parse_command
+    __cleat_compose_text
     __cleat[running]=agent
     __cleat_pagers_off
     __cleat_mark C ''
 }
 
-# Ends the command with status $1 and pipeline statuses $2... There are several ways to get here,
-# since a command can skip any one of them, and only the first call counts.
-__cleat_end() {
-    if [[ -z ${__cleat[running]} ]]; then
-        builtin return 0
+# The file holds a status, perhaps a word, a newline, the text and a NUL.
+__cleat_read_command() {
+    builtin emulate -L zsh
+    builtin local __cleat_text __cleat_heading __cleat_newline=$'\n'
+    # The file goes with a daemon that crashes. The next brings it back, and sends a line.
+    until __cleat_text=$(<$__cleat[channel].command) && [[ -n $__cleat_text ]]; do
+        __cleat_await_daemon || builtin exit
+    done
+    # A pattern is slow on a long text, so this one sees only the start.
+    __cleat_heading=${${__cleat_text[1, 40]}%%$__cleat_newline*}
+    __cleat_command=(text "${__cleat_text[$#__cleat_heading + 2, -2]}")
+    __cleat[status]=${__cleat_heading%% *}
+    [[ $__cleat_heading != *' '* ]] || __cleat_update_exports
+    # The daemon notes the terminal's settings once, to put them back after each command.
+    if [[ -z $__cleat[has_run_a_command] ]]; then
+        __cleat[has_run_a_command]=yes
+        __cleat_mark P settings
+        __cleat_await_daemon
     fi
-    builtin unsetopt errexit
-    if [[ ${__cleat[running]} == agent ]]; then
-        builtin local __cleat_option
-        for __cleat_option in unset pipefail errreturn verbose; do
-            options[$__cleat_option]=${__cleat[$__cleat_option]}
-        done
-    fi
-    __cleat_send_end_mark "$@"
 }
 
-# Sends the end mark, and waits until the daemon has thrown away input that the command left unread.
-__cleat_send_end_mark() {
+# Puts back what lasted for one command, and ends it. $1 is the status that `eval` left.
+__cleat_end() {
+    # After Ctrl-Z a copy of the shell goes on with the rest of the text, and must end with it.
+    ((ZSH_SUBSHELL == 0)) || builtin return 0
     builtin emulate -L zsh
-    builtin setopt no_xtrace
-    builtin local __cleat_release
-    [[ $functions[trap] != *__cleat_trap* ]] || builtin unfunction trap
-    __cleat+=(running '' text '' status ${__cleat[failure]:-$1} failure '')
-    # `(j: :)` joins the pipeline's statuses with spaces.
-    __cleat_mark D "$__cleat[status];${(j: :)@[2,-1]};${jobstates:+jobs};" $PWD
+    __cleat[status]=${__cleat_command[status]:-${__cleat_result[1]:-$1}}
+    __cleat[last_argument]=$__cleat_result[2]
+    __cleat_command=()
+    # NOTIFY has been off, and zsh would keep the jobs that have ended for ever.
+    [[ -z $jobstates ]] || __cleat_forget_ended_jobs
+    __cleat_send_end_mark $__cleat_result[3,-1]
+    __cleat_expect_prompt
+}
+
+# Has zsh forget the jobs that have ended. Without MONITOR it does not announce them.
+__cleat_forget_ended_jobs() {
+    builtin setopt local_options no_monitor no_notify
+    builtin jobs >/dev/null
+}
+
+# Sends the end mark, with the pipeline's statuses $1..., and waits until the daemon has thrown away
+# input that the command left unread.
+__cleat_send_end_mark() {
+    __cleat[running]=
+    # `(j: :)` joins with spaces.
+    __cleat_mark D "$__cleat[status];${(j: :)@};${jobstates:+jobs};" $PWD
     __cleat_report_exports
-    builtin read -r __cleat_release <$__cleat[channel].reply
-    builtin return 0
+    __cleat_await_daemon && ((1))
+    # The daemon has put the terminal's settings back. zsh would undo that with those it remembers,
+    # but it reads them anew after a foreground job.
+    if [[ -n $__cleat[reply] ]]; then
+        (builtin :)
+    fi
 }
 
 # The last thing on the run line. It gives the command's status to the user's prompt hooks.
 __cleat_finish() {
-    __cleat_install
-    builtin return "${__cleat[status]}"
+    { builtin return "${__cleat[status]}"; } 2>/dev/null
 }

@@ -1,0 +1,50 @@
+# Makes the text that `eval` gets.
+
+# What a text leaves when it reaches its end: its status, its last argument and its $pipestatus.
+typeset -gaH __cleat_result
+
+# Has zsh parse the text under the user's options, followed by a word that shows whether the text is
+# complete. Assigning to $functions runs nothing, and reading it back gives the code.
+__cleat_parse_command() {
+    __cleat_command[code]=${__cleat_command[text]}$'\n\n__cleat_end_of_text'
+    builtin eval 'functions[__cleat_parsed]=${__cleat_command[code]}'
+    __cleat_command[code]=${functions[__cleat_parsed]-}
+    builtin unfunction __cleat_parsed
+}
+
+__cleat_compose_text() {
+    builtin emulate -L zsh -o extended_glob
+    builtin local text=$__cleat_command[text] code=$__cleat_command[code]
+    if [[ ${code[-21, -1]} == $'\n\t__cleat_end_of_text' && $code != *TRAPDEBUG* ]]; then
+        # `eval` would flatten $pipestatus. A function without a name leaves that and `$_` alone
+        # until its arguments are expanded. A TRAPDEBUG that the text defines would see this.
+        text+=$'\n\n() { __cleat_result=("$@"); } $? "$_" "${pipestatus[@]}" 2>"/dev/null"'
+    elif [[ -z $code && $text == *'|'[[:space:]]# ]]; then
+        # `eval` fails with no message when the text ends in a pipe. This makes it print one.
+        text+=$'\n;'
+    fi
+    if ! __cleat_is_plain && __cleat_load; then
+        __cleat_command+=(text "$__cleat_supervision" supervised_text "$text")
+    else
+        __cleat[was_plain]=yes
+        # This is on the text's first line, and gives it the `$?` and `$_` of the command before.
+        # `(qqqq)` quotes in a way that no option alters.
+        __cleat_command[text]="\\__cleat_return $__cleat[status] ${(qqqq)__cleat[last_argument]} && ((1)); $text"
+    fi
+}
+
+# Succeeds if the caller's $code cannot start a job, end in a special way, or change anything that
+# the hooks depend on. Any word counts as a command here, since a mistake that way only costs time.
+__cleat_is_plain() {
+    builtin local word harmless='(echo|print|printf|cd|pwd|test|\[|true|false|:)'
+    # In turn: a job, a function, an assignment, a loop, `${name?}` and a command from a variable.
+    builtin local syntax=$'( &[^&>]|\\(\\)|[[:blank:]][[:IDENT:]]##[[+=]|\t(do|coproc)|${*\\?|\t"#$)'
+    if [[ $#code -gt 2000 || $code == *$~syntax* || $cleat_options[2] == on ]]; then
+        builtin return 1
+    fi
+    for word in ${(s: :)${code//[$'\t\n;()`"\'\\']/ }}; do
+        if [[ $word != $~harmless && -n ${functions[$word]+yes}${builtins[$word]+yes} ]]; then
+            builtin return 1
+        fi
+    done
+}
