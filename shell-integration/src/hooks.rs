@@ -55,6 +55,7 @@ const FISH_SCRIPT: &str = concat!(
     include_str!("../hooks/fish/1-common.fish"),
     include_str!("../hooks/fish/2-command.fish"),
     include_str!("../hooks/fish/3-exports.fish"),
+    include_str!("../hooks/fish/4-text.fish"),
     include_str!("../hooks/fish/5-prompt.fish"),
     include_str!("../hooks/fish/6-keys.fish"),
     include_str!("../hooks/fish/7-start.fish"),

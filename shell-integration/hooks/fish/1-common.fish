@@ -12,30 +12,54 @@
 #
 #   __cleat_channel       how the paths of the daemon's three files start
 #   __cleat_secret        goes in every mark, so that a program's output cannot forge one
+#   __cleat_hook_file     the path of this file
 #   __cleat_text          the agent's command
+#   __cleat_request       a word if the daemon has new variables for the shell
+#   __cleat_bash_text     the agent's command, if it is to run in bash
+#   __cleat_settings_seen set while the daemon knows the terminal's settings
 #   __cleat_running       `agent` or `typed`; set only from a command's start mark to its end mark
 #   __cleat_status        the status of the latest command
 #   __cleat_line_statuses the status of the latest line, and then those of its last pipeline
-#   __cleat_stopped_jobs  how many jobs were stopped when the command began
+#   __cleat_stopped_jobs  how many jobs were stopped when a command last began or ended
 #   __cleat_saved_line    the person's half-typed line
 #   __cleat_saved_cursor  where the cursor was in it
 
-set -g __cleat_channel $CLEAT_CHANNEL
-# A start-up file may have changed directory.
-if test "$PWD" != "$CLEAT_DIRECTORY"
-    builtin cd $CLEAT_DIRECTORY
-end
-set -e CLEAT_CHANNEL
-set -e CLEAT_DIRECTORY
+# The file is read again if a command erases its functions, and then the state is still there.
+if set -q CLEAT_CHANNEL
+    set -g __cleat_channel $CLEAT_CHANNEL
+    set -g __cleat_hook_file (status current-filename)
+    # A start-up file may have changed directory.
+    if test "$PWD" != "$CLEAT_DIRECTORY"
+        builtin cd $CLEAT_DIRECTORY
+    end
+    set -e CLEAT_CHANNEL
+    set -e CLEAT_DIRECTORY
 
-# The daemon's greeting: the secret, and up to a NUL what the shell before this one exported.
-begin
-    read -g __cleat_secret
-    read -gz __cleat_previous_exports
-end <$__cleat_channel.reply
+    # The daemon's greeting: the secret, and up to a NUL what the shell before this one exported.
+    begin
+        read -g __cleat_secret
+        read -gz __cleat_previous_exports
+    end <$__cleat_channel.reply
+end
+
+# Brings the state back if a command has erased it, and then succeeds. `-V` gives a function its own
+# copy of a variable.
+function __cleat_repair -V __cleat_channel -V __cleat_secret -V __cleat_hook_file
+    if set -qg __cleat_channel
+        return 1
+    end
+    set -g __cleat_channel $__cleat_channel
+    set -g __cleat_secret $__cleat_secret
+    set -g __cleat_hook_file $__cleat_hook_file
+    set -g __cleat_stopped_jobs 0
+    set -g __cleat_status 0
+    return 0
+end
 
 # Sends a mark. /dev/tty works wherever the output has been sent.
 function __cleat_mark -a kind fields text
+    # A trace would show the secret.
+    set -l fish_trace
     # Percent-encodes what would end the mark, or be changed by the terminal.
     if string match -qr -- '[%[:cntrl:]]' "$text"
         set text (string escape --style=url -- "$text")
@@ -43,9 +67,9 @@ function __cleat_mark -a kind fields text
     builtin printf '\e]133;%s;cleat=%s;%s%s\a' $kind $__cleat_secret "$fields" "$text" >/dev/tty
 end
 
-# Gives the session's clients a notice.
-function __cleat_notice -a text
-    __cleat_mark P 'notice;' "$text"
+# Gives the session's clients a notice, which is the arguments joined by spaces.
+function __cleat_notice
+    __cleat_mark P 'notice;' "$argv"
 end
 
 # Sets every pager to `cat`. The daemon fills in the variables, and what they should expand to.

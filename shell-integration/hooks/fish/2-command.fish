@@ -5,7 +5,7 @@
 function __cleat_read_command
     set -g __cleat_status
     begin
-        read -g __cleat_status
+        read -g --delimiter ' ' __cleat_status __cleat_request
         read -gz __cleat_text
     end <$__cleat_channel.command
     set -q __cleat_status[1]
@@ -16,16 +16,11 @@ function __cleat_enter_run_line
     # The file goes with a daemon that crashes. The next brings it back, and sends a line.
     while not __cleat_read_command 2>/dev/null
         read -l release <$__cleat_channel.reply
-        or exit
+        or builtin exit
     end
-
-    # `eval` flattens $pipestatus, so the end hook goes inside the text. That is only safe when
-    # the text is complete, which the line editor can tell.
-    if string match -q -- '*|*' "$__cleat_text"
-        builtin commandline --replace -- "$__cleat_text"
-        if builtin commandline --is-valid
-            set __cleat_text "$__cleat_text"\n\n'__cleat_end $status $pipestatus'
-        end
+    # Plain words need nothing, and asking the line editor takes time.
+    if string match -qr -- '[^\w ./-]' "$__cleat_text"
+        __cleat_prepare_text
     end
     builtin commandline --replace -- '@RUN_LINE@'
     builtin commandline -f execute
@@ -33,6 +28,15 @@ end
 
 # Sends the start mark of the agent's command. Returns the status before the command.
 function __cleat_begin
+    if test -n "$__cleat_request"
+        __cleat_update_exports
+    end
+    # The daemon notes the terminal's settings, to put them back after each command.
+    if not set -q __cleat_settings_seen
+        set -g __cleat_settings_seen
+        __cleat_mark P settings
+        read -l __cleat_release <$__cleat_channel.reply
+    end
     __cleat_note_start agent
     __cleat_pagers_off
     __cleat_mark C
@@ -41,35 +45,31 @@ end
 
 function __cleat_note_start -a origin
     set -g __cleat_running $origin
-    set -g __cleat_stopped_jobs 0
-    if builtin jobs --query
-        set __cleat_stopped_jobs (__cleat_count_stopped_jobs)
+    if not builtin jobs --query
+        set -g __cleat_stopped_jobs 0
+    else if __cleat_has_newly_stopped_job
+        __cleat_notice 'A background job has been stopped, as happens when it reads the terminal.' \
+            '`jobs` shows which. Start it again with `</dev/null`.'
     end
-end
-
-function __cleat_count_stopped_jobs
-    builtin jobs | string match -- '*'\t'stopped'\t'*' | builtin count
-    # `count` fails when it counts nothing.
-    return 0
 end
 
 # Sends the end mark for a status and then its pipeline's statuses, and waits until the daemon has
 # thrown away input that the command left unread. Only the first call for a command counts.
 function __cleat_end -a command_status
-    if set -q __cleat_running
+    if __cleat_repair; or set -q __cleat_running
         set -e __cleat_running
         set -g __cleat_status $command_status
         set -l has_jobs
         if builtin jobs --query
             set has_jobs yes
             # fish leaves the status as it was when Ctrl-Z stops a command. Other shells give 148.
-            if test (__cleat_count_stopped_jobs) -gt $__cleat_stopped_jobs
+            if __cleat_has_newly_stopped_job
                 set __cleat_status 148
             end
         end
         __cleat_mark D "$__cleat_status;$argv[2..];$has_jobs;" $PWD
         __cleat_report_exports
-        read -l release <$__cleat_channel.reply
+        read -l __cleat_release <$__cleat_channel.reply
     end
     return $__cleat_status
 end

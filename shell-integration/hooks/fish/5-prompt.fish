@@ -12,8 +12,13 @@ end
 # because after `exit` there must be none.
 function __cleat_postexec --on-event fish_postexec
     set -g __cleat_line_statuses $status $pipestatus
+    if __cleat_repair
+        set -g __cleat_running typed
+    end
     if set -q __cleat_running
         __cleat_mark E
+        # At the end mark the terminal will be set up for the prompt, and not for a command.
+        set -e __cleat_settings_seen
         # If no signal cut the run line short, `exit` did. fish refuses to exit while it has jobs,
         # so they are disowned, one for each turn of the loop.
         if test $__cleat_running = agent -a $__cleat_line_statuses[1] -lt 128
@@ -28,7 +33,7 @@ end
 function __cleat_prompt --on-event fish_prompt
     __cleat_end $__cleat_line_statuses
     # A change of key bindings drops ours, so they are made again. `shell.rs` names the keys.
-    for mode in default insert visual replace replace_one
+    for mode in default insert visual replace replace_one $fish_bind_mode
         builtin bind -M $mode \e\[24\;8~ __cleat_enter_run_line
         builtin bind -M $mode \e\[24\;9~ __cleat_clear_line
         builtin bind -M $mode \e\[24\;7~ __cleat_set_line_aside

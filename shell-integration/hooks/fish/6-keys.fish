@@ -9,7 +9,7 @@ end
 
 function __cleat_set_line_aside
     set -l already_saved (string length -- "$__cleat_saved_line")
-    set -g __cleat_saved_cursor (math $already_saved + (builtin commandline --cursor))
+    set -g __cleat_saved_cursor (builtin math $already_saved + (builtin commandline --cursor))
     # `string collect` keeps several lines as one value.
     set -l line (builtin commandline | string collect --allow-empty)
     set -g __cleat_saved_line "$__cleat_saved_line$line"

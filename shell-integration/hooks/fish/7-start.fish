@@ -1,5 +1,8 @@
 # Undoes whatever the user's start-up files did that the hooks cannot allow.
 
-__cleat_settle_exports
-set -g __cleat_status 0
-__cleat_pagers_off
+if not set -q __cleat_status
+    __cleat_settle_exports
+    set -g __cleat_status 0
+    set -g __cleat_stopped_jobs 0
+    __cleat_pagers_off
+end
