@@ -227,6 +227,12 @@ impl Pty {
             self.last_input = Instant::now();
         }
         self.write_queued();
+        // Ctrl-C undoes Ctrl-S, but not a program's `tcflow`. The signal must come first, or the
+        // shell could go on and miss it, and looking for unread input has Linux deliver it.
+        if bytes == [0x03] && self.is_output_stopped() {
+            self.has_unread_input();
+            self.resume_output();
+        }
         has_room
     }
 

@@ -152,9 +152,9 @@ impl Session {
     /// Leaves in a probe only a stop that is certain, and that the session does not end by itself.
     fn interpret_stop(&mut self, mut probe: ProbeResult) -> ProbeResult {
         let view = self.view(None);
-        // A shell that cannot print can neither start a command nor end one that is interrupted.
-        let needs_shell = view.is_recovering
-            || view.running.is_none() && (view.pending.is_some() || !self.queue.is_empty());
+        // A shell that cannot print cannot start a command.
+        let needs_shell =
+            view.running.is_none() && (view.pending.is_some() || !self.queue.is_empty());
         if probe.stop.take_if(|stop| *stop == Stop::Output && needs_shell).is_some() {
             self.emit(Effect::ResumeOutput);
         }
