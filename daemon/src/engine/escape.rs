@@ -58,7 +58,8 @@ fn extent(bytes: &[u8]) -> Extent {
 }
 
 /// Whether `byte` can come in the middle of a control sequence, which then goes on. A terminal
-/// allows a line feed too, but a sequence that was cut short would then swallow the next line's start.
+/// allows a line feed too, but a sequence that was cut short would then swallow the next line's
+/// start.
 fn may_interrupt(byte: u8) -> bool {
     byte.is_ascii_control() && !matches!(byte, ESC | b'\n' | 0x18 | 0x1a)
 }

@@ -18,8 +18,8 @@ impl Session {
         }
     }
 
-    /// Whether fish has sent its `E` mark. It then sets the terminal up for its prompt, ahead of the
-    /// end mark, and lets the settings be checked before the next command instead.
+    /// Whether fish has sent its `E` mark. It then sets the terminal up for its prompt, ahead of
+    /// the end mark, and lets the settings be checked before the next command instead.
     pub(super) fn is_past_fish_output(&self) -> bool {
         self.shell.kind() == Shell::Fish && self.commands.printing().is_none()
     }
@@ -53,7 +53,8 @@ impl Session {
         self.settings.kept()
     }
 
-    /// [`Effect::CheckSettings`] has `found` other settings. Says whether to put the kept ones back.
+    /// [`Effect::CheckSettings`] has `found` other settings. Says whether to put the kept ones
+    /// back.
     pub fn must_restore_settings(&mut self, found: Settings) -> bool {
         self.settings.must_restore(found)
     }

@@ -1,8 +1,8 @@
 //! The cells of the two screens, which vt100 keeps.
 //!
 //! vt100 is trusted to print, to wrap, and to erase and scroll at a given place. Where the cursor
-//! goes, and what the modes make of a sequence, is the emulator's business. So rows and columns here
-//! always count from the screen's corner, from 0.
+//! goes, and what the modes make of a sequence, is the emulator's business. So rows and columns
+//! here always count from the screen's corner, from 0.
 
 use std::borrow::Cow;
 use std::fmt::Write;

@@ -12,8 +12,8 @@ pub mod dec {
     pub const REVERSE_VIDEO: u16 = 5;
     /// Rows and columns count from the margins, and the cursor stays inside those.
     pub const ORIGIN: u16 = 6;
-    pub const MOUSE_PRESSES: u16 = 9;
     pub const AUTOWRAP: u16 = 7;
+    pub const MOUSE_PRESSES: u16 = 9;
     pub const SHOW_CURSOR: u16 = 25;
     /// Moving left from a row's start leads to the end of the row that wrapped into it.
     pub const REVERSE_WRAP: u16 = 45;

@@ -84,8 +84,8 @@ impl fmt::Display for Style {
 
 /// A style `sequence` in the forms that vt100 knows.
 ///
-/// vt100 ignores the kinds of underline and a colour with a colour space. It takes the numbers of an
-/// underline's colour (58) for attributes of their own.
+/// vt100 ignores the kinds of underline and a colour with a colour space. It takes the numbers of
+/// an underline's colour (58) for attributes of their own.
 pub fn simplify(sequence: &[u8]) -> Cow<'_, [u8]> {
     if !sequence.windows(2).any(|pair| matches!(pair, [b':', _] | b"58" | b"21")) {
         return sequence.into();
