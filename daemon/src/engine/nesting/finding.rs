@@ -75,12 +75,12 @@ impl Nesting {
             && self.delivery.is_none()
             && !screen.in_alternate_screen()
             && self
-                .judge_by_kernel(probe, screen)
+                .judge_by_kernel(probe, view, screen)
                 .unwrap_or_else(|| self.is_launcher(probe, view) && screen.shows_shell_prompt())
     }
 
     /// Whether the program in front is a new shell at its prompt, if the kernel's facts decide that.
-    fn judge_by_kernel(&self, probe: &ProbeResult, screen: &Screen) -> Option<bool> {
+    fn judge_by_kernel(&self, probe: &ProbeResult, view: &View, screen: &Screen) -> Option<bool> {
         let Some(shell) = probe.front.as_ref()?.shell() else {
             // A relay or another user's process may hide a shell.
             let is_plain = probe.launcher != Some(Launcher::Relay);
@@ -96,7 +96,10 @@ impl Nesting {
             // An earlier release did not note the instances of the shells that it entered.
             Awaited::LikelyCommand if self.shells.iter().all(|it| it.instance.is_some()) => {
                 let line = screen.line_before_cursor();
-                let first = self.first_prompt.filter(|(owner, _)| Some(*owner) == shell.instance);
+                // A line that has been entered since its first prompt may have run `read`.
+                let first = self
+                    .first_prompt
+                    .filter(|(owner, _)| view.line.has_entered && Some(*owner) == shell.instance);
                 Some(!is_question(&line) && first.is_none_or(|(_, end)| end == last_sign(&line)))
             }
             Awaited::LikelyCommand | Awaited::Unknown => None,

@@ -46,7 +46,7 @@ pub fn look_behind(
     let mut found = examine(descendants, terminal.query, effort).ok_or(TooSlow)?;
     found.front.iter_mut().for_each(|front| front.is_relayed = true);
     found.inner.get_or_insert(terminal);
-    // What has been printed there may still be on its way through the relay.
+    // What has just been typed may still be on its way through the relay.
     found.pause.get_or_insert_default();
     Ok(Some(found))
 }

@@ -32,6 +32,8 @@ pub struct Prober {
     overdue: Option<(JoinHandle<Option<Found>>, Instant)>,
     /// When a look last found no stopped process, unless the latest found one.
     none_stopped_at: Option<Instant>,
+    /// Since when every probe has found the program behind a relay waiting.
+    relayed_wait: Option<Instant>,
 }
 
 impl Prober {
@@ -39,6 +41,7 @@ impl Prober {
         Self {
             processes: TerminalProcesses::of(pty.leader()),
             overdue: None,
+            relayed_wait: None,
             none_stopped_at: Some(Instant::now()),
         }
     }
@@ -52,6 +55,10 @@ impl Prober {
         let stale = found.is_none() || pty.usage() != usage;
         let (Foreground { activity, pause, command_lines, front, inner }, stopped) =
             found.unwrap_or_default();
+        let waits = inner.is_some() && activity != Activity::Working;
+        self.relayed_wait = waits.then(|| self.relayed_wait.unwrap_or_else(Instant::now));
+        let is_in_transit = self.relayed_wait.is_some_and(|since| since.elapsed() < RELAY_TIME)
+            || inner.is_some_and(|inner| inner.has_unread_input);
         // An interactive shell leads a group of its own. A relay can be anywhere in one.
         let launcher = command_lines.iter().find_map(|(pid, words)| {
             let kind = launchers.classify(words)?;
@@ -66,7 +73,7 @@ impl Prober {
             shell_in_front: usage.foreground == Some(pty.leader()) && inner.is_none(),
             canonical: inner.map_or(usage.is_line_mode, |inner| inner.query.is_line_mode),
             echo: inner.map_or(usage.echoes, |inner| inner.echoes),
-            input_pending: input_pending || inner.is_some_and(|inner| inner.has_unread_input),
+            input_pending: input_pending || is_in_transit,
             stop: pty.is_output_stopped().then_some(Stop::Output).or(stopped),
             stale,
         }
