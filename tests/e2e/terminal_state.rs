@@ -32,6 +32,8 @@ fn settings_come_back_as_the_start_up_files_left_them() {
         agent.leave_running("stty -icrnl erase ^B; echo ready; sleep 90");
         agent.call("interrupt", json!({}));
         assert_eq!(agent.out("stty -a"), before, "after Ctrl-C");
+        agent.run_with("stty tostop; sh -c 'kill -STOP $$'", json!({"until": "exit"}));
+        assert_eq!(agent.out("stty -a"), before, "after a stop");
     });
 }
 
@@ -55,6 +57,7 @@ fn a_change_lasts_to_the_end_of_its_command_and_no_longer_across_a_crash() {
 fn a_persons_stty_stays_unless_it_leaves_the_terminal_raw() {
     each(ALL, |user| {
         let agent = user.agent();
+        agent.out("stty -echo");
         agent.out("true");
         let mut viewer = Viewer::attach(&user);
         for (line, done) in [("stty tostop", "first"), ("stty -isig", "second")] {

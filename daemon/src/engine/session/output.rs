@@ -204,6 +204,7 @@ impl Session {
         if view.running.is_some() {
             self.nesting.on_end_mark();
         } else if view.is_at_prompt() && self.line.has_persons_line() {
+            self.settings.on_command_start(true);
             self.readers.notify_agents(
                 "The person entered a line that the shell did not record. read_screen shows it."
                     .into(),

@@ -33,8 +33,8 @@ impl Pty {
     /// The settings as they are now.
     pub fn settings(&self) -> Option<Settings> {
         let found = termios::tcgetattr(&self.slave).ok()?;
-        // The driver sets these two by itself.
-        let local = found.local_modes - LocalModes::PENDIN - LocalModes::FLUSHO;
+        // The driver sets this one by itself.
+        let local = found.local_modes - LocalModes::PENDIN;
         let flags = [
             found.input_modes.bits(),
             found.output_modes.bits(),
