@@ -96,10 +96,10 @@ impl Nesting {
             // An earlier release did not note the instances of the shells that it entered.
             Awaited::LikelyCommand if self.shells.iter().all(|it| it.instance.is_some()) => {
                 let line = screen.line_before_cursor();
-                // A line that has been entered since its first prompt may have run `read`.
+                // What has been typed since its first prompt may have run `read`.
                 let first = self
                     .first_prompt
-                    .filter(|(owner, _)| view.line.has_entered && Some(*owner) == shell.instance);
+                    .filter(|(owner, _)| view.line.is_dirty && Some(*owner) == shell.instance);
                 Some(!is_question(&line) && first.is_none_or(|(_, end)| end == last_sign(&line)))
             }
             Awaited::LikelyCommand | Awaited::Unknown => None,
