@@ -116,7 +116,8 @@ fn examine(mut members: Vec<Pid>, query: Query, effort: Effort) -> Option<Foregr
     let (activity, pause) = activity(&members, query, effort)?;
     let front = front::find(&members, activity, query, effort).ok()?;
     #[cfg(target_os = "linux")]
-    if front.as_ref().is_some_and(|front| front.program == crate::engine::Program::Other)
+    if activity != Activity::Unknown
+        && front.as_ref().is_some_and(|front| front.program == crate::engine::Program::Other)
         && let Some(behind) = relays::look_behind(&members, query, effort).ok()?
     {
         return Some(behind);

@@ -6,6 +6,7 @@
 use std::fs;
 
 use rustix::fs::{Dev, Mode, OFlags, minor};
+use rustix::io::Errno;
 use rustix::process::Pid;
 use rustix::termios::LocalModes;
 
@@ -28,9 +29,15 @@ pub fn look_behind(
     } else if effort == Effort::Quick {
         return Err(TooSlow);
     }
-    let on_master = activity(members, Query { device: ANY_MASTER, ..outer }, effort);
-    if !matches!(on_master, Some((Activity::Reading | Activity::Watching, _))) {
-        return Ok(None);
+    let at_work = || Ok(Some(Foreground::default()));
+    let waits_on = |device| {
+        let found = activity(members, Query { device, ..outer }, effort);
+        matches!(found, Some((Activity::Reading | Activity::Watching, _)))
+    };
+    if !waits_on(ANY_MASTER) {
+        // A relay may have woken since it was seen to wait, and be asleep again by now.
+        let is_no_relay = waits_on(outer.device) && !waits_on(ANY_MASTER);
+        return if is_no_relay { Ok(None) } else { at_work() };
     }
     let mut descendants = descendants(members);
     let on_other_terminal = |&pid: &Pid| {
@@ -39,10 +46,14 @@ pub fn look_behind(
     };
     let Some((pid, device, group)) = descendants.iter().find_map(on_other_terminal) else {
         // Its child has not taken the terminal yet, or has just left it.
-        return Ok(Some(Foreground::default()));
+        return at_work();
     };
     descendants.retain(|&pid| processes::group_of(pid) == Some(group));
-    let Some(terminal) = open(pid, device, group) else { return Ok(None) };
+    let terminal = match open(pid, device, group) {
+        Ok(terminal) => terminal,
+        Err(Errno::ACCESS | Errno::PERM) => return Ok(None),
+        Err(_) => return at_work(),
+    };
     let mut found = examine(descendants, terminal.query, effort).ok_or(TooSlow)?;
     found.front.iter_mut().for_each(|front| front.is_relayed = true);
     found.inner.get_or_insert(terminal);
@@ -52,16 +63,16 @@ pub fn look_behind(
 }
 
 /// The state of the terminal with this `device` number, where the process finds it.
-fn open(pid: Pid, device: Dev, group: Pid) -> Option<InnerTerminal> {
+fn open(pid: Pid, device: Dev, group: Pid) -> Result<InnerTerminal, Errno> {
     let path = format!("/proc/{pid}/root/dev/pts/{}", minor(device));
     let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-    let slave = rustix::fs::open(path, flags, Mode::empty()).ok()?;
-    let settings = rustix::termios::tcgetattr(&slave).ok()?;
+    let slave = rustix::fs::open(path, flags, Mode::empty())?;
+    let settings = rustix::termios::tcgetattr(&slave)?;
     let is_line_mode = settings.local_modes.contains(LocalModes::ICANON);
-    Some(InnerTerminal {
+    Ok(InnerTerminal {
         query: Query { group, device, is_line_mode, rawness: Rawness::of(&settings) },
         echoes: settings.local_modes.contains(LocalModes::ECHO),
-        has_unread_input: rustix::io::ioctl_fionread(&slave).ok()? > 0,
+        has_unread_input: rustix::io::ioctl_fionread(&slave)? > 0,
     })
 }
 
