@@ -5,6 +5,7 @@
 //! [`Shell::launch`] says, and passes the terminal's output through a [`Scanner`].
 
 mod adoption;
+mod bash_script;
 mod hooks;
 mod marks;
 mod nested;
@@ -13,6 +14,7 @@ mod scanner_serde;
 mod shell;
 
 pub use adoption::UNREACHABLE;
+pub use bash_script::prepare_for_bash;
 pub use hooks::{HOOK_LEVEL, PAGERS, hook_files, hooks_fingerprint};
 pub use marks::{End, Mark};
 pub use nested::{Dialect, probe};

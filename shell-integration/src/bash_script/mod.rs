@@ -1,0 +1,104 @@
+//! Prepares a command so that an interactive bash runs it as `bash -c` would.
+//!
+//! Two differences cannot be mended from outside the text:
+//!
+//! - After a fatal error such as `${DIR:?}`, an interactive bash goes on with the next line, and no
+//!   trap runs. So a hook is called at the end of each line, and one before the next line notices
+//!   when that call was skipped.
+//! - Its background jobs keep the terminal as their stdin, and are stopped when they read it. So
+//!   each gets `</dev/null`.
+//!
+//! Nothing is removed and no line moves. The hooks fall back on the original text if bash cannot
+//! parse the prepared one, so a message about a syntax error never shows these additions.
+
+mod grammar;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use self::grammar::{Outline, outline};
+
+/// A longer command is not prepared, since the daemon's thread does this work.
+const LONGEST_TEXT: usize = 256 << 10;
+
+// The calls to the hooks, which `hooks/bash/2-lines.bash` explains. Each leaves `$?` and `$_` as
+// they were, and stays out of traces and the error trap.
+const AFTER_LINE: &str =
+    r#"{ __cleat_after_line "$?" "${PIPESTATUS[@]-}" "${_-}" && ((__cleat_true)); } 2>/dev/null"#;
+const BEFORE_LINE: &str = concat!(
+    r#"{ __cleat_before_line "$?" "${_-}" && ((__cleat_true)); } "#,
+    r#"2>"${__cleat_null# "${__cleat_failed_command:=${BASH_COMMAND-}}"}"; "#,
+);
+const TIDY_JOB_LIST: &str =
+    r#"{ __cleat_tidy_job_list "$?" "${_-}" && ((__cleat_true)); } 2>/dev/null; "#;
+
+/// What bash's hooks read after the [`offer`](crate::offer) of `text`: the prepared text, and words
+/// that say what it needs. Hooks of level 1 stop reading before this.
+pub fn prepare_for_bash(text: &str) -> Vec<u8> {
+    let Some(outline) = (text.len() <= LONGEST_TEXT).then(|| outline(text)).flatten() else {
+        return Vec::new();
+    };
+    let would_show = turns_on(&outline, 'v', "verbose")
+        || turns_on(&outline, 'H', "history")
+        || text.contains("BASH_XTRACEFD");
+    let prepared = if would_show || outline.lines.is_empty() {
+        String::new()
+    } else {
+        with_hooks(text, &outline)
+    };
+    format!("{prepared}\0{}\0", needs(text, &outline).join(" ")).into_bytes()
+}
+
+/// Whether a `set` turns on the option with this `letter` and `name`.
+fn turns_on(outline: &Outline, letter: char, name: &str) -> bool {
+    let words = &outline.set_arguments;
+    let is_flags = |word: &str| word.starts_with('-') && word[1..].chars().all(char::is_alphabetic);
+    words.iter().any(|word| is_flags(word) && word.contains(letter))
+        || words.windows(2).any(|pair| is_flags(pair[0]) && pair[1] == name)
+}
+
+/// The words that `__cleat_choose_place` and `__cleat_begin` look for.
+fn needs(text: &str, outline: &Outline) -> Vec<&'static str> {
+    let mentions = |names: &[&str]| names.iter().any(|name| text.contains(name));
+    let names_later_job = (2..=9).any(|number| text.contains(&format!("%{number}")));
+    let all = [
+        ("return", outline.returns),
+        ("call-stack", outline.tests_return || mentions(&["BASH_SOURCE", "FUNCNAME", "caller"])),
+        ("line-numbers", mentions(&["LINENO"])),
+        ("job-list", outline.lists_jobs_repeatedly || mentions(&["wait -n"]) || names_later_job),
+        ("quiet-jobs", !outline.job_inputs.is_empty()),
+        ("no-loop", outline.leaves_loops),
+        ("own-shell", turns_on(outline, 'n', "noexec") || turns_on(outline, 'r', "restricted")),
+        ("lastpipe", mentions(&["lastpipe"])),
+        ("errtrace", turns_on(outline, 'E', "errtrace")),
+    ];
+    all.into_iter().filter_map(|(word, is_needed)| is_needed.then_some(word)).collect()
+}
+
+fn with_hooks(text: &str, outline: &Outline) -> String {
+    let mut insertions = Vec::new();
+    // A call between two lines would overwrite PIPESTATUS, so a line with a pipeline is joined to
+    // the next in a group.
+    for (index, lines) in outline.lines.split_inclusive(|line| !line.has_pipeline).enumerate() {
+        let (first, last) = (&lines[0], &lines[lines.len() - 1]);
+        let (opener, closer) = if lines.len() > 1 { ("{ ", " };") } else { ("", "") };
+        let separator = if last.has_separator { "" } else { ";" };
+        insertions.extend((index > 0).then_some((first.start, BEFORE_LINE)));
+        insertions.push((first.start, opener));
+        insertions.extend([separator, closer, " ", AFTER_LINE, " "].map(|it| (last.end, it)));
+    }
+    let first_start = outline.lines.first().map(|line| line.start);
+    let job_list_users = outline.job_list_users.iter().filter(|&&at| Some(at) != first_start);
+    insertions.extend(job_list_users.map(|&at| (at, TIDY_JOB_LIST)));
+    insertions.extend(outline.job_inputs.iter().map(|&at| (at, " </dev/null ")));
+    // The sort keeps the order of those in one place.
+    insertions.sort_by_key(|(at, _)| *at);
+
+    let (mut prepared, mut copied) = (String::new(), 0);
+    for (at, insertion) in insertions {
+        prepared.extend([&text[copied..at], insertion]);
+        copied = at;
+    }
+    prepared.extend([&text[copied..], "\n\n", BEFORE_LINE]);
+    prepared
+}
