@@ -29,8 +29,11 @@ pub(crate) const FISH_FILE: &str = "init.fish";
 const BASH_SCRIPT: &str = concat!(
     include_str!("../hooks/bash/1-common.bash"),
     include_str!("../hooks/bash/2-command.bash"),
+    include_str!("../hooks/bash/2-lines.bash"),
+    include_str!("../hooks/bash/2-settings.bash"),
     include_str!("../hooks/bash/3-exports.bash"),
     include_str!("../hooks/bash/4-traps.bash"),
+    include_str!("../hooks/bash/4-user-traps.bash"),
     include_str!("../hooks/bash/5-prompt.bash"),
     include_str!("../hooks/bash/6-keys.bash"),
     include_str!("../hooks/bash/7-start.bash"),

@@ -5,16 +5,19 @@
 #
 # - The functions are defined before the user's files load, so their aliases and `set -a` do not
 #   reach them. `builtin` gets past a function of the user's that has a builtin's name.
+# - After `builtin`, the value in `local NAME="VALUE"` needs its quotes.
 # - Text that bash parses later says `\builtin`, since the backslash gets past an alias.
 # - `2>/dev/null` on a function or a group keeps it out of the trace of `set -x`.
-# - `COMMAND && builtin :` keeps COMMAND's status in `$?`, but sets off neither the error trap nor
-#   `set -e`.
+# - `COMMAND && ((__cleat_true))` keeps COMMAND's status in `$?` and its last argument in `$_`, but
+#   sets off neither the error trap nor `set -e`.
+# - Descriptor 23 holds the real stderr for such a time, where that is needed.
 # - `>|` writes to a file even under `set -o noclobber`.
 # - State lives in one-element arrays, which bash never exports. `$name` is that element. A flag is
-#   `yes` or empty.
+#   `yes` or empty. A command can unset any of them, so what cannot be done without is read-only.
+# - Options are tested with `[[ -o NAME ]]`. Under `nocasematch`, a pattern for `$-` takes E for e.
 # - bash copies a function's whole body for each call, so rare work has functions of its own.
-# - `NAME=value builtin ...` is never used. It has bash rebuild its environment, in a time that grows
-#   with the square of the number of exported variables.
+# - `NAME=value builtin ...` is never used. It has bash rebuild its environment, in a time that
+#   grows with the square of the number of exported variables.
 # - A local variable would hide an exported one of its name from the report of those, so the locals
 #   around that report start with `__cleat_`.
 #
@@ -27,6 +30,8 @@
 #   passes them on to the shell that replaces it.
 #
 # shellcheck shell=bash disable=SC2128,SC2178,SC2179
+# The loop in run.bash is meant to run once.
+# shellcheck disable=SC2043
 # Quoted dollars are expanded later, by a trap, a prompt or the run line.
 # shellcheck disable=SC2016
 
@@ -38,23 +43,56 @@ __cleat_version=($((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1])))
 if [[ -n ${CLEAT_BASH_3-} ]]; then
     __cleat_version=302
 fi
-unset CLEAT_CHANNEL CLEAT_STARTUP
+__cleat_true=(1)
+__cleat_null=(/dev/null)
+builtin unset CLEAT_CHANNEL CLEAT_STARTUP
 
 # The daemon's greeting.
 __cleat_secret=("")           # goes in every mark, so that a program's output cannot forge one
 __cleat_previous_exports=("") # the declarations that the shell before this one reported
 {
-    IFS= read -r __cleat_secret
-    IFS= read -r -d '' __cleat_previous_exports
+    IFS= builtin read -r __cleat_secret
+    IFS= builtin read -r -d '' __cleat_previous_exports
 } <"$__cleat_channel.reply"
+builtin readonly __cleat_channel __cleat_runner __cleat_version __cleat_secret
+builtin readonly __cleat_true __cleat_null
 
-# Sets `$?` to $1.
+# Every hook gets past the user's functions with `builtin`, so each way into the hooks starts here.
+# A function of that name would see all that they do, and is removed.
+__cleat_reclaim_builtin() {
+    # Only the real one can declare a variable in this function. A function's output is dropped.
+    builtin local __cleat_is_real=yes >&2
+    [[ -n ${__cleat_is_real-} ]] || __cleat_remove_builtin_function
+}
+
+__cleat_remove_builtin_function() {
+    # In POSIX mode, no function can stand in for `unset`.
+    POSIXLY_CORRECT=yes
+    if ! unset -f builtin enable; then
+        # It is read-only. No hook can be trusted to run again.
+        trap - EXIT
+        exit 1
+    fi
+    unset -v POSIXLY_CORRECT
+    enable builtin
+    builtin shopt -s expand_aliases
+    __cleat_notice "cleat needs the shell's own \`builtin\` command, and has put that back."
+}
+
+# Sets `$?` to $1. A last argument is there to become `$_`.
 __cleat_return() {
     builtin return "$1"
 }
 
 # Sends a mark of kind $1, with fields $2 and free text $3. /dev/tty works after `exec >file`.
 __cleat_mark() {
+    # BASH_XTRACEFD sends a trace past `2>/dev/null`, and this one would hold the secret.
+    if [[ -o xtrace ]]; then
+        builtin set +x
+        __cleat_mark "$@"
+        builtin set -x
+        builtin return 0
+    fi
     builtin local text="${3-}"
     # Percent-encodes what would end the mark, or be changed by the terminal.
     if [[ $text == *[%[:cntrl:]]* ]]; then

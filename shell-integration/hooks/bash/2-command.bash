@@ -1,126 +1,195 @@
-# The start and the end of a command. run.bash evaluates the agent's text between them.
+# The start and the end of a command. The agent's text is evaluated between them:
+#
+#   __cleat_begin    takes it from the daemon, and sends the start mark
+#   __cleat_enter    gives it the `$?` and `$_` that the command before it left
+#   __cleat_leave    notes how it ended
+#   __cleat_end      undoes what lasts for one command, and sends the end mark
+#   __cleat_finish   gets the shell ready for its prompt
+#
+# Ctrl-C skips the last three, and the first prompt hook then stands in for them.
 
-__cleat_text=("")             # the agent's command
-__cleat_status=(0)            # the status of the latest command
-__cleat_end_mark_is_due=("")  # set from the prompt until the end mark has been sent
-__cleat_has_syntax_error=("") # set while the agent's command is one that does not parse
-# During the agent's command: `$-` as it was before, and then `|` if pipefail was on.
-__cleat_saved_options=("")
+# `agent` from the start mark of the agent's command, `prompt` from the prompt on, and otherwise
+# `ended`. It is empty if the agent's command has unset it.
+__cleat_phase=(ended)
+__cleat_text=("")           # the agent's command
+__cleat_needs=("")          # what the daemon has found that it needs, as words
+__cleat_status=(0)          # the status of the latest command
+__cleat_last_argument=("")  # its `$_`
+__cleat_is_deferred=("")    # set while the command waits for the prompt hook to run it
+__cleat_deferred_hook=("")  # PROMPT_COMMAND as it was until then
+__cleat_has_jobs=("")       # set if there were background jobs when the latest command ended
+__cleat_has_run_before=("") # set from the agent's first command on
+__cleat_once=("")           # set while the loop around the command runs
 
-# Takes the command from the daemon and sends the start mark. Returns the status before it.
+# Succeeds if run.bash is to evaluate the command.
 __cleat_begin() {
-    __cleat_saved_options=$-
-    builtin set +x
-    if [[ :$SHELLOPTS: == *:pipefail:* ]]; then
-        __cleat_saved_options+=' |'
+    __cleat_reclaim_builtin
+    __cleat_save_settings
+    __cleat_take_command
+    __cleat_pagers_off
+    __cleat_prepare_traps
+    if [[ -z ${__cleat_has_run_before-} ]]; then
+        __cleat_show_terminal_settings
     fi
-    builtin local IFS=
+    __cleat_phase=agent
+    __cleat_failed_command=
+    __cleat_ending_command=
+    __cleat_pipeline=
+    __cleat_choose_place
+    __cleat_mark C ''
+    [[ -z $__cleat_is_deferred ]]
+}
+
+# Reads the command file. `bash_script` in the daemon describes the prepared text.
+__cleat_take_command() {
+    # Into REPLY, `read` puts text as it is, whatever IFS holds.
+    builtin local REPLY __cleat_first_line __cleat_prepared
     until {
-        builtin read -r __cleat_status
-        builtin read -r -d '' __cleat_text || builtin :
+        builtin read -r
+        __cleat_first_line=$REPLY
+        builtin read -r -d ''
+        __cleat_text=$REPLY
+        builtin read -r -d ''
+        __cleat_prepared=$REPLY
+        builtin read -r -d ''
+        __cleat_needs=$REPLY
     } <"$__cleat_channel.command"; do
         __cleat_await_daemon
     done
-    __cleat_pagers_off
-
-    # `eval` flattens PIPESTATUS, so the end hook goes inside the text. That is only safe when
-    # the text is complete. The empty line keeps a backslash at its end from joining the two.
-    if __cleat_text_parses; then
-        __cleat_text+=$'\n\n{ __cleat_end "$?" "${PIPESTATUS[@]}"; } 2>/dev/null'
+    __cleat_status=${__cleat_first_line%% *}
+    [[ $__cleat_first_line != *' '* ]] || __cleat_update_exports
+    if [[ $__cleat_needs == *own-shell* ]]; then
+        __cleat_prepare_for_own_shell
+    elif [[ -n $__cleat_prepared && ! -o verbose ]] && __cleat_parses "$__cleat_prepared"; then
+        __cleat_text=$__cleat_prepared
     else
-        __cleat_has_syntax_error=yes
-        __cleat_reset_parser
+        __cleat_prepare_unparsed_text
     fi
-    [[ $__cleat_saved_options != *x* ]] || __cleat_resume_tracing
-    [[ $__cleat_text != *trap* ]] || __cleat_shadow_trap
-    # Lets the error trap see failures inside functions.
-    builtin set -E
-    __cleat_is_unwinding=
-    __cleat_end_mark_is_due=yes
-    __cleat_mark C ''
+}
+
+# Has the daemon note the terminal's settings, which it puts back after each command. The line
+# editor has settings of its own, so that cannot be done at the prompt.
+__cleat_show_terminal_settings() {
+    builtin local __cleat_release
+    __cleat_has_run_before=yes
+    __cleat_mark P settings
+    builtin read -r __cleat_release <"$__cleat_channel.reply"
+}
+
+# Decides where the text is evaluated. Neither place is just like a script:
+#
+# - In run.bash, that file is on the call stack, bash reports each job that ends, and there is one
+#   more loop for `break` to leave.
+# - In a prompt hook, `return` fails, lines in a function count from its start, and programs that
+#   have ended stay in the job list until the next prompt.
+__cleat_choose_place() {
+    __cleat_is_deferred=
+    # TMOUT runs during prompt hooks, and is still set only if it is read-only.
+    if [[ $__cleat_needs == *return* || -z ${__cleat_has_prompt_hooks-} || -n ${TMOUT-} ]]; then
+        [[ $__cleat_needs != *call-stack* ]] || __cleat_notice "This command runs from a file \
+of cleat's, which BASH_SOURCE and FUNCNAME include. Save it as a script to have them right."
+    elif [[ $__cleat_needs == *call-stack* || $__cleat_needs == *no-loop* ]]; then
+        __cleat_defer
+    elif [[ $__cleat_needs != *line-numbers* && $__cleat_needs != *job-list* ]]; then
+        [[ $__cleat_needs != *quiet-jobs* && -z ${__cleat_has_jobs-} ]] || __cleat_defer
+    fi
+}
+
+# Has the prompt hook do as run.bash does, and then run the hooks whose place it has taken.
+__cleat_defer() {
+    # Assigning to LINENO has bash count the command's lines from 1.
+    builtin local evaluate='\builtin eval -- "${__cleat_text:(LINENO = 1) - 1}"'
+    [[ $__cleat_needs == *no-loop* ]] || evaluate="for __cleat_once in 1; do $evaluate; done"
+    __cleat_is_deferred=yes
+    __cleat_deferred_hook=${PROMPT_COMMAND-}
+    PROMPT_COMMAND='{ __cleat_enter "${__cleat_last_argument-}" && ((__cleat_true)); } 2>/dev/null'
+    PROMPT_COMMAND+="; $evaluate"'; { __cleat_leave "$?"; } 2>/dev/null; __cleat_end with-errexit; '
+    PROMPT_COMMAND+='__cleat_finish && ((__cleat_true)); \builtin eval -- "${PROMPT_COMMAND-}"'
+}
+
+# Returns the status of the command before. $1 is there to become `$_`.
+__cleat_enter() {
+    if [[ -n $__cleat_is_deferred ]]; then
+        PROMPT_COMMAND=$__cleat_deferred_hook
+    fi
+    __cleat_enter_settings
     builtin return "$__cleat_status"
 }
 
-# Turns `set -x` back on inside the text, so that the `eval` itself is not traced.
-__cleat_resume_tracing() {
-    builtin local restore_status="__cleat_return $__cleat_status && \\builtin :"
-    __cleat_text="{ \\builtin set -x; $restore_status; } 2>/dev/null; $__cleat_text"
+# Notes the command's status $1, and makes the shell safe for the hooks.
+__cleat_leave() {
+    [[ ${FUNCNEST-} != [1-9] ]] || FUNCNEST=
+    __cleat_reclaim_builtin
+    __cleat_leave_settings
+    __cleat_status=${__cleat_failure:-$1}
+    __cleat_is_deferred=
+    __cleat_once=
+    __cleat_reset_parser
 }
 
-# Succeeds if the agent's command is complete and valid, without running it: bash parses a whole
-# line before it runs any of it, and the first thing on this one returns.
-__cleat_text_parses() {
-    builtin eval "\\builtin return 0; { :"$'\n'"$__cleat_text"$'\n}'
-}
-
-# A syntax error leaves the parser confused until the next `eval`. After one inside `$(`, bash 5.2
-# also writes outside its stack of quotes, and in the end aborts. A plain error resets that stack.
-__cleat_reset_parser() {
-    if [[ -n $__cleat_has_syntax_error ]]; then
-        builtin eval ')' || builtin eval :
-    fi
-}
-
-# Ends the command with status $1 and pipeline statuses $2... There are several ways to get here,
-# since a command can skip any one of them, and only the first call counts.
+# There are several ways to get here, since a command can skip any one of them, and only the first
+# counts. It is never traced, and a script's exit trap needs its stderr. $1 is given where the
+# error trap can run.
 __cleat_end() {
-    [[ -z $__cleat_end_mark_is_due ]] || __cleat_send_end_mark "$@"
+    [[ ${__cleat_phase-} != ended ]] || builtin return 0
+    [[ -z ${__cleat_is_script-} ]] || __cleat_run_exit_action "${1-}"
+    __cleat_restore_descriptors
+    __cleat_send_end_mark 2>/dev/null
 }
 
 # Sends the end mark, and waits until the daemon has thrown away input that the command left unread.
 __cleat_send_end_mark() {
-    builtin set +ex
-    [[ -z $__cleat_has_syntax_error ]] || __cleat_reset_parser
-    builtin local IFS=' ' __cleat_has_jobs='' __cleat_release
-    __cleat_end_mark_is_due=
-    __cleat_has_syntax_error=
-    __cleat_status=$1
-    __cleat_text=
+    if [[ ${__cleat_phase-} != prompt ]]; then
+        __cleat_restore_traps
+        __cleat_restore_separators
+    fi
+    builtin local __cleat_release
     # `%%` is the current job, so this asks whether there is any, without a fork.
-    if builtin kill -0 %%; then
+    __cleat_has_jobs=
+    if builtin kill -0 %% || __cleat_filter_outlasts_command; then
         __cleat_has_jobs=yes
     fi
-    __cleat_mark D "$1;${*:2};$__cleat_has_jobs;" "${PWD-}"
+    __cleat_mark D "$__cleat_status;${__cleat_pipeline-};$__cleat_has_jobs;" "${PWD-}"
+    __cleat_phase=ended
+    __cleat_text=
+    __cleat_failure=
+    __cleat_pipeline=
     __cleat_report_exports
     builtin read -r __cleat_release <"$__cleat_channel.reply"
-
-    [[ -z $__cleat_trap_is_shadowed ]] || __cleat_unshadow_trap
-    # Usually none of the options was on before or is on now, and only our `set -E` needs undoing.
-    if [[ $__cleat_saved_options$- == *[uvx\|]* || $__cleat_saved_options == *E* ||
-        :$SHELLOPTS: == *:pipefail:* ]]; then
-        __cleat_restore_options
-    elif [[ -n $__cleat_saved_options ]]; then
-        builtin set +E
-    fi
-    __cleat_saved_options=
-}
-
-# Undoes the agent's changes to the options that last for one command. A person's changes stay.
-__cleat_restore_options() {
-    [[ -n $__cleat_saved_options ]] || builtin return 0
-    builtin local option
-    if [[ $__cleat_saved_options == *'|' ]]; then
-        builtin set -o pipefail
-    else
-        builtin set +o pipefail
-    fi
-    for option in u E v x; do
-        if [[ $__cleat_saved_options == *$option* ]]; then
-            builtin set "-$option"
-        else
-            builtin set "+$option"
-        fi
-    done
+    builtin return 0
 }
 
 # The last thing on the run line. It gives the command's status to the user's prompt hooks.
 __cleat_finish() {
-    __cleat_end "$?"
-    # Resets the parser, in case the command has sourced a file with a syntax error.
-    builtin eval :
-    __cleat_install
-    if [[ -z $__cleat_has_prompt_hooks ]]; then
-        __cleat_prompt
-    fi
-    builtin return "$__cleat_status"
-} 2>/dev/null
+    {
+        # shellcheck disable=SC2319
+        __cleat_line_status=$?
+        [[ -z ${__cleat_is_deferred-} ]] || builtin return 0
+        # The command has used `return`.
+        [[ ${__cleat_phase-} == ended ]] || __cleat_leave "$__cleat_line_status"
+    } 2>/dev/null
+    __cleat_end
+    {
+        __cleat_restore_options
+        __cleat_install
+        [[ -n $__cleat_has_prompt_hooks ]] || __cleat_prompt
+        builtin return "$__cleat_status"
+    } 2>/dev/null
+}
+
+# Ends the command with status $1, from any depth. SIGINT is the one way to have bash drop all that
+# it is doing, traps included, and stay alive.
+__cleat_abandon() {
+    {
+        __cleat_failure=
+        __cleat_pipeline=
+        __cleat_leave "$1"
+    } 2>/dev/null
+    __cleat_end
+    {
+        __cleat_suspend_interrupt_trap
+        __cleat_install
+        [[ -n $__cleat_has_prompt_hooks ]] || __cleat_finish
+        builtin kill -INT $$
+    } 2>/dev/null
+}

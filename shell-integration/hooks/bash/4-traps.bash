@@ -1,123 +1,109 @@
-# The error trap, which keeps `set -e` from ending the shell, and the exit trap. Each also runs the
-# user's own trap for that signal.
+# Our error trap and exit trap, which keep `set -e` from ending the shell, and what a script's own
+# traps need at its end.
 
-__cleat_is_unwinding=("")     # set while a failure under `set -e` is ending the command
-__cleat_trap_is_shadowed=("") # set while `trap` is a function of ours
-__cleat_trap_depth=(0)        # how many of the user's functions ran when the error trap was set
-__cleat_trap_action=("")      # the result of __cleat_read_trap
+__cleat_failure=("")        # the status of the failure that is ending the command under `set -e`
+__cleat_ending_command=("") # BASH_COMMAND at that failure
+__cleat_trap_status=(0)     # the status that set the error trap off
+__cleat_interrupt_trap=("") # the user's trap for SIGINT, while `__cleat_abandon` sends that
 
-# Part of the error trap. Under `set -e` it succeeds, so that the trap returns from each function in
-# turn and then from run.bash, where bash would have exited.
-__cleat_must_unwind() {
+# The error trap, for status $1. Where bash would exit, this fails. The trap then returns from each
+# function in turn, and breaks out of the loop around the command.
+__cleat_on_error() {
+    __cleat_is_in_trap=0
     # A subshell may exit as usual.
-    if [[ $- != *e* || $BASH_SUBSHELL != 0 || ${BASHPID-$$} != "$$" ]]; then
-        builtin return 1
-    fi
-    # At the top level there is nothing to return from.
-    if ((${#BASH_SOURCE[@]} == 1)); then
+    [[ ${BASH_SUBSHELL-0} == 0 && ${BASHPID-$$} == "$$" ]] || builtin return 0
+    if [[ -o errexit ]]; then
         builtin set +e
-        builtin return 1
+        [[ ${__cleat_phase-} != ended ]] || builtin return 0
+        [[ ${__cleat_phase-} == prompt ]] || __cleat_is_script=yes
+        __cleat_ending_command=${BASH_COMMAND-}
+        # What a person types has no loop around it.
+        [[ -n ${__cleat_once-} ]] || __cleat_abandon "$1" 2>&1
+        __cleat_failure=$1
     fi
-    __cleat_is_unwinding=yes
+    [[ -z ${__cleat_failure-} ]]
 }
 
-# Succeeds if the user's error trap would run here, had `set -E` not been turned on for ours.
-__cleat_user_trap_applies() {
-    builtin local errtrace='set +-[a-zA-Z]*E|errtrace'
-    if [[ -z $__cleat_saved_options ]]; then
-        # The command is a person's, so `set -E` is as they left it.
-        builtin return 0
-    elif [[ -n $__cleat_is_unwinding ]]; then
-        # Their trap has already run for this failure.
-        builtin return 1
-    elif [[ $__cleat_saved_options == *E* || $__cleat_text =~ $errtrace ]]; then
-        builtin return 0
+# The exit trap, for status $1. Under `set -e`, an error such as an unset variable has bash exit on
+# the spot, without the error trap. It is then still inside the command, and can be kept from going.
+# After `exit` it is not, and BASH_COMMAND is the line that runs the command.
+__cleat_on_exit() {
+    __cleat_reclaim_builtin
+    if [[ -o errexit && ${BASH_COMMAND-} != *__cleat* ]] && builtin : </dev/tty; then
+        # bash has taken the trap away, so that it runs only once.
+        __cleat_wrap_trap EXIT "$__cleat_exit_action"
+        __cleat_abandon "$1" 2>&23
     fi
-    __cleat_function_depth
-    (($? <= __cleat_trap_depth && BASH_SUBSHELL == 0))
+    __cleat_report_exit
+    builtin return "$1"
 }
 
-# Returns, as its status, how many of the user's functions are running.
-__cleat_function_depth() {
-    builtin local name depth=0
-    for name in "${FUNCNAME[@]}"; do
-        if [[ $name != source && $name != trap && $name != __cleat_* ]]; then
-            depth=$((depth + 1))
-        fi
-    done
-    builtin return "$depth"
-}
-
-# Sets our trap for $1, ERR or EXIT, so that it also runs the user's text $2.
-__cleat_wrap_trap() {
-    # The first line has no quotes, so that it is safe to parse after a syntax error.
-    builtin local save_status='{ __cleat_status=$?; __cleat_reset_parser; } 2>/dev/null'$'\n'
-    # The user's text finds in `$?` the status that set the trap off.
-    builtin local user_part='{ __cleat_return "$__cleat_status" && \builtin :; } 2>/dev/null'
-    user_part+=$'\n'$2$'\n'
-    if [[ $1 == EXIT ]]; then
-        builtin local report='{ __cleat_report_exit || \builtin :; } 2>/dev/null'
-        builtin trap -- "$save_status$report; $user_part" EXIT
-        builtin return
-    fi
-    builtin local unwind='{ __cleat_must_unwind && \builtin return "$__cleat_status"; } 2>/dev/null'
-    user_part="if { __cleat_user_trap_applies; } 2>/dev/null; then $user_part fi"
-    [[ -n $2 ]] || user_part=
-    __cleat_trap_depth=0
-    __cleat_function_depth || __cleat_trap_depth=$?
-    builtin trap -- "$save_status$user_part"$'\n'"$unwind" ERR
-}
-
-# Makes `trap` a function for one command, so that the command's traps do not replace ours.
-__cleat_shadow_trap() {
-    # A RETURN or DEBUG trap that a function sets is not the same as one set outside it. POSIX mode
-    # allows no function called `trap`, and one of the user's must stay.
-    if [[ $__cleat_text != *RETURN* && $__cleat_text != *DEBUG* && :$SHELLOPTS: != *:posix:* ]] &&
-        ! builtin declare -F trap >/dev/null; then
-        __cleat_trap_is_shadowed=yes
-        builtin eval 'function trap { { __cleat_trap "$@"; } 3>&2 2>/dev/null; }'
+__cleat_prepare_traps() {
+    __cleat_shell_actions=("$__cleat_exit_action" "$__cleat_error_action" "$__cleat_debug_action")
+    __cleat_changed_traps=
+    __cleat_undo_other_traps=
+    __cleat_failure=
+    __cleat_debug_is_muted=1
+    __cleat_error_depth=0
+    __cleat_errtrace_is_ours=0
+    # Our error trap must see failures inside functions. A command that says `set -E` sees to that.
+    if [[ ! -o errtrace && $__cleat_needs != *errtrace* ]]; then
+        builtin set -E
+        __cleat_errtrace_is_ours=1
     fi
 }
 
-__cleat_unshadow_trap() {
-    builtin unset -f trap
-    __cleat_trap_is_shadowed=
+# Runs the exit trap that a script has set, as if the shell were exiting. It gets `set -e` back only
+# if $1 says that the error trap can run.
+__cleat_run_exit_action() {
+    [[ $__cleat_changed_traps == *EXIT* && -n $__cleat_exit_action ]] || builtin return 0
+    builtin local __cleat_action="$__cleat_exit_action"$'\n{ \\builtin set +eux; } 2>/dev/null'
+    [[ -z $__cleat_ending_command ]] || builtin local BASH_COMMAND="$__cleat_ending_command"
+    # The action may ask for the jobs to stop.
+    [[ $__cleat_action != *jobs* ]] || builtin jobs -n >/dev/null
+    __cleat_wrap_trap EXIT '' 2>/dev/null
+    __cleat_failure=
+    [[ -z $__cleat_was_tracing ]] || __cleat_trace __cleat_action
+    # `exit` in the trap gives the script's status. The action ends there, and the shell does not.
+    builtin eval 'function exit {
+        { [[ $BASH_SUBSHELL == 0 ]] || builtin exit "$@"; builtin set +x; } 2>/dev/null
+        __cleat_abandon "${1:-$__cleat_status}"
+    }' 2>/dev/null
+    [[ -z $1 || -z $__cleat_had_errexit ]] || builtin set -e
+    __cleat_return "$__cleat_status" "$__cleat_last_argument" && ((__cleat_true))
+    builtin eval -- "${__cleat_action:(LINENO = 1) - 1}"
+    { builtin set +eux; } 2>/dev/null
 }
 
-# Does what `trap` does, and then wraps the error and exit traps. Descriptor 3 is the real stderr.
-__cleat_trap() {
-    # shellcheck disable=SC2064
-    builtin trap "$@" 2>&3 || builtin return
-    builtin local action signal
-    [[ ${1-} != -- ]] || builtin shift
-    # A subshell's traps are its own. Without arguments or with these flags, `trap` only prints.
-    if [[ $BASH_SUBSHELL != 0 || ${1--p} == -[lpP]* ]]; then
-        builtin return 0
+# A script's traps end with it. In any other command only the debug trap does.
+__cleat_restore_traps() {
+    __cleat_debug_is_muted=0
+    __cleat_errtrace_is_ours=0
+    [[ -n $__cleat_changed_traps ]] || builtin return 0
+    if [[ $__cleat_changed_traps == *DEBUG* ]]; then
+        __cleat_wrap_trap DEBUG "${__cleat_shell_actions[2]}"
+        # A function cannot remove it for good, so this has it remove itself.
+        [[ -n $__cleat_debug_action ]] ||
+            builtin trap '{ [[ ${FUNCNAME-} ]] || \builtin trap - DEBUG; } 2>/dev/null' DEBUG
     fi
-    # `trap SIGNAL` and `trap - SIGNAL...` both remove the user's action.
-    if [[ $# == 1 ]]; then
-        builtin set -- - "$1"
+    if [[ -n $__cleat_is_script ]]; then
+        builtin unset -f exit
+        __cleat_wrap_trap EXIT "${__cleat_shell_actions[0]}"
+        __cleat_wrap_trap ERR "${__cleat_shell_actions[1]}"
+        builtin eval "$__cleat_undo_other_traps"
+    elif [[ -n $__cleat_exit_action && $__cleat_exit_action != "$__cleat_shell_actions" ]]; then
+        __cleat_notice "The EXIT trap has not run. It stays with this session's shell, and runs \
+when that exits. A command that has \`set -e\` runs its own at its end."
     fi
-    action=$1
-    [[ $action != - ]] || action=
-    for signal in "${@:2}"; do
-        case $signal in
-        ERR | err) __cleat_wrap_trap ERR "$action" ;;
-        EXIT | exit | 0) __cleat_wrap_trap EXIT "$action" ;;
-        esac
-    done
+    __cleat_changed_traps=
 }
 
-# Sets __cleat_trap_action from `trap -- ACTION SIGNAL`, which has been printed to the command file.
-# That file is free until the first prompt, and using it saves a fork.
-__cleat_read_trap() {
-    builtin local IFS='' printed
-    builtin local -a words
-    builtin read -r -d '' printed <"$__cleat_channel.command"
-    builtin eval "words=($printed)"
-    __cleat_trap_action=${words[2]-}
-    # In POSIX mode a dash stands for no trap.
-    if [[ $__cleat_trap_action == - ]]; then
-        __cleat_trap_action=
-    fi
+__cleat_suspend_interrupt_trap() {
+    __cleat_interrupt_trap=$(builtin trap -p INT)
+    builtin trap - INT
+}
+
+__cleat_resume_interrupt_trap() {
+    builtin eval "${__cleat_interrupt_trap:+\\builtin }${__cleat_interrupt_trap-}"
+    __cleat_interrupt_trap=
 }

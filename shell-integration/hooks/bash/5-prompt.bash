@@ -6,18 +6,37 @@ __cleat_has_prompt_hooks=("")    # set unless PROMPT_COMMAND is read-only
 __cleat_installed_settings=("")  # the variables that hold the hooks, as they were last left
 __cleat_next_history_number=("") # what a line that is typed at this prompt would get
 
-# The first prompt hook. It ends a command that was typed, or that Ctrl-C cut short.
+# The first prompt hook. It ends a command that was typed, or that SIGINT cut short.
 __cleat_first() {
-    __cleat_line_status=$?
-    [[ -z $__cleat_end_mark_is_due ]] || __cleat_send_end_mark "$__cleat_line_status"
-    builtin return "$__cleat_line_status"
-} 2>/dev/null
+    {
+        __cleat_line_status=$?
+        if [[ ${__cleat_phase-} == ended && -z ${__cleat_saved_options-} ]]; then
+            builtin return "$__cleat_line_status"
+        fi
+        # An unset variable in arithmetic drops the whole command. `bash -c` gives 127 for that.
+        if [[ ${__cleat_phase-}:$__cleat_line_status == agent:1 && -o nounset ]]; then
+            __cleat_line_status=127
+        fi
+        [[ ${__cleat_phase-} == ended ]] || __cleat_leave "$__cleat_line_status"
+    } 2>/dev/null
+    __cleat_end
+    # `__cleat_abandon` ends a command under the redirections that it was in.
+    __cleat_restore_descriptors
+    {
+        __cleat_resume_interrupt_trap
+        __cleat_restore_options
+        builtin return "$__cleat_status"
+    } 2>/dev/null
+}
 
 # The last prompt hook.
 __cleat_prompt() {
+    __cleat_reclaim_builtin
     builtin set +e
+    # Ctrl-C may have cut the start-up files short.
+    [[ -z ${CLEAT_STARTUP_ONLY-} ]] || __cleat_settle_exports
     __cleat_install
-    __cleat_end_mark_is_due=yes
+    __cleat_phase=prompt
     # Without prompt hooks nothing would end a typed command, so none is announced.
     __cleat_typing=$__cleat_has_prompt_hooks
     __cleat_is_run_line=0
@@ -50,8 +69,10 @@ __cleat_is_writable() {
 
 # Puts the hooks back if a start-up file or a command has changed a variable that holds them.
 __cleat_install() {
-    [[ ${PROMPT_COMMAND[*]-}:${PS0-}:${HISTIGNORE-}:$SHELLOPTS == "$__cleat_installed_settings" ]] ||
-        __cleat_reinstall
+    [[ ${PROMPT_COMMAND[*]-}:${PS0-}:${HISTIGNORE-}:$SHELLOPTS == \
+        "${__cleat_installed_settings-}" ]] || __cleat_reinstall
+    # It would end the shell while the agent thinks.
+    [[ -z ${TMOUT-} ]] || builtin unset TMOUT || builtin :
 }
 
 __cleat_reinstall() {

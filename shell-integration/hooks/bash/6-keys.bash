@@ -9,6 +9,8 @@ __cleat_run_line=("" '@RUN_LINE@')
 __cleat_is_run_line=(0)         # 1 from the rebound run key until the next prompt
 __cleat_run_key_is_rebound=("") # set once that function has done its work
 
+builtin readonly __cleat_run_line
+
 __cleat_insert_run_line() {
     __cleat_typing=
     READLINE_LINE=${__cleat_run_line[1]}

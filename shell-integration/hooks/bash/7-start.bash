@@ -1,6 +1,18 @@
 # Loads the user's start-up files, and then undoes whatever they did that the hooks cannot allow.
 # This is not in a function, because the declarations in those files must be global.
 
+# Keeps `unset -f` from removing the hooks. The command file is free until the first prompt, and
+# using it saves a fork.
+__cleat_protect_functions() {
+    builtin local -a names
+    builtin local IFS=$'\n'
+    [[ -e $__cleat_channel.command ]] || __cleat_await_daemon
+    builtin compgen -A function __cleat_ >|"$__cleat_channel.command"
+    builtin read -r -d '' -a names <"$__cleat_channel.command"
+    builtin readonly -f "${names[@]}"
+}
+__cleat_protect_functions
+
 # If Ctrl-C stops the user's files, nothing after them runs, and the shell must still be usable.
 __cleat_bind_keys
 __cleat_install
@@ -23,7 +35,10 @@ fi
 # bash parses this after the user's aliases exist.
 # shellcheck disable=SC1001,SC2064
 {
+    __cleat_reclaim_builtin
+    __cleat_enable_builtins
     \builtin set +e
+    __cleat_settle_exports
     if [[ $PWD != "$__cleat_start_directory" ]]; then
         \builtin cd -- "$__cleat_start_directory" || \builtin :
     fi
@@ -36,14 +51,13 @@ fi
         __cleat_previous_exports=
     fi
 
+    # As under `bash -c`, so that `dirname "$0"` is the current directory.
+    BASH_ARGV0=${0##*/}
+
+    # A function would not see all the traps, so they are printed here.
     [[ -e $__cleat_channel.command ]] || __cleat_await_daemon
-    # A function would not see the error trap, so the traps are printed here.
-    \builtin trap -p ERR >|"$__cleat_channel.command"
-    __cleat_read_trap
-    __cleat_wrap_trap ERR "$__cleat_trap_action"
-    \builtin trap -p EXIT >|"$__cleat_channel.command"
-    __cleat_read_trap
-    __cleat_wrap_trap EXIT "$__cleat_trap_action"
+    \builtin trap -p EXIT ERR DEBUG RETURN >|"$__cleat_channel.command"
+    __cleat_take_over_traps
 
     __cleat_install
     __cleat_bind_keys

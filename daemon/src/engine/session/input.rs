@@ -1,7 +1,7 @@
 //! Commands and keys on their way to the terminal: from the queue, the dispatcher and a person.
 
 use cleat_proto::{Role, Size, State};
-use cleat_shell_integration::{RUN_KEY, offer};
+use cleat_shell_integration::{RUN_KEY, Shell, offer, prepare_for_bash};
 
 use super::{Probed, Session};
 use crate::engine::dispatch::{Order, Step};
@@ -173,7 +173,11 @@ impl Session {
             self.emit(Effect::Baseline);
             return self.press(&first_line);
         }
-        self.effects.extend([Effect::Offer(offer(status, text)), Effect::Baseline]);
+        let mut file = offer(status, text);
+        if self.shell.kind() == Shell::Bash {
+            file.extend(prepare_for_bash(text));
+        }
+        self.effects.extend([Effect::Offer(file), Effect::Baseline]);
         self.screen.note_run_key();
         self.press(RUN_KEY);
     }

@@ -62,7 +62,7 @@ impl FakeShell {
     }
 
     pub fn offer(&mut self, file: &[u8]) {
-        let text = str::from_utf8(file).unwrap().trim_end_matches('\0');
+        let text = str::from_utf8(file).unwrap().split('\0').next().unwrap();
         self.offered = text.split_once("job ").map(|(_, token)| token.parse().unwrap());
         self.is_released = false;
     }
