@@ -71,8 +71,8 @@ pub enum Effect {
     Launch(PathBuf, Size),
     /// Kill the shell and its foreground processes, and forget them.
     Abandon,
-    /// Get the hooks and a greeting ready for a shell that has replaced the session's own. Then call
-    /// `on_hooks_prepared` or `on_hooks_unreachable`.
+    /// Get the hooks and a greeting ready for a shell that has replaced the session's own. Then
+    /// call `on_hooks_prepared` or `on_hooks_unreachable`.
     PrepareHooks(Shell),
     /// End the multiplexer servers that the shell's start-up files have started.
     EndNewMultiplexers,

@@ -147,7 +147,7 @@ impl View {
     pub fn is_entering_shell(&self) -> bool {
         let is_starting = self.phase == Phase::Starting;
         let front = self.probe.as_ref().and_then(|probe| probe.front.as_ref());
-        let is_local = front.is_some_and(|front| front.shell().is_some());
+        let is_local = front.and_then(|front| front.shell()?.instance).is_some();
         self.at_nested_prompt
             && match self.pending {
                 Some(pending) => pending.enters_shell || is_starting,

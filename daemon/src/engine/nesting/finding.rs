@@ -79,7 +79,7 @@ impl Nesting {
                 .unwrap_or_else(|| self.is_launcher(probe, view) && screen.shows_shell_prompt())
     }
 
-    /// Whether the program in front is a new shell at its prompt, if the kernel's facts decide that.
+    /// Whether the program in front is a new shell at its prompt, if the kernel can tell.
     fn judge_by_kernel(&self, probe: &ProbeResult, view: &View, screen: &Screen) -> Option<bool> {
         let Some(shell) = probe.front.as_ref()?.shell() else {
             // A relay or another user's process may hide a shell.

@@ -1,4 +1,4 @@
-//! What the kernel says of the program in front of a terminal, as far as it bears on finding shells.
+//! What the kernel says of the program in front of a terminal: whether it is a shell, above all.
 
 use cleat_shell_integration::Shell;
 
@@ -47,6 +47,7 @@ pub enum Awaited {
     /// A new command.
     Command,
     /// A new command, or else the answer to a `read` that is not in a file.
+    #[cfg_attr(target_os = "macos", allow(dead_code, reason = "only Linux tells"))]
     LikelyCommand,
     /// The answer to `read`, `select` or `vared`, or the rest of an unfinished command.
     Answer,

@@ -50,8 +50,8 @@ impl Session {
         self.ensure_shell();
     }
 
-    /// Stops the multiplexer that a command such as `source ~/.bashrc` has started, and says whether
-    /// there was one.
+    /// Stops the multiplexer that a command such as `source ~/.bashrc` has started, and says
+    /// whether there was one.
     fn stop_multiplexer(&mut self, probe: &ProbeResult) -> bool {
         let is_agents = self.line.typist() == Role::Agent && self.nesting.depth() == 0;
         let running = self.commands.running().filter(|_| is_agents);

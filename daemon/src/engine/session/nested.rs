@@ -173,8 +173,8 @@ impl Session {
         ));
     }
 
-    /// An outer shell has marked a prompt and no end before it. If its start-up files had opened the
-    /// inner one, it has now read the rest of them.
+    /// An outer shell has marked a prompt and no end before it. If its start-up files had opened
+    /// the inner one, it has now read the rest of them.
     pub(super) fn on_start_up_resumed(&mut self) {
         if !self.nesting.has_start_up_shell() {
             return;

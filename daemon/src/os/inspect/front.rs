@@ -7,7 +7,9 @@ use cleat_shell_integration::Shell;
 use rustix::process::Pid;
 
 use super::{Effort, Query, Rawness, activity, processes};
-use crate::engine::{Activity, Awaited, Front, LocalShell, Multiplexer, Program};
+use crate::engine::{
+    Activity, Awaited, Front, LocalShell, Multiplexer, Program, is_interactive, is_shell,
+};
 
 /// The look needs more than [`Effort::Quick`].
 pub struct TooSlow;
@@ -70,11 +72,11 @@ fn local_shell(
     let executable = Path::new(executable.trim_end_matches(" (deleted)"));
     let kind = Shell::of(executable);
     let program = kind.map_or_else(|| name.into(), |kind| kind.to_string());
-    if !crate::engine::is_shell(&program) {
+    if !is_shell(&program) {
         return Ok(None);
     }
     let arguments = processes::arguments(pid);
-    if !crate::engine::is_interactive(&program, arguments.iter().skip(1).map(String::as_str)) {
+    if !is_interactive(&program, arguments.iter().skip(1).map(String::as_str)) {
         return Ok(None);
     }
     let is_launched_by_cleat = kind.is_some_and(|kind| {
@@ -95,10 +97,12 @@ fn local_shell(
 
 /// Without `/proc`, only the name is left to go by.
 #[cfg(not(target_os = "linux"))]
-fn local_shell(_: Pid, name: &str, _: Query, _: Effort) -> Result<Option<LocalShell>, TooSlow> {
+fn local_shell(pid: Pid, name: &str, _: Query, _: Effort) -> Result<Option<LocalShell>, TooSlow> {
     let (kind, awaits) = (Shell::of(Path::new(name)), Awaited::Unknown);
     let shell = LocalShell { kind, instance: None, is_launched_by_cleat: false, awaits };
-    Ok(crate::engine::is_shell(name).then_some(shell))
+    let arguments = processes::arguments(pid);
+    let arguments = arguments.iter().skip(1).map(String::as_str);
+    Ok((is_shell(name) && is_interactive(name, arguments)).then_some(shell))
 }
 
 /// The multiplexers that the `shell` of `session` has started, and that have left its terminal.
