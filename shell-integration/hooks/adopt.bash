@@ -6,6 +6,7 @@
 # shellcheck shell=bash disable=SC1001,SC1090,SC2034,SC2157,SC2164
 
 if [[ -r @HOOK_FILE@ && -r @CHANNEL@.command ]]; then
+    \builtin set +e
     # Deletes from history the lines that brought this text, of which there are only a few.
     for __cleat_line in 1 2 3 4 5 6 7 8; do
         __cleat_line=$(HISTTIMEFORMAT='' \builtin history 1)

@@ -73,7 +73,7 @@ fn a_reloaded_shell_is_the_sessions_own_whatever_its_prompt() {
 fn a_shell_is_adopted_however_it_was_started() {
     each(POSIX, |user| {
         user.rc(
-            "PS1='λ '; set -u; alias ls=false read=false local=false; reload() { exec $SHELL; }",
+            "PS1='λ '; set -eu; alias ls=false read=false local=false; reload() { exec $SHELL; }",
         );
         user.write("again", "exec $SHELL");
         fs::write(user.home.join(".profile"), ". ~/.bashrc").unwrap();
