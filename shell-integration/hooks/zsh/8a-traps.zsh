@@ -145,7 +145,8 @@ __cleat_prepare_call() {
         (($# > 2)) || [[ ${2---} != -- ]] || before="__cleat_unwrap_traps 'ZERR|ERR' 'DEBUG'"
     fi
     __cleat[queue]=
-    __cleat[call]="{ $before; $flush \\builtin ${(j: :)${(@qqqq)@}[@]}; $after; $flush } 2>'/dev/null' && ((1))"
+    __cleat[call]="$before; $flush \\builtin ${(j: :)${(@qqqq)@}[@]}; $after; $flush"
+    __cleat[call]="{ { ${__cleat[call]} } && ((1)); } 2>'/dev/null'"
 }
 
 __cleat_call_in_trap() {

@@ -39,11 +39,14 @@ __cleat_prepare_jobs() {
 __cleat_before_statement() {
     ((ZSH_SUBSHELL == 0 && !${+__cleat_in_stand_in})) || builtin return 0
     builtin emulate -L zsh
-    builtin local statement=${ZSH_DEBUG_CMD//$'\t'}
+    builtin local statement=${ZSH_DEBUG_CMD//$'\t'} follows_a_job=$__cleat_command[is_muted]
     __cleat_reattach
     if [[ -z $__cleat_command[watches_jobs] || $statement == $'(\n'*trap* ]]; then
         __cleat_stop_watching_jobs
     elif [[ $statement == 'coproc '* ]] || __cleat_is_in_background $statement; then
+        # In `one & two &` the second is %2, however soon the first has ended.
+        [[ -n $follows_a_job ]] || __cleat_free_job_numbers
+        __cleat_number_jobs
         __cleat_detach $statement
     fi
     builtin return 0
@@ -63,8 +66,6 @@ __cleat_is_in_background() {
 # Without MONITOR, zsh does not try to become its foreground.
 __cleat_detach() {
     builtin setopt extended_glob no_monitor
-    __cleat_forget_ended_jobs
-    __cleat_number_jobs
     if [[ -t 0 ]]; then
         __cleat_command[has_no_input]=yes
         builtin exec </dev/null
@@ -106,6 +107,11 @@ __cleat_on_tolerated_error() {
     fi
 }
 
+__cleat_free_job_numbers() {
+    __cleat_number_jobs
+    __cleat_forget_ended_jobs
+}
+
 # Gives each new job the lowest number that is free.
 __cleat_number_jobs() {
     builtin emulate -L zsh
@@ -138,7 +144,7 @@ __cleat_stand_in_for_jobs() {
 __cleat_translate_jobs() {
     builtin emulate -L zsh
     builtin local argument number
-    [[ $1 == wait ]] || __cleat_forget_ended_jobs
+    [[ $1 == wait ]] || __cleat_free_job_numbers
     __cleat_number_jobs
     for argument in "${@:2}"; do
         case $argument in

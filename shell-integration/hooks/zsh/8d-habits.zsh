@@ -41,7 +41,7 @@ that while it ran. It has been put back. Use another name for the variable."
         fi
     done
     __cleat_tied_values=()
-    if [[ -n $__cleat_command[assigns_status] ]] && ((!${+__cleat_result})); then
+    if [[ -n $__cleat_command[assigns_status] ]] && ((!$#__cleat_result)); then
         __cleat_notice 'In zsh `status` is read-only, and assigning to it ends the command. Use another name.'
     fi
 }
