@@ -52,6 +52,8 @@ __cleat_release_builtins() {
 #   last_argument     its last argument, for the next command's `$_`
 #   was_plain         whether the latest command was a plain one, until the next prompt
 #   expects_prompt    whether the prompt mark after the agent's command is still to be sent
+#   parsed            the result of `__cleat_parse`
+#   reply             the daemon's latest line
 #   queue             commands for the top level, from `__cleat_queue`
 #   saved_line        the person's half-typed line
 #   saved_cursor      where the cursor was in it

@@ -2,10 +2,10 @@
 #
 # Its text is evaluated at the top level, so that its declarations last. A *plain* command only runs
 # programs, and needs no more than that. Any other is *supervised*, as 8-supervision.zsh describes.
+# Its *code* is the text as zsh prints it: a statement on each line, with no aliases or comments.
 # These keys of __cleat_command are used:
 #
 #   text     what `eval` gets: the command, with a little before and after it
-#   code     the command as zsh prints it: one statement on each line, with no aliases or comments
 #   status   a supervised command's status
 
 # What the run line evaluates. The hooks' own output goes nowhere, and the command gets the terminal
@@ -42,7 +42,8 @@ __cleat_begin() {
     __cleat_result=()
     [[ -z ${__cleat[has_suspended_hooks]-} ]] || __cleat_resume_users_hooks
     __cleat_read_command
-    __cleat_parse_command
+    # This needs the user's options.
+    __cleat_parse "${__cleat_command[text]}"$'\n\n__cleat_end_of_text'
     __cleat_compose_text
     __cleat[running]=agent
     __cleat_pagers_off
@@ -77,6 +78,7 @@ __cleat_end() {
     builtin emulate -L zsh
     __cleat[status]=${__cleat_command[status]:-${__cleat_result[1]:-$1}}
     __cleat[last_argument]=$__cleat_result[2]
+    [[ -z $__cleat_command[filter] ]] || __cleat_await_filter
     __cleat_command=()
     # NOTIFY has been off, and zsh would keep the jobs that have ended for ever.
     [[ -z $jobstates ]] || __cleat_forget_ended_jobs

@@ -3,18 +3,19 @@
 # What a text leaves when it reaches its end: its status, its last argument and its $pipestatus.
 typeset -gaH __cleat_result
 
-# Has zsh parse the text under the user's options, followed by a word that shows whether the text is
-# complete. Assigning to $functions runs nothing, and reading it back gives the code.
-__cleat_parse_command() {
-    __cleat_command[code]=${__cleat_command[text]}$'\n\n__cleat_end_of_text'
-    builtin eval 'functions[__cleat_parsed]=${__cleat_command[code]}'
-    __cleat_command[code]=${functions[__cleat_parsed]-}
+# Sets __cleat[parsed] to the code of the text $1, or to nothing if that has an error. Assigning to
+# $functions has zsh parse a text without running it, and reading it back gives the code.
+__cleat_parse() {
+    builtin eval 'functions[__cleat_parsed]=$1'
+    __cleat[parsed]=${functions[__cleat_parsed]-}
     builtin unfunction __cleat_parsed
 }
 
+# The command has been parsed with a word after it, which shows whether it is complete.
 __cleat_compose_text() {
     builtin emulate -L zsh -o extended_glob
-    builtin local text=$__cleat_command[text] code=$__cleat_command[code]
+    builtin local text=$__cleat_command[text] code=$__cleat[parsed]
+    __cleat[parsed]=
     if [[ ${code[-21, -1]} == $'\n\t__cleat_end_of_text' && $code != *TRAPDEBUG* ]]; then
         # `eval` would flatten $pipestatus. A function without a name leaves that and `$_` alone
         # until its arguments are expanded. A TRAPDEBUG that the text defines would see this.
@@ -24,7 +25,7 @@ __cleat_compose_text() {
         text+=$'\n;'
     fi
     if ! __cleat_is_plain && __cleat_load; then
-        __cleat_command+=(text "$__cleat_supervision" supervised_text "$text")
+        __cleat_command+=(text "$__cleat_supervision" supervised_text "$text" code "$code")
     else
         __cleat[was_plain]=yes
         # This is on the text's first line, and gives it the `$?` and `$_` of the command before.

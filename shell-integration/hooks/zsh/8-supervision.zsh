@@ -5,14 +5,15 @@
 # These keys of __cleat_command are used:
 #
 #   supervised_text  the command's text, which __cleat_supervision evaluates
+#   code             its code, and that of what it calls
 #   stand_ins        the names of the stand-ins
 #   exit_trap        what is left to evaluate at the end of a script
-#   filter           the process of the latest `>(...)` before the command
+#   filter           if it may send its output to a `>(...)`, the process of the one before
 
-# What `eval` gets for such a command. The script's EXIT trap runs before the command's redirections
-# are undone, and the filters that those have started are awaited after that.
+# What `eval` gets for such a command. It ends before the command's redirections are undone, since
+# those hold for a script's EXIT trap. An error trap does not fire for a block that ends in a group.
 typeset -gH __cleat_supervision='{
-    \__cleat_step __cleat_prepare
+    { \__cleat_step __cleat_prepare; } >"/dev/null" 2>&1
     {
         \builtin eval -- "${__cleat_command[supervised_text]}"
         { __cleat_eval_status=$?; } 2>"/dev/null"
@@ -23,16 +24,18 @@ typeset -gH __cleat_supervision='{
             \__cleat_repair
             \__cleat_step __cleat_leave_text
         } >"/dev/null" 2>&1
-        \builtin eval -- "${__cleat_command[exit_trap]-}"
-    } <>"${cleat_shell[terminal]}" >&0 2>&0
+        { \builtin eval -- "${__cleat_command[exit_trap]-}"; }
+    }
 } always {
     # A restricted shell cannot write marks, and stays restricted. A new one takes its place.
     [[ ! -o restricted ]] || \builtin exit "$__cleat_last_status"
-    # After `set -e` the interruption was our own, and the run line goes on.
-    [[ -z ${__cleat_command[failure]-} ]] || TRY_BLOCK_INTERRUPT=0
-    \__cleat_repair
-    \__cleat_step __cleat_clean_up
-} >"/dev/null" 2>&1
+    {
+        # After `set -e` the interruption was our own, and the run line goes on.
+        [[ -z ${__cleat_command[failure]-} ]] || TRY_BLOCK_INTERRUPT=0
+        \__cleat_repair
+        \__cleat_step __cleat_clean_up
+    } >"/dev/null" 2>&1
+}
 \__cleat_return 0'
 
 # Runs the command $1 as a trap of the caller's, and then what it has queued in the caller's scope.
@@ -79,7 +82,7 @@ __cleat_prepare() {
         if __cleat_mentions select; then
             __cleat_queue unsetopt zle
         fi
-        if __cleat_mentions exec && builtin zmodload -F zsh/system p:sysparams; then
+        if [[ $code == *exec*'>('* ]] && builtin zmodload -F zsh/system p:sysparams; then
             __cleat_command[filter]=$sysparams[procsubstpid]
         fi
     } always {
@@ -90,11 +93,12 @@ __cleat_prepare() {
     __cleat_command[supervised_text]=$REPLY$__cleat_command[supervised_text]
 }
 
-# Adds to the caller's $code every function that it may call, and sets its $code_words.
+# Adds to the caller's $code the functions that it may call and the files that it sources by name,
+# and sets its $code_words.
 __cleat_gather_code() {
     builtin setopt local_options no_multibyte
     builtin local word added
-    builtin local -a new_words
+    builtin local -a new_words sources match mbegin mend
     # The middle of a very long command is data, as a rule, and would take seconds to search.
     if (($#code > 100000)); then
         code=${code[1, 50000]}${code[-50000, -1]}
@@ -104,10 +108,17 @@ __cleat_gather_code() {
         # `(u)` drops repeated words, and `${one:|other}` is the elements that the other lacks.
         new_words=(${(us: :)${added//[$'\t\n;()`"\'']/ }})
         new_words=(${new_words:|code_words})
+        # The word after each `source` or `.` that starts a statement.
+        sources=(${${(M)${(f)added}:#$'\t'##(source|.) *}/(#b)$'\t'##[^ ]## ([^ ]##)*/$match[1]})
         code_words+=($new_words)
         added=
         for word in $new_words; do
             added+=${functions[$word]:+$'\n'$functions[$word]}
+            # `(L-100000)` picks a file that is shorter than that.
+            if [[ -n $sources[(re)$word] && -n $word(#qN-.L-100000) ]]; then
+                __cleat_parse "$(<$word)"
+                added+=$'\n'$__cleat[parsed]
+            fi
         done
         code+=$added
     done
@@ -194,7 +205,6 @@ __cleat_clean_up() {
         __cleat_end_traps
         __cleat_end_script
         __cleat_end_habits
-        __cleat_await_filter
     } always {
         TRY_BLOCK_ERROR=0
     }
@@ -204,9 +214,7 @@ __cleat_clean_up() {
 # After `exec > >(tee log)` the last output is still on its way. This gives the filter half a second
 # to pass it on and exit. It may take longer, if a background job holds its input open.
 __cleat_await_filter() {
-    if [[ $__cleat_command[code] != *exec*'>('* || $sysparams[procsubstpid] == $__cleat_command[filter] ]]; then
-        builtin return 0
-    fi
+    [[ $sysparams[procsubstpid] != $__cleat_command[filter] ]] || builtin return 0
     builtin zmodload zsh/zselect
     repeat 50; do
         builtin kill -0 $sysparams[procsubstpid] || builtin break

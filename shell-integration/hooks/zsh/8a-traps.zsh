@@ -101,6 +101,11 @@ __cleat_unwrap_traps() {
 
 # Notes the traps before a command that may change them.
 __cleat_prepare_traps() {
+    # A script can end itself with `kill $$`, which an interactive zsh ignores until told otherwise.
+    if [[ $code == *kill*'$$'* ]]; then
+        __cleat_read_traps
+        ((${+__cleat_traps[TERM]} || ${+functions[TRAPTERM]})) || __cleat_queue trap - TERM
+    fi
     if [[ -z $__cleat_command[guards_errors]$__cleat_command[watches_jobs] ]]; then
         __cleat_mentions 'trap|TRAP*' || builtin return 0
     fi
@@ -171,8 +176,12 @@ __cleat_leave_traps() {
 session's shell, and runs when that exits. A command that has \`set -e\` runs its own at its end."
         builtin return 0
     fi
-    # In case the trap calls `exit`.
     [[ -z $action ]] || __cleat_queue_trap $REPLY
+    # `exit` in the trap only sets the script's status.
+    if ((!${+functions[exit]})); then
+        functions[exit]='{ \__cleat_exit_script "${1:-$?}"; } 2>"/dev/null"'
+        __cleat_command[stand_ins]+=' exit'
+    fi
     if [[ $__cleat_command[function_exit_trap] != "$__cleat_traps[$REPLY]" ]]; then
         action=$__cleat_command[function_exit_trap]$'\n'$action
     fi

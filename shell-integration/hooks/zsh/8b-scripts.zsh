@@ -76,6 +76,12 @@ __cleat_on_error() {
     fi
 }
 
+__cleat_exit_script() {
+    ((ZSH_SUBSHELL == 0)) || builtin exit "$1"
+    builtin unsetopt local_options errexit
+    __cleat_abandon_script $(($1 & 255))
+}
+
 # zsh takes SIGINT as the order to leave every function, file and `eval`, unless it is trapped.
 __cleat_abandon_script() {
     builtin emulate -L zsh

@@ -20,6 +20,9 @@ __cleat_prepare_jobs() {
     builtin local name
     if __cleat_mentions '&|&\||coproc' && ! __cleat_may_replace_builtin; then
         __cleat_command[watches_jobs]=yes
+        # `exec` does its part below only under SHIN_STDIN, which is off in a sourced file and cannot
+        # be set. But a function that `emulate -c` has defined always runs with those options.
+        builtin emulate zsh -o shin_stdin -c '__cleat_as_at_prompt() { "$@"; }'
         __cleat_command[statements]=$'\n'${(F)${(f)code}##$'\t'#}$'\n'
     fi
     if [[ -z $__cleat_command[watches_jobs]$jobstates && $code != *%* ]]; then
@@ -41,13 +44,13 @@ __cleat_before_statement() {
     builtin emulate -L zsh
     builtin local statement=${ZSH_DEBUG_CMD//$'\t'} follows_a_job=$__cleat_command[is_muted]
     __cleat_reattach
-    if [[ -z $__cleat_command[watches_jobs] || $statement == $'(\n'*trap* ]]; then
+    if [[ -z $__cleat_command[watches_jobs] || $statement == *($'(\n'|'$(')*trap* ]]; then
         __cleat_stop_watching_jobs
     elif [[ $statement == 'coproc '* ]] || __cleat_is_in_background $statement; then
         # In `one & two &` the second is %2, however soon the first has ended.
         [[ -n $follows_a_job ]] || __cleat_free_job_numbers
         __cleat_number_jobs
-        __cleat_detach $statement
+        __cleat_as_at_prompt __cleat_detach $statement
     fi
     builtin return 0
 }
@@ -56,7 +59,7 @@ __cleat_before_statement() {
 # the `&` after the statement's last line, or after its first if a here-document follows.
 __cleat_is_in_background() {
     builtin local newline=$'\n'
-    [[ $__cleat_command[statements] == *($newline|') ')($1|${1%%$newline*})' &'[^\&\>]* ]]
+    [[ $__cleat_command[statements] == *($newline|') '|eval\ [\'\"])($1|${1%%$newline*})' &'[^\&\>]* ]]
 }
 
 # Sets the shell up for the statement $1, which starts a job.
@@ -79,8 +82,13 @@ __cleat_detach() {
 
 # Undoes that.
 __cleat_reattach() {
-    [[ -n $__cleat_command[is_muted]$__cleat_command[has_no_input] ]] || builtin return 0
-    builtin setopt local_options no_monitor
+    if [[ -n $__cleat_command[is_muted]$__cleat_command[has_no_input] ]]; then
+        __cleat_as_at_prompt __cleat_reopen_terminal
+    fi
+}
+
+__cleat_reopen_terminal() {
+    builtin setopt no_monitor
     { builtin exec <>$cleat_shell[terminal]; } <&0
     __cleat_command[is_muted]=
     # A redirection may have come into force since. The input then has to wait until that ends.
