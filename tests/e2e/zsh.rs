@@ -18,7 +18,8 @@ fn with_zsh(rc: &str, test: impl Fn(&User, &Agent)) {
 /// Requires each command's output and status, and that it leaves nothing behind for the next.
 fn check(cases: &[(&str, &str, i32)]) {
     with_zsh("", |_, agent| {
-        let state = "trap; setopt; whence -w set setopt trap exit wait jobs kill; test -t 0";
+        // To name a builtin would call for its stand-in.
+        let state = "trap; setopt; echo ${(k)functions[(I)se?|tra?|exi?|wai?|kil?]}; test -t 0";
         let before = agent.out(state);
         for (command, stdout, status) in cases {
             println!("{command}");
@@ -209,7 +210,7 @@ fn nothing_that_a_command_removes_or_replaces_breaks_the_hooks() {
 fn a_function_called_builtin_serves_the_commands_that_call_it() {
     with_zsh("builtin() { echo mine $*; }", |_, agent| {
         assert_eq!(agent.out("builtin cd"), "mine cd");
-        assert_mentions(&agent.enter("builtin typed")["output"], "mine typed");
+        assert_mentions(&agent.enter("builtin typed")["screen"], "mine typed");
         assert!(!agent.screen().contains("cleat"), "{}", agent.screen());
     });
 }
@@ -227,7 +228,9 @@ fn listings_do_not_hold_the_secret() {
 
 #[test]
 fn the_users_hooks_and_debug_trap_see_nothing_of_cleats() {
-    let rc = "record() { print -r -- $1 >>~/seen; }; preexec() { record $1; }
+    // Debian's zshrc has widgets for which the debug trap would rightly run.
+    let rc = "zle -D zle-line-init zle-line-finish 2>/dev/null
+        record() { print -r -- $1 >>~/seen; }; preexec() { record $1; }
         preexec_functions=(record); zshaddhistory_functions=(record); : >~/seen";
     with_zsh(rc, |_, agent| {
         assert_eq!(agent.out("cat ~/seen"), "");

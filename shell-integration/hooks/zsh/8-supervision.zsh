@@ -27,14 +27,13 @@ typeset -gH __cleat_supervision='{
         { \builtin eval -- "${__cleat_command[exit_trap]-}"; }
     }
 } always {
-    # A restricted shell cannot write marks, and stays restricted. A new one takes its place.
-    [[ ! -o restricted ]] || \builtin exit "$__cleat_last_status"
+    # The redirection fails in a restricted shell. That cannot write marks, so a new one is needed.
     {
         # After `set -e` the interruption was our own, and the run line goes on.
         [[ -z ${__cleat_command[failure]-} ]] || TRY_BLOCK_INTERRUPT=0
         \__cleat_repair
         \__cleat_step __cleat_clean_up
-    } >"/dev/null" 2>&1
+    } >"/dev/null" 2>&1 || [[ ! -o restricted ]] || \builtin exit "$__cleat_last_status"
 }
 \__cleat_return 0'
 
