@@ -92,6 +92,7 @@ fn jobs_read_no_terminal_and_are_not_announced() {
         (". ./starter", "", 0),
         ("echo piped | { cat & wait; }", "piped", 0),
         ("coproc cat; echo back >&p; read -p line; echo $line; kill $!; wait", "back", 0),
+        ("seq 3 | while read n; do cat </dev/null & done; wait; stty sane", "", 0),
         ("set -e; (exit 3) & wait $!; echo no", "", 3),
     ]);
 }
@@ -165,6 +166,7 @@ fn names_that_zsh_has_taken_get_a_notice_and_cost_nothing() {
             ("echo one two | read -r word fpath", "`fpath`"),
             ("cdpath=somewhere", "`cdpath`"),
             ("prompt='a question'", "`prompt`"),
+            ("show() { local path=$1; cat $path; }; show file", "`path`"),
             ("true; status=$?", "`status`"),
         ] {
             assert_mentions(&agent.run(command)["notices"], name);

@@ -55,9 +55,11 @@ __cleat_release_builtins() {
 #   parsed            the result of `__cleat_parse`
 #   reply             the daemon's latest line
 #   queue             commands for the top level, from `__cleat_queue`
+#   call              what a stand-in leaves to a step, from `__cleat_prepare_call`
 #   saved_line        the person's half-typed line
 #   saved_cursor      where the cursor was in it
-#   has_run_a_command whether the daemon has seen the terminal's settings
+#
+# Keys that start with `has_` or `is_` are flags, which are either `yes` or empty.
 typeset -gAH __cleat
 # What lasts for one command of the agent's. The files that use it describe its keys.
 typeset -gAH __cleat_command
@@ -94,8 +96,8 @@ if ((!${+cleat_shell})); then
 fi
 __cleat[channel]=${cleat_shell[channel]}
 
-# Reads all of this file if part of the hooks is missing: a command has removed it, or it is the part
-# that is read on first use. This is kept as text too, for where no function can be counted on.
+# Reads all of this file if part of the hooks is missing: a command has removed it, or it is read on
+# first use. This is kept as text too, for where no function can be counted on.
 __cleat[load]='
     ((${+__cleat[channel]} && ${+functions[__cleat_prepare]} && ${+options})) || () {
         \builtin emulate -L zsh
@@ -131,9 +133,9 @@ __cleat_mark() {
     builtin print -rn -- $'\e]133;'"$1;cleat=${cleat_shell[secret]};$2${3-}"$'\a' >|/dev/tty
 }
 
-# Gives the session's clients the notice $1.
+# Gives the session's clients a notice, which is the arguments joined by spaces.
 __cleat_notice() {
-    __cleat_mark P 'notice;' "$1"
+    __cleat_mark P 'notice;' "${(j: :)@}"
 }
 
 # Waits for a line from the daemon, and puts it in __cleat[reply]. Fails if no daemon is left.

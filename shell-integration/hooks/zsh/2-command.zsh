@@ -22,23 +22,25 @@ __cleat_run=('{
     )
     \builtin eval -- "${__cleat_command[text]}" <>"${cleat_shell[terminal]}" >&0 2>&0
 } always {
-    \__cleat_end $? && options=("${cleat_options[@]}")
+    \__cleat_end $? && options=("${(@kv)cleat_options[@]}") cleat_options=()
 } >"/dev/null" 2>&1')
 
 # The earlier values of the options that last for one command. `unset -m '_*'` spares this name.
-typeset -gaH cleat_options
+typeset -gAH cleat_options
+
+__cleat_save_options() {
+    builtin local name
+    for name in xtrace verbose errreturn unset pipefail zle cshjunkiehistory notify autocd \
+        autoresume printexitvalue interactivecomments pushdsilent cdsilent nomatch equals \
+        rmstarsilent; do
+        cleat_options[$name]=${options[$name]-}
+    done
+    cleat_options[errexit]=off
+}
 
 # Takes the command from the daemon, and sends the start mark.
 __cleat_begin() {
-    cleat_options=(
-        xtrace "${options[xtrace]-}" verbose "${options[verbose]-}" errexit off
-        errreturn "${options[errreturn]-}" unset "${options[unset]-}" pipefail "${options[pipefail]-}"
-        notify "${options[notify]-}" autocd "${options[autocd]-}" autoresume "${options[autoresume]-}"
-        printexitvalue "${options[printexitvalue]-}" interactivecomments "${options[interactivecomments]-}"
-        pushdsilent "${options[pushdsilent]-}" cdsilent "${options[cdsilent]-}" nomatch "${options[nomatch]-}"
-        equals "${options[equals]-}" rmstarsilent "${options[rmstarsilent]-}" zle "${options[zle]-}"
-        cshjunkiehistory "${options[cshjunkiehistory]-}"
-    )
+    __cleat_save_options
     __cleat_result=()
     [[ -z ${__cleat[has_suspended_hooks]-} ]] || __cleat_resume_users_hooks
     __cleat_read_command
@@ -100,11 +102,6 @@ __cleat_send_end_mark() {
     __cleat_mark D "$__cleat[status];${(j: :)@};${jobstates:+jobs};" $PWD
     __cleat_report_exports
     __cleat_await_daemon && ((1))
-    # The daemon has put the terminal's settings back. zsh would undo that with those it remembers,
-    # but it reads them anew after a foreground job.
-    if [[ -n $__cleat[reply] ]]; then
-        (builtin :)
-    fi
 }
 
 # The last thing on the run line. It gives the command's status to the user's prompt hooks.

@@ -30,17 +30,19 @@ __cleat_compose_text() {
         __cleat[was_plain]=yes
         # This is on the text's first line, and gives it the `$?` and `$_` of the command before.
         # `(qqqq)` quotes in a way that no option alters.
-        __cleat_command[text]="\\__cleat_return $__cleat[status] ${(qqqq)__cleat[last_argument]} && ((1)); $text"
+        builtin local start="\\__cleat_return $__cleat[status] ${(qqqq)__cleat[last_argument]}"
+        __cleat_command[text]="$start && ((1)); $text"
     fi
 }
 
 # Succeeds if the caller's $code cannot start a job, end in a special way, or change anything that
 # the hooks depend on. Any word counts as a command here, since a mistake that way only costs time.
 __cleat_is_plain() {
-    builtin local word harmless='(echo|print|printf|cd|pwd|test|\[|true|false|:)'
-    # In turn: a job, a function, an assignment, a loop, `${name?}` and a command from a variable.
-    builtin local syntax=$'( &[^&>]|\\(\\)|[[:blank:]][[:IDENT:]]##[[+=]|\t(do|coproc)|${*\\?|\t"#$)'
-    if [[ $#code -gt 2000 || $code == *$~syntax* || $cleat_options[2] == on ]]; then
+    builtin local word harmless='(echo|print|printf|cd|pwd|test|\[|true|false|:)' \
+        job=$' &[^&>]|\tcoproc' definition='\(\)' assignment='[[:blank:]][[:IDENT:]]##[[+=]' \
+        loop=$'\tdo' required_variable='${*\?' computed_name=$'\t"#$'
+    builtin local syntax="*($job|$definition|$assignment|$loop|$required_variable|$computed_name)*"
+    if [[ $#code -gt 2000 || $code == $~syntax || $cleat_options[xtrace] == on ]]; then
         builtin return 1
     fi
     for word in ${(s: :)${code//[$'\t\n;()`"\'\\']/ }}; do

@@ -23,17 +23,18 @@ __cleat_first_precmd() {
 }
 
 __cleat_end_line() {
+    if ((${#cleat_options[@]})); then
+        options=("${(@kv)cleat_options[@]}")
+        cleat_options=()
+    fi
     [[ -z ${__cleat[expects_prompt]-} ]] || builtin return 0
     __cleat_repair
-    builtin emulate -L zsh
-    [[ -z $__cleat[has_suspended_hooks] ]] || __cleat_resume_users_hooks
-    if [[ -n $__cleat_command[supervised_text] ]]; then
-        __cleat_step __cleat_clean_up
-    fi
+    [[ -z ${__cleat[has_suspended_hooks]-} ]] || __cleat_resume_users_hooks
+    [[ -z ${__cleat_command[supervised_text]-} ]] || __cleat_step __cleat_clean_up
     # A command that has removed the state has left `running` unset.
     if [[ -n ${__cleat[running]-typed} ]]; then
         __cleat_result=()
-        __cleat_end $1
+        __cleat_end "$1"
     fi
 }
 
@@ -41,6 +42,10 @@ __cleat_end_line() {
 __cleat_last_precmd() {
     {
         [[ -n ${__cleat[was_plain]-} ]] || __cleat_prepare_prompt
+        # The daemon has put the terminal's settings back. zsh would undo that with those that it
+        # remembers, but it reads them anew after a foreground job.
+        [[ -z ${__cleat[reply]-} ]] || (builtin :)
+        __cleat[reply]=
         __cleat[was_plain]=
         __cleat[expects_prompt]=
         __cleat_mark A '' "${PWD-}"
@@ -100,7 +105,7 @@ __cleat_suspend_users_hooks() {
     __cleat[has_suspended_hooks]=yes
     __cleat_preexec_hooks=($preexec_functions)
     __cleat_history_hooks=($zshaddhistory_functions)
-    __cleat_hook_functions=(${functions[preexec]+preexec} ${functions[zshaddhistory]+zshaddhistory})
+    __cleat_hook_functions=(${(k)functions[preexec]} ${(k)functions[zshaddhistory]})
     preexec_functions=()
     zshaddhistory_functions=(__cleat_keep_out_of_history)
     ((!$#__cleat_hook_functions)) || builtin disable -f $__cleat_hook_functions
@@ -120,11 +125,12 @@ __cleat_install() {
     builtin setopt no_local_options zle no_check_jobs no_hup
     () {
         builtin emulate -L zsh
-        builtin typeset -ga +r precmd_functions preexec_functions zshaddhistory_functions zshexit_functions
+        builtin typeset -ga +r {precmd,preexec,zshaddhistory,zshexit}_functions
         # `${list:#__cleat_*}` is the list without our own hooks.
         if [[ $precmd_functions[1] != __cleat_first_precmd ||
             $precmd_functions[-1] != __cleat_last_precmd ]]; then
-            precmd_functions=(__cleat_first_precmd ${precmd_functions:#__cleat_*} __cleat_last_precmd)
+            precmd_functions=(__cleat_first_precmd ${precmd_functions:#__cleat_*})
+            precmd_functions+=(__cleat_last_precmd)
         fi
         preexec_functions=(${preexec_functions:#__cleat_*} __cleat_preexec)
         zshaddhistory_functions=(__cleat_keep_out_of_history ${zshaddhistory_functions:#__cleat_*})

@@ -48,7 +48,7 @@ __cleat_step() {
     __cleat[queue]=
 }
 
-# Queues the builtin $1 with the arguments $2... `(qqqq)` quotes each in a way that no option alters.
+# Queues the builtin $1 with the arguments $2...
 __cleat_queue() {
     __cleat[queue]+="\\builtin ${(j: :)${(@qqqq)@}[@]};"
 }
@@ -88,7 +88,7 @@ __cleat_prepare() {
         # An error here, as from a full disk, must not keep the command from running.
         TRY_BLOCK_ERROR=0
     }
-    __cleat_start_of_text $__cleat[status] "$__cleat[last_argument]" $cleat_options[2]
+    __cleat_start_of_text $__cleat[status] "$__cleat[last_argument]" $cleat_options[xtrace]
     __cleat_command[supervised_text]=$REPLY$__cleat_command[supervised_text]
 }
 
@@ -97,7 +97,7 @@ __cleat_prepare() {
 __cleat_gather_code() {
     builtin setopt local_options no_multibyte
     builtin local word added
-    builtin local -a new_words sources match mbegin mend
+    builtin local -a new_words sources
     # The middle of a very long command is data, as a rule, and would take seconds to search.
     if (($#code > 100000)); then
         code=${code[1, 50000]}${code[-50000, -1]}
@@ -107,8 +107,9 @@ __cleat_gather_code() {
         # `(u)` drops repeated words, and `${one:|other}` is the elements that the other lacks.
         new_words=(${(us: :)${added//[$'\t\n;()`"\'']/ }})
         new_words=(${new_words:|code_words})
-        # The word after each `source` or `.` that starts a statement.
-        sources=(${${(M)${(f)added}:#$'\t'##(source|.) *}/(#b)$'\t'##[^ ]## ([^ ]##)*/$match[1]})
+        # The lines that start with `source` or `.`, and then the second word of each.
+        sources=(${(M)${(f)added}:#$'\t'##(source|.) *})
+        sources=(${${sources#* }%% *})
         code_words+=($new_words)
         added=
         for word in $new_words; do
@@ -141,7 +142,8 @@ __cleat_stand_in() {
         builtin return 1
     fi
     # The local variable tells a wrapped trap that this is the hooks' code.
-    functions[$1]='{ \builtin local __cleat_in_stand_in= && \builtin unsetopt xtrace; } 2>"/dev/null"
+    functions[$1]='
+        { \builtin local __cleat_in_stand_in= && \builtin unsetopt xtrace; } 2>"/dev/null"
         '$2
     __cleat_command[stand_ins]+=" $1"
 }
@@ -151,8 +153,8 @@ __cleat_may_replace_builtin() {
         [[ $code == *'builtin ()'* || -n $__cleat[has_builtin_function] && $code == *builtin* ]]
 }
 
-# Sets $REPLY to what goes before a text, on its first line, for it to find $1 in `$?` and $2 in `$_`.
-# If $3 is `on`, tracing comes on there, so that `eval` is not traced.
+# Sets $REPLY to what goes before a text, on its first line, so that it finds $1 in `$?` and $2 in
+# `$_`. If $3 is `on`, tracing comes on there, which keeps `eval` out of the trace.
 __cleat_start_of_text() {
     REPLY="\\__cleat_enter_text $1 ${(qqqq)2} && ((1));"
     if [[ $3 == on ]]; then

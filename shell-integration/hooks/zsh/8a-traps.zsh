@@ -45,7 +45,7 @@ __cleat_queue_trap() {
 
 # Sets $REPLY to the name of the trap for the signals that match $1, or to nothing.
 __cleat_find_trap() {
-    REPLY=${${(k)__cleat_traps[(I)(TRAP|)($1)]}[1]}
+    REPLY=${__cleat_traps[(i)(TRAP|)($1)]}
 }
 
 # Wraps the user's error and debug traps, and sets our own where there is none and one is needed.
@@ -55,7 +55,9 @@ __cleat_wrap_traps() {
     __cleat_read_traps
     __cleat_find_trap 'ZERR|ERR'
     if [[ -n $REPLY && $__cleat_traps[$REPLY] != *__cleat* ]]; then
-        [[ -z $__cleat_command[guards_errors]$__cleat_command[watches_jobs] ]] || __cleat_wrap_trap $REPLY
+        if [[ -n $__cleat_command[guards_errors] || -n $__cleat_command[watches_jobs] ]]; then
+            __cleat_wrap_trap $REPLY
+        fi
     elif [[ -z $REPLY && -n $__cleat_command[guards_errors] ]]; then
         # Unlike text, a function leaves $pipestatus alone.
         __cleat_queue_trap TRAPZERR '{ \__cleat_on_error $?; } 2>"/dev/null"'
@@ -78,7 +80,8 @@ __cleat_wrap_trap() {
     builtin local subject='${ZSH_DEBUG_CMD-} ${funcstack[*]-} ${__cleat_in_stand_in+__cleat}'
     if [[ $1 == *ERR ]]; then
         subject+=' ${__cleat_error_status::=$?}'
-        action="{ $action"$'\n''} always { { \__cleat_on_error $__cleat_error_status; } 2>"/dev/null"; }'
+        action="{ $action"'
+            } always { { \__cleat_on_error $__cleat_error_status; } 2>"/dev/null"; }'
     fi
     __cleat_queue_trap $1 "case \"$subject\" in *__cleat* | $label) ;; *) $action"$'\n'';; esac'
 }
@@ -112,6 +115,7 @@ __cleat_prepare_traps() {
     __cleat_command[watches_traps]=yes
     __cleat_wrap_traps
     __cleat_earlier_traps=("${(@kv)__cleat_traps}")
+    # The stand-in is needed where a trap has our code, or is about to get it.
     if [[ $__cleat[queue]$__cleat_traps == *__cleat_* || $code == *DEBUG* ]]; then
         __cleat_stand_in_at_callers_level trap
     fi
@@ -119,7 +123,8 @@ __cleat_prepare_traps() {
 
 # Gives the builtin $1 a stand-in which leaves the real call to a step, so that it acts on the
 # caller's scope. A step has no status, so a trial that changes nothing gives that, and any message.
-# No step runs inside another trap, and there the stand-in makes the call itself.
+# In the trial EXIT takes the place of DEBUG, which would fire at once. No step runs inside another
+# trap, and there the stand-in makes the call itself.
 __cleat_stand_in_at_callers_level() {
     __cleat_stand_in $1 '
         \__cleat_prepare_call '$1' "$@"
@@ -147,6 +152,7 @@ __cleat_prepare_call() {
     if [[ $1 == trap ]]; then
         before=
         after=__cleat_wrap_traps
+        # Without arguments, `trap` lists the traps.
         (($# > 2)) || [[ ${2---} != -- ]] || before="__cleat_unwrap_traps 'ZERR|ERR' 'DEBUG'"
     fi
     __cleat[queue]=
@@ -155,6 +161,7 @@ __cleat_prepare_call() {
 }
 
 __cleat_call_in_trap() {
+    # NO_LOCAL_TRAPS lets a trap outlive this function, and POSIX_TRAPS does so for an EXIT trap.
     if [[ $1 == trap ]]; then
         builtin setopt local_options no_local_traps posix_traps
     fi
@@ -172,8 +179,9 @@ __cleat_leave_traps() {
         action=$__cleat_traps[$REPLY]
     fi
     if [[ -z $__cleat_command[is_script] ]]; then
-        [[ -z $action ]] || __cleat_notice "The EXIT trap has not run. It stays with this \
-session's shell, and runs when that exits. A command that has \`set -e\` runs its own at its end."
+        [[ -z $action ]] || __cleat_notice \
+            "The EXIT trap has not run. It stays with this session's shell, and runs when that" \
+            'exits. A command that has `set -e` runs its own at its end.'
         builtin return 0
     fi
     [[ -z $action ]] || __cleat_queue_trap $REPLY
@@ -182,15 +190,16 @@ session's shell, and runs when that exits. A command that has \`set -e\` runs it
         functions[exit]='{ \__cleat_exit_script "${1:-$?}"; } 2>"/dev/null"'
         __cleat_command[stand_ins]+=' exit'
     fi
-    if [[ $__cleat_command[function_exit_trap] != "$__cleat_traps[$REPLY]" ]]; then
+    [[ $REPLY != TRAP* ]] || action="() { $action"$'\n}'
+    if [[ -n $__cleat_command[function_exit_trap] &&
+        $__cleat_command[function_exit_trap] != "$__cleat_traps[$REPLY]" ]]; then
         action=$__cleat_command[function_exit_trap]$'\n'$action
     fi
-    [[ $REPLY != TRAP* ]] || action="() { $action"$'\n}'
     __cleat_start_of_text $__cleat_command[status] '' "$1"
     __cleat_command[exit_trap]=$REPLY$action$'\n{ __cleat_command[exit_trap]=; } 2>"/dev/null"'
 }
 
-# A script's EXIT and error traps end with it. Other traps stay, and only a debug trap stays wrapped.
+# A script's EXIT and error traps end with it. Others stay, and a debug trap stays wrapped.
 __cleat_end_traps() {
     [[ -n $__cleat_command[watches_traps] ]] || builtin return 0
     builtin local name

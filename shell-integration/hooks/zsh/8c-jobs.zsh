@@ -9,6 +9,7 @@
 #
 #   watches_jobs  whether our debug trap looks out for statements that start a job
 #   statements    the command's code without its indentation
+#   is_detached   whether the shell has been set up for a job, and is still to be put back
 #   has_no_input  whether /dev/null has replaced the terminal as the shell's input
 #   is_muted      whether zsh's announcements go to a spare terminal
 
@@ -20,8 +21,8 @@ __cleat_prepare_jobs() {
     builtin local name
     if __cleat_mentions '&|&\||coproc' && ! __cleat_may_replace_builtin; then
         __cleat_command[watches_jobs]=yes
-        # `exec` does its part below only under SHIN_STDIN, which is off in a sourced file and cannot
-        # be set. But a function that `emulate -c` has defined always runs with those options.
+        # `exec` does its part below only under SHIN_STDIN, which is off in a sourced file and
+        # cannot be set. But a function that `emulate -c` has defined always has those options.
         builtin emulate zsh -o shin_stdin -c '__cleat_as_at_prompt() { "$@"; }'
         __cleat_command[statements]=$'\n'${(F)${(f)code}##$'\t'#}$'\n'
     fi
@@ -50,7 +51,7 @@ __cleat_before_statement() {
         # In `one & two &` the second is %2, however soon the first has ended.
         [[ -n $follows_a_job ]] || __cleat_free_job_numbers
         __cleat_number_jobs
-        __cleat_as_at_prompt __cleat_detach $statement
+        __cleat_as_at_prompt __cleat_detach
     fi
     builtin return 0
 }
@@ -58,23 +59,25 @@ __cleat_before_statement() {
 # zsh gives the debug trap a statement without its `&`, so this looks for it in the code. That has
 # the `&` after the statement's last line, or after its first if a here-document follows.
 __cleat_is_in_background() {
-    builtin local newline=$'\n'
-    [[ $__cleat_command[statements] == *($newline|') '|eval\ [\'\"])($1|${1%%$newline*})' &'[^\&\>]* ]]
+    builtin local newline=$'\n' before=$'(\n|[)] |eval [\'"])'
+    [[ $__cleat_command[statements] == *${~before}($1|${1%%$newline*})' &'[^\&\>]* ]]
 }
 
-# Sets the shell up for the statement $1, which starts a job.
+# Sets the shell up for a statement that starts a job.
 #
 # zsh writes announcements to a descriptor of its own. `exec <FILE` has it open that again, on its
 # input or else its output, whichever is a terminal. /dev/ptmx is a new terminal that nobody reads.
 # Without MONITOR, zsh does not try to become its foreground.
 __cleat_detach() {
     builtin setopt extended_glob no_monitor
+    builtin local outer_lines=${(F)${(f)ZSH_DEBUG_CMD}:#$'\t'*}
+    __cleat_command[is_detached]=yes
     if [[ -t 0 ]]; then
         __cleat_command[has_no_input]=yes
         builtin exec </dev/null
     fi
     # Of `first && second &` zsh runs the first in the foreground, which needs the real terminal.
-    if [[ ${${1##*$'\n'}##(cd [^ ]## \&\& )#} != *( \&\& | \|\| )* ]]; then
+    if [[ ${outer_lines##(cd [^ ]## \&\& )#} != *( \&\& | \|\| )* ]]; then
         __cleat_command[is_muted]=yes
         { builtin exec </dev/null; } <&0 1<>/dev/ptmx
     fi
@@ -82,9 +85,7 @@ __cleat_detach() {
 
 # Undoes that.
 __cleat_reattach() {
-    if [[ -n $__cleat_command[is_muted]$__cleat_command[has_no_input] ]]; then
-        __cleat_as_at_prompt __cleat_reopen_terminal
-    fi
+    [[ -z $__cleat_command[is_detached] ]] || __cleat_as_at_prompt __cleat_reopen_terminal
 }
 
 __cleat_reopen_terminal() {
@@ -95,6 +96,12 @@ __cleat_reopen_terminal() {
     if [[ -n $__cleat_command[has_no_input] && /dev/fd/0 -ef /dev/null ]]; then
         __cleat_command[has_no_input]=
         builtin exec <>$cleat_shell[terminal]
+    fi
+    # If the left side of a pipeline has ended meanwhile, zsh has not taken the terminal back from
+    # it. Turning MONITOR on does that, and is safe once the pipeline is over.
+    if [[ -t 0 ]]; then
+        __cleat_command[is_detached]=
+        builtin setopt monitor
     fi
 }
 
@@ -167,7 +174,8 @@ __cleat_translate_jobs() {
         esac
         if [[ -z $number ]]; then
             builtin print -ru2 -- "$1: $argument: no such job"
-            [[ $1 == kill ]] && builtin return 1 || builtin return 127
+            [[ $1 != kill ]] || builtin return 1
+            builtin return 127
         fi
         # zsh keeps the status of a job that has ended only under its last process's id.
         if [[ $1 == wait && $jobstates[$number] == done:* ]]; then

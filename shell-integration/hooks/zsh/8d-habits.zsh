@@ -1,7 +1,7 @@
 # Names that are free in bash and taken in zsh.
 
 # zsh ties each of these to a setting such as PATH. This holds the earlier values of those that the
-# command uses as plain variables, as commands that put them back.
+# command uses as plain variables, as quoted words.
 typeset -gAH __cleat_tied_values
 
 # Succeeds if the command's code gives a single value to the variable $1.
@@ -36,12 +36,20 @@ __cleat_end_habits() {
             else
                 builtin eval "$name=$earlier"
             fi
-            __cleat_notice "In zsh \`$name\` is another name for ${(U)name}, so the command changed \
-that while it ran. It has been put back. Use another name for the variable."
+            __cleat_notice_tied_name $name
+        elif [[ $name == path && $__cleat_command[status] == 127 ]]; then
+            # It was local to a function, which then found no program.
+            __cleat_notice_tied_name $name
         fi
     done
     __cleat_tied_values=()
     if [[ -n $__cleat_command[assigns_status] ]] && ((!$#__cleat_result)); then
-        __cleat_notice 'In zsh `status` is read-only, and assigning to it ends the command. Use another name.'
+        __cleat_notice 'In zsh `status` is read-only, and assigning to it ends the command.' \
+            'Use another name for the variable.'
     fi
+}
+
+__cleat_notice_tied_name() {
+    __cleat_notice "In zsh \`$1\` is another name for ${(U)1}, so the command changed that while" \
+        'it ran. It has been put back. Use another name for the variable.'
 }
