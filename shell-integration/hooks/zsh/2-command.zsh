@@ -30,9 +30,9 @@ typeset -gAH cleat_options
 
 __cleat_save_options() {
     builtin local name
-    for name in xtrace verbose errreturn unset pipefail zle cshjunkiehistory notify autocd \
-        autoresume printexitvalue interactivecomments pushdsilent cdsilent nomatch equals \
-        rmstarsilent; do
+    for name in xtrace verbose errreturn unset pipefail zle monitor cshjunkiehistory notify \
+        autocd autoresume printexitvalue interactivecomments pushdsilent cdsilent nomatch \
+        equals rmstarsilent; do
         cleat_options[$name]=${options[$name]-}
     done
     cleat_options[errexit]=off

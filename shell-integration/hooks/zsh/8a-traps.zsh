@@ -199,7 +199,7 @@ __cleat_leave_traps() {
     __cleat_command[exit_trap]=$REPLY$action$'\n{ __cleat_command[exit_trap]=; } 2>"/dev/null"'
 }
 
-# A script's EXIT and error traps end with it. Others stay, and a debug trap stays wrapped.
+# A script's traps end with it. Another command's stay, and a debug trap stays wrapped.
 __cleat_end_traps() {
     [[ -n $__cleat_command[watches_traps] ]] || builtin return 0
     builtin local name
@@ -210,8 +210,10 @@ __cleat_end_traps() {
         __cleat_queue_trap TRAPDEBUG
     fi
     if [[ -n $__cleat_command[is_script] ]]; then
-        __cleat_queue trap - EXIT ZERR
-        for name in ${(k)__cleat_earlier_traps[(I)(TRAP|)(EXIT|ZERR|ERR)]}; do
+        for name in ${(k)__cleat_traps}; do
+            __cleat_queue_trap $name
+        done
+        for name in ${(k)__cleat_earlier_traps}; do
             __cleat_queue_trap $name "$__cleat_earlier_traps[$name]"
         done
     fi

@@ -71,13 +71,16 @@ __cleat_is_in_background() {
 __cleat_detach() {
     builtin setopt extended_glob no_monitor
     builtin local outer_lines=${(F)${(f)ZSH_DEBUG_CMD}:#$'\t'*}
+    builtin local -a words
+    words=(${(z)outer_lines##(cd [^ ]## \&\& )#})
     __cleat_command[is_detached]=yes
     if [[ -t 0 ]]; then
         __cleat_command[has_no_input]=yes
         builtin exec </dev/null
     fi
-    # Of `first && second &` zsh runs the first in the foreground, which needs the real terminal.
-    if [[ ${outer_lines##(cd [^ ]## \&\& )#} != *( \&\& | \|\| )* ]]; then
+    # Of `first && second &` zsh runs the first in the foreground. Unless that is only a `cd`, it
+    # needs the real terminal.
+    if ((!$words[(Ie)&&] && !$words[(Ie)||])); then
         __cleat_command[is_muted]=yes
         { builtin exec </dev/null; } <&0 1<>/dev/ptmx
     fi
@@ -98,7 +101,8 @@ __cleat_reopen_terminal() {
         builtin exec <>$cleat_shell[terminal]
     fi
     # If the left side of a pipeline has ended meanwhile, zsh has not taken the terminal back from
-    # it. Turning MONITOR on does that, and is safe once the pipeline is over.
+    # it. Turning MONITOR on does that, and is safe once the pipeline is over. If zsh has tried on
+    # the spare terminal, it has turned MONITOR off for the rest of the command.
     if [[ -t 0 ]]; then
         __cleat_command[is_detached]=
         builtin setopt monitor
