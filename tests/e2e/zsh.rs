@@ -218,6 +218,14 @@ fn a_function_called_builtin_serves_the_commands_that_call_it() {
 }
 
 #[test]
+fn all_export_exports_nothing_of_the_hooks() {
+    with_zsh("setopt all_export", |_, agent| {
+        agent.run("set -e; trap : ERR; true & wait; false");
+        assert_eq!(agent.out("set -e; env | grep -c -e cleat_ -e ^TRAP || true"), "0");
+    });
+}
+
+#[test]
 fn listings_do_not_hold_the_secret() {
     with_zsh("", |_, agent| {
         agent.enter("true");

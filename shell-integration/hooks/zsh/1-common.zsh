@@ -12,6 +12,8 @@
 # - `COMMAND && ((1))` keeps COMMAND's status in `$?`, but sets off neither an error trap nor
 #   `set -e`.
 # - `>|` writes to a file even under NO_CLOBBER.
+# - ALL_EXPORT spares arrays. So a status may be kept in one, and `functions=(NAME BODY)` defines a
+#   function, where assigning to an element would export it.
 # - A local variable would hide an exported one of its name, so the locals around the code that
 #   reports or restores those start with `__cleat_`.
 #
@@ -23,7 +25,7 @@
 # They stay so whenever no command runs. Assigning to $dis_functions needs no builtin.
 __cleat_claim_builtins() {
     if ((${+functions[builtin]})); then
-        dis_functions[builtin]=${functions[builtin]}
+        dis_functions=(builtin "${functions[builtin]}")
         __cleat[has_builtin_function]=yes
     fi
     if ((${#dis_builtins[@]})); then
@@ -40,7 +42,7 @@ __cleat_release_builtins() {
     fi
     if [[ -n ${__cleat[has_builtin_function]-} && $1 == *builtin* ]]; then
         __cleat[has_builtin_function]=
-        functions[builtin]=${dis_functions[builtin]}
+        functions=(builtin "${dis_functions[builtin]}")
     fi
 }
 
@@ -56,6 +58,7 @@ __cleat_release_builtins() {
 #   reply             the daemon's latest line
 #   queue             commands for the top level, from `__cleat_queue`
 #   call              what a stand-in leaves to a step, from `__cleat_prepare_call`
+#   error_status      the status that has set off a wrapped error trap
 #   saved_line        the person's half-typed line
 #   saved_cursor      where the cursor was in it
 #
@@ -106,7 +109,7 @@ __cleat[load]='
         \builtin zmodload zsh/parameter
         \builtin source $cleat_shell[hook_file]
     }'
-functions[__cleat_load]=${__cleat[load]}
+functions=(__cleat_load "${__cleat[load]}")
 
 # Undoes what a command or a start-up file may have done to the hooks.
 __cleat_repair() {

@@ -6,7 +6,7 @@ typeset -gaH __cleat_result
 # Sets __cleat[parsed] to the code of the text $1, or to nothing if that has an error. Assigning to
 # $functions has zsh parse a text without running it, and reading it back gives the code.
 __cleat_parse() {
-    builtin eval 'functions[__cleat_parsed]=$1'
+    builtin eval 'functions=(__cleat_parsed "$1")'
     __cleat[parsed]=${functions[__cleat_parsed]-}
     builtin unfunction __cleat_parsed
 }

@@ -16,10 +16,10 @@ typeset -gH __cleat_supervision='{
     { \__cleat_step __cleat_prepare; } >"/dev/null" 2>&1
     {
         \builtin eval -- "${__cleat_command[supervised_text]}"
-        { __cleat_eval_status=$?; } 2>"/dev/null"
+        { __cleat_eval_status=($?); } 2>"/dev/null"
     } always {
         {
-            __cleat_last_status=$?
+            __cleat_last_status=($?)
             '${__cleat[load]}'
             \__cleat_repair
             \__cleat_step __cleat_leave_text

@@ -27,6 +27,8 @@ __cleat_read_traps() {
             __cleat_traps[$words[index+3]]=${(Q)words[index+2]}
         fi
     done
+    # This one is `__cleat_capture`'s own.
+    builtin unset '__cleat_traps[XFSZ]'
     for name in TRAPEXIT TRAPZERR TRAPERR TRAPDEBUG; do
         ((!${+functions[$name]})) || __cleat_traps[$name]=$functions[$name]
     done
@@ -37,7 +39,7 @@ __cleat_queue_trap() {
     if (($# == 1)); then
         __cleat_queue trap - ${1#TRAP}
     elif [[ $1 == TRAP* ]]; then
-        __cleat[queue]+="functions[$1]=${(qqqq)2};"
+        __cleat[queue]+="functions=('$1' ${(qqqq)2});"
     else
         __cleat_queue trap -- "$2" $1
     fi
@@ -79,9 +81,9 @@ __cleat_wrap_trap() {
     builtin local label=__cleat_action_$__cleat_actions[(Ie)$action]
     builtin local subject='${ZSH_DEBUG_CMD-} ${funcstack[*]-} ${__cleat_in_stand_in+__cleat}'
     if [[ $1 == *ERR ]]; then
-        subject+=' ${__cleat_error_status::=$?}'
+        subject+=' ${__cleat[error_status]::=$?}'
         action="{ $action"'
-            } always { { \__cleat_on_error $__cleat_error_status; } 2>"/dev/null"; }'
+            } always { { \__cleat_on_error ${__cleat[error_status]}; } 2>"/dev/null"; }'
     fi
     __cleat_queue_trap $1 "case \"$subject\" in *__cleat* | $label) ;; *) $action"$'\n'';; esac'
 }

@@ -45,7 +45,7 @@ __cleat_before_statement() {
     builtin emulate -L zsh
     builtin local statement=${ZSH_DEBUG_CMD//$'\t'} follows_a_job=$__cleat_command[is_muted]
     __cleat_reattach
-    if [[ -z $__cleat_command[watches_jobs] || $statement == *($'(\n'|'$(')*trap* ]]; then
+    if [[ -z $__cleat_command[watches_jobs] || $statement == *($'(\n'|'$(')*trap*(EXIT|\ 0)* ]]; then
         __cleat_stop_watching_jobs
     elif [[ $statement == 'coproc '* ]] || __cleat_is_in_background $statement; then
         # In `one & two &` the second is %2, however soon the first has ended.
@@ -100,12 +100,13 @@ __cleat_reopen_terminal() {
         __cleat_command[has_no_input]=
         builtin exec <>$cleat_shell[terminal]
     fi
-    # If the left side of a pipeline has ended meanwhile, zsh has not taken the terminal back from
-    # it. Turning MONITOR on does that, and is safe once the pipeline is over. If zsh has tried on
-    # the spare terminal, it has turned MONITOR off for the rest of the command.
+    # If the left side of a pipeline has ended meanwhile, zsh has tried in vain to take the terminal
+    # back, and may have turned MONITOR off for the rest of the command. Under MONITOR this `exec`
+    # takes the terminal, which is safe once the pipeline is over.
     if [[ -t 0 ]]; then
         __cleat_command[is_detached]=
         builtin setopt monitor
+        { builtin exec <>$cleat_shell[terminal]; } <&0
     fi
 }
 
