@@ -91,6 +91,7 @@ fn jobs_read_no_terminal_and_are_not_announced() {
         ("echo 'cat & wait' >starter", "", 0),
         (". ./starter", "", 0),
         ("echo piped | { cat & wait; }", "piped", 0),
+        ("feed() { echo a | { true & wait; }; }; feed; echo error >&2", "error", 0),
         ("coproc cat; echo back >&p; read -p line; echo $line; kill $!; wait", "back", 0),
         ("seq 3 | while read n; do cat </dev/null & done; wait; stty sane", "", 0),
         ("set -e; (exit 3) & wait $!; echo no", "", 3),

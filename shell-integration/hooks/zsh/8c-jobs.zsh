@@ -127,9 +127,10 @@ __cleat_on_tolerated_error() {
     fi
 }
 
+# Inside a pipeline zsh would also forget that, and close a descriptor that has a new use by then.
 __cleat_free_job_numbers() {
     __cleat_number_jobs
-    __cleat_forget_ended_jobs
+    [[ -p /dev/fd/0 ]] || __cleat_forget_ended_jobs
 }
 
 # Gives each new job the lowest number that is free.
@@ -150,7 +151,7 @@ __cleat_number_jobs() {
 __cleat_stand_in_for_jobs() {
     builtin local call='\builtin '$1' "${__cleat_arguments[@]}"'
     case $1 in
-    wait) call='\builtin setopt local_options no_monitor && '$call ;;
+    wait) call='\builtin setopt local_options no_monitor notify && '$call ;;
     jobs) call='\__cleat_list_jobs "${__cleat_arguments[@]}"' ;;
     esac
     __cleat_stand_in $1 '
@@ -194,7 +195,7 @@ __cleat_translate_jobs() {
 # Does what `jobs` does, with the agent's numbers.
 __cleat_list_jobs() {
     builtin emulate -L zsh
-    builtin setopt extended_glob no_monitor
+    builtin setopt extended_glob no_monitor notify
     builtin local REPLY line
     builtin local -a match mbegin mend
     __cleat_capture jobs "$@" || builtin return
