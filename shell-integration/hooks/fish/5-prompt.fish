@@ -32,12 +32,8 @@ end
 
 function __cleat_prompt --on-event fish_prompt
     __cleat_end $__cleat_line_statuses
-    # A change of key bindings drops ours, so they are made again. `shell.rs` names the keys.
-    for mode in default insert visual replace replace_one $fish_bind_mode
-        builtin bind -M $mode \e\[24\;8~ __cleat_enter_run_line
-        builtin bind -M $mode \e\[24\;9~ __cleat_clear_line
-        builtin bind -M $mode \e\[24\;7~ __cleat_set_line_aside
-        builtin bind -M $mode \e\[24\;6~ __cleat_put_line_back
-    end
+    # A change of key bindings drops ours. Given only a key, `bind` succeeds if that is bound.
+    builtin bind --silent -M "$fish_bind_mode" \e\[24\;8~ >/dev/null
+    or __cleat_bind_keys
     __cleat_mark A '' $PWD
 end

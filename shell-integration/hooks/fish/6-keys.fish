@@ -1,5 +1,15 @@
 # What the daemon's keys do to the line. The run key is with the command's hooks.
 
+# `shell.rs` names the keys.
+function __cleat_bind_keys
+    for mode in default insert visual replace replace_one $fish_bind_mode
+        builtin bind -M $mode \e\[24\;8~ __cleat_enter_run_line
+        builtin bind -M $mode \e\[24\;9~ __cleat_clear_line
+        builtin bind -M $mode \e\[24\;7~ __cleat_set_line_aside
+        builtin bind -M $mode \e\[24\;6~ __cleat_put_line_back
+    end
+end
+
 # Does what Ctrl-C does in other shells: empties the line and marks a fresh prompt.
 function __cleat_clear_line
     builtin commandline --replace ''
