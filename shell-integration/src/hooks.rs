@@ -52,6 +52,7 @@ const ZSH_SCRIPT: &str = concat!(
     include_str!("../hooks/zsh/8b-scripts.zsh"),
     include_str!("../hooks/zsh/8c-jobs.zsh"),
     include_str!("../hooks/zsh/8d-habits.zsh"),
+    include_str!("../hooks/zsh/9-updates.zsh"),
 );
 
 const FISH_SCRIPT: &str = concat!(

@@ -64,7 +64,7 @@ __cleat_read_command() {
     __cleat_heading=${${__cleat_text[1, 40]}%%$__cleat_newline*}
     __cleat_command=(text "${__cleat_text[$#__cleat_heading + 2, -2]}")
     __cleat[status]=${__cleat_heading%% *}
-    [[ $__cleat_heading != *' '* ]] || __cleat_update_exports
+    [[ $__cleat_heading != *' '* ]] || { __cleat_load && __cleat_update_exports; }
     # The daemon notes the terminal's settings once, to put them back after each command.
     if [[ -z $__cleat[has_run_a_command] ]]; then
         __cleat[has_run_a_command]=yes
@@ -106,5 +106,5 @@ __cleat_send_end_mark() {
 
 # The last thing on the run line. It gives the command's status to the user's prompt hooks.
 __cleat_finish() {
-    { builtin return "${__cleat[status]}"; } 2>/dev/null
+    builtin return "${__cleat[status]}"
 }

@@ -2,8 +2,7 @@
 
 # Sends the start mark of a typed command. $1 is the line as typed, and $3 as it will run.
 __cleat_preexec() {
-    {
-        [[ $3 != *__cleat_run* ]] || builtin return 0
+    [[ $3 == *__cleat_run* ]] || {
         builtin emulate -L zsh
         __cleat+=(running typed was_plain '')
         # zsh prints PROMPT_EOL_MARK after a command, before any hook runs. A mark at its front
@@ -89,11 +88,9 @@ __cleat_on_exit() {
 # `fc -p` has it go to a new history list instead, which zsh drops after this line. Status 2 means
 # "in the list, and in no file". With status 1, "refused", zsh would never free the entry.
 __cleat_keep_out_of_history() {
-    {
-        [[ $1 == *__cleat_run* ]] || builtin return 0
-        builtin fc -p
-        builtin return 2
-    } 2>/dev/null && ((1))
+    [[ $1 == *__cleat_run* ]] || builtin return 0
+    builtin fc -p
+    builtin return 2 && ((1))
 }
 
 # The user's hooks that would be given the run line. They are set aside until it has been entered.
