@@ -198,6 +198,10 @@ __cleat_list_jobs() {
     builtin setopt extended_glob no_monitor notify
     builtin local REPLY line
     builtin local -a match mbegin mend
+    # In a subshell zsh 5.9 can leave the last job out, unless it is named.
+    if ((ZSH_SUBSHELL)) && [[ $* != *(%|-[[:alpha:]]#[rs])* ]]; then
+        builtin set -- "$@" %${(kn)^jobstates}
+    fi
     __cleat_capture jobs "$@" || builtin return
     for line in ${(f)REPLY}; do
         builtin print -r -- ${line/(#b)(#s)\[(<->)\]/[$__cleat_jobs[(Ie)$match[1]]]}
