@@ -69,6 +69,34 @@ fn options_and_aliases_break_nothing() {
     );
 }
 
+/// This stands in for ble.sh: it looks at what that looks at, and takes the keys over as that does.
+#[test]
+fn another_line_editor_does_not_start() {
+    let start = "ble-attach() { bind -r '\\e[24;70~'; touch attached; }; ble-attach";
+    let newer = format!(
+        "unset _ble_init_version; test \"${{BASH_EXECUTION_STRING+set}}\" || {{ {start}; }}"
+    );
+    for rc in [start, &newer] {
+        let user = User::new();
+        user.rc(rc);
+        let agent = user.agent();
+        if rc == newer {
+            agent.out("bash -ic true");
+        }
+        assert_eq!(agent.out("ls"), "");
+    }
+}
+
+#[test]
+fn an_idle_shell_is_not_logged_out() {
+    each(POSIX, |user| {
+        user.rc("TMOUT=600");
+        let agent = user.agent();
+        assert_eq!(agent.out("echo ${TMOUT:-0}; TMOUT=700"), "0");
+        assert_eq!(agent.out("echo ${TMOUT:-0}"), "0");
+    });
+}
+
 #[test]
 fn the_users_hooks_and_traps_see_the_true_status_once() {
     each(ALL, |user| {

@@ -11,8 +11,28 @@ __cleat_protect_functions() {
     builtin read -r -d '' -a names <"$__cleat_channel.command"
     builtin readonly -f "${names[@]}"
 }
-__cleat_protect_functions
 
+# ble.sh would take the place of the line editor, and so of the daemon's keys. It does not load in a
+# shell that has this variable of `bash -c`. Older versions do, but cannot then replace a read-only
+# function with the one that starts them.
+__cleat_keep_ble_out() {
+    BASH_EXECUTION_STRING=
+    # ble.sh unsets this when it declines to load.
+    _ble_init_version=
+    if [[ ! -o posix ]]; then
+        builtin eval 'function ble-attach { ((1)); }'
+        builtin readonly -f ble-attach
+    fi
+}
+
+# If the start-up files have asked for ble.sh, this keeps it out of the shells inside this one too.
+__cleat_note_ble() {
+    [[ -n ${_ble_init_version+set} ]] || builtin export BASH_EXECUTION_STRING
+    builtin unset _ble_init_version
+}
+
+__cleat_protect_functions
+__cleat_keep_ble_out
 # If Ctrl-C stops the user's files, nothing after them runs, and the shell must still be usable.
 __cleat_bind_keys
 __cleat_install
@@ -39,6 +59,7 @@ fi
     __cleat_enable_builtins
     \builtin set +e
     __cleat_settle_exports
+    __cleat_note_ble
     if [[ $PWD != "$__cleat_start_directory" ]]; then
         \builtin cd -- "$__cleat_start_directory" || \builtin :
     fi
