@@ -111,7 +111,7 @@ fn the_calls_between_bashs_lines_cannot_be_noticed() {
             ("f() { echo ${FUNCNAME[*]}; return 3; }\nf", "f", 3),
             ("echo ${#BASH_SOURCE[@]} $LINENO; (return 2>/dev/null) || echo main", "0 1\nmain", 0),
             ("shopt -s lastpipe\necho a | read word\necho $word", "a", 0),
-            ("FUNCNEST=1; readonly IFS; enable -n printf read\necho on", "on", 0),
+            ("FUNCNEST=1; readonly IFS REPLY; enable -n printf read\necho on", "on", 0),
         ],
     );
 }

@@ -42,17 +42,12 @@ __cleat_begin() {
 
 # Reads the command file. `bash_script` in the daemon describes the prepared text.
 __cleat_take_command() {
-    # Into REPLY, `read` puts text as it is, whatever IFS holds.
-    builtin local REPLY __cleat_first_line __cleat_prepared
+    builtin local __cleat_first_line __cleat_prepared IFS=
     until {
-        builtin read -r
-        __cleat_first_line=$REPLY
-        builtin read -r -d ''
-        __cleat_text=$REPLY
-        builtin read -r -d ''
-        __cleat_prepared=$REPLY
-        builtin read -r -d ''
-        __cleat_needs=$REPLY
+        builtin read -r __cleat_first_line
+        builtin read -r -d '' __cleat_text
+        builtin read -r -d '' __cleat_prepared
+        builtin read -r -d '' __cleat_needs || builtin :
     } <"$__cleat_channel.command"; do
         __cleat_await_daemon
     done

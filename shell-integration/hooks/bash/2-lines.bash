@@ -33,11 +33,12 @@ __cleat_before_line() {
 }
 
 # Those are an unset variable under `set -u`, `${NAME?}`, `${NAME@X}` and any error in POSIX mode.
-# If the latest command was a hook, the error was in a redirection, and is taken to be one of them.
+# An error in the words or redirections of a compound command leaves a hook as the latest command.
 __cleat_error_was_fatal() {
+    [[ ! -o nounset && ! -o posix ]] || builtin return 0
     case $__cleat_failed_command in
-    '' | *'${'*'?'*'}'* | *'${'*@[[:alpha:]]'}'* | *__cleat*) ;;
-    *) [[ -o nounset || -o posix ]] ;;
+    '' | *__cleat*) [[ ${__cleat_needs-} == *required-variables* ]] ;;
+    *) [[ $__cleat_failed_command == *'${'*'?'*'}'* || $__cleat_failed_command == *@?'}'* ]] ;;
     esac
 }
 

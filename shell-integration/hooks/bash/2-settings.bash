@@ -92,11 +92,11 @@ __cleat_reopen_terminal() {
 __cleat_filter_outlasts_command() {
     [[ -n $__cleat_output_was_redirected ]] || builtin return 1
     __cleat_output_was_redirected=
-    builtin local tries REPLY
+    builtin local tries __cleat_release
     for ((tries = 0; tries < 100; tries++)); do
         builtin kill -0 "$!" || builtin return 1
         # Nothing comes through that pipe before the end mark, so this only waits.
-        builtin read -r -t 0.005 <"$__cleat_channel.reply"
+        builtin read -r -t 0.005 __cleat_release <"$__cleat_channel.reply"
     done
     builtin return 0
 }

@@ -46,10 +46,13 @@ __cleat_prepare_traps() {
     __cleat_debug_is_muted=1
     __cleat_error_depth=0
     __cleat_errtrace_is_ours=0
-    # Our error trap must see failures inside functions. A command that says `set -E` sees to that.
+    # Our error trap must see failures inside functions. If the command has a `set -E` of its own,
+    # there would be no telling when that has run.
     if [[ ! -o errtrace && $__cleat_needs != *errtrace* ]]; then
         builtin set -E
         __cleat_errtrace_is_ours=1
+    elif [[ $__cleat_needs == *errexit* ]]; then
+        builtin set -E
     fi
 }
 

@@ -151,10 +151,10 @@ __cleat_list_traps() {
 # Wraps the traps that the start-up files have set, which have been printed to the command file, and
 # defines `trap`.
 __cleat_take_over_traps() {
-    builtin local REPLY index
+    builtin local listing index
     builtin local -a words
-    builtin read -r -d '' <"$__cleat_channel.command" || builtin :
-    builtin eval "words=($REPLY)"
+    builtin read -r -d '' listing <"$__cleat_channel.command" || builtin :
+    builtin eval "words=($listing)"
     __cleat_wrap_trap EXIT ''
     __cleat_wrap_trap ERR ''
     # Each is `trap -- ACTION SIGNAL`. In POSIX mode a dash stands for no action.

@@ -31,6 +31,10 @@ pub struct Outline<'a> {
     pub job_inputs: Vec<usize>,
     /// The starts of the top-level commands that start the first of those, or use `jobs`.
     pub job_list_users: Vec<usize>,
+    /// Whether it has a background job, with any stdin.
+    pub starts_jobs: bool,
+    pub defines_function: bool,
+    pub defines_alias: bool,
     /// Whether `jobs` is used in a loop or a function.
     pub lists_jobs_repeatedly: bool,
     /// Whether a `break` or `continue` may name more loops than it is in.
@@ -71,14 +75,15 @@ impl<'a> Parser<'a> {
     fn line(&mut self) -> Option<()> {
         let start = self.at;
         loop {
-            let (command_start, had_job) = (self.at, !self.outline.job_inputs.is_empty());
+            let (command_start, had_job) = (self.at, self.outline.starts_jobs);
+            self.has_pipeline = false;
             let has_separator = self.statement()?;
-            let starts_first_job = !had_job && !self.outline.job_inputs.is_empty();
+            let starts_first_job = !had_job && self.outline.starts_jobs;
             if starts_first_job || self.text.get(command_start..self.at)?.contains("jobs") {
                 self.outline.job_list_users.push(command_start);
             }
             if self.sees_line_end() {
-                let has_pipeline = std::mem::take(&mut self.has_pipeline);
+                let has_pipeline = self.has_pipeline;
                 self.outline.lines.push(Line { start, end: self.at, has_separator, has_pipeline });
                 return Some(());
             } else if !has_separator {
@@ -125,6 +130,7 @@ impl<'a> Parser<'a> {
         let is_job = self.take("&");
         if is_job {
             self.outline.job_inputs.extend(inputs);
+            self.outline.starts_jobs |= !self.is_in_subshell;
         }
         let has_separator = is_job || !self.sees(";;") && !self.sees(";&") && self.take(";");
         self.skip_blanks();
@@ -222,8 +228,9 @@ impl<'a> Parser<'a> {
         self.skip_blanks();
         self.take(";");
         self.skip_lines()?;
-        self.take_keyword("do").then_some(())?;
-        self.in_loop(|parser| parser.list_until("done"))
+        let bodies = [("do", "done"), ("{", "}")];
+        let (_, closer) = bodies.into_iter().find(|(opener, _)| self.take_keyword(opener))?;
+        self.in_loop(|parser| parser.list_until(closer))
     }
 
     fn in_loop(&mut self, parse: impl FnOnce(&mut Self) -> Option<()>) -> Option<()> {
@@ -262,7 +269,7 @@ impl<'a> Parser<'a> {
         }
         self.skip_lines()?;
         let outer = (self.is_in_function, self.has_pipeline);
-        self.is_in_function = true;
+        (self.is_in_function, self.outline.defines_function) = (true, true);
         self.nested(Self::command)?;
         (self.is_in_function, self.has_pipeline) = outer;
         Some(())
@@ -297,7 +304,13 @@ impl<'a> Parser<'a> {
             if !self.redirection()?.is_empty() {
                 continue;
             } else if self.sees_word() {
-                words.push(self.word()?);
+                let word = self.word()?;
+                // In an assignment, a subscript can hold spaces and operators.
+                let may_assign = words.last().is_none_or(|last: &&str| last.contains('='));
+                if may_assign && word != "[" && word.contains('[') && !word.contains([']', '=']) {
+                    return None;
+                }
+                words.push(word);
             } else if self.sees("(") && words.len() == 1 {
                 return self.function_body();
             } else {
@@ -318,6 +331,7 @@ impl<'a> Parser<'a> {
             ["jobs", ..] if self.is_in_function || self.loops > 0 => {
                 self.outline.lists_jobs_repeatedly = true;
             }
+            ["alias", _, ..] => self.outline.defines_alias = true,
             _ if self.is_in_function => {}
             ["return", ..] if self.is_in_subshell => self.outline.tests_return = true,
             ["return", ..] => self.outline.returns = true,

@@ -41,7 +41,10 @@ pub fn prepare_for_bash(text: &str) -> Vec<u8> {
     let would_show = turns_on(&outline, 'v', "verbose")
         || turns_on(&outline, 'H', "history")
         || text.contains("BASH_XTRACEFD");
-    let prepared = if would_show || outline.lines.is_empty() {
+    // An alias can change where a line ends, so the additions must be worth that risk.
+    let is_risky =
+        outline.defines_alias && !requires_variables(text) && !turns_on(&outline, 'u', "nounset");
+    let prepared = if would_show || is_risky || outline.lines.is_empty() {
         String::new()
     } else {
         with_hooks(text, &outline)
@@ -57,19 +60,33 @@ fn turns_on(outline: &Outline, letter: char, name: &str) -> bool {
         || words.windows(2).any(|pair| is_flags(pair[0]) && pair[1] == name)
 }
 
-/// The words that `__cleat_choose_place` and `__cleat_begin` look for.
+/// Whether `text` has an expansion such as `${NAME:?}`.
+fn requires_variables(text: &str) -> bool {
+    let mut expansions = text.split("${").skip(1).filter_map(|rest| rest.split('}').next());
+    expansions.any(|expansion| expansion.contains('?'))
+}
+
+/// The words that the hooks look for in `__cleat_needs`.
 fn needs(text: &str, outline: &Outline) -> Vec<&'static str> {
     let mentions = |names: &[&str]| names.iter().any(|name| text.contains(name));
     let names_later_job = (2..=9).any(|number| text.contains(&format!("%{number}")));
+    // A function's own name is right wherever the command runs.
+    let reads_callers =
+        text.match_indices("FUNCNAME[").any(|(at, it)| !text[at + it.len()..].starts_with('0'));
     let all = [
         ("return", outline.returns),
-        ("call-stack", outline.tests_return || mentions(&["BASH_SOURCE", "FUNCNAME", "caller"])),
-        ("line-numbers", mentions(&["LINENO"])),
+        (
+            "call-stack",
+            outline.tests_return || reads_callers || mentions(&["BASH_SOURCE", "caller"]),
+        ),
+        ("line-numbers", outline.defines_function && mentions(&["LINENO"])),
+        ("required-variables", requires_variables(text)),
         ("job-list", outline.lists_jobs_repeatedly || mentions(&["wait -n"]) || names_later_job),
-        ("quiet-jobs", !outline.job_inputs.is_empty()),
+        ("quiet-jobs", outline.starts_jobs),
         ("no-loop", outline.leaves_loops),
         ("own-shell", turns_on(outline, 'n', "noexec") || turns_on(outline, 'r', "restricted")),
         ("lastpipe", mentions(&["lastpipe"])),
+        ("errexit", turns_on(outline, 'e', "errexit")),
         ("errtrace", turns_on(outline, 'E', "errtrace")),
     ];
     all.into_iter().filter_map(|(word, is_needed)| is_needed.then_some(word)).collect()

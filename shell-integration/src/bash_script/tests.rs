@@ -54,7 +54,10 @@ fn nothing_is_put_into_quoted_text() {
 
 #[test]
 fn the_line_after_a_pipeline_still_finds_its_statuses() {
-    assert_sketches(&[("a | b\nc\nd", "{ a | b\nc; }; ⏎ \n↳d; ⏎")]);
+    assert_sketches(&[
+        ("a | b\nc\nd", "{ a | b\nc; }; ⏎ \n↳d; ⏎"),
+        ("a | b; c\nd", "a | b; c; ⏎ \n↳d; ⏎"),
+    ]);
 }
 
 #[test]
@@ -71,7 +74,18 @@ fn a_job_gets_an_empty_stdin_unless_it_has_one_from_elsewhere() {
 #[test]
 fn text_that_is_incomplete_or_unknown_is_left_alone() {
     let deep = "$(".repeat(100_000);
-    for text in ["a 'b", "a |", "a \\", "a <<E\nb", "if a", "fi", "a $(b |)", "coproc a", &deep] {
+    for text in [
+        "a 'b",
+        "a |",
+        "a \\",
+        "a <<E\nb",
+        "if a",
+        "fi",
+        "a $(b |)",
+        "coproc a",
+        "a[b #c]=d",
+        &deep,
+    ] {
         assert_eq!(prepare_for_bash(text), b"", "{text}");
     }
 }
@@ -84,7 +98,9 @@ fn needs_come_from_commands_and_not_from_their_arguments() {
         ("(return 2>/dev/null) || main", "call-stack"),
         ("for a; do while b; do break 2; done; done", ""),
         ("for a; do continue 2; done", "no-loop"),
-        ("set -Eeuo pipefail; set -- -n", "errtrace"),
+        ("set -Eeuo pipefail; set -- -n", "errexit errtrace"),
+        ("while a; do b & done <c; echo $LINENO ${FUNCNAME[0]}", "quiet-jobs"),
+        ("a <\"${b:?}\"; echo ${c} $?", "required-variables"),
         ("set -o noexec", "own-shell"),
         ("while a; do jobs; done", "job-list"),
     ] {
