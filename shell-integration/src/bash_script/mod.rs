@@ -16,7 +16,7 @@ mod grammar;
 mod tests;
 mod words;
 
-use self::grammar::{Outline, outline};
+use self::grammar::{Line, Outline, outline};
 
 /// A longer command is not prepared, since the daemon's thread does this work.
 const LONGEST_TEXT: usize = 256 << 10;
@@ -95,8 +95,10 @@ fn needs(text: &str, outline: &Outline) -> Vec<&'static str> {
 fn with_hooks(text: &str, outline: &Outline) -> String {
     let mut insertions = Vec::new();
     // A call between two lines would overwrite PIPESTATUS, so a line with a pipeline is joined to
-    // the next in a group.
-    for (index, lines) in outline.lines.split_inclusive(|line| !line.has_pipeline).enumerate() {
+    // the next in a group. That keeps it from changing how the next is parsed.
+    let may_join = text.contains("PIPESTATUS") || !text.contains("extglob");
+    let ends_group = |line: &Line| !(line.has_pipeline && may_join);
+    for (index, lines) in outline.lines.split_inclusive(ends_group).enumerate() {
         let (first, last) = (&lines[0], &lines[lines.len() - 1]);
         let (opener, closer) = if lines.len() > 1 { ("{ ", " };") } else { ("", "") };
         let separator = if last.has_separator { "" } else { ";" };
