@@ -66,7 +66,9 @@ pub use probe::{Activity, ProbeResult};
 pub use session::{Session, UNKNOWN_STATUS};
 pub use settings::Settings;
 pub use setup::Setup;
-pub use stops::{Cause, Stop};
+#[cfg(target_os = "linux")]
+pub use stops::Cause;
+pub use stops::Stop;
 pub use terminal::Picture;
 pub use terminal::Terminal;
 pub use transcript::{Entry, Extract, Past, Source, Transcript};

@@ -11,6 +11,7 @@ use super::text::brief;
 const QUIET: Duration = Duration::from_millis(250);
 
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(target_os = "macos", expect(dead_code, reason = "only Linux finds stopped processes"))]
 pub enum Stop {
     /// The terminal takes no output, as after Ctrl-S.
     Output,
@@ -20,6 +21,7 @@ pub enum Stop {
 
 /// What has stopped a process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(target_os = "macos", expect(dead_code, reason = "only Linux finds stopped processes"))]
 pub enum Cause {
     /// It used the terminal from outside the foreground: SIGTTIN or SIGTTOU.
     Background,
