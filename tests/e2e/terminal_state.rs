@@ -77,7 +77,11 @@ fn keyboard_protocols_end_with_the_command() {
         for protocol in ["[>1u", "[=31u", "[>4;2m"] {
             agent.out(&format!(r"printf '\033{protocol}'"));
             agent.run("cat");
-            assert_has(&press(&agent, "Ctrl+C"), json!({"completed": true}));
+            press(&agent, "Ctrl+C");
+            assert_has(
+                &agent.call("wait_for", json!({"until": "exit"})),
+                json!({"exit_code": 130}),
+            );
         }
     });
 }
