@@ -89,9 +89,11 @@ fn bash_gives_up_only_the_line_after_other_errors() {
     assert_results(
         BASH,
         &[
-            ("exec 2>&-\necho $((1 / 0)); echo no\necho $?", "1", 0),
-            ("exec 2>&-\nset -e\necho $((1 / 0))\necho on", "on", 0),
-            ("exec 2>&-\nbreak\nfor n in 1 2; do break 5; done\necho on", "on", 0),
+            ("exec 2>/dev/null\necho $((1 / 0)); echo no\necho $?", "1", 0),
+            ("exec 2>/dev/null\nset -e\necho $((1 / 0))\necho on", "on", 0),
+            ("exec 2>/dev/null\nset -eu\necho $undefined", "", 1),
+            ("trap 'echo $BASH_COMMAND; trap - ERR' ERR; false again; true", "false again", 0),
+            ("exec 2>/dev/null\nbreak\nfor n in 1 2; do break 5; done\necho on", "on", 0),
         ],
     );
 }

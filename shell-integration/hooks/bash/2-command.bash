@@ -172,8 +172,7 @@ __cleat_finish() {
     } 2>/dev/null
 }
 
-# Ends the command with status $1, from any depth. SIGINT is the one way to have bash drop all that
-# it is doing, traps included, and stay alive.
+# Ends the command with status $1, from any depth and from inside a trap.
 __cleat_abandon() {
     {
         __cleat_failure=
@@ -182,9 +181,10 @@ __cleat_abandon() {
     } 2>/dev/null
     __cleat_end
     {
-        __cleat_suspend_interrupt_trap
+        __cleat_was_abandoned=yes
         __cleat_install
         [[ -n $__cleat_has_prompt_hooks ]] || __cleat_finish
-        builtin kill -INT $$
+        # When a builtin has too many arguments, bash drops all that it is doing and prompts again.
+        builtin shift 0 0
     } 2>/dev/null
 }

@@ -4,7 +4,7 @@
 __cleat_failure=("")        # the status of the failure that is ending the command under `set -e`
 __cleat_ending_command=("") # BASH_COMMAND at that failure
 __cleat_trap_status=(0)     # the status that set the error trap off
-__cleat_interrupt_trap=("") # the user's trap for SIGINT, while `__cleat_abandon` sends that
+__cleat_was_abandoned=("")  # set from `__cleat_abandon` until the prompt
 
 # The error trap, for status $1. Where bash would exit, this fails. The trap then returns from each
 # function in turn, and breaks out of the loop around the command.
@@ -101,12 +101,13 @@ when that exits. A command that has \`set -e\` runs its own at its end."
     __cleat_changed_traps=
 }
 
-__cleat_suspend_interrupt_trap() {
-    __cleat_interrupt_trap=$(builtin trap -p INT)
-    builtin trap - INT
-}
-
-__cleat_resume_interrupt_trap() {
-    builtin eval "${__cleat_interrupt_trap:+\\builtin }${__cleat_interrupt_trap-}"
-    __cleat_interrupt_trap=
+# After `__cleat_abandon` in a trap, bash believes that the trap still runs, and stops updating
+# BASH_COMMAND. It learns better when a trap for SIGCHLD ends.
+__cleat_recover_from_trap() {
+    builtin local earlier
+    __cleat_was_abandoned=
+    earlier=$(builtin trap -p CHLD)
+    builtin trap '((1))' CHLD
+    (builtin :)
+    builtin eval "\\builtin ${earlier:-trap - CHLD}"
 }

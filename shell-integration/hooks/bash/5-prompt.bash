@@ -6,7 +6,7 @@ __cleat_has_prompt_hooks=("")    # set unless PROMPT_COMMAND is read-only
 __cleat_installed_settings=("")  # the variables that hold the hooks, as they were last left
 __cleat_next_history_number=("") # what a line that is typed at this prompt would get
 
-# The first prompt hook. It ends a command that was typed, or that SIGINT cut short.
+# The first prompt hook. It ends a command that was typed, or that was cut short.
 __cleat_first() {
     {
         __cleat_line_status=$?
@@ -23,7 +23,7 @@ __cleat_first() {
     # `__cleat_abandon` ends a command under the redirections that it was in.
     __cleat_restore_descriptors
     {
-        __cleat_resume_interrupt_trap
+        [[ -z ${__cleat_was_abandoned-} ]] || __cleat_recover_from_trap
         __cleat_restore_options
         builtin return "$__cleat_status"
     } 2>/dev/null
