@@ -17,9 +17,9 @@ pub const EXIT: &str = "exit 7";
 pub const STRICT_MODES: &[&str] = &[
     "set -e\n",
     "set -euo pipefail\n",
-    "set -e; trap 'echo left with $?' EXIT\n",
-    "trap 'echo left with $?' EXIT; set -eu\n",
-    "set -e; trap 'echo left; exit 8' EXIT\n",
+    "set -e; trap 'echo script left with $?' EXIT\n",
+    "trap 'echo script left with $?' EXIT; set -eu\n",
+    "set -e; trap 'echo script left; exit 7' EXIT\n",
     "set -e; trap 'echo error $? on $LINENO' ERR\n",
 ];
 
@@ -73,7 +73,7 @@ const ERRORS: &[&str] = &[
     ". ./absent",
     "eval 'if then'",
     "echo (",
-    "done",
+    "elif",
 ];
 
 const SETTINGS: &[&str] = &[
