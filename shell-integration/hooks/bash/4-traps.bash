@@ -6,8 +6,8 @@ __cleat_ending_command=("") # BASH_COMMAND at that failure
 __cleat_trap_status=(0)     # the status that set the error trap off
 __cleat_was_abandoned=("")  # set from `__cleat_abandon` until the prompt
 
-# The error trap, for status $1. Where bash would exit, this fails. The trap then returns from each
-# function in turn, and breaks out of the loop around the command.
+# The error trap, for status $1 and BASH_COMMAND $2. Where bash would exit, this fails. The trap then
+# returns from each function in turn, and breaks out of the loop around the command.
 __cleat_on_error() {
     __cleat_is_in_trap=0
     # A subshell may exit as usual.
@@ -16,7 +16,7 @@ __cleat_on_error() {
         builtin set +e
         [[ ${__cleat_phase-} != ended ]] || builtin return 0
         [[ ${__cleat_phase-} == prompt ]] || __cleat_is_script=yes
-        __cleat_ending_command=${BASH_COMMAND-}
+        __cleat_ending_command=$2
         # What a person types has no loop around it.
         [[ -n ${__cleat_once-} ]] || __cleat_abandon "$1" 2>&1
         __cleat_failure=$1
@@ -24,12 +24,12 @@ __cleat_on_error() {
     [[ -z ${__cleat_failure-} ]]
 }
 
-# The exit trap, for status $1. Under `set -e`, an error such as an unset variable has bash exit on
-# the spot, without the error trap. It is then still inside the command, and can be kept from going.
-# After `exit` it is not, and BASH_COMMAND is the line that runs the command.
+# The exit trap, for status $1 and BASH_COMMAND $2. Under `set -e`, an error such as an unset
+# variable has bash exit on the spot, without the error trap. It is then still inside the command,
+# and can be kept from going. After `exit` it is not, and $2 is the line that runs the command.
 __cleat_on_exit() {
     __cleat_reclaim_builtin
-    if [[ -o errexit && ${BASH_COMMAND-} != *__cleat* ]] && builtin : </dev/tty; then
+    if [[ -o errexit && $2 != *__cleat* ]] && builtin : </dev/tty; then
         # bash has taken the trap away, so that it runs only once.
         __cleat_wrap_trap EXIT "$__cleat_exit_action"
         __cleat_abandon "$1" 2>&23

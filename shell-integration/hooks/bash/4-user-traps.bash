@@ -27,7 +27,7 @@ __cleat_describe_wrapper() {
     DEBUG) subject+=':$((__cleat_debug_is_muted || __cleat_is_in_trap || __cleat_failure))' ;;
     RETURN) subject+=':$((__cleat_failure > 0))' ;;
     EXIT)
-        alone='{ __cleat_on_exit "$?" && ((__cleat_true)); } 23>&2 2>/dev/null; '
+        alone='{ __cleat_on_exit "$?" "${BASH_COMMAND-}" && ((__cleat_true)); } 23>&2 2>/dev/null; '
         hook_before=$alone
         skipped=never
         ;;
@@ -41,7 +41,7 @@ __cleat_describe_error_wrapper() {
     # These redirections also keep our part from the debug trap, without a command.
     hide='2>"${__cleat_null[__cleat_is_in_trap = 1, 0]}"'
     show='2>&$((__cleat_is_in_trap = 0, 23))'
-    alone='{ __cleat_on_error "$?" "${_-}" || { \builtin test "${FUNCNAME-}" &&'
+    alone='{ __cleat_on_error "$?" "${BASH_COMMAND-}" "${_-}" || { \builtin test "${FUNCNAME-}" &&'
     alone+=' \builtin return "$__cleat_failure" || \builtin break 99; }; } '$hide
     hook_after=${alone/'$?'/'$__cleat_trap_status'}
     # The action runs once for a failure. Without `set -E`, no deeper function or subshell has it.
