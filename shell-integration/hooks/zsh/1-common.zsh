@@ -128,10 +128,10 @@ __cleat_return() {
 __cleat_mark() {
     # Percent-encodes what would end the mark, or be changed by the terminal.
     if [[ ${3-} == *[%[:cntrl:]]* ]]; then
-        3=${3//\%/%25}
-        3=${3//$'\a'/%07}
-        3=${3//$'\n'/%0A}
-        3=${3//$'\e'/%1B}
+        3="${3//\%/%25}"
+        3="${3//$'\a'/%07}"
+        3="${3//$'\n'/%0A}"
+        3="${3//$'\e'/%1B}"
     fi
     builtin print -rn -- $'\e]133;'"$1;cleat=${cleat_shell[secret]};$2${3-}"$'\a' >|/dev/tty
 }

@@ -7,7 +7,7 @@ typeset -gaH __cleat_result
 # $functions has zsh parse a text without running it, and reading it back gives the code.
 __cleat_parse() {
     builtin eval 'functions=(__cleat_parsed "$1")'
-    __cleat[parsed]=${functions[__cleat_parsed]-}
+    __cleat[parsed]="${functions[__cleat_parsed]-}"
     builtin unfunction __cleat_parsed
 }
 

@@ -40,7 +40,7 @@ __cleat_end_line() {
 # The last prompt hook.
 __cleat_last_precmd() {
     {
-        [[ -n ${__cleat[was_plain]-} ]] || __cleat_prepare_prompt
+        [[ -n ${__cleat[was_plain]-} && ! -o errexit ]] || __cleat_prepare_prompt
         # The daemon has put the terminal's settings back. zsh would undo that with those that it
         # remembers, but it reads them anew after a foreground job.
         [[ -z ${__cleat[reply]-} ]] || (builtin :)

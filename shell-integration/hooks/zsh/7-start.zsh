@@ -2,7 +2,6 @@
 
 __cleat_start() {
     {
-        __cleat_repair
         if [[ ${PWD-} != "${cleat_shell[start_directory]}" ]]; then
             builtin cd -- "${cleat_shell[start_directory]}" >/dev/null
         fi
@@ -23,7 +22,9 @@ if [[ -n ${__cleat[is_new]-} ]]; then
     __cleat[is_new]=
     # This runs just before the first prompt, and unlike a hook no start-up file overwrites it. `$0`
     # becomes what it is under `zsh -c`, so that `dirname "$0"` leads to the current directory.
-    builtin sched +0 '\__cleat_start; [[ -o posix_argzero ]] || 0=${0:t}'
+    builtin sched +0 '((${+functions[__cleat_start]})) || {'"${__cleat[load]}"'
+        }
+        \__cleat_repair; \__cleat_start; [[ -o posix_argzero ]] || 0=${0:t}'
 
     if [[ -o rcs && -r ${ZDOTDIR-$HOME}/.zshenv ]]; then
         builtin source "${ZDOTDIR-$HOME}/.zshenv"

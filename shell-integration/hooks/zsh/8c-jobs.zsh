@@ -44,8 +44,9 @@ __cleat_before_statement() {
     ((ZSH_SUBSHELL == 0 && !${+__cleat_in_stand_in})) || builtin return 0
     builtin emulate -L zsh
     builtin local statement=${ZSH_DEBUG_CMD//$'\t'} follows_a_job=$__cleat_command[is_muted]
+    builtin local subshell_trap=$'*(\\(\n|[$<>=]\\(|`)*trap*(EXIT| 0)*'
     __cleat_reattach
-    if [[ -z $__cleat_command[watches_jobs] || $statement == *($'(\n'|'$(')*trap*(EXIT|\ 0)* ]]; then
+    if [[ -z $__cleat_command[watches_jobs] || $statement == $~subshell_trap ]]; then
         __cleat_stop_watching_jobs
     elif [[ $statement == 'coproc '* ]] || __cleat_is_in_background $statement; then
         # In `one & two &` the second is %2, however soon the first has ended.
