@@ -56,6 +56,8 @@ impl Prober {
         let (Foreground { activity, pause, command_lines, front, inner }, stopped) =
             found.unwrap_or_default();
         let waits = inner.is_some() && activity != Activity::Working;
+        // A wait from before the latest input says nothing of what that has started.
+        self.relayed_wait.take_if(|since| *since < pty.last_input());
         self.relayed_wait = waits.then(|| self.relayed_wait.unwrap_or_else(Instant::now));
         let is_in_transit = self.relayed_wait.is_some_and(|since| since.elapsed() < RELAY_TIME)
             || inner.is_some_and(|inner| inner.has_unread_input);
