@@ -30,6 +30,7 @@ const BASH_SCRIPT: &str = concat!(
     include_str!("../hooks/bash/1-common.bash"),
     include_str!("../hooks/bash/2-command.bash"),
     include_str!("../hooks/bash/2-lines.bash"),
+    include_str!("../hooks/bash/2-plain.bash"),
     include_str!("../hooks/bash/2-settings.bash"),
     include_str!("../hooks/bash/3-exports.bash"),
     include_str!("../hooks/bash/4-traps.bash"),
@@ -117,13 +118,6 @@ fn fill(script: &str, shell: Shell) -> String {
         ("@RUN_LINE@", shell.run_line().into()),
         ("@RUN_LINE_AS_MACRO@", readline_macro),
     ];
-    let code: String = code_lines(script)
-        .flat_map(|line| {
-            [
-                line, "
-",
-            ]
-        })
-        .collect();
+    let code: String = code_lines(script).flat_map(|line| [line, "\n"]).collect();
     values.iter().fold(code, |code, (name, value)| code.replace(name, value))
 }

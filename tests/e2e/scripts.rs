@@ -341,3 +341,33 @@ fn a_failure_that_a_pipeline_hides_is_reported() {
         }
     });
 }
+
+/// A line that only names programs skips most of the hooks, so they must notice when it does not.
+#[test]
+fn a_function_or_alias_with_a_programs_name_is_no_plain_command() {
+    each(POSIX, |user| {
+        user.rc("ls() { set -x; exec <&-; export FIRST=1; }; alias cat='export SECOND=2; set -u'");
+        let agent = user.agent();
+        agent.out("ls");
+        agent.out("true | true; cat");
+        assert_eq!(agent.out("test -t 0 && echo $ABSENT clean"), "clean");
+        agent.run("sh -c 'kill -9 $PPID'");
+        assert_eq!(agent.out("printenv FIRST SECOND"), "1\n2");
+    });
+}
+
+#[test]
+fn what_a_prompt_hook_exports_outlives_the_shell() {
+    each(ALL, |user| {
+        let hook = "test -e loaded && export LOADED=yes";
+        user.rc(&match user.shell {
+            Shell::Bash | Shell::Bash3 => format!("PROMPT_COMMAND='{hook}'"),
+            Shell::Zsh => format!("precmd() {{ {hook}; }}"),
+            Shell::Fish | Shell::Fish4 => format!("function load -e fish_prompt; {hook}; end"),
+        });
+        let agent = user.agent();
+        agent.out("touch loaded");
+        agent.run("sh -c 'rm loaded; kill -9 $PPID'");
+        assert_eq!(agent.out("printenv LOADED"), "yes");
+    });
+}

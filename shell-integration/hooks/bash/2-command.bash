@@ -6,7 +6,8 @@
 #   __cleat_end      undoes what lasts for one command, and sends the end mark
 #   __cleat_finish   gets the shell ready for its prompt
 #
-# Ctrl-C skips the last three, and the first prompt hook then stands in for them.
+# Ctrl-C skips the last three, and the first prompt hook then stands in for them. A plain command
+# needs little of this, and `__cleat_begin` runs it at once.
 
 # `agent` from the start mark of the agent's command, `prompt` from the prompt on, and otherwise
 # `ended`. It is empty if the agent's command has unset it.
@@ -24,35 +25,37 @@ __cleat_once=("")           # set while the loop around the command runs
 # Succeeds if run.bash is to evaluate the command.
 __cleat_begin() {
     __cleat_reclaim_builtin
-    __cleat_save_settings
-    __cleat_take_command
+    builtin local __cleat_request __cleat_names __cleat_prepared
+    __cleat_read_command
     __cleat_pagers_off
-    __cleat_prepare_traps
-    if [[ -z ${__cleat_has_run_before-} ]]; then
-        __cleat_show_terminal_settings
-    fi
+    [[ -n ${__cleat_has_run_before-} ]] || __cleat_show_terminal_settings
     __cleat_phase=agent
-    __cleat_failed_command=
-    __cleat_ending_command=
-    __cleat_pipeline=
-    __cleat_choose_place
-    __cleat_mark C ''
-    [[ -z $__cleat_is_deferred ]]
+    if __cleat_is_plain >&2; then
+        __cleat_run_plain
+        builtin return 1
+    fi
+    __cleat_prepare
 }
 
-# Reads the command file. `bash_script` in the daemon describes the prepared text.
-__cleat_take_command() {
-    builtin local __cleat_first_line __cleat_prepared IFS=
+# Reads the command file. `bash_script` in the daemon describes its last three parts.
+__cleat_read_command() {
+    builtin local IFS=
     until {
-        builtin read -r __cleat_first_line
+        builtin read -r __cleat_request
         builtin read -r -d '' __cleat_text
+        builtin read -r -d '' __cleat_names
         builtin read -r -d '' __cleat_prepared
         builtin read -r -d '' __cleat_needs || builtin :
     } <"$__cleat_channel.command"; do
         __cleat_await_daemon
     done
-    __cleat_status=${__cleat_first_line%% *}
-    [[ $__cleat_first_line != *' '* ]] || __cleat_update_exports
+    __cleat_status=${__cleat_request%% *}
+    [[ $__cleat_request != *' '* ]] || __cleat_update_exports
+}
+
+# Gets ready for a command that is not plain, and succeeds unless it is left to the prompt hook.
+__cleat_prepare() {
+    __cleat_save_settings
     if [[ $__cleat_needs == *own-shell* ]]; then
         __cleat_prepare_for_own_shell
     elif [[ -n $__cleat_prepared && ! -o verbose ]] && __cleat_parses "$__cleat_prepared"; then
@@ -60,6 +63,13 @@ __cleat_take_command() {
     else
         __cleat_prepare_unparsed_text
     fi
+    __cleat_prepare_traps
+    __cleat_failed_command=
+    __cleat_ending_command=
+    __cleat_pipeline=
+    __cleat_choose_place
+    __cleat_mark C ''
+    [[ -z $__cleat_is_deferred ]]
 }
 
 # Has the daemon note the terminal's settings, which it puts back after each command. The line
@@ -149,6 +159,7 @@ __cleat_send_end_mark() {
     __cleat_text=
     __cleat_failure=
     __cleat_pipeline=
+    __cleat_is_script=
     __cleat_report_exports
     builtin read -r __cleat_release <"$__cleat_channel.reply"
     builtin return 0
@@ -159,6 +170,7 @@ __cleat_finish() {
     {
         # shellcheck disable=SC2319
         __cleat_line_status=$?
+        [[ -z ${__cleat_was_plain-} ]] || builtin return "$__cleat_status"
         [[ -z ${__cleat_is_deferred-} ]] || builtin return 0
         # The command has used `return`.
         [[ ${__cleat_phase-} == ended ]] || __cleat_leave "$__cleat_line_status"

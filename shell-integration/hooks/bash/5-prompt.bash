@@ -5,6 +5,7 @@ __cleat_line_status=(0)          # the status that the prompt hooks were given
 __cleat_has_prompt_hooks=("")    # set unless PROMPT_COMMAND is read-only
 __cleat_installed_settings=("")  # the variables that hold the hooks, as they were last left
 __cleat_next_history_number=("") # what a line that is typed at this prompt would get
+__cleat_exports_may_change=("")  # set at the first prompt, and if the user has prompt hooks too
 
 # The first prompt hook. It ends a command that was typed, or that was cut short.
 __cleat_first() {
@@ -31,11 +32,8 @@ __cleat_first() {
 
 # The last prompt hook.
 __cleat_prompt() {
-    __cleat_reclaim_builtin
-    builtin set +e
-    # Ctrl-C may have cut the start-up files short.
-    [[ -z ${CLEAT_STARTUP_ONLY-} ]] || __cleat_settle_exports
-    __cleat_install
+    [[ -n ${__cleat_was_plain-} && -z $__cleat_exports_may_change ]] || __cleat_prepare_prompt
+    __cleat_was_plain=
     __cleat_phase=prompt
     # Without prompt hooks nothing would end a typed command, so none is announced.
     __cleat_typing=$__cleat_has_prompt_hooks
@@ -43,6 +41,21 @@ __cleat_prompt() {
     __cleat_next_history_number=${HISTCMD-}
     __cleat_mark A '' "${PWD-}"
 } 2>/dev/null
+
+# Undoes what a command, a start-up file or another prompt hook may have done.
+__cleat_prepare_prompt() {
+    __cleat_reclaim_builtin
+    builtin set +e
+    # Ctrl-C may have cut the start-up files short.
+    [[ -z ${CLEAT_STARTUP_ONLY-} ]] || __cleat_settle_exports
+    __cleat_install
+    [[ -n ${__cleat_exports_may_change-yes} ]] || builtin return 0
+    # The start-up files export variables, and so does a prompt hook such as direnv's.
+    __cleat_report_exports
+    builtin local __cleat_others="${PROMPT_COMMAND[*]-}"
+    __cleat_others=${__cleat_others#__cleat_first*:}
+    [[ ${__cleat_others%__cleat_prompt} == *[![:space:]]* ]] || __cleat_exports_may_change=
+}
 
 # Sends the start mark of a typed command, from PS0. History holds the only copy of the text.
 # If it did not grow, its last entry may be an older command, and the mark says so.
@@ -77,6 +90,7 @@ __cleat_install() {
 
 __cleat_reinstall() {
     builtin local first='__cleat_first && \builtin :'
+    __cleat_exports_may_change=yes
     if __cleat_is_writable PROMPT_COMMAND; then
         __cleat_has_prompt_hooks=yes
         # Each hook goes to its own end, and `:` takes the place of an earlier copy.

@@ -21,6 +21,7 @@
 #   __cleat_status        the status of the latest command
 #   __cleat_line_statuses the status of the latest line, and then those of its last pipeline
 #   __cleat_stopped_jobs  how many jobs were stopped when a command last began or ended
+#   __cleat_user_hooks    not empty if the start-up files have prompt hooks of their own
 #   __cleat_saved_line    the person's half-typed line
 #   __cleat_saved_cursor  where the cursor was in it
 

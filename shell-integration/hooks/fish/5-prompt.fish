@@ -35,5 +35,9 @@ function __cleat_prompt --on-event fish_prompt
     # A change of key bindings drops ours. Given only a key, `bind` succeeds if that is bound.
     builtin bind --silent -M "$fish_bind_mode" \e\[24\;8~ >/dev/null
     or __cleat_bind_keys
+    # A prompt hook such as direnv's exports variables.
+    if set -q __cleat_user_hooks[1]
+        __cleat_report_exports
+    end
     __cleat_mark A '' $PWD
 end

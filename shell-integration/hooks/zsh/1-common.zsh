@@ -52,7 +52,8 @@ __cleat_release_builtins() {
 #   running           `agent` or `typed`, from a command's start mark until its end mark
 #   status            the status of the latest command
 #   last_argument     its last argument, for the next command's `$_`
-#   was_plain         whether the latest command was a plain one, until the next prompt
+#   was_plain         until the next prompt: `yes` if the latest command was a plain one, or `inert`
+#                     if it cannot have changed a variable either
 #   expects_prompt    whether the prompt mark after the agent's command is still to be sent
 #   parsed            the result of `__cleat_parse`
 #   reply             the daemon's latest line

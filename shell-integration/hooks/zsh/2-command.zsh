@@ -28,14 +28,24 @@ __cleat_run=('{
 # The earlier values of the options that last for one command. `unset -m '_*'` spares this name.
 typeset -gAH cleat_options
 
+# Saves the options that the run line sets.
 __cleat_save_options() {
+    cleat_options=(
+        xtrace "${options[xtrace]-}" notify "${options[notify]-}" autocd "${options[autocd]-}"
+        autoresume "${options[autoresume]-}" printexitvalue "${options[printexitvalue]-}"
+        interactivecomments "${options[interactivecomments]-}"
+        pushdsilent "${options[pushdsilent]-}" cdsilent "${options[cdsilent]-}"
+        nomatch "${options[nomatch]-}" equals "${options[equals]-}"
+        rmstarsilent "${options[rmstarsilent]-}" errexit off
+    )
+}
+
+# Saves those that only a supervised command or its hooks can set.
+__cleat_save_other_options() {
     builtin local name
-    for name in xtrace verbose errreturn unset pipefail zle monitor cshjunkiehistory notify \
-        autocd autoresume printexitvalue interactivecomments pushdsilent cdsilent nomatch \
-        equals rmstarsilent; do
+    for name in verbose errreturn unset pipefail zle monitor cshjunkiehistory; do
         cleat_options[$name]=${options[$name]-}
     done
-    cleat_options[errexit]=off
 }
 
 # Takes the command from the daemon, and sends the start mark.
@@ -47,6 +57,7 @@ __cleat_begin() {
     # This needs the user's options.
     __cleat_parse "${__cleat_command[text]}"$'\n\n__cleat_end_of_text'
     __cleat_compose_text
+    [[ -n ${__cleat[was_plain]-} ]] || __cleat_save_other_options
     __cleat[running]=agent
     __cleat_pagers_off
     __cleat_mark C ''
@@ -78,8 +89,11 @@ __cleat_end() {
     # After Ctrl-Z a copy of the shell goes on with the rest of the text, and must end with it.
     ((ZSH_SUBSHELL == 0)) || builtin return 0
     builtin emulate -L zsh
-    __cleat[status]=${__cleat_command[status]:-${__cleat_result[1]:-$1}}
-    __cleat[last_argument]=$__cleat_result[2]
+    __cleat+=(
+        status ${__cleat_command[status]:-${__cleat_result[1]:-$1}}
+        last_argument "$__cleat_result[2]"
+        running ''
+    )
     [[ -z $__cleat_command[filter] ]] || __cleat_await_filter
     __cleat_command=()
     # NOTIFY has been off, and zsh would keep the jobs that have ended for ever.
@@ -97,10 +111,9 @@ __cleat_forget_ended_jobs() {
 # Sends the end mark, with the pipeline's statuses $1..., and waits until the daemon has thrown away
 # input that the command left unread.
 __cleat_send_end_mark() {
-    __cleat[running]=
     # `(j: :)` joins with spaces.
     __cleat_mark D "$__cleat[status];${(j: :)@};${jobstates:+jobs};" $PWD
-    __cleat_report_exports
+    [[ $__cleat[was_plain] == inert ]] || __cleat_report_exports
     __cleat_await_daemon && ((1))
 }
 

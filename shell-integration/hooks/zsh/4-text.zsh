@@ -25,9 +25,12 @@ __cleat_compose_text() {
         text+=$'\n;'
     fi
     if ! __cleat_is_plain && __cleat_load; then
+        __cleat[was_plain]=
         __cleat_command+=(text "$__cleat_supervision" supervised_text "$text" code "$code")
     else
         __cleat[was_plain]=yes
+        # `cd`, `print -v`, `%n` and some expansions can change an exported variable.
+        [[ $code == *(cd|print|[{\(\[]*(=|++|--))* ]] || __cleat[was_plain]=inert
         # This is on the text's first line, and gives it the `$?` and `$_` of the command before.
         # `(qqqq)` quotes in a way that no option alters.
         builtin local start="\\__cleat_return $__cleat[status] ${(qqqq)__cleat[last_argument]}"

@@ -41,12 +41,12 @@ __cleat_end_line() {
 __cleat_last_precmd() {
     {
         [[ -n ${__cleat[was_plain]-} && ! -o errexit ]] || __cleat_prepare_prompt
+        # A prompt hook such as direnv's exports variables.
+        ((${#precmd_functions[@]} <= 2 && !${+functions[precmd]})) || __cleat_report_exports
         # The daemon has put the terminal's settings back. zsh would undo that with those that it
         # remembers, but it reads them anew after a foreground job.
         [[ -z ${__cleat[reply]-} ]] || (builtin :)
-        __cleat[reply]=
-        __cleat[was_plain]=
-        __cleat[expects_prompt]=
+        __cleat+=(reply '' was_plain '' expects_prompt '')
         __cleat_mark A '' "${PWD-}"
     } 2>/dev/null && ((1))
 }

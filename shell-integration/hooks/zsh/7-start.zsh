@@ -14,6 +14,7 @@ __cleat_start() {
         if [[ $(<"${__cleat[channel]}.command") == *DEBUG* ]] && __cleat_load; then
             __cleat_step __cleat_wrap_traps
         fi
+        __cleat_report_exports
         __cleat_last_precmd
     } 2>/dev/null && ((1))
 }

@@ -39,6 +39,9 @@ pub struct Outline<'a> {
     pub lists_jobs_repeatedly: bool,
     /// Whether a `break` or `continue` may name more loops than it is in.
     pub leaves_loops: bool,
+    pub has_compound_command: bool,
+    /// The words of each simple command.
+    pub simple_commands: Vec<Vec<&'a str>>,
     /// The arguments of every `set`.
     pub set_arguments: Vec<&'a str>,
     /// Whether `return` is used outside functions and subshells.
@@ -167,6 +170,7 @@ impl<'a> Parser<'a> {
         if !self.compound_command()? {
             return self.simple_command().map(|()| start);
         }
+        self.outline.has_compound_command = true;
         let end = self.at;
         loop {
             self.skip_blanks();
@@ -315,6 +319,7 @@ impl<'a> Parser<'a> {
                 return self.function_body();
             } else {
                 self.note_command(&words);
+                self.outline.simple_commands.push(words);
                 return (self.at > start).then_some(());
             }
         }

@@ -12,6 +12,7 @@
 //! parse the prepared one, so a message about a syntax error never shows these additions.
 
 mod grammar;
+mod plain;
 #[cfg(test)]
 mod tests;
 mod words;
@@ -32,8 +33,9 @@ const BEFORE_LINE: &str = concat!(
 const TIDY_JOB_LIST: &str =
     r#"{ __cleat_tidy_job_list "$?" "${_-}" && ((__cleat_true)); } 2>/dev/null; "#;
 
-/// What bash's hooks read after the [`offer`](crate::offer) of `text`: the prepared text, and words
-/// that say what it needs. Hooks of level 1 stop reading before this.
+/// What bash's hooks read after the [`offer`](crate::offer) of `text`: the names of its commands if
+/// it is plain, the prepared text, and words that say what it needs. Each ends in a NUL. Hooks of
+/// level 1 stop reading before this.
 pub fn prepare_for_bash(text: &str) -> Vec<u8> {
     let Some(outline) = (text.len() <= LONGEST_TEXT).then(|| outline(text)).flatten() else {
         return Vec::new();
@@ -49,7 +51,8 @@ pub fn prepare_for_bash(text: &str) -> Vec<u8> {
     } else {
         with_hooks(text, &outline)
     };
-    format!("{prepared}\0{}\0", needs(text, &outline).join(" ")).into_bytes()
+    let names = plain::command_names(text, &outline).unwrap_or_default().join(" ");
+    format!("{names}\0{prepared}\0{}\0", needs(text, &outline).join(" ")).into_bytes()
 }
 
 /// Whether a `set` turns on the option with this `letter` and `name`.

@@ -15,10 +15,21 @@ use crate::engine::transcript::{Position, Transcript};
 #[must_use]
 pub struct Reading {
     pub(super) caller: Caller,
+    /// How far the client had got when the call began to wait. What its other calls have taken since
+    /// then is given to this one too.
+    pub since: Option<Progress>,
     pub(super) reader: Reader,
     pub(super) receipt: Receipt,
     /// The notices for every client that this one has not had, and how many there have been.
     pub(super) shared_notices: (Vec<String>, u64),
+}
+
+/// How far a client had got at some moment.
+#[derive(Debug, Clone, Copy)]
+pub struct Progress {
+    pub position: Position,
+    /// The latest command whose end it had had the details of.
+    pub(super) reported: u64,
 }
 
 /// Output that a client has not had.
@@ -35,6 +46,7 @@ impl Reading {
         let end = transcript.end();
         let caught_up = Position { in_alternate_screen, ..Position::at(end) };
         let from = std::mem::replace(&mut self.reader.position, caught_up);
+        let from = self.since.map_or(from, |since| since.position);
         self.receipt.notices.extend(transcript.skipped_notice(from));
         if transcript.unread(from).next().is_some() {
             self.receipt.output.push((from, end));
@@ -67,7 +79,8 @@ impl Reading {
     /// The call that gave the command `is_own`.
     pub fn take_details(&mut self, outcome: &Outcome, is_own: bool) -> bool {
         let id = outcome.entry.id;
-        let is_news = std::mem::replace(&mut self.reader.reported, id) != id;
+        let reported = std::mem::replace(&mut self.reader.reported, id);
+        let is_news = self.since.map_or(reported, |since| since.reported) != id;
         if is_news && !is_own {
             self.receipt.outcome = Some(outcome.clone());
         }
@@ -88,7 +101,7 @@ impl Reading {
         end_notice: impl Fn(u64) -> Option<String>,
         password_hint: Option<String>,
     ) -> (Vec<String>, Vec<u64>) {
-        let Self { caller, reader, receipt, shared_notices } = self;
+        let Self { caller, reader, receipt, shared_notices, .. } = self;
         reader.watching.take_if(|id| Some(*id) == about);
         let end = reader.take_news(end_notice);
         reader.watching = current.or(reader.watching);
