@@ -140,3 +140,18 @@ fn a_queued_command_whose_timeout_passes_never_runs() {
     assert_eq!(agent.finish(first).unwrap()["exit_code"], 0);
     assert_eq!(agent.out("ls -1"), "begun\ngo");
 }
+
+#[test]
+fn a_listing_follows_a_running_command_to_its_directory() {
+    each(ALL, |user| {
+        std::os::unix::fs::symlink("/usr", user.project.join("link")).unwrap();
+        let agent = user.agent();
+        let listed = || agent.call("list_sessions", json!({}))["sessions"][0]["cwd"].take();
+        agent.out("cd link");
+        agent.leave_running("echo ready; sleep 90");
+        assert_eq!(listed(), user.project.join("link").to_str().unwrap());
+        agent.call("interrupt", json!({}));
+        agent.leave_running("cd /usr/lib; echo ready; sleep 90");
+        assert_eq!(listed(), "/usr/lib");
+    });
+}

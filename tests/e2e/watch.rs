@@ -180,3 +180,23 @@ fn cleats_own_files_are_left_out_wherever_they_are() {
         assert_eq!(result["files_changed"], expected, "with {}", user.state.display());
     }
 }
+
+#[test]
+fn moving_a_watch_keeps_what_a_command_has_changed_so_far() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.out("mkdir old new");
+    let path = |name: &str| user.project.join(name);
+    for (root, is_truncated) in [("old", None), ("new", Some(true))] {
+        agent.call("watch_files", json!({"path": "old"}));
+        let (early, late) = (format!("old/early-{root}"), format!("{root}/late"));
+        let go = until_exists(&format!("go-{root}"));
+        agent.leave_running(&format!("touch {early}; echo ready; {go}; touch {late}"));
+        agent.call("watch_files", json!({"path": root}));
+        user.write(&format!("go-{root}"), "");
+        let mut created = [path(&early), path(&late)];
+        created.sort();
+        let changed = agent.call("wait_for", json!({}))["files_changed"].take();
+        assert_has(&changed, json!({"created": created, "truncated": is_truncated}));
+    }
+}

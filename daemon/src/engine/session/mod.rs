@@ -274,6 +274,11 @@ impl Session {
         self.nesting.place()
     }
 
+    /// The number of the command that is running.
+    pub fn running_command(&self) -> Option<u64> {
+        self.commands.running().map(|(id, _)| id)
+    }
+
     /// The number of the command that is running, or else of the one that is about to.
     pub fn current_command(&self) -> Option<u64> {
         self.current().map(|(id, _)| id)

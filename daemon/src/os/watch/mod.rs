@@ -44,7 +44,11 @@ enum Job {
     Baseline(oneshot::Sender<()>),
     Collect(u64),
     MissedUpTo(u64),
+    Missed(u64),
     Fetch(Vec<u64>, oneshot::Sender<FileChanges>),
+    /// Passes what is on record to the watch that takes this one's place.
+    HandOver(oneshot::Sender<VecDeque<(u64, FileChanges)>>),
+    TakeOver(oneshot::Receiver<VecDeque<(u64, FileChanges)>>),
 }
 
 /// A handle on a watch. Its jobs run in order, and dropping it ends the watch.
@@ -69,7 +73,7 @@ impl Watch {
                         let _ = done.send(());
                     }
                     Job::Collect(command) => {
-                        if collected.len() == REMEMBERED
+                        if collected.len() >= REMEMBERED
                             && let Some((oldest, _)) = collected.pop_back()
                         {
                             missed_up_to = missed_up_to.max(oldest);
@@ -77,12 +81,14 @@ impl Watch {
                         collected.push_front((command, tree.update()));
                     }
                     Job::MissedUpTo(command) => missed_up_to = missed_up_to.max(command),
+                    Job::Missed(command) => collected.push_front((command, incomplete())),
+                    Job::HandOver(heir) => drop(heir.send(std::mem::take(&mut collected))),
+                    Job::TakeOver(earlier) => {
+                        collected = earlier.blocking_recv().unwrap_or_default()
+                    }
                     Job::Fetch(commands, reply) => {
                         let wanted = collected.iter().rev().filter(|(id, _)| commands.contains(id));
-                        let missed = commands
-                            .iter()
-                            .any(|id| *id <= missed_up_to)
-                            .then(|| FileChanges { truncated: true, ..FileChanges::default() });
+                        let missed = commands.iter().any(|id| *id <= missed_up_to).then(incomplete);
                         if let Some(changes) =
                             wanted.map(|(_, changes)| changes.clone()).chain(missed).reduce(join)
                         {
@@ -113,12 +119,28 @@ impl Watch {
         let _ = self.jobs.send(Job::MissedUpTo(command));
     }
 
+    /// The same for `command` alone.
+    pub fn note_missed(&self, command: u64) {
+        let _ = self.jobs.send(Job::Missed(command));
+    }
+
+    /// Keeps what an `earlier` watch has on record, for the calls that have yet to report it.
+    pub fn take_over(&self, earlier: Self) {
+        let (records, received) = oneshot::channel();
+        let _ = earlier.jobs.send(Job::HandOver(records));
+        let _ = self.jobs.send(Job::TakeOver(received));
+    }
+
     /// The changes of `commands`. The sender is dropped if there are none on record.
     pub fn fetch(&self, commands: Vec<u64>) -> oneshot::Receiver<FileChanges> {
         let (reply, result) = oneshot::channel();
         let _ = self.jobs.send(Job::Fetch(commands, reply));
         result
     }
+}
+
+fn incomplete() -> FileChanges {
+    FileChanges { truncated: true, ..FileChanges::default() }
 }
 
 /// What two commands changed between them.

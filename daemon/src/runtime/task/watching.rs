@@ -21,6 +21,14 @@ impl SessionTask {
         let marker = self.daemon.run_folder.path.join(marker);
         let watch = Watch::start(root.clone(), self.daemon.paths.clone(), marker);
         let watch = watch.map_err(|error| format!("Cannot start the watch: {error}."))?;
+        let (running, earlier) = (self.session.running_command(), self.watch.take());
+        let has_moved = earlier.as_ref().is_none_or(|(_, earlier_root)| *earlier_root != root);
+        if let Some((earlier, _)) = earlier {
+            running.into_iter().for_each(|command| earlier.collect(command));
+            watch.take_over(earlier);
+        }
+        // What a running command has changed under a new root so far is not known.
+        running.filter(|_| has_moved).into_iter().for_each(|id| watch.note_missed(id));
         Ok(&self.watch.insert((watch, root)).0)
     }
 
