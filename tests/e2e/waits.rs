@@ -127,3 +127,35 @@ fn cleatctl_waits_and_leaves_the_output_unread() {
     assert_eq!([status(&[]), status(&["--pattern", "never"])], [3, 1]);
     assert_eq!(agent.call("read_output", json!({}))["output"], "last");
 }
+
+/// Subagents share one client, and one of them used to get an empty result.
+#[test]
+fn overlapping_waits_of_one_client_each_get_the_result() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.leave_running(&format!("echo ready; {}; echo over; cd /usr", until_exists("go")));
+    let waits = [(); 2].map(|()| agent.begin("wait_for", json!({})));
+    // This is answered after both have arrived.
+    agent.screen();
+    user.write("go", "");
+    for wait in waits {
+        assert_has(&agent.finish(wait).unwrap(), json!({"output": "over", "cwd": "/usr"}));
+    }
+    assert_has(&agent.call("wait_for", json!({})), json!({"output": "", "cwd": null}));
+}
+
+#[test]
+fn reading_waits_only_while_something_can_print() {
+    each(ALL, |user| {
+        let agent = user.agent();
+        agent.out("true");
+        // A call that waited this long would fail the test.
+        assert_eq!(agent.call("read_output", json!({"timeout": 3600}))["output"], "");
+        let job = "sh -c 'until test -e go; do sleep 0.01; done; echo late' & disown";
+        agent.out(job);
+        let read = agent.begin("read_output", json!({}));
+        agent.screen();
+        user.write("go", "");
+        assert_mentions(agent.finish(read).unwrap(), "late");
+    });
+}

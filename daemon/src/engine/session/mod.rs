@@ -29,7 +29,7 @@ mod tests;
 use std::collections::VecDeque;
 use std::path::Path;
 
-use cleat_proto::{Role, Size};
+use cleat_proto::{Role, Size, State};
 
 pub use self::saving::UNKNOWN_STATUS;
 use super::commands::Commands;
@@ -314,6 +314,15 @@ impl Session {
     /// Whether a person's keys came after the latest command that was not typed.
     pub fn follows_person(&self) -> bool {
         self.line.typist() == Role::Person
+    }
+
+    /// Whether nothing runs or is about to, as far as the marks tell. A nested shell's jobs may be
+    /// out of the kernel's sight, so they count too.
+    pub fn is_at_rest(&self) -> bool {
+        let view = self.view(None);
+        view.state() == Some(State::Idle)
+            && self.queue.is_empty()
+            && !(view.is_nested() && view.has_jobs)
     }
 
     /// Since when nothing has run in the session or been asked of it.

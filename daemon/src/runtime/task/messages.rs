@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use cleat_proto::v2::{Refusal, Report};
-use cleat_proto::{Access, ViewerEvent};
+use cleat_proto::{Access, Timeout, ViewerEvent};
 use tokio::sync::mpsc;
 
 use super::lifecycle::Ending;
@@ -11,7 +11,9 @@ use super::viewers::Viewer;
 use super::{OpenCall, SessionTask};
 use crate::engine::{SessionCall, UNKNOWN_STATUS};
 use crate::os::clock;
+use crate::os::inspect::processes;
 use crate::runtime::handle::{Answer, EngineCall, Message, NewViewer};
+use crate::runtime::offload;
 use crate::runtime::refusals::{TAKEN_OVER, inside_itself};
 
 impl SessionTask {
@@ -25,7 +27,12 @@ impl SessionTask {
         let end = |may_resume, answer| ControlFlow::Break(Ending { may_resume, answer });
         match message {
             Message::Call(call, answer) => {
-                let EngineCall { caller, call, acknowledged, extras } = *call;
+                let EngineCall { caller, mut call, acknowledged, extras } = *call;
+                if let SessionCall::ReadNew(timeout, _) = &mut call
+                    && self.has_nothing_that_can_print().await
+                {
+                    *timeout = Timeout::seconds(0);
+                }
                 if let Some(acknowledged) = acknowledged {
                     self.session
                         .on_acknowledged(caller.client, |call| acknowledged.is_settled(call));
@@ -37,7 +44,7 @@ impl SessionTask {
                 }
                 let is_description = matches!(call, SessionCall::Describe);
                 self.calls.insert(caller.call, OpenCall { answer, extras, is_description });
-                self.session.on_call(now, caller, call);
+                self.session.on_call(clock::now(), caller, call);
             }
             Message::Cancel(call) => {
                 self.calls.remove(&call);
@@ -113,6 +120,19 @@ impl SessionTask {
             }
         }
         ControlFlow::Continue(())
+    }
+
+    /// Whether the shell is idle, with nobody attached and no job, disowned or not.
+    async fn has_nothing_that_can_print(&self) -> bool {
+        if !self.session.is_at_rest() || self.viewers.count() > 0 {
+            return false;
+        }
+        let Some(shell) = &self.shell else { return true };
+        // A prompt's own programs are in one of these groups.
+        let (all, own) = (shell.processes(), [self.leader(), shell.pty.foreground()]);
+        let is_own =
+            move |pid| processes::name(pid).is_none() || own.contains(&processes::group_of(pid));
+        offload::run(move || all.list().into_iter().all(is_own)).await.unwrap_or(false)
     }
 
     fn attach(&mut self, viewer: NewViewer, answer: Answer<Result<Report, Refusal>>) {
