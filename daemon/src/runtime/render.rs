@@ -3,10 +3,13 @@
 //! rest.
 
 use std::ops::{ControlFlow, Range};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use cleat_proto::v2::{Field, ReadOutput, Refusal, Report, field};
 use cleat_proto::{FileChanges, MaxChars};
 use regex::Regex;
+use rustix::process::Pid;
 use tokio::sync::oneshot;
 
 use super::{offload, patterns};
@@ -14,8 +17,11 @@ use crate::engine::text::{
     self, CancelOnDrop, Cancellation, Digest, Excerpt, LineCount, Numbering, Pager, Renderer, Sink,
 };
 use crate::engine::{Answer, Extract, Picture, Text};
-use crate::os::inspect::{TerminalProcesses, ports};
+use crate::os::inspect::{TerminalProcesses, ports, processes};
 use crate::store::{Part, Selection};
+
+/// How long a shell's directory, which may be on a hung mount, is waited for.
+const DIRECTORY_TIME: Duration = Duration::from_secs(1);
 
 /// Feeds `selection` to `renderer`, until its sink is satisfied.
 pub fn render<S: Sink>(selection: &mut Selection, renderer: &mut Renderer<S>) {
@@ -31,6 +37,14 @@ pub fn render<S: Sink>(selection: &mut Selection, renderer: &mut Renderer<S>) {
             ControlFlow::Continue(())
         }
     });
+}
+
+/// The directory of a `shell` that was in the `known` one when its command began.
+pub async fn current_directory(shell: Pid, known: &Path) -> PathBuf {
+    let earlier = known.to_owned();
+    let found =
+        offload::run_within(DIRECTORY_TIME, move || processes::new_directory(shell, &earlier));
+    found.await.flatten().unwrap_or_else(|| known.into())
 }
 
 /// Parts of a log, and how to render them.
@@ -75,6 +89,8 @@ pub struct Draft {
     pub files: Option<oneshot::Receiver<FileChanges>>,
     /// The processes whose listening ports are to be given.
     pub listeners: Option<TerminalProcesses>,
+    /// The shell whose directory may no longer be the one in the report.
+    pub busy_shell: Option<Pid>,
     reading: CancelOnDrop,
 }
 
@@ -98,12 +114,27 @@ impl Draft {
         });
         let exact = answer.exact.map(|(extract, max_chars)| (source(extract).selection, max_chars));
         let Answer { report, command, picture, .. } = answer;
-        Self { report, command, body, exact, picture, files: None, listeners: None, reading }
+        Self {
+            report,
+            command,
+            body,
+            exact,
+            picture,
+            files: None,
+            listeners: None,
+            busy_shell: None,
+            reading,
+        }
     }
 
     pub async fn complete(mut self) -> Result<Report, Refusal> {
         self.add_text().await?;
-        let Self { mut report, picture, files, listeners, .. } = self;
+        let Self { mut report, picture, files, listeners, busy_shell, .. } = self;
+        for field in &mut report.0 {
+            if let (Field::Cwd(known), Some(shell)) = (field, busy_shell) {
+                *known = current_directory(shell, known.as_ref()).await.to_string_lossy().into();
+            }
+        }
         if let Some(picture) = picture {
             let png = offload::run(move || picture.png()).await?;
             report.push(Field::Png(

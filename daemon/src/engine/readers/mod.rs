@@ -14,7 +14,7 @@ use cleat_proto::{ClientId, Role};
 
 use self::notices::Notices;
 use self::reader::Reader;
-pub use self::reading::{Reading, Unread};
+pub use self::reading::{Progress, Reading, Unread};
 pub use self::receipt::Receipt;
 use super::call_records::{CallRecords, Lookup};
 use super::text::Bookmark;
@@ -60,11 +60,18 @@ impl Readers {
         if let Lookup::Found(receipt) = self.receipts.find(caller) { Some(receipt) } else { None }
     }
 
+    /// How far `client` has got.
+    pub fn progress(&self, client: ClientId) -> Option<Progress> {
+        self.find(client)
+            .map(|reader| Progress { position: reader.position, reported: reader.reported })
+    }
+
     pub fn begin_reply(&mut self, caller: &Caller, transcript: &Transcript) -> Reading {
         let reader = self.take_reader(caller, transcript);
         let unseen = self.notices.after(reader.notices_seen, caller.role).collect();
         Reading {
             caller: *caller,
+            since: None,
             reader,
             receipt: self.receipt(caller).cloned().unwrap_or_default(),
             shared_notices: (unseen, self.notices.count()),

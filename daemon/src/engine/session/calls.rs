@@ -167,7 +167,7 @@ impl Session {
             outcome: own_outcome.or_else(|| receipt?.outcome.clone()),
             has_matched: receipt.is_some_and(|receipt| receipt.has_matched),
         };
-        self.waits.add(caller, timeout, goal, recalled);
+        self.waits.add(caller, timeout, goal, recalled, self.readers.progress(caller.client));
     }
 
     /// Takes a call out, and types ahead any keys that it has left.
@@ -217,9 +217,8 @@ impl Session {
     }
 
     fn reply(&mut self, call: CallId, state: State, probed: &View) {
-        let Some(Finished { caller, subject, matched, recalled }) = self.remove_call(call) else {
-            return;
-        };
+        let Some(finished) = self.remove_call(call) else { return };
+        let Finished { caller, subject, matched, recalled, since } = finished;
         if !matches!(subject, Subject::Description) {
             self.tell_of_stop(probed);
         }
@@ -237,6 +236,7 @@ impl Session {
         } else {
             self.queue.set_resumed(false);
             let mut reading = self.readers.begin_reply(&caller, self.commands.transcript());
+            reading.since = since;
             let result = reporter.answer(subject, matched, &mut reading);
             self.readers.end_reply(self.now, reading);
             result

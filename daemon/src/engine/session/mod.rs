@@ -269,6 +269,13 @@ impl Session {
         self.nesting.outermost_directory().unwrap_or(self.shell.directory())
     }
 
+    /// While a command runs, the marks cannot say where it has moved to. This is then the process
+    /// whose directory counts, if it is on this machine. The session's own is `leader`.
+    pub fn busy_shell(&self, leader: u32) -> Option<u32> {
+        let view = self.view(None);
+        view.running.and(if view.is_nested() { view.nesting.process } else { Some(leader) })
+    }
+
     /// The command that opened the nested shell in which clients expect their writes to land.
     pub fn nested_place(&self) -> Option<&str> {
         self.nesting.place()

@@ -78,6 +78,11 @@ impl Goal {
         matches!(self, Self::Keys(_) | Self::Command(CommandWait { own: Some(_), .. }))
     }
 
+    /// Whether the call also gets what its client's other calls take while it waits.
+    pub(super) fn shares_output(&self) -> bool {
+        matches!(self, Self::Command(_) | Self::Output { .. } | Self::Recovery { .. })
+    }
+
     /// Whether a command that comes now should queue, and not be refused.
     pub(super) fn attends_command(&self) -> bool {
         match self {

@@ -18,7 +18,7 @@ pub use self::goal::Goal;
 use super::commands::Commands;
 use super::keys::KeyProgress;
 use super::outcome::Outcome;
-use super::readers::Readers;
+use super::readers::{Progress, Readers};
 use super::report::Subject;
 use super::screen::Screen;
 use super::view::View;
@@ -38,6 +38,7 @@ struct Waiter {
     timeout: Option<Moment>,
     goal: Goal,
     recalled: Option<Outcome>,
+    since: Option<Progress>,
 }
 
 /// How far the earlier attempts at a call got.
@@ -62,6 +63,8 @@ pub struct Finished {
     pub subject: Subject,
     pub matched: Option<bool>,
     pub recalled: Option<Outcome>,
+    /// How far its client had got when it began to wait, if the result is to go on from there.
+    pub since: Option<Progress>,
 }
 
 /// Which writes must queue behind the calls that wait.
@@ -97,15 +100,18 @@ impl Waits {
         timeout: Option<Moment>,
         mut goal: Goal,
         recalled: Recalled,
+        progress: Option<Progress>,
     ) {
         goal.resume(recalled.outcome.as_ref(), recalled.has_matched);
-        self.waiters.push_back(Waiter { caller, timeout, goal, recalled: recalled.outcome });
+        let since = progress.filter(|_| goal.shares_output());
+        self.waiters.push_back(Waiter { caller, timeout, goal, recalled: recalled.outcome, since });
     }
 
     pub fn remove(&mut self, call: CallId) -> Option<Finished> {
         let index = self.waiters.iter().position(|waiter| waiter.caller.call == call)?;
-        let Waiter { caller, goal, recalled, .. } = self.waiters.remove(index)?;
-        Some(Finished { caller, matched: goal.matched(), subject: goal.into_subject(), recalled })
+        let Waiter { caller, goal, recalled, since, .. } = self.waiters.remove(index)?;
+        let (matched, subject) = (goal.matched(), goal.into_subject());
+        Some(Finished { caller, matched, subject, recalled, since })
     }
 
     /// Removes the call that gave command `id`, or else all calls, and returns them.

@@ -35,7 +35,7 @@ impl Parts {
 fn waiting_for(goal: Goal) -> Waits {
     let (now, second) = (Moment::default(), Duration::from_secs(1));
     let mut waits = Waits::new(now);
-    waits.add(CALLER, Some(now + second), goal, Recalled::default());
+    waits.add(CALLER, Some(now + second), goal, Recalled::default(), None);
     waits
 }
 

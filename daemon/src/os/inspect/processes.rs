@@ -1,5 +1,6 @@
 //! Finds and ends the processes of a terminal.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use cleat_proto::SessionId;
@@ -23,6 +24,10 @@ mod system {
     pub fn arguments(pid: Pid) -> Vec<String> {
         let line = std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
         String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
+    }
+
+    pub fn directory(pid: Pid) -> Option<super::PathBuf> {
+        std::fs::read_link(format!("/proc/{pid}/cwd")).ok()
     }
 
     /// Whether the id is a process's, and not that of one of its other threads.
@@ -77,6 +82,21 @@ mod system {
 
     pub use super::exists as is_process;
 
+    pub fn directory(pid: Pid) -> Option<super::PathBuf> {
+        use std::os::unix::ffi::OsStringExt;
+        // SAFETY: the struct holds only numbers, and the size given is its own.
+        let (info, length) = unsafe {
+            let mut info: libc::proc_vnodepathinfo = std::mem::zeroed();
+            let (kind, size) = (libc::PROC_PIDVNODEPATHINFO, size_of_val(&info) as i32);
+            let length =
+                libc::proc_pidinfo(pid.as_raw_pid(), kind, 0, (&raw mut info).cast(), size);
+            (info, length)
+        };
+        let path = info.pvi_cdir.vip_path.as_flattened().iter().map(|&byte| byte as u8);
+        let path = path.take_while(|&byte| byte != 0).collect();
+        (length > 0).then(|| std::ffi::OsString::from_vec(path).into())
+    }
+
     /// Orphans go to launchd, and never to the keeper.
     pub fn is_sibling(_: Pid) -> bool {
         false
@@ -116,6 +136,12 @@ pub fn group_of(pid: Pid) -> Option<Pid> {
 pub fn session_of(pid: Pid) -> Option<Pid> {
     // SAFETY: it takes and returns plain numbers.
     Pid::from_raw(unsafe { libc::getsid(pid.as_raw_pid()) }.max(0))
+}
+
+/// The process's directory, unless that is the `known` one under any name, or has been deleted.
+pub fn new_directory(pid: Pid, known: &Path) -> Option<PathBuf> {
+    let current = system::directory(pid).filter(|current| current != known && current.exists())?;
+    (known.canonicalize().ok().as_ref() != Some(&current)).then_some(current)
 }
 
 /// The processes in a process group.

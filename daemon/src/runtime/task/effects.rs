@@ -217,6 +217,7 @@ impl SessionTask {
         let files = watch.map(|(watch, _)| watch.fetch(ended));
         let mut draft = Draft::new(answer, |ranges| self.history.select(ranges));
         (draft.files, draft.listeners) = (files, listeners);
+        draft.busy_shell = self.busy_shell().filter(|_| is_description);
         draft
     }
 }

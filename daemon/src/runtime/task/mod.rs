@@ -253,6 +253,11 @@ impl SessionTask {
         self.shell.as_ref().map(|shell| shell.pty.leader())
     }
 
+    /// The shell whose directory a running command may have changed.
+    fn busy_shell(&self) -> Option<Pid> {
+        Pid::from_raw(self.session.busy_shell(self.leader()?.as_raw_pid() as u32)? as i32)
+    }
+
     /// Takes the shell out of the session and its records. Dropping it hangs the terminal up.
     fn retire_shell(&mut self) -> Option<ShellProcess> {
         self.serve_channel();
