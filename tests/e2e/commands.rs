@@ -235,3 +235,26 @@ fn no_output_and_no_size_ends_a_session() {
         }
     });
 }
+
+#[test]
+fn a_status_names_its_signal_unless_cleat_sent_that() {
+    each(ALL, |user| {
+        let agent = user.agent();
+        for (name, status) in [("SEGV", 139), ("KILL", 137), ("TERM", 143)] {
+            let result = agent.run(&format!("sh -c 'kill -{name} $$'"));
+            let signal = format!("SIG{name}");
+            assert_has(&result, json!({"exit_code": status, "signal": signal}));
+        }
+        assert_has(&agent.run("sh -c 'exit 255'"), json!({"signal": null}));
+        for (tool, arguments) in
+            [("interrupt", json!({})), ("send_keys", json!({"press": "Ctrl+C"}))]
+        {
+            agent.leave_running("sh -c 'echo ready; exec sleep 90'");
+            assert_has(&agent.call(tool, arguments), json!({"signal": null}));
+            assert_has(
+                &agent.call("wait_for", json!({})),
+                json!({"exit_code": 130, "signal": null}),
+            );
+        }
+    });
+}

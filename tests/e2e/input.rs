@@ -90,3 +90,23 @@ fn tell_input_from_work(user: &User) {
         agent.call("close_session", json!({}));
     }
 }
+
+/// The keys would otherwise run as a shell command.
+#[test]
+fn keys_for_a_repl_that_failed_to_start_are_refused_once() {
+    each(ALL, |user| {
+        let agent = user.agent();
+        let keys = json!({"keys": "touch typed", "enter": true});
+        for command in ["python3 --no-such-option", "cd . && env A=1 ssh -F /nonexistent host"] {
+            assert_eq!(agent.run(command)["completed"], true);
+            assert_mentions(agent.refusal("send_keys", keys.clone()), "has ended with status");
+            assert!(!user.has("typed"));
+        }
+        agent.call("send_keys", keys);
+        eventually("the second try is typed", || user.has("typed"));
+        agent.call("wait_for", json!({}));
+        agent.run("python3 -q");
+        assert_eq!(agent.enter("exit(3)")["exit_code"], 3);
+        agent.enter("true");
+    });
+}

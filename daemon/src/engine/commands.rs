@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 
 use cleat_proto::{Recovery, Role};
+use nix::sys::signal::Signal;
 
+use super::launchers::starts_interactive_program;
 use super::outcome::{Details, Outcome};
 use super::text::brief;
 use super::transcript::{Entry, Past, Source, Transcript};
@@ -17,6 +19,13 @@ const MOST_SAVED: usize = 2;
 
 /// Death by SIGPIPE, which is how `yes | head` is meant to end.
 const BROKEN_PIPE: i32 = 141;
+
+/// Ctrl-C, Ctrl-\ and Ctrl-Z.
+const SIGNAL_KEYS: [u8; 3] = [0x03, 0x1c, 0x1a];
+
+/// The signals that those keys and a hang-up send.
+const TERMINAL_SIGNALS: [Signal; 4] =
+    [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP, Signal::SIGHUP];
 
 /// The command that has the terminal.
 #[derive(Debug)]
@@ -35,6 +44,10 @@ struct Command {
     /// Whether its output is over, though its end mark is still to come.
     output_ended: bool,
     forged_marks: u64,
+    /// Whether cleat has had the terminal send it a signal.
+    was_signalled: bool,
+    /// Whether it starts a program that takes keys, and none have been sent yet.
+    expects_keys: bool,
 }
 
 /// A command that has ended.
@@ -75,6 +88,8 @@ pub struct Commands {
     /// When the last command ended, or else the session began.
     last_end: Moment,
     transcript: Transcript,
+    /// Whether the latest command failed while it expected keys, and none have been refused since.
+    has_failed_start: bool,
 }
 
 impl Commands {
@@ -87,6 +102,7 @@ impl Commands {
             last_status: 0,
             last_end: now,
             transcript: Transcript::new(past),
+            has_failed_start: false,
         }
     }
 
@@ -108,7 +124,32 @@ impl Commands {
             keeps_input: false,
             output_ended: false,
             forged_marks: 0,
+            was_signalled: false,
+            expects_keys: began.by == Role::Agent && starts_interactive_program(&began.text),
         });
+        self.has_failed_start = false;
+    }
+
+    /// Notes keys that a call sends to the running command.
+    pub fn note_keys(&mut self, keys: &[u8]) {
+        if let Some(command) = &mut self.running {
+            command.expects_keys = false;
+            command.was_signalled |= SIGNAL_KEYS.iter().any(|key| keys.contains(key));
+        }
+    }
+
+    /// Notes that the session is about to hang up on the running command.
+    pub fn note_hang_up(&mut self) {
+        if let Some(command) = &mut self.running {
+            (command.was_signalled, command.expects_keys) = (true, false);
+        }
+    }
+
+    /// If the next keys may be meant for a program that has failed to start: the news of that. It
+    /// is given once.
+    pub fn take_failed_start(&mut self) -> Option<String> {
+        let has_failed = std::mem::take(&mut self.has_failed_start);
+        self.end_notice(self.last_ended().filter(|_| has_failed)?)
     }
 
     /// Says whether the shell should get the input that the running command leaves unread.
@@ -142,7 +183,12 @@ impl Commands {
         let hid_failure = status == 0
             && pipeline.last() == Some(&0)
             && pipeline.iter().any(|stage| !matches!(*stage, 0 | BROKEN_PIPE));
+        let signal = Signal::try_from(status - 128).ok().filter(|signal| {
+            recovered.is_none() && !(command.was_signalled && TERMINAL_SIGNALS.contains(signal))
+        });
+        self.has_failed_start = command.expects_keys && status != 0 && recovered.is_none();
         let details = Details {
+            signal,
             duration_ms: Some((now - command.started).as_millis() as u64).filter(|ms| *ms >= 1000),
             directory: (command.directory != directory).then(|| directory.into()),
             forged_marks: command.forged_marks,
@@ -245,6 +291,8 @@ impl Commands {
             keeps_input: command.keeps_input,
             output_ended: command.output_ended,
             forged_marks: command.forged_marks,
+            was_signalled: command.was_signalled,
+            expects_keys: command.expects_keys,
         });
         let recent = self.recent.range(self.recent.len().saturating_sub(MOST_SAVED)..);
         let recent = recent.map(|Recent { id, brief, details }| saved::Recent {
@@ -259,6 +307,7 @@ impl Commands {
             last_status: self.last_status,
             last_end: self.last_end.nanoseconds(),
             transcript: self.transcript.save(),
+            has_failed_start: self.has_failed_start,
         }
     }
 
@@ -273,6 +322,8 @@ impl Commands {
             keeps_input: command.keeps_input,
             output_ended: command.output_ended,
             forged_marks: command.forged_marks,
+            was_signalled: command.was_signalled,
+            expects_keys: command.expects_keys,
         });
         let recent = saved.recent.into_iter().map(|saved::Recent { id, brief, details }| Recent {
             id,
@@ -286,6 +337,7 @@ impl Commands {
             last_status: saved.last_status,
             last_end: Moment::from_nanoseconds(saved.last_end),
             transcript: Transcript::restore(saved.transcript),
+            has_failed_start: saved.has_failed_start,
         }
     }
 

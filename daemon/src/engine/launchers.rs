@@ -32,6 +32,19 @@ const RELAYS: [&str; 22] = [
     "script",
 ];
 
+/// Programs that take typed lines which must not run as shell commands. A version may follow a name.
+const REPLS: &str = "
+    bc bpython bun cbq clickhouse clickhouse-client clj clojure cockroach cqlsh dc deno dlv duckdb
+    ed erl ftp gdb ghci groovysh guile iex influx ipdb ipython irb jdb jshell julia kotlin lftp
+    litecli lldb lua luajit mariadb mongo mongosh mycli mysql mysqlsh nc ncat node ocaml octave pdb
+    perl pgcli php pry psql psysh ptpython pwsh pypy python R racket rails rdbg redis-cli sbcl sbt
+    scala sftp sqlcmd sqlite sqlplus swipl tclsh telnet ts-node tsx usql utop valkey-cli";
+
+/// Words that come before the program which a command is about.
+const WRAPPERS: &str = "
+    builtin bundle bunx command conda env exec nice npm npx pdm pipenv pixi pnpm poetry rlwrap run
+    time uv uvx yarn";
+
 /// More words of one command than this are not looked at. A command can have millions.
 const MOST_WORDS: usize = 256;
 
@@ -119,6 +132,17 @@ fn last_command(text: &str) -> (bool, Vec<&str>) {
         line.rsplit(';').next().and_then(|rest| rest.rsplit("&&").next()).unwrap_or_default();
     let words = last.split_whitespace().filter(|word| !word.contains(['<', '>']));
     (!earlier.is_empty() || last.len() < line.len(), words.take(MOST_WORDS).collect())
+}
+
+/// Whether the last command in `text` is a known REPL, relay or interactive shell.
+pub fn starts_interactive_program(text: &str) -> bool {
+    let is_among = |list: &str, word: &str| list.split_ascii_whitespace().any(|it| it == word);
+    let is_prefix =
+        |word: &&str| word.contains('=') || word.starts_with('-') || is_among(WRAPPERS, word);
+    let words: Vec<_> = last_command(text).1.into_iter().skip_while(is_prefix).collect();
+    let name = words.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
+    is_among(REPLS, name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+        || Launchers::default().classify(&words).is_some()
 }
 
 /// Whether the last command in `text` takes the place of the shell that runs it.
@@ -240,6 +264,16 @@ mod tests {
             ["bash install.sh", "sh -c 'read x'", "python3", "ssh prod true; psql", "echo ssh", ""]
         {
             assert!(!launchers.ends(text), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_repl_is_known_behind_its_wrappers() {
+        for text in ["cd db && PGUSER=me psql shop", "uv run .venv/bin/python3.12 -i", "ssh host"] {
+            assert!(starts_interactive_program(text), "{text}");
+        }
+        for text in ["grep python notes", "sh -c 'exit 1'", "psql; make", "npm run build", ""] {
+            assert!(!starts_interactive_program(text), "{text}");
         }
     }
 

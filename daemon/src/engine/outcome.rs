@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use cleat_proto::Recovery;
+use nix::sys::signal::Signal;
 
 use super::transcript::Entry;
 use crate::saved::{Bytes, v2 as saved};
@@ -30,6 +31,8 @@ pub struct Details {
     pub pipeline: Option<Vec<i32>>,
     /// The command that opened the nested shell in which it ran.
     pub inside: Option<String>,
+    /// The signal that its status stands for, unless cleat sent that.
+    pub signal: Option<Signal>,
 }
 
 impl Outcome {
@@ -56,6 +59,7 @@ impl Details {
                 recovered: self.recovered,
                 pipeline: self.pipeline.as_deref().map(Into::into),
                 inside: self.inside.as_deref().map(Into::into),
+                signal: self.signal.map(|signal| signal as i32),
             })
         })
     }
@@ -68,6 +72,7 @@ impl Details {
             recovered: saved.recovered,
             pipeline: saved.pipeline.map(Into::into),
             inside: saved.inside.map(Into::into),
+            signal: saved.signal.and_then(|number| number.try_into().ok()),
         })
     }
 }

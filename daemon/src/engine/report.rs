@@ -183,6 +183,7 @@ impl Reporter<'_> {
             return answer;
         }
         let (details, fields) = (outcome.details, &mut answer.report.0);
+        fields.extend(details.signal.map(|signal| Field::Signal(signal.as_str().into())));
         fields.extend(details.directory.map(|path| Field::Cwd(path.to_string_lossy().into())));
         fields.extend(details.duration_ms.map(Field::DurationMs));
         fields.extend(details.pipeline.map(Field::Pipestatus));

@@ -23,6 +23,8 @@ fields! {
     StdoutExact(String) = "stdout_exact";
     /// The command's status, once it has one.
     ExitCode(Option<i32>) = "exit_code";
+    /// The name of the signal that the status stands for, unless cleat sent it.
+    Signal(String) = "signal";
     /// The statuses of a last pipeline that hid a failure.
     Pipestatus(Vec<i32>) = "pipestatus";
     /// Whether the command has ended.

@@ -111,8 +111,9 @@ impl Session {
         };
         self.queue.check(write, state, view, &holder)?;
         let Write::Keys(keys) = write else { return Ok(()) };
-        if let Some(news) = self.readers.take_end(caller.client, |id| self.commands.end_notice(id))
-        {
+        let unseen_end = self.readers.take_end(caller.client, |id| self.commands.end_notice(id));
+        let failed_start = self.commands.take_failed_start();
+        if let Some(news) = unseen_end.or(failed_start) {
             return Err(format!(
                 "Nothing was sent. {news} The state is now {state}. Send the keys again if they \
                  still apply."
@@ -245,6 +246,9 @@ impl Session {
     /// Types somebody's keys, and follows what they do to the line.
     fn type_keys(&mut self, bytes: &[u8], keyboard: Keyboard) {
         let entered = self.line.note_keys(bytes, keyboard);
+        if matches!(keyboard, Keyboard::Call(_)) {
+            self.commands.note_keys(bytes);
+        }
         if self.line.typist() != Role::Person {
             self.commands.set_keeps_input(false);
         }

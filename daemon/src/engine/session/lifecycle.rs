@@ -87,6 +87,7 @@ impl Session {
     pub fn on_close(&mut self, now: Moment) {
         self.now = now;
         self.refuse_all(Refusal::NoSession("The session was closed.".into()));
+        self.commands.note_hang_up();
         self.finish_command(Ending::new(HUNG_UP, None));
     }
 
@@ -102,6 +103,7 @@ impl Session {
         if let Some((id, _)) = self.commands.running() {
             self.readers.stop_watching(id);
         }
+        self.commands.note_hang_up();
         self.forget_shell(Ending::new(HUNG_UP, None));
         self.nesting = Nesting::default();
         self.shell.move_to(self.setup.directory.clone());

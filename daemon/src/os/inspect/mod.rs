@@ -5,6 +5,7 @@
 //! from a look at the foreground with [`Effort::Quick`], and [`ports::plainly_none`].
 
 mod front;
+pub mod memory;
 pub mod ports;
 pub mod processes;
 #[cfg(target_os = "linux")]

@@ -9,7 +9,7 @@ use super::SessionTask;
 use super::shell::{ShellProcess, new_secret};
 use crate::engine::{Answer, CallId, Effect, ProbeResult, Search, Settings};
 use crate::os::clock;
-use crate::os::inspect::processes;
+use crate::os::inspect::{memory, processes};
 use crate::os::pty::MOST_UNWRITTEN;
 use crate::runtime::handle::{Message, StreamProgress};
 use crate::runtime::offload;
@@ -208,6 +208,9 @@ impl SessionTask {
                 "History cannot be written: {cause}. Commands go on, but their output may not be \
                  readable later."
             )]);
+        }
+        if field!(report, Signal).is_some_and(|name| name == "SIGKILL") {
+            report.add_notices(self.memory_kills.and_then(memory::notice_since));
         }
         let is_unfinished =
             field!(report, Completed) == Some(&false) || field!(report, Command).is_some();

@@ -18,7 +18,7 @@ use super::{SessionTask, Turn, feed};
 use crate::engine::escape::Framer;
 use crate::engine::{Caller, Launchers, Session, Setup, Terminal};
 use crate::os::clock;
-use crate::os::inspect::processes;
+use crate::os::inspect::{memory, processes};
 use crate::os::limits::Refused;
 use crate::os::shared_memory::SharedMemory;
 use crate::runtime::context::Daemon;
@@ -239,6 +239,7 @@ impl SessionTask {
             calls: HashMap::new(),
             old_listeners: OldListeners::default(),
             snapshot_at: None,
+            memory_kills: memory::kill_count(),
             watch: None,
             watches_started: 0,
         }

@@ -52,7 +52,7 @@ use super::render::Draft;
 use super::search::OldListeners;
 use crate::engine::{CallId, Effect, Moment, Session};
 use crate::os::clock;
-use crate::os::inspect::processes;
+use crate::os::inspect::{memory, processes};
 use crate::os::limits::Refused;
 use crate::os::pty::FLOOD;
 use crate::os::watch::Watch;
@@ -100,6 +100,8 @@ struct SessionTask {
     old_listeners: OldListeners,
     /// When to take the snapshot for `old_listeners`, if the command is still running then.
     snapshot_at: Option<Moment>,
+    /// The count of kills for lack of memory at the latest such snapshot, or else at the start.
+    memory_kills: Option<u64>,
     /// The file watch, and its root.
     watch: Option<(Watch, PathBuf)>,
     watches_started: u64,
@@ -179,6 +181,7 @@ impl SessionTask {
         }
         if self.snapshot_at.take_if(|at| *at <= now).is_some() {
             spawn_local(self.old_listeners.clone().take_snapshot(true));
+            self.memory_kills = memory::kill_count();
         }
         self.session.on_deadline(now);
     }

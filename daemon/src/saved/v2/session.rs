@@ -66,6 +66,8 @@ pub struct Details<'a> {
     pub recovered: Option<Recovery>,
     pub pipeline: Option<Cow<'a, [i32]>>,
     pub inside: Option<Cow<'a, str>>,
+    #[serde(default)]
+    pub signal: Option<i32>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

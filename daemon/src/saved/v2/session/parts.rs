@@ -48,6 +48,8 @@ pub struct Commands<'a> {
     pub last_status: i32,
     pub last_end: Nanoseconds,
     pub transcript: Transcript,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_failed_start: bool,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +63,10 @@ pub struct Command<'a> {
     pub keeps_input: bool,
     pub output_ended: bool,
     pub forged_marks: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub was_signalled: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expects_keys: bool,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -28,6 +28,7 @@ pub fn upgrade(old: v1::Session) -> Session {
         last_status: old.last_status,
         last_end: old.ended,
         transcript: old.transcript,
+        has_failed_start: false,
     };
     Session {
         setup: old.setup,
@@ -65,6 +66,8 @@ fn command(old: v1::Command) -> Command {
         keeps_input: old.keeps_input,
         output_ended: old.output_ended,
         forged_marks: old.forged_marks,
+        was_signalled: false,
+        expects_keys: false,
     }
 }
 
@@ -115,6 +118,7 @@ fn recent(old: v1::Outcome) -> Recent {
         recovered: old.recovered,
         pipeline: old.pipeline,
         inside: old.inside,
+        signal: None,
     };
     let details = (details != Details::default()).then(|| Box::new(details));
     Recent { id: old.id, brief: old.brief, details }
