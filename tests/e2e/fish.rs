@@ -85,3 +85,20 @@ fn nothing_that_a_command_erases_or_replaces_breaks_the_hooks() {
         });
     }
 }
+
+/// fish would report the first line as an error, and run the rest.
+#[test]
+fn bashs_strict_mode_and_return_end_a_command() {
+    each(FISH, |user| {
+        let agent = user.agent();
+        for (command, stdout, status) in [
+            ("set -euo pipefail\nfalse\necho no", "", 1),
+            ("echo $?", "1", 0),
+            ("[[ a == a ]] && echo yes", "yes", 0),
+            ("set kept yes; false; or return 3; echo no", "", 3),
+            ("set -e absent; echo 'a; set -e' $kept", "a; set -e yes", 0),
+        ] {
+            assert_has(&agent.run(command), json!({"stdout": stdout, "exit_code": status}));
+        }
+    });
+}

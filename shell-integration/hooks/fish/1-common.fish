@@ -16,6 +16,7 @@
 #   __cleat_text          the agent's command
 #   __cleat_request       a word if the daemon has new variables for the shell
 #   __cleat_bash_text     the agent's command, if it is to run in bash
+#   __cleat_sourced_text  the agent's command, if it is to run from a file
 #   __cleat_settings_seen set while the daemon knows the terminal's settings
 #   __cleat_running       `agent` or `typed`; set only from a command's start mark to its end mark
 #   __cleat_status        the status of the latest command

@@ -3,7 +3,10 @@
 
 function __cleat_prepare_text
     builtin commandline --replace -- "$__cleat_text"
-    if not builtin commandline --is-valid
+    # fish can parse `set -euo pipefail` and `[[`, but would fail on them and go on. They count
+    # only ahead of any quote, which could hold a script for another shell.
+    set -l bash_only '^([^\'"]*[\n;&|])? *(set( [-+][euxE]+| [-+][euxE]*o [a-z]+)+ *($|[\n;])|\[\[ )'
+    if not builtin commandline --is-valid; or string match -qr -- $bash_only "$__cleat_text"
         if __cleat_is_valid_in_bash
             set -g __cleat_bash_text $__cleat_text
             set __cleat_text __cleat_run_in_bash
@@ -12,6 +15,11 @@ function __cleat_prepare_text
     end
     if string match -q -- '*&*' "$__cleat_text"
         __cleat_detach_jobs
+    end
+    # `return` leaves a sourced file, and not an `eval`.
+    if string match -qr -- '\breturn\b' "$__cleat_text"
+        set -g __cleat_sourced_text $__cleat_text
+        set __cleat_text 'builtin source (builtin printf %s $__cleat_sourced_text | psub)'
     end
     # `eval` flattens $pipestatus, and the run line cannot end a command that erases functions. So
     # the end hook goes inside such a text.
@@ -35,9 +43,10 @@ end
 function __cleat_run_in_bash
     set -l __cleat_script $__cleat_bash_text
     set -e __cleat_bash_text
-    __cleat_notice "fish cannot parse this command, so it ran in a new bash. Its changes to the" \
+    __cleat_notice "This command is in bash's syntax, so it ran in a new bash. Its changes to the" \
         "directory and variables do not last. For those, use fish's syntax or a bash session."
-    builtin printf %s "$__cleat_script" | command bash -c 'eval "$(</dev/stdin)" <&1'
+    builtin printf %s "$__cleat_script" |
+        command bash -c "__cleat_text=\$(</dev/stdin); (exit $__cleat_status); eval \"\$__cleat_text\" <&1"
 end
 
 # Gives each background job /dev/null as its input, as other shells do in a script. The terminal
