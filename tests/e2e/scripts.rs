@@ -371,3 +371,17 @@ fn what_a_prompt_hook_exports_outlives_the_shell() {
         assert_eq!(agent.out("printenv LOADED"), "yes");
     });
 }
+
+#[test]
+fn ctrl_z_ends_a_plain_command_and_set_a_shows_it_nothing_of_the_hooks() {
+    each(POSIX, |user| {
+        let agent = user.agent();
+        agent.leave_running("sh -c 'echo ready; exec sleep 90' || touch rest");
+        agent.call("send_keys", json!({"press": "Ctrl+Z"}));
+        assert_eq!(agent.call("wait_for", json!({}))["exit_code"], 148);
+        assert!(!user.has("rest"));
+        agent.call("restart_session", json!({}));
+        agent.out("set -a");
+        assert!(!agent.out("env").contains("__cleat_"));
+    });
+}
