@@ -125,3 +125,13 @@ fn history_and_ids_outlive_the_session_and_the_daemon() {
         json!({"output": "first", "exit_code": 2, "completed": true}),
     );
 }
+
+#[test]
+fn grep_gives_the_lines_around_a_match() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.out("seq 100");
+    let found = agent.call("read_output", json!({"grep": "^(50|52)$", "context": 1}));
+    assert_eq!(found["output"], "49-49\n50:50\n51-51\n52:52\n53-53");
+    assert_mentions(agent.refusal("read_output", json!({"context": 1})), "needs `grep`");
+}

@@ -237,8 +237,8 @@ fn page_of(
     let limit = page.max_chars.get();
     let digest =
         if page.from_line.is_some() { Digest::for_page(limit) } else { Digest::new(limit) };
-    let pager =
-        Pager::new(digest, first, page.lines.unwrap_or(u64::MAX), grep).stop_on(cancellation);
+    let pager = Pager::new(digest, first, page.lines.unwrap_or(u64::MAX), grep);
+    let pager = pager.with_context(page.context as usize).stop_on(cancellation);
     source.render(pager).into_inner().finish(numbering)
 }
 

@@ -76,6 +76,11 @@ calls! {
         lines: Option<u64> = None, minimum(1), tool_help("");
         /// A regex that the lines must match
         grep: Option<Pattern> = None, tool_help("Regex");
+        /// Lines around each grep match
+        context: u32 = 0, rule(|call| {
+            refuse_if(call.context > 0 && call.grep.is_none(), "needs `grep`")?;
+            refuse_if(call.context > 100, "must be at most 100")
+        });
         /// Read stored output even if no other argument asks for it
         stored: bool = false, internal;
     }

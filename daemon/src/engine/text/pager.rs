@@ -1,5 +1,7 @@
 //! Picks lines by number and by pattern.
 
+use std::collections::VecDeque;
+
 use regex::Regex;
 
 use super::pattern::Pattern;
@@ -54,6 +56,13 @@ pub struct Pager<S> {
     line: u64,
     /// Whether part of that line has been passed on.
     started: bool,
+    /// Whether that line counts against `remaining`, which a line of context does not.
+    counts: bool,
+    /// How many lines around each match are passed on too, and how many are still due after one.
+    context: usize,
+    due: usize,
+    /// The lines that would come before a match, with their numbers.
+    earlier: VecDeque<(u64, String)>,
     cancellation: Cancellation,
 }
 
@@ -62,7 +71,24 @@ impl<S: Sink> Pager<S> {
     /// that match, as `NUMBER:line`.
     pub fn new(inner: S, first: u64, count: u64, grep: Option<Regex>) -> Self {
         let (grep, cancellation) = (grep.map(Pattern::new), Cancellation::default());
-        Self { inner, first, remaining: count, grep, line: 1, started: false, cancellation }
+        Self {
+            inner,
+            first,
+            remaining: count,
+            grep,
+            line: 1,
+            started: false,
+            counts: false,
+            context: 0,
+            due: 0,
+            earlier: VecDeque::new(),
+            cancellation,
+        }
+    }
+
+    /// Also passes on this many lines before and after each match, as `NUMBER-line`.
+    pub fn with_context(self, context: usize) -> Self {
+        Self { context, ..self }
     }
 
     /// Makes the pager stop early once `cancellation` is set.
@@ -78,16 +104,32 @@ impl<S: Sink> Pager<S> {
 
     /// Passes on a line or part of one, unless `grep` rejects it.
     fn pass_on(&mut self, piece: &str) {
-        match &mut self.grep {
-            Some(grep) if !self.started => {
-                if !grep.is_match(piece.strip_suffix('\n').unwrap_or(piece)) {
-                    return;
-                }
-                self.inner.text(&format!("{}:{piece}", self.line));
+        let Some(grep) = self.grep.as_mut().filter(|_| !self.started) else {
+            self.counts |= !std::mem::replace(&mut self.started, true);
+            return self.inner.text(piece);
+        };
+        let line = piece.strip_suffix('\n').unwrap_or(piece);
+        self.counts = self.remaining > 0 && grep.is_match(line);
+        if self.counts {
+            for (number, line) in self.earlier.drain(..).filter(|(number, _)| *number < self.line) {
+                self.inner.text(&format!("{number}-{line}\n"));
             }
-            _ => self.inner.text(piece),
+            self.due = self.context;
+        } else if self.due > 0 {
+            self.due -= 1;
+        } else {
+            return self.keep_for_context(line);
         }
         self.started = true;
+        self.inner.text(&format!("{}{}{piece}", self.line, if self.counts { ':' } else { '-' }));
+    }
+
+    /// Keeps a line in case a match follows. Of one that comes in pieces it keeps the first.
+    fn keep_for_context(&mut self, line: &str) {
+        if self.context > 0 && self.earlier.back().is_none_or(|(number, _)| *number < self.line) {
+            self.earlier.push_back((self.line, line.into()));
+            self.earlier.drain(..self.earlier.len().saturating_sub(self.context));
+        }
     }
 }
 
@@ -107,7 +149,8 @@ impl<S: Sink> Sink for Pager<S> {
             }
             if piece.ends_with('\n') {
                 self.line += 1;
-                self.remaining -= u64::from(std::mem::take(&mut self.started));
+                self.remaining -= u64::from(std::mem::take(&mut self.counts));
+                self.started = false;
             }
         }
     }
@@ -123,11 +166,12 @@ impl<S: Sink> Sink for Pager<S> {
             }
         }
         self.line = next_line;
-        self.started = false;
+        (self.started, self.counts, self.due) = (false, false, 0);
+        self.earlier.clear();
     }
 
     fn is_satisfied(&self) -> bool {
-        self.remaining == 0 || self.cancellation.is_set()
+        self.remaining == 0 && self.due == 0 && !self.started || self.cancellation.is_set()
     }
 }
 
@@ -152,6 +196,18 @@ mod tests {
         let note = "[cleat: 30 bytes of output were not stored]";
         assert_eq!(page(5, 1, None), format!("\n{note}\n"));
         assert_eq!(page(3, 9, Some("^t")), format!("3:three\n\n{note}\n10:ten\n"));
+    }
+
+    #[test]
+    fn context_repeats_no_line_and_does_not_count_as_a_match() {
+        let grep = |count| {
+            let mut pager =
+                Pager::new(String::new(), 1, count, Regex::new("x").ok()).with_context(1);
+            pager.text("x\na\nx\nb\nc\nd\nx");
+            pager.into_inner()
+        };
+        assert_eq!(grep(9), "1:x\n2-a\n3:x\n4-b\n6-d\n7:x");
+        assert_eq!(grep(1), "1:x\n2-a\n");
     }
 
     #[test]
