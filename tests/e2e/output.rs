@@ -135,3 +135,15 @@ fn grep_gives_the_lines_around_a_match() {
     assert_eq!(found["output"], "49-49\n50:50\n51-51\n52:52\n53-53");
     assert_mentions(agent.refusal("read_output", json!({"context": 1})), "needs `grep`");
 }
+
+#[test]
+fn repeats_give_way_before_anything_is_cut() {
+    let user = User::new();
+    let agent = user.agent();
+    let result = agent.run("yes retrying | head -9000; echo middle; yes waiting | head -9000");
+    let count = "[cleat: the line above came 9000 times]";
+    let stdout = format!("retrying\n{count}\nmiddle\nwaiting\n{count}");
+    assert_has(&result, json!({"stdout": stdout, "truncated": true, "total_lines": 18001}));
+    let page = agent.call("read_output", json!({"from_line": 9000, "lines": 3}));
+    assert_eq!(page["output"], "retrying\nmiddle\nwaiting");
+}

@@ -227,7 +227,7 @@ impl Reporter<'_> {
     /// Gives the screen as the output of a command that is still pending, since it shows why.
     fn not_started(&self, mut answer: Answer, max_chars: MaxChars) -> Answer {
         let text = first_chars(&self.screen.text(), max_chars.get()).into();
-        answer.text = Some(Text::Captured(Excerpt { text, cut_from: None }));
+        answer.text = Some(Text::Captured(Excerpt { text, ..Excerpt::default() }));
         let cause = match self.view.phase {
             Phase::Starting => "is still starting",
             _ => "has not taken the command yet",

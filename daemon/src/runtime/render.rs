@@ -159,15 +159,15 @@ impl Draft {
         let mut cut_from = None;
         if let Some(body) = self.body.take() {
             let is_own = matches!(body, Body::Captured(_) | Body::Recalled(..));
-            let Excerpt { text, cut_from: size } = self.read_body(body, id).await?;
-            cut_from = size;
+            let Excerpt { text, is_cut, totals } = self.read_body(body, id).await?;
+            cut_from = is_cut.then_some(totals);
             self.report.0.insert(0, if is_own { Field::Stdout(text) } else { Field::Output(text) });
         }
         if let Some((selection, max_chars)) = self.exact.take() {
             let excerpt =
                 offload::run_if(selection.blocks(), move || exact_text(selection, id, max_chars))
                     .await?;
-            cut_from = cut_from.or(excerpt.cut_from);
+            cut_from = cut_from.or(excerpt.is_cut.then_some(excerpt.totals));
             self.report.push(Field::StdoutExact(excerpt.text));
         }
         if let Some((total_lines, total_bytes)) = cut_from {

@@ -1,10 +1,17 @@
-//! Fits any amount of text into a limit: the head, the error-like lines, and the tail.
+//! Fits any amount of text into a limit: the head, the error-like lines, and the tail. Runs of
+//! identical lines are folded first, which may be enough.
 
+use super::ends::{Amount, Ends};
 use super::errors::ErrorLines;
-use super::{Gap, Sink, first_chars, line_ends};
+use super::repeats::{Folded, Repeats};
+use super::{Gap, Sink, line_ends};
 
 /// Room for the line that says what is missing, and the line ends around it.
 const NOTE_ROOM: usize = 130;
+
+/// Below this limit, that line only gives a size, and needs the second amount of room.
+const LEAST_FOR_NOTE: usize = 200;
+const SHORT_NOTE_ROOM: usize = 40;
 
 /// How the lines of a digest are found again in stored output.
 #[derive(Debug, Clone, Copy)]
@@ -21,12 +28,14 @@ pub enum Numbering {
 }
 
 /// Text within a limit.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Excerpt {
     /// The text.
     pub text: String,
-    /// The lines and bytes of the whole, if the text is only part of it.
-    pub cut_from: Option<(u64, u64)>,
+    /// Whether it is only part of the whole.
+    pub is_cut: bool,
+    /// The lines and bytes of the whole.
+    pub totals: (u64, u64),
 }
 
 /// A sink that keeps what a reader needs most.
@@ -34,12 +43,11 @@ pub struct Excerpt {
 pub struct Digest {
     limit: usize,
     trim_start: bool,
-    trim_end: bool,
+    /// Whether the text is for reading, and so may lose white space at its end and be folded.
+    is_tidied: bool,
+    ends: Ends,
     /// Set once the text has passed the limit.
     overflow: Option<Overflow>,
-    /// All the text until then, and the latest text afterwards.
-    tail: String,
-    tail_chars: usize,
     /// Leading empty lines, which are dropped but keep their numbers.
     skipped_lines: u64,
     line_ends: u64,
@@ -50,13 +58,11 @@ pub struct Digest {
     has_lost_count: bool,
 }
 
-/// What is kept besides the tail, once the text no longer fits.
-#[derive(Debug)]
+/// What is done to text that no longer fits.
+#[derive(Debug, Default)]
 struct Overflow {
-    head: String,
     errors: ErrorLines,
-    /// Bytes that have left the tail or were never stored.
-    dropped: u64,
+    repeats: Repeats,
 }
 
 impl Digest {
@@ -67,18 +73,17 @@ impl Digest {
 
     /// As [`Digest::new`], but leading empty lines stay, since they were asked for by number.
     pub fn for_page(limit: usize) -> Self {
-        Self { trim_end: true, ..Self::untrimmed(limit) }
+        Self { is_tidied: true, ..Self::untrimmed(limit) }
     }
 
-    /// As [`Digest::new`], but all white space stays.
+    /// As [`Digest::new`], but all white space stays, and so do repeats.
     pub fn untrimmed(limit: usize) -> Self {
         Self {
             limit,
             trim_start: false,
-            trim_end: false,
+            is_tidied: false,
+            ends: Ends::new(limit),
             overflow: None,
-            tail: String::new(),
-            tail_chars: 0,
             skipped_lines: 0,
             line_ends: 0,
             bytes: 0,
@@ -92,65 +97,104 @@ impl Digest {
         self.overflow.is_some()
     }
 
-    /// The characters that are left for text, beside the note.
-    fn room(&self) -> usize {
-        self.limit.saturating_sub(NOTE_ROOM)
+    /// About how many characters the text would take if it were only folded.
+    pub fn length(&self) -> usize {
+        self.ends.chars()
     }
 
-    /// Sets the head aside, ending at a line's end if one is near.
-    fn split_head(&mut self) {
-        let most = first_chars(&self.tail, self.room() / 3);
-        let length = most.rfind('\n').map(|at| at + 1).filter(|&end| end > most.len() / 2);
-        let head: String = self.tail.drain(..length.unwrap_or(most.len())).collect();
-        self.tail_chars -= head.chars().count();
-        let mut errors = ErrorLines::default();
-        errors.scan(&self.tail, self.skipped_lines + line_ends(&head));
-        self.overflow = Some(Overflow { head, errors, dropped: 0 });
+    /// Lowers the limit. No more text may follow.
+    pub fn shrink(&mut self, limit: usize) {
+        self.limit = limit.min(self.limit);
+        if !self.overflows() && self.length() > self.limit {
+            self.start_overflow("");
+        }
+    }
+
+    /// Goes through the text so far once more, and then `more`, as text that does not fit.
+    fn start_overflow(&mut self, more: &str) {
+        let earlier = std::mem::replace(&mut self.ends, Ends::new(self.limit));
+        let earlier = earlier.whole().unwrap_or_default();
+        self.overflow = Some(Overflow::default());
+        self.keep(earlier, self.skipped_lines);
+        self.keep(more, self.skipped_lines + line_ends(earlier));
+    }
+
+    /// Takes `text`, which follows `lines_before` whole lines.
+    fn keep(&mut self, text: &str, lines_before: u64) {
+        let Some(Overflow { errors, repeats }) = &mut self.overflow else {
+            return match self.length() + text.chars().count() > self.limit {
+                true => self.start_overflow(text),
+                false => self.ends.push(Folded::Text(text)),
+            };
+        };
+        errors.scan(text, lines_before);
+        match self.is_tidied {
+            true => repeats.feed(text, |piece| self.ends.push(piece)),
+            false => self.ends.push(Folded::Text(text)),
+        }
+    }
+
+    /// Ends the text, and returns how much white space was dropped from its end.
+    fn close(&mut self) -> Amount {
+        let mut blank = Amount::default();
+        if let Some(Overflow { repeats, .. }) = &mut self.overflow {
+            (blank.line_ends, blank.bytes) = repeats.drop_blank_run();
+            repeats.flush(|piece| self.ends.push(piece));
+        }
+        if self.is_tidied { blank + self.ends.trim_end() } else { blank }
     }
 
     /// The text, with a line that says what is missing and how to read it.
     pub fn finish(mut self, numbering: Numbering) -> Excerpt {
-        let room = self.room();
-        let kept = if self.trim_end { self.tail.trim_end().len() } else { self.tail.len() };
-        let last_line = self.line_ends - line_ends(&self.tail[kept..]) + 1;
-        self.tail.truncate(kept);
-        let totals = (last_line, self.bytes);
-        let Some(Overflow { head, errors, dropped }) = self.overflow else {
-            return Excerpt { text: self.tail, cut_from: self.last_gap_end.map(|_| totals) };
-        };
-        let head_chars = head.chars().count();
-        if dropped == 0 && head_chars + self.tail.chars().count() <= self.limit {
-            let mut text = head + &self.tail;
-            text.truncate(if self.trim_end { text.trim_end().len() } else { text.len() });
-            return Excerpt { text, cut_from: self.last_gap_end.map(|_| totals) };
+        let trimmed = self.close();
+        let last_line = self.line_ends.saturating_sub(trimmed.line_ends) + 1;
+        let totals = (if self.bytes == 0 { 0 } else { last_line }, self.bytes);
+        match self.ends.whole().filter(|_| self.length() <= self.limit) {
+            Some(text) => {
+                let is_cut = self.last_gap_end.is_some() || self.ends.has_counts();
+                Excerpt { text: text.into(), is_cut, totals }
+            }
+            None => {
+                let bytes = self.bytes.saturating_sub(self.skipped_lines + trimmed.bytes);
+                Excerpt { text: self.cut(numbering, last_line, bytes), is_cut: true, totals }
+            }
         }
+    }
+
+    /// The two ends and the error-like lines of a text of `bytes`, which ends in `last_line`.
+    fn cut(&self, numbering: Numbering, last_line: u64, bytes: u64) -> String {
+        let has_long_note = self.limit >= LEAST_FOR_NOTE;
+        let room =
+            self.limit.saturating_sub(if has_long_note { NOTE_ROOM } else { SHORT_NOTE_ROOM });
+        let head = self.ends.head(room / 3);
+        let rest = room - head.text.chars().count();
+        let from = self.skipped_lines + head.stands_for.line_ends + 1;
 
         // The tail is numbered from its end, which a gap's note within it would throw off.
-        let most_tail = last_chars(&self.tail, room - head_chars).len() as u64;
-        let tail_has_gap = self.last_gap_end.is_some_and(|end| self.bytes - end < most_tail);
+        let most_tail = self.ends.tail(rest).stands_for.bytes;
+        let tail_has_gap = self.last_gap_end.is_some_and(|end| self.bytes - end <= most_tail);
         let numbering =
             if self.has_lost_count || tail_has_gap { Numbering::None } else { numbering };
-        let offset = match numbering {
-            Numbering::Command { lines_before, .. } => Some(lines_before),
-            Numbering::None => None,
+        let found = match (numbering, &self.overflow) {
+            (Numbering::Command { lines_before, .. }, Some(Overflow { errors, .. })) => {
+                let shortest_tail = self.ends.tail(rest - room / 3).stands_for;
+                let end = last_line.saturating_sub(shortest_tail.line_ends);
+                errors.select(from..end, room / 3, lines_before)
+            }
+            _ => Vec::new(),
         };
-        let first_line_of = |tail: &str| last_line.saturating_sub(line_ends(tail));
-        let shortest_tail = last_lines(&self.tail, room - head_chars - room / 3);
-        let found =
-            offset.map(|offset| errors.select(first_line_of(shortest_tail), room / 3, offset));
-        let found_chars =
-            found.iter().flatten().map(|(_, line)| line.chars().count()).sum::<usize>();
-        let tail = last_lines(&self.tail, room - head_chars - found_chars);
+        let found_chars: usize = found.iter().map(|(_, line)| line.chars().count()).sum();
+        let tail = self.ends.tail(rest - found_chars);
+        let before_tail = tail.stands_for.line_ends + u64::from(self.ends.starts_a_line(tail.text));
+        let to = last_line.saturating_sub(before_tail).max(from);
+        let missing = bytes.saturating_sub(head.stands_for.bytes + tail.stands_for.bytes);
 
-        let missing = dropped + (self.tail.len() - tail.len()) as u64;
-        let mut text = head;
-        let from = self.skipped_lines + line_ends(&text) + 1;
+        let mut text = head.text.to_owned();
         if !text.is_empty() && !text.ends_with('\n') {
             text.push('\n');
         }
-        let starts_a_line = self.tail[..self.tail.len() - tail.len()].ends_with('\n');
-        let to = (first_line_of(tail) - u64::from(starts_a_line)).max(from);
         text += &match numbering {
+            _ if !has_long_note => format!("[cleat: cut {missing} bytes]\n"),
             Numbering::Command { id, lines_before } => {
                 let (from, to) = (from + lines_before, to + lines_before);
                 format!(
@@ -165,28 +209,9 @@ impl Digest {
                 )
             }
         };
-        text.extend(
-            found.into_iter().flatten().filter(|(line, _)| *line <= to).map(|(_, line)| line),
-        );
-        text += tail;
-        Excerpt { text, cut_from: Some(totals) }
+        text.extend(found.into_iter().filter(|(line, _)| *line <= to).map(|(_, line)| line));
+        text + tail.text
     }
-}
-
-/// The last `count` characters of `text`.
-fn last_chars(text: &str, count: usize) -> &str {
-    if let Some(end) = text.get(text.len().saturating_sub(count)..).filter(|end| end.is_ascii()) {
-        return end;
-    }
-    let start = text.char_indices().rev().take(count).last().map_or(text.len(), |(at, _)| at);
-    &text[start..]
-}
-
-/// At most the last `count` characters of `text`, from a line's start if one is near.
-fn last_lines(text: &str, count: usize) -> &str {
-    let most = last_chars(text, count);
-    let start = most.find('\n').map(|at| at + 1).filter(|&start| start < most.len() / 2);
-    &most[start.unwrap_or(0)..]
 }
 
 impl Sink for Digest {
@@ -199,49 +224,18 @@ impl Sink for Digest {
             self.trim_start = rest.is_empty();
             text = rest;
         }
-        if let Some(overflow) = &mut self.overflow {
-            overflow.errors.scan(text, self.line_ends);
-        }
+        self.keep(text, self.line_ends);
         self.line_ends += line_ends(text);
-        if let Some(overflow) = &mut self.overflow
-            && text.len() > 2 * self.limit
-        {
-            // A large piece displaces the whole tail, and only its own end is worth copying.
-            let end = last_chars(text, self.limit);
-            if end.len() < text.len() {
-                overflow.dropped += (self.tail.len() + text.len() - end.len()) as u64;
-                (text, self.tail_chars) = (end, 0);
-                self.tail.clear();
-            }
-        }
-        self.tail.push_str(text);
-        self.tail_chars += text.chars().count();
-        if self.overflow.is_none() && self.tail_chars > self.limit {
-            self.split_head();
-        }
-        if let Some(overflow) = &mut self.overflow
-            && self.tail_chars > 2 * self.limit
-        {
-            let excess = self.tail.len() - last_chars(&self.tail, self.limit).len();
-            self.tail.drain(..excess);
-            self.tail_chars = self.limit;
-            overflow.dropped += excess as u64;
-        }
     }
 
     fn gap(&mut self, gap: Gap) {
         let (line_ends, bytes) = (self.line_ends, self.bytes);
         // The head is numbered by counting its lines, and those of the note would be among them.
-        self.has_lost_count |= self.overflow.is_none() || gap.lines.is_none();
+        self.has_lost_count |= self.length() <= self.limit || gap.lines.is_none();
         self.text(&format!("\n{}\n", gap.note()));
         self.line_ends = line_ends + gap.lines.unwrap_or(0);
         self.bytes = bytes + gap.bytes;
-        // The note's own line ends may still be in the tail, which is numbered from its end.
-        self.line_ends = self.line_ends.max(super::line_ends(&self.tail));
         self.last_gap_end = Some(self.bytes);
-        if let Some(overflow) = &mut self.overflow {
-            overflow.dropped += gap.bytes;
-        }
     }
 }
 
@@ -266,16 +260,42 @@ mod tests {
     fn text_that_fits_is_only_trimmed() {
         let line = "é".repeat(198);
         let excerpt = digest(200, &format!("\n\n  {line} \n\n"));
-        assert_eq!(excerpt, Excerpt { text: format!("  {line}"), cut_from: None });
+        assert_eq!(excerpt, Excerpt { text: format!("  {line}"), is_cut: false, totals: (3, 403) });
     }
 
     #[test]
     fn the_note_names_exactly_the_missing_lines() {
-        let Excerpt { text, cut_from } = digest(200, &numbers(1..=1000));
+        let Excerpt { text, totals, .. } = digest(200, &numbers(1..=1000));
         let note =
             "[cleat: cut 3823 bytes, lines 11-988. See read_output command_id=3 from_line=11]";
         assert_eq!(text, format!("{}{note}\n{}", numbers(1..=10), numbers(989..=1000).trim_end()));
-        assert_eq!(cut_from, Some((1000, 3893)));
+        assert_eq!(totals, (1000, 3893));
+    }
+
+    #[test]
+    fn repeats_are_folded_only_if_the_text_does_not_fit() {
+        let text = "again\n".repeat(100) + "middle\n" + &"more\n".repeat(3) + &"\n".repeat(90);
+        assert_eq!(digest(1000, &text).text, text.trim_end());
+        let folded = "again\n[cleat: the line above came 100 times]\nmiddle\nmore\nmore\nmore";
+        assert_eq!(
+            digest(200, &text),
+            Excerpt { text: folded.into(), is_cut: true, totals: (104, 712) }
+        );
+    }
+
+    /// `text` with each count replaced by the lines that it stands for.
+    fn unfold(text: &str) -> Vec<&str> {
+        let mut lines = Vec::new();
+        for line in text.lines() {
+            let count = line.strip_prefix("[cleat: the line above came ");
+            match count.and_then(|rest| rest.strip_suffix(" times]")) {
+                Some(count) => {
+                    lines.extend(vec![lines[lines.len() - 1]; count.parse::<usize>().unwrap() - 1])
+                }
+                None => lines.push(line),
+            }
+        }
+        lines
     }
 
     #[test]
@@ -306,6 +326,31 @@ mod tests {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), ..Default::default() })]
 
         #[test]
+        fn the_note_names_the_missing_lines_among_repeats(
+            runs in prop::collection::vec(prop::sample::select(vec![1, 1, 1, 2, 40, 900]), 1..400),
+            limit in 600..1500usize,
+            share in 50..=100usize,
+        ) {
+            let run = |(number, count): (usize, &usize)| format!("{number}\n").repeat(*count);
+            let text: String = runs.iter().enumerate().map(run).collect();
+            let mut digest = Digest::new(limit);
+            text.split_inclusive('\n').for_each(|line| digest.text(line));
+            digest.shrink(limit * share / 100);
+            let excerpt = digest.finish(Numbering::Command { id: 3, lines_before: 0 }).text;
+            prop_assert!(excerpt.len() <= limit * share / 100);
+
+            let (all, mut shown): (Vec<_>, _) = (text.lines().collect(), unfold(&excerpt));
+            if let Some(at) = shown.iter().position(|line| line.starts_with("[cleat: cut")) {
+                let words = shown[at].split(|c: char| !c.is_ascii_digit());
+                let numbers: Vec<usize> = words.filter_map(|word| word.parse().ok()).collect();
+                let missing = &all[numbers[1] - 1..numbers[2]];
+                prop_assert_eq!(numbers[0], missing.iter().map(|line| line.len() + 1).sum::<usize>());
+                shown.splice(at..=at, missing.iter().copied());
+            }
+            prop_assert_eq!(shown, all);
+        }
+
+        #[test]
         fn the_limit_always_holds(
             parts in prop::collection::vec((
                 prop::sample::select(vec!["界", "x", "\n", " ", "error: no\n", "ok\n"]),
@@ -316,7 +361,7 @@ mod tests {
             let text: String = parts.iter().map(|(part, count)| part.repeat(*count)).collect();
             let excerpt = digest(limit, &text);
             prop_assert!(excerpt.text.chars().count() <= limit);
-            if excerpt.cut_from.is_none() {
+            if !excerpt.is_cut {
                 prop_assert_eq!(excerpt.text, text.trim_start_matches('\n').trim_end());
             }
         }

@@ -4,6 +4,7 @@
 //! So a line in the form that tools give their failures outranks one that only has such a word.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::bytes::Regex;
@@ -127,16 +128,16 @@ impl ErrorLines {
         }
     }
 
-    /// The best lines before line `end` that fit into `room` characters, each with its number
+    /// The best of the `wanted` lines that fit into `room` characters, each with its number
     /// and as `NUMBER:line`. The numbers shown are moved by `offset`.
-    pub fn select(&self, end: u64, mut room: usize, offset: u64) -> Vec<(u64, String)> {
+    pub fn select(&self, wanted: Range<u64>, mut room: usize, offset: u64) -> Vec<(u64, String)> {
         let mut chosen = BTreeMap::new();
         let rounds =
             (0..=CONTEXT_LINES).map(|depth| (&self.failures, depth)).chain([(&self.suspects, 0)]);
         for (list, depth) in rounds {
             for found in list {
                 let number = found.number + depth as u64;
-                let is_wanted = number < end
+                let is_wanted = wanted.contains(&number)
                     && !chosen.contains_key(&number)
                     && (depth == 0 || chosen.contains_key(&(number - 1)));
                 let Some(line) = found.lines.get(depth).filter(|_| is_wanted) else { continue };

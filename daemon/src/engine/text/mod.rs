@@ -8,11 +8,13 @@ mod alternate;
 mod cancellation;
 mod canvas;
 mod digest;
+mod ends;
 mod errors;
 mod matcher;
 mod pager;
 mod pattern;
 mod render;
+mod repeats;
 mod ruler;
 
 pub use alternate::ABANDONED;
