@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use cleat_proto::v2::{ReadOutput, Refusal, Report, Run, Wait};
-use cleat_proto::{ClientId, CommandText, MaxChars, Role, ScreenFormat, Size, Timeout};
+use cleat_proto::{ClientId, MaxChars, Role, ScreenFormat, Size, Timeout};
 use cleat_shell_integration::Shell;
 use regex::Regex;
 
@@ -40,10 +40,8 @@ impl Caller {
 /// The calls that a session answers.
 #[derive(Debug)]
 pub enum SessionCall {
-    /// Run a command and wait for it.
+    /// Run a command and wait for it. If it streams, its output is reported with [`Effect::Stream`].
     Run(Run),
-    /// Run a command, report its output with [`Effect::Stream`], and reply when it ends.
-    Stream(CommandText, Option<Timeout>),
     /// Report a command's output with [`Effect::Stream`], so far or until it ends.
     Log(Option<u64>, bool),
     /// Give the caller's unread output.

@@ -329,6 +329,11 @@ impl Run {
             .until(until)
     }
 
+    /// How long the call waits, if it has a limit.
+    pub fn wait_limit(&self) -> Option<Timeout> {
+        if self.stream.is_some() { self.recover_after() } else { Some(self.timeout) }
+    }
+
     /// How long the command may run before the recovery ladder stops it, if it ever does.
     pub fn recover_after(&self) -> Option<Timeout> {
         (self.on_timeout == OnTimeout::Recover).then_some(self.timeout)

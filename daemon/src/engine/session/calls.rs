@@ -11,7 +11,7 @@ use crate::engine::text::Bookmark;
 use crate::engine::view::View;
 use crate::engine::waits::{CommandWait, Context, Finished, Goal, Ready, Recalled};
 use crate::engine::write_log::Done;
-use crate::engine::write_queue::{CommandCall, Turn, Write};
+use crate::engine::write_queue::{Turn, Write};
 use crate::engine::{CallId, Caller, Effect, Moment, SessionCall};
 
 const SUPERSEDED: &str = "This call was made again, and the other attempt has taken its place.";
@@ -107,12 +107,7 @@ impl Session {
         let (now, view, transcript) = (self.now, self.view(None), self.commands.transcript());
         let after = |timeout: Timeout| Some(now + timeout.duration());
         let (timeout, goal) = match call {
-            SessionCall::Run(run) => {
-                return self.enqueue(caller, Write::Command(CommandCall::Run(run)));
-            }
-            SessionCall::Stream(text, timeout) => {
-                return self.enqueue(caller, Write::Command(CommandCall::Stream(text, timeout)));
-            }
+            SessionCall::Run(run) => return self.enqueue(caller, Write::Command(run)),
             SessionCall::SendKeys(keys) => return self.enqueue(caller, Write::Keys(keys)),
             SessionCall::Interrupt(force) => match self.writes.find(&caller) {
                 Some(Done::Refused(reason)) => return self.refuse([caller.call], reason),

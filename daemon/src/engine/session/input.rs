@@ -1,6 +1,7 @@
 //! Commands and keys on their way to the terminal: from the queue, the dispatcher and a person.
 
-use cleat_proto::{Role, Size, State};
+use cleat_proto::v2::Run;
+use cleat_proto::{Role, Size, State, Timeout};
 use cleat_shell_integration::{RUN_KEY, Shell, offer, prepare_for_bash};
 
 use super::{Probed, Session};
@@ -11,7 +12,7 @@ use crate::engine::shell_state::Phase;
 use crate::engine::view::View;
 use crate::engine::waits::Goal;
 use crate::engine::write_log::Done;
-use crate::engine::write_queue::{CommandCall, Holder, Next, Turn, Write};
+use crate::engine::write_queue::{Holder, Next, Turn, Write};
 use crate::engine::{CallId, Caller, Effect, Moment};
 
 impl Session {
@@ -85,7 +86,7 @@ impl Session {
         self.nesting.note_write(Some(&caller));
         self.ensure_shell();
         let (done, goal) = match write {
-            Write::Command(call) => self.accept_command(&caller, call, view),
+            Write::Command(run) => self.accept_command(&caller, run, view),
             Write::Keys(keys) => self.start_keys(&caller, keys, state, view),
         };
         let command = done.command().filter(|_| matches!(done, Done::Accepted(_)));
@@ -127,10 +128,11 @@ impl Session {
         Holder { command, opener, last_status: self.commands.last_status() }
     }
 
-    fn accept_command(&mut self, caller: &Caller, call: CommandCall, view: &View) -> (Done, Goal) {
+    fn accept_command(&mut self, caller: &Caller, run: Run, view: &View) -> (Done, Goal) {
         let id = self.commands.take_id();
-        let goal = call.goal(id, Some(self.screen.size()));
-        let (text, recover_after) = call.into_command();
+        let goal = Goal::own(id, &run, Some(self.screen.size()));
+        let recover_after = run.recover_after().map(Timeout::duration);
+        let text = String::from(run.command);
         self.nesting.note_text(&text);
         self.dispatch.accept(Order { id, text, by: caller.role, recover_after }, view);
         (Done::Accepted(id), goal)

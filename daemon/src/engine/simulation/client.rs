@@ -43,7 +43,9 @@ impl Call {
         };
         match kind {
             Kind::Run => SessionCall::Run(Run::default().command(command).timeout(timeout)),
-            Kind::Stream => SessionCall::Stream(command, None),
+            Kind::Stream => SessionCall::Run(
+                Run::default().command(command).stream(Some(cleat_proto::Style::Plain)),
+            ),
             Kind::Keys => keys(format!("k{token}")),
             Kind::CtrlC => keys("\x03".into()),
             Kind::Interrupt => SessionCall::Interrupt(false),

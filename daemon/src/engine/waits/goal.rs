@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use cleat_proto::MaxChars;
+use cleat_proto::v2::Run;
+use cleat_proto::{MaxChars, Size};
 
 use super::Context;
 use super::command::CommandWait;
@@ -53,6 +54,14 @@ pub enum Goal {
 }
 
 impl Goal {
+    /// What the call that gave command `id` waits for. Only a retry has no terminal `size`.
+    pub fn own(id: u64, run: &Run, size: Option<Size>) -> Self {
+        match run.stream {
+            Some(_) => Self::stream(id, true),
+            None => Self::Command(CommandWait::own(id, run, size)),
+        }
+    }
+
     pub fn stream(id: u64, is_own: bool) -> Self {
         Self::Stream { id, is_own, reported_to: None, owes_notice: is_own }
     }

@@ -14,7 +14,7 @@ use std::time::Duration;
 use cleat_proto::State;
 
 pub use self::refusals::Holder;
-pub use self::write::{CommandCall, Write};
+pub use self::write::Write;
 use super::screen::Screen;
 use super::shell_state::Phase;
 use super::view::View;

@@ -8,7 +8,7 @@ fn blank() -> Screen {
 }
 
 fn command() -> Write {
-    Write::Command(CommandCall::Stream("job".to_owned().try_into().unwrap(), None))
+    Write::Command(cleat_proto::v2::Run::default().stream(Some(cleat_proto::Style::Plain)))
 }
 
 fn keys(text: &str) -> Write {

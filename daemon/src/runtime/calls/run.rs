@@ -11,8 +11,7 @@ use crate::runtime::search::{Conditions, OldListeners};
 
 pub async fn carry_out(context: &CallContext, intent: Intent, run: Run) -> Result<Report, Refusal> {
     if let Some(style) = run.stream {
-        let recover_after = run.recover_after();
-        let call = SessionCall::Stream(run.command, recover_after);
+        let call = SessionCall::Run(run);
         return context
             .in_session(&intent, async |session| {
                 stream::follow(context, session, call, style).await
