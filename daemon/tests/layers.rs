@@ -13,8 +13,8 @@ const LAYERS: [(&str, &str); 3] = [
     (
         "crate::os",
         "allocator clock inspect fork startup keeper keeper_link kept shared_memory socket \
-         folder_watch watch ssh_agent environment channel update_pipe limits spawn \
-         spin_wait pty launch",
+         folder_watch watch ssh_agent environment channel update_pipe output_pipes \
+         limits spawn spin_wait pty launch",
     ),
     (
         "crate::runtime",

@@ -19,4 +19,4 @@ pub use hooks::{HOOK_LEVEL, PAGERS, hook_files, hooks_fingerprint};
 pub use marks::{End, Mark};
 pub use nested::{Dialect, probe};
 pub use scanner::{Piece, ScanState, Scanner};
-pub use shell::{ASIDE_KEY, BACK_KEY, Launch, RUN_KEY, Shell, Startup, greeting, offer};
+pub use shell::{ASIDE_KEY, BACK_KEY, Launch, RUN_KEY, Request, Shell, Startup, greeting, offer};

@@ -157,6 +157,28 @@ pub fn offer(status: i32, text: &str) -> Vec<u8> {
     format!("{status}\n{text}\0").into_bytes()
 }
 
+/// Something that the hooks are to do for the command on [`offer`]. Those of level 1 know none.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Request {
+    /// First take a new client's variables.
+    Update,
+    /// Give it an empty stdin, and the channel's pipes as stdout and stderr.
+    Pipes,
+}
+
+impl Request {
+    /// Adds the request to an `offer`, as a word after the status.
+    pub fn add_to(self, offer: &mut Vec<u8>) {
+        let word = match self {
+            Self::Update => " update",
+            Self::Pipes => " pipes",
+        };
+        let end = memchr::memchr(b'\n', offer).unwrap_or(0);
+        offer.splice(end..end, word.bytes());
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

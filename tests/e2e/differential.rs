@@ -34,21 +34,27 @@ const STATE: &str = r#"
 #[derive(Debug, PartialEq)]
 struct Outcome {
     output: Vec<String>,
+    stderr: Vec<String>,
     status: Option<i64>,
     files: BTreeMap<String, Vec<String>>,
 }
 
 #[test]
 fn bash_commands_run_as_under_bash_c() {
-    each(&[Shell::Bash, Shell::Bash3], try_commands);
+    each(&[Shell::Bash, Shell::Bash3], |user| try_commands(user, true));
 }
 
 #[test]
 fn zsh_commands_run_as_under_zsh_c() {
-    each(&[Shell::Zsh], try_commands);
+    each(&[Shell::Zsh], |user| try_commands(user, true));
 }
 
-fn try_commands(user: User) {
+#[test]
+fn on_pipes_each_stream_is_the_same() {
+    each(&[Shell::Bash, Shell::Zsh], |user| try_commands(user, false));
+}
+
+fn try_commands(user: User, tty: bool) {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let seed = setting("CLEAT_SEED", 1);
     let mut runner = TestRunner::new(ProptestConfig {
@@ -66,7 +72,7 @@ fn try_commands(user: User) {
     let is_known = allowed::known_differences(user.shell);
     let commands =
         grammar::command(user.shell).prop_filter("a known difference", |text| !is_known(text));
-    match runner.run(&commands, |text| try_command(&user, &agent, &text)) {
+    match runner.run(&commands, |text| try_command(&user, &agent, &text, tty)) {
         Err(TestError::Fail(reason, text)) => {
             panic!("With CLEAT_SEED={seed}:\n\n{text}\n\n{reason}")
         }
@@ -74,13 +80,14 @@ fn try_commands(user: User) {
     }
 }
 
-fn try_command(user: &User, agent: &Agent, text: &str) -> TestCaseResult {
-    let expected = in_plain_shell(user, text);
+fn try_command(user: &User, agent: &Agent, text: &str, tty: bool) -> TestCaseResult {
+    let expected = in_plain_shell(user, text, tty);
 
     agent.out("unexported=kept");
     let state = agent.out(STATE);
-    let result = agent.run_with(text, json!({"until": "exit", "timeout": 10}));
-    let found = outcome(stdout(&result), result["exit_code"].as_i64(), &user.project);
+    let result = agent.run_with(text, json!({"until": "exit", "timeout": 10, "tty": tty}));
+    let streams = [stdout(&result), result["stderr"].as_str().unwrap_or_default()];
+    let found = outcome(streams, result["exit_code"].as_i64(), &user.project);
     let verdict =
         if found == expected || allowed::zsh_skipped_exit_trap(user.shell, text, &expected) {
             check_session(agent, text, &state)
@@ -109,30 +116,32 @@ fn check_session(agent: &Agent, text: &str, state: &str) -> TestCaseResult {
     Ok(())
 }
 
-fn in_plain_shell(user: &User, text: &str) -> Outcome {
-    // Both streams share a pipe, as they share a terminal in cleat.
-    let (reader, writer) = pipe().unwrap();
+fn in_plain_shell(user: &User, text: &str, is_merged: bool) -> Outcome {
+    let ((stdout, writer), (stderr, own_writer)) = (pipe().unwrap(), pipe().unwrap());
+    // Where the streams share a terminal in cleat, they share a pipe here.
+    let writers = [own_writer, writer.try_clone().unwrap()];
     let mut shell = user
         .command(if user.shell == Shell::Zsh { "zsh" } else { "bash" })
         .args(allowed::options(user.shell))
         .args(["-c", text])
-        .stdout(writer.try_clone().unwrap())
-        .stderr(writer)
+        .stdout(writer)
+        .stderr(writers.into_iter().nth(is_merged.into()).unwrap())
         .spawn()
         .unwrap();
-    let output = read_to_string(reader).unwrap();
-    outcome(&output, shell.wait().unwrap().code().map(i64::from), &user.project)
+    let [stdout, stderr] = [stdout, stderr].map(|pipe| read_to_string(pipe).unwrap());
+    outcome([&stdout, &stderr], shell.wait().unwrap().code().map(i64::from), &user.project)
 }
 
 /// Takes the files that a text has written out of `folder`, which the next then finds empty.
-fn outcome(output: &str, status: Option<i64>, folder: &Path) -> Outcome {
+fn outcome(streams: [&str; 2], status: Option<i64>, folder: &Path) -> Outcome {
     let mut files = BTreeMap::new();
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let contents = fs::read_to_string(entry.path()).unwrap();
         files.insert(entry.file_name().into_string().unwrap(), allowed::comparable(&contents));
         fs::remove_file(entry.path()).unwrap();
     }
-    Outcome { output: allowed::comparable(output), status, files }
+    let [output, stderr] = streams.map(allowed::comparable);
+    Outcome { output, stderr, status, files }
 }
 
 fn stdout(result: &Value) -> &str {

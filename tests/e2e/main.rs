@@ -16,6 +16,7 @@ mod mcp;
 mod nested;
 mod other_shells;
 mod output;
+mod pipes;
 mod plugin;
 mod programs;
 mod prompt_box;

@@ -93,6 +93,8 @@ pub enum Effect {
     Withdraw,
     /// Let the shell go on. It waits at each end mark, so that unread input can be thrown away.
     Release,
+    /// Pass on all that is in the pipes now, then call `on_pipes_drained`.
+    DrainPipes,
     /// Call `on_editor_open` if the shell's line editor has the terminal.
     CheckEditor,
     /// Ask the kernel what the terminal's processes are doing, and call `on_probed`.
@@ -235,8 +237,8 @@ pub struct Answer {
 /// The output in a result.
 #[derive(Debug, PartialEq)]
 pub enum Text {
-    /// A command's own output, rendered as it arrived.
-    Captured(Excerpt),
+    /// A command's own stdout and stderr, rendered as they arrived.
+    Captured([Excerpt; 2]),
     /// A command's own output, from the log.
     Recalled(Extract, MaxChars),
     /// Output that the caller has not had.

@@ -14,6 +14,7 @@
 //! | `input_line` | What is at the prompt, and whose it is |
 //! | `nesting` | Which shell gets it |
 //! | `decoder` | What in the output is a mark |
+//! | `pipes` | How piped output joins the terminal's |
 //! | `shell_state`, `commands` | What the marks mean |
 //! | `screen` | What is shown |
 //! | `settings` | Which `stty` settings outlast the command |
@@ -36,6 +37,7 @@ mod launchers;
 mod moment;
 mod nesting;
 mod outcome;
+mod pipes;
 mod probe;
 mod probe_schedule;
 mod readers;

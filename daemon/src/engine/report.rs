@@ -13,7 +13,7 @@ use super::outcome::Outcome;
 use super::readers::{Reading, Unread};
 use super::screen::Screen;
 use super::shell_state::Phase;
-use super::text::{Digest, Excerpt, Numbering, Renderer, first_chars};
+use super::text::{Digest, Excerpt, Numbering, SplitRenderer, first_chars, share_limit};
 use super::view::View;
 use super::{Answer, Entry, Extract, Text};
 
@@ -53,7 +53,7 @@ pub enum Subject {
 pub struct OwnOutput {
     /// Renders the output as it arrives, so that nothing is left to do at the end. A retry has
     /// missed the start, and reads the log instead.
-    pub capture: Option<Renderer<Digest>>,
+    pub capture: Option<SplitRenderer<Digest>>,
     pub exact: bool,
 }
 
@@ -212,7 +212,8 @@ impl Reporter<'_> {
         answer.exact = own.exact.then(|| (extract.clone(), max_chars));
         answer.text = Some(match own.capture {
             Some(capture) => {
-                Text::Captured(capture.finish().finish(Numbering::Command { id, lines_before: 0 }))
+                let numberings = [Numbering::Command { id, lines_before: 0 }; 2];
+                Text::Captured(share_limit(capture.finish(), numberings, max_chars.get()))
             }
             None => Text::Recalled(extract, max_chars),
         });
@@ -227,7 +228,8 @@ impl Reporter<'_> {
     /// Gives the screen as the output of a command that is still pending, since it shows why.
     fn not_started(&self, mut answer: Answer, max_chars: MaxChars) -> Answer {
         let text = first_chars(&self.screen.text(), max_chars.get()).into();
-        answer.text = Some(Text::Captured(Excerpt { text, ..Excerpt::default() }));
+        answer.text =
+            Some(Text::Captured([Excerpt { text, ..Excerpt::default() }, Excerpt::default()]));
         let cause = match self.view.phase {
             Phase::Starting => "is still starting",
             _ => "has not taken the command yet",

@@ -13,6 +13,7 @@ pub mod keeper_link;
 pub mod kept;
 pub mod launch;
 pub mod limits;
+pub mod output_pipes;
 pub mod pty;
 pub mod shared_memory;
 pub mod socket;

@@ -14,7 +14,8 @@ use tokio::sync::oneshot;
 
 use super::{offload, patterns};
 use crate::engine::text::{
-    self, CancelOnDrop, Cancellation, Digest, Excerpt, LineCount, Numbering, Pager, Renderer, Sink,
+    self, CancelOnDrop, Cancellation, Digest, Excerpt, LineCount, LogReader, Numbering, Pager,
+    Sink, SplitRenderer, Splitter, Stream, share_limit,
 };
 use crate::engine::{Answer, Extract, Picture, Text};
 use crate::os::inspect::{TerminalProcesses, ports, processes};
@@ -23,19 +24,15 @@ use crate::store::{Part, Selection};
 /// How long a shell's directory, which may be on a hung mount, is waited for.
 const DIRECTORY_TIME: Duration = Duration::from_secs(1);
 
-/// Feeds `selection` to `renderer`, until its sink is satisfied.
-pub fn render<S: Sink>(selection: &mut Selection, renderer: &mut Renderer<S>) {
+/// Feeds `selection` to `reader`, until that is satisfied.
+pub fn render(selection: &mut Selection, reader: &mut impl LogReader) {
     selection.read(|part| {
         match part {
-            Part::Bytes(bytes) => renderer.feed(bytes),
-            Part::Gap(gap) => renderer.gap(gap),
-            Part::Break => renderer.separate(),
+            Part::Bytes(bytes) => reader.feed(bytes),
+            Part::Gap(gap) => reader.gap(gap),
+            Part::Break => reader.separate(),
         }
-        if renderer.sink().is_satisfied() {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
+        if reader.is_satisfied() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
 }
 
@@ -55,8 +52,9 @@ struct Source {
 }
 
 impl Source {
-    fn render<S: Sink>(&mut self, sink: S) -> S {
-        let mut renderer = Renderer::new(sink, self.cols);
+    /// Renders stdout and stderr into their `sinks`.
+    fn render<S: Sink>(&mut self, sinks: [S; 2]) -> [S; 2] {
+        let mut renderer = SplitRenderer::new(sinks, self.cols);
         if self.in_alternate_screen {
             renderer.start_in_alternate_screen();
         }
@@ -64,15 +62,18 @@ impl Source {
         renderer.finish()
     }
 
-    /// Renders all of it into `sink`, on another thread if it has to come from the disk.
-    async fn into_sink<S: Sink + Send + 'static>(mut self, sink: S) -> Result<S, Refusal> {
-        offload::run_if(self.selection.blocks(), move || self.render(sink)).await
+    /// The same, on another thread if it has to come from the disk.
+    async fn into_sinks<S: Sink + Send + 'static>(
+        mut self,
+        sinks: [S; 2],
+    ) -> Result<[S; 2], Refusal> {
+        offload::run_if(self.selection.blocks(), move || self.render(sinks)).await
     }
 }
 
 /// A result's [`Text`], with its parts of the log selected.
 enum Body {
-    Captured(Excerpt),
+    Captured([Excerpt; 2]),
     Recalled(Source, MaxChars),
     Unread { source: Source, continues: Option<(u64, Source)>, max_chars: MaxChars },
     Stored(Source, ReadOutput),
@@ -159,9 +160,13 @@ impl Draft {
         let mut cut_from = None;
         if let Some(body) = self.body.take() {
             let is_own = matches!(body, Body::Captured(_) | Body::Recalled(..));
-            let Excerpt { text, is_cut, totals } = self.read_body(body, id).await?;
-            cut_from = is_cut.then_some(totals);
-            self.report.0.insert(0, if is_own { Field::Stdout(text) } else { Field::Output(text) });
+            let [stdout, stderr] = self.read_body(body, id).await?;
+            let totals = (stdout.totals.0 + stderr.totals.0, stdout.totals.1 + stderr.totals.1);
+            cut_from = (stdout.is_cut || stderr.is_cut).then_some(totals);
+            let first =
+                if is_own { Field::Stdout(stdout.text) } else { Field::Output(stdout.text) };
+            let second = (!stderr.text.is_empty()).then_some(Field::Stderr(stderr.text));
+            self.report.0.splice(..0, [first].into_iter().chain(second));
         }
         if let Some((selection, max_chars)) = self.exact.take() {
             let excerpt =
@@ -179,25 +184,29 @@ impl Draft {
         Ok(())
     }
 
-    async fn read_body(&mut self, body: Body, id: u64) -> Result<Excerpt, Refusal> {
+    async fn read_body(&mut self, body: Body, id: u64) -> Result<[Excerpt; 2], Refusal> {
         match body {
-            Body::Captured(excerpt) => Ok(excerpt),
+            Body::Captured(excerpts) => Ok(excerpts),
             Body::Recalled(source, max_chars) => {
-                let digest = source.into_sink(Digest::new(max_chars.get())).await?;
-                Ok(digest.finish(Numbering::Command { id, lines_before: 0 }))
+                let digests = source.into_sinks(Digest::pair(max_chars.get())).await?;
+                let numbering = Numbering::Command { id, lines_before: 0 };
+                Ok(share_limit(digests, [numbering; 2], max_chars.get()))
             }
             Body::Unread { source, continues, max_chars } => {
                 self.command = continues.as_ref().map(|(id, _)| *id).or(self.command);
-                let digest = source.into_sink(Digest::new(max_chars.get())).await?;
+                let limit = max_chars.get();
+                let digests = source.into_sinks(Digest::pair(limit)).await?;
                 // Line numbers appear only in cut text, so only that pays for counting earlier
                 // lines.
-                let numbering = match continues.filter(|_| digest.overflows()) {
+                let is_cut = digests[0].length().saturating_add(digests[1].length()) > limit;
+                let numberings = match continues.filter(|_| is_cut) {
                     Some((id, earlier)) => {
-                        earlier.into_sink(LineCount::default()).await?.numbering_after(id)
+                        let counts: [LineCount; 2] = earlier.into_sinks(Default::default()).await?;
+                        counts.map(|count| count.numbering_after(id))
                     }
-                    None => Numbering::None,
+                    None => [Numbering::None; 2],
                 };
-                Ok(digest.finish(numbering))
+                Ok(share_limit(digests, numberings, limit))
             }
             Body::Stored(source, page) => {
                 let is_slow = source.selection.blocks() || page.grep.is_some();
@@ -213,41 +222,46 @@ impl Draft {
     }
 }
 
-/// The lines of command `id` that `page` asks for.
+/// The lines of command `id` that `page` asks for. Each stream has its own numbers.
 fn page_of(
     mut source: Source,
     id: u64,
     page: &ReadOutput,
     grep: Option<Regex>,
     cancellation: Cancellation,
-) -> Excerpt {
-    let first = match page.from_line.unwrap_or(1) {
-        back @ ..0 => {
-            (source.render(LineCount::default()).last_line + 1).saturating_sub(back.unsigned_abs())
-        }
-        first => first.unsigned_abs(),
-    }
-    .max(1);
-    // Lines that grep finds carry their own numbers.
-    let numbering = if grep.is_some() {
-        Numbering::None
-    } else {
-        Numbering::Command { id, lines_before: first - 1 }
+) -> [Excerpt; 2] {
+    let firsts = match page.from_line.unwrap_or(1) {
+        back @ ..0 => source
+            .render::<LineCount>(Default::default())
+            .map(|count| (count.last_line + 1).saturating_sub(back.unsigned_abs()).max(1)),
+        first => [first.unsigned_abs(); 2],
     };
+    // Lines that grep finds carry their own numbers.
+    let numberings = firsts.map(|first| match grep {
+        Some(_) => Numbering::None,
+        None => Numbering::Command { id, lines_before: first - 1 },
+    });
     let limit = page.max_chars.get();
-    let digest =
-        if page.from_line.is_some() { Digest::for_page(limit) } else { Digest::new(limit) };
-    let pager = Pager::new(digest, first, page.lines.unwrap_or(u64::MAX), grep);
-    let pager = pager.with_context(page.context as usize).stop_on(cancellation);
-    source.render(pager).into_inner().finish(numbering)
+    let pagers = firsts.map(|first| {
+        let digest =
+            if page.from_line.is_some() { Digest::for_page(limit) } else { Digest::new(limit) };
+        let pager = Pager::new(digest, first, page.lines.unwrap_or(u64::MAX), grep.clone());
+        pager.with_context(page.context as usize).stop_on(cancellation.clone())
+    });
+    share_limit(source.render(pagers).map(Pager::into_inner), numberings, limit)
 }
 
-/// The output of command `id` without any clean-up.
+/// The stdout of command `id` without any clean-up.
 fn exact_text(mut selection: Selection, id: u64, max_chars: MaxChars) -> Excerpt {
     let (mut digest, mut held_return) = (Digest::untrimmed(max_chars.get()), false);
+    let mut splitter = Splitter::default();
     selection.read(|part| {
         match part {
-            Part::Bytes(bytes) => text::exact(bytes, &mut held_return, &mut digest),
+            Part::Bytes(bytes) => splitter.split(bytes, |stream, bytes| {
+                if stream == Stream::Stdout {
+                    text::exact(bytes, &mut held_return, &mut digest);
+                }
+            }),
             Part::Gap(gap) => digest.gap(gap),
             Part::Break => {}
         }

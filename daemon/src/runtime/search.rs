@@ -13,7 +13,7 @@ use super::offload;
 use super::patterns::{self, CompiledPattern};
 use super::render::render;
 use crate::engine::Search;
-use crate::engine::text::{Bookmark, CancelOnDrop, Matcher, Renderer};
+use crate::engine::text::{Bookmark, CancelOnDrop, LogReader, Matcher, MergingRenderer};
 use crate::os::inspect::ports::{self, Listener};
 use crate::os::inspect::processes;
 use crate::store::History;
@@ -69,7 +69,7 @@ impl OldListeners {
 
 /// A pattern search between two of its rounds.
 struct SearchProgress {
-    renderer: Box<Renderer<Matcher>>,
+    renderer: Box<MergingRenderer<Matcher>>,
     /// The offset in the log up to which it has searched.
     reached: u64,
 }
@@ -104,7 +104,10 @@ impl Conditions {
         let Some(pattern) = &self.pattern else { return };
         let SearchProgress { mut renderer, reached } = self.progress.take().unwrap_or_else(|| {
             let matcher = Matcher::new(pattern.regex.clone(), from).stop_on(self.searching.flag());
-            SearchProgress { renderer: Box::new(Renderer::new(matcher, extract.cols)), reached: 0 }
+            SearchProgress {
+                renderer: Box::new(MergingRenderer::new(matcher, extract.cols)),
+                reached: 0,
+            }
         });
         if extract.ranges.first().is_some_and(|range| range.start != reached) {
             renderer.separate();
@@ -114,8 +117,8 @@ impl Conditions {
         selection.stop_on(self.searching.flag());
         spawn_local(async move {
             let look = move || {
-                render(&mut selection, &mut renderer);
-                (Matcher::find(&mut renderer), renderer)
+                render(&mut selection, &mut *renderer);
+                (Matcher::find(&mut renderer.renderer), renderer)
             };
             let (found, renderer) = offload::run(look).await.ok().unzip();
             progress.replace(renderer.map(|renderer| SearchProgress { renderer, reached }));

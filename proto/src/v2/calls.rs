@@ -53,6 +53,10 @@ calls! {
         port: Option<NonZeroU16> = None, no_flag;
         /// exit: wait on even if it wants input
         until: Until = Until::Attention, no_flag;
+        /// Give the command the terminal as its stdin, stdout and stderr
+        tty: bool = true,
+            tool_help("false: pipes and no stdin, as in a script. Plainer and faster, and stderr \
+                       comes apart");
         /// Send the output as it comes, in this style, and reply only when the command ends
         stream: Option<Style> = None, internal;
     }

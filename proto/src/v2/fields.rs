@@ -19,6 +19,8 @@ fields! {
     Stdout(String) = "stdout";
     /// Output that was read or waited for.
     Output(String) = "output";
+    /// What went to stderr, where that was a pipe.
+    Stderr(String) = "stderr";
     /// A command's output without clean-up.
     StdoutExact(String) = "stdout_exact";
     /// The command's status, once it has one.

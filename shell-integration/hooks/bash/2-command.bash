@@ -30,11 +30,15 @@ __cleat_begin() {
     __cleat_pagers_off
     [[ -n ${__cleat_has_run_before-} ]] || __cleat_show_terminal_settings
     __cleat_phase=agent
-    if __cleat_is_plain >&2; then
+    if ! __cleat_is_plain >&2; then
+        __cleat_prepare
+        builtin return
+    elif [[ $__cleat_request == *pipes* ]]; then
+        __cleat_run_plain </dev/null >|"$__cleat_channel.stdout" 23>|"$__cleat_channel.stderr"
+    else
         __cleat_run_plain
-        builtin return 1
     fi
-    __cleat_prepare
+    builtin return 1
 }
 
 # Reads the command file. `bash_script` in the daemon describes its last three parts.
@@ -50,12 +54,13 @@ __cleat_read_command() {
         __cleat_await_daemon
     done
     __cleat_status=${__cleat_request%% *}
-    [[ $__cleat_request != *' '* ]] || __cleat_update_exports
+    [[ $__cleat_request != *update* ]] || __cleat_update_exports
 }
 
 # Gets ready for a command that is not plain, and succeeds unless it is left to the prompt hook.
 __cleat_prepare() {
     __cleat_save_settings
+    [[ $__cleat_request != *pipes* ]] || __cleat_has_pipes=yes
     if [[ $__cleat_needs == *own-shell* ]]; then
         __cleat_prepare_for_own_shell
     elif [[ -n $__cleat_prepared && ! -o verbose ]] && __cleat_parses "$__cleat_prepared"; then
@@ -107,7 +112,8 @@ __cleat_defer() {
     [[ $__cleat_needs == *no-loop* ]] || evaluate="for __cleat_once in 1; do $evaluate; done"
     __cleat_is_deferred=yes
     __cleat_deferred_hook=${PROMPT_COMMAND-}
-    PROMPT_COMMAND='{ __cleat_enter "${__cleat_last_argument-}" && ((__cleat_true)); } 2>/dev/null'
+    PROMPT_COMMAND='__cleat_open_pipes; '
+    PROMPT_COMMAND+='{ __cleat_enter "${__cleat_last_argument-}" && ((__cleat_true)); } 2>/dev/null'
     PROMPT_COMMAND+="; $evaluate"'; { __cleat_leave "$?"; } 2>/dev/null; __cleat_end with-errexit; '
     PROMPT_COMMAND+='__cleat_finish && ((__cleat_true)); \builtin eval -- "${PROMPT_COMMAND-}"'
 }

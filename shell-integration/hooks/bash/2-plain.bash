@@ -23,7 +23,9 @@ __cleat_run_plain() {
     builtin printf '\033]133;C;cleat=%s;\007' "$__cleat_secret" >|/dev/tty
     __cleat_return "$__cleat_status" "${__cleat_last_argument-}" && ((__cleat_true))
     # Ctrl-Z makes a job, and has bash leave any loop. Otherwise the rest of the line would run.
-    for __cleat_turn in 1; do builtin eval -- "$__cleat_text" 2>&23 23>&-; done
+    for __cleat_turn in 1; do
+        builtin eval -- "$__cleat_text" 2>&23 23>&-
+    done
     __cleat_status=$?
     ! builtin kill -0 %% || __cleat_has_jobs=yes
     __cleat_mark D "$__cleat_status;$__cleat_pipeline;$__cleat_has_jobs;" "${PWD-}"

@@ -5,6 +5,7 @@ __cleat_saved_options=("")
 __cleat_saved_separators=("")     # `=` and IFS, or empty if that was unset
 __cleat_terminal_descriptors=("") # those of 0, 1 and 2 that were the terminal
 __cleat_output_was_redirected=("") # set if one of the last two has had to be put back
+__cleat_has_pipes=("")            # set if the command is to have the daemon's pipes
 __cleat_is_script=("")            # set once the command has been seen to have `set -e` on
 __cleat_had_errexit=("")          # set if that was still on when the command's text ended
 __cleat_was_tracing=("")          # the same for `set -x`
@@ -15,12 +16,19 @@ __cleat_save_settings() {
     __cleat_saved_separators=${IFS+=$IFS}
     __cleat_is_script=
     __cleat_had_errexit=
+    __cleat_has_pipes=
     __cleat_output_was_redirected=
     __cleat_terminal_descriptors=
     [[ ! -t 0 ]] || __cleat_terminal_descriptors+=0
     [[ ! -t 1 ]] || __cleat_terminal_descriptors+=1
     # 2 is /dev/null here, and run.bash has the real one as 23.
     [[ ! -t 23 ]] || __cleat_terminal_descriptors+=2
+}
+
+__cleat_open_pipes() {
+    [[ -n $__cleat_has_pipes ]] || builtin return 0
+    __cleat_terminal_descriptors=012
+    command exec </dev/null >|"$__cleat_channel.stdout" 2>|"$__cleat_channel.stderr"
 }
 
 # Turns on again what was off for the hooks' sake.
@@ -78,12 +86,12 @@ __cleat_reopen_terminal() {
         command exec <&255 || command exec </dev/tty
     fi
     if [[ ${__cleat_terminal_descriptors-1} == *1* && ! -t 1 ]]; then
+        [[ /dev/fd/1 -ef $__cleat_channel.stdout ]] || __cleat_output_was_redirected=yes
         command exec >&255 || command exec >|/dev/tty
-        __cleat_output_was_redirected=yes
     fi
     if [[ ${__cleat_terminal_descriptors-2} == *2* && ! -t 2 ]]; then
+        [[ /dev/fd/2 -ef $__cleat_channel.stderr ]] || __cleat_output_was_redirected=yes
         command exec 2>&255 || command exec 2>|/dev/tty
-        __cleat_output_was_redirected=yes
     fi
 }
 

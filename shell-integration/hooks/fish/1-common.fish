@@ -14,7 +14,8 @@
 #   __cleat_secret        goes in every mark, so that a program's output cannot forge one
 #   __cleat_hook_file     the path of this file
 #   __cleat_text          the agent's command
-#   __cleat_request       a word if the daemon has new variables for the shell
+#   __cleat_request       words for what else the daemon wants done, which `shell.rs` describes
+#   __cleat_piped_text    the agent's command, if it is to have the daemon's pipes
 #   __cleat_bash_text     the agent's command, if it is to run in bash
 #   __cleat_sourced_text  the agent's command, if it is to run from a file
 #   __cleat_settings_seen set while the daemon knows the terminal's settings

@@ -22,13 +22,18 @@ function __cleat_enter_run_line
     if string match -qr -- '[^\w ./-]' "$__cleat_text"
         __cleat_prepare_text
     end
+    if string match -q -- '*pipes*' "$__cleat_request"
+        set -g __cleat_piped_text $__cleat_text
+        set __cleat_text 'builtin eval $__cleat_piped_text </dev/null \
+            >$__cleat_channel.stdout 2>$__cleat_channel.stderr'
+    end
     builtin commandline --replace -- '@RUN_LINE@'
     builtin commandline -f execute
 end
 
 # Sends the start mark of the agent's command. Returns the status before the command.
 function __cleat_begin
-    if test -n "$__cleat_request"
+    if string match -q -- '*update*' "$__cleat_request"
         __cleat_update_exports
     end
     # The daemon notes the terminal's settings, to put them back after each command.

@@ -45,8 +45,9 @@ function __cleat_run_in_bash
     set -e __cleat_bash_text
     __cleat_notice "This command is in bash's syntax, so it ran in a new bash. Its changes to the" \
         "directory and variables do not last. For those, use fish's syntax or a bash session."
-    builtin printf %s "$__cleat_script" |
-        command bash -c "__cleat_text=\$(</dev/stdin); (exit $__cleat_status); eval \"\$__cleat_text\" <&1"
+    builtin printf %s "$__cleat_script" | command bash -c '__cleat_text=$(</dev/stdin)
+        if [ -t 1 ]; then exec <&1; else exec </dev/null; fi
+        (exit '$__cleat_status'); eval "$__cleat_text"'
 end
 
 # Gives each background job /dev/null as its input, as other shells do in a script. The terminal

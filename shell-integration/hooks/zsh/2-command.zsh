@@ -7,6 +7,7 @@
 #
 #   text     what `eval` gets: the command, with a little before and after it
 #   status   a supervised command's status
+#   has_pipes, piped_text  whether it is to have the daemon's pipes, and if so what runs on them
 
 # What the run line evaluates. The hooks' own output goes nowhere, and the command gets the terminal
 # anew, so zsh undoes its `exec` redirections. An `always` block also runs after Ctrl-C, an error or
@@ -58,12 +59,19 @@ __cleat_begin() {
     __cleat_parse "${__cleat_command[text]}"$'\n\n__cleat_end_of_text'
     __cleat_compose_text
     [[ -n ${__cleat[was_plain]-} ]] || __cleat_save_other_options
+    [[ -z ${__cleat_command[has_pipes]-} ]] || __cleat_use_pipes
     __cleat[running]=agent
     __cleat_pagers_off
     __cleat_mark C ''
 }
 
-# The file holds a status, perhaps a word, a newline, the text and a NUL.
+__cleat_use_pipes() {
+    __cleat_command[piped_text]="${__cleat_command[text]}"
+    __cleat_command[text]='\builtin eval -- "${__cleat_command[piped_text]}" <"/dev/null" \
+        >|"${cleat_shell[channel]}.stdout" 2>|"${cleat_shell[channel]}.stderr"'
+}
+
+# The file holds a status, perhaps some words, a newline, the text and a NUL.
 __cleat_read_command() {
     builtin emulate -L zsh
     builtin local __cleat_text __cleat_heading __cleat_newline=$'\n'
@@ -75,7 +83,8 @@ __cleat_read_command() {
     __cleat_heading=${${__cleat_text[1, 40]}%%$__cleat_newline*}
     __cleat_command=(text "${__cleat_text[$#__cleat_heading + 2, -2]}")
     __cleat[status]=${__cleat_heading%% *}
-    [[ $__cleat_heading != *' '* ]] || { __cleat_load && __cleat_update_exports; }
+    [[ $__cleat_heading != *pipes* ]] || __cleat_command[has_pipes]=yes
+    [[ $__cleat_heading != *update* ]] || { __cleat_load && __cleat_update_exports; }
     # The daemon notes the terminal's settings once, to put them back after each command.
     if [[ -z $__cleat[has_run_a_command] ]]; then
         __cleat[has_run_a_command]=yes

@@ -81,7 +81,7 @@ pub fn known_differences(shell: Shell) -> impl Fn(&str) -> bool {
 /// Whether `zsh -c` has skipped a script's exit trap, as it does after some errors. cleat always
 /// runs it.
 pub fn zsh_skipped_exit_trap(shell: Shell, text: &str, plain: &Outcome) -> bool {
-    let mut lines = plain.output.iter().chain(plain.files.values().flatten());
+    let mut lines = plain.output.iter().chain(&plain.stderr).chain(plain.files.values().flatten());
     shell == Shell::Zsh
         && text.contains("echo script left")
         && !lines.any(|line| line.starts_with("script left"))

@@ -2,7 +2,7 @@
 
 use cleat_proto::v2::Run;
 use cleat_proto::{Role, Size, State, Timeout};
-use cleat_shell_integration::{RUN_KEY, Shell, offer, prepare_for_bash};
+use cleat_shell_integration::{RUN_KEY, Request, Shell, offer, prepare_for_bash};
 
 use super::{Probed, Session};
 use crate::engine::dispatch::{Order, Step};
@@ -132,6 +132,7 @@ impl Session {
         let id = self.commands.take_id();
         let goal = Goal::own(id, &run, Some(self.screen.size()));
         let recover_after = run.recover_after().map(Timeout::duration);
+        self.pipes.are_wanted = !run.tty;
         let text = String::from(run.command);
         self.nesting.note_text(&text);
         self.dispatch.accept(Order { id, text, by: caller.role, recover_after }, view);
@@ -169,6 +170,14 @@ impl Session {
     }
 
     fn hand_over(&mut self) {
+        if self.pipes.are_wanted && self.nesting.depth() > 0 {
+            self.abandon_pending(&format!(
+                "Nothing ran: `tty: false` needs pipes to cleatd, and the shell that `{}` opened has \
+                 only this terminal. Leave `tty` out, and redirect there if need be.",
+                self.nesting.place_name()
+            ));
+            return;
+        }
         let Some((text, status)) = self.dispatch.script(self.commands.last_status()) else {
             return;
         };
@@ -177,6 +186,9 @@ impl Session {
             return self.press(&first_line);
         }
         let mut file = offer(status, text);
+        if self.pipes.are_wanted {
+            Request::Pipes.add_to(&mut file);
+        }
         if self.shell.kind() == Shell::Bash {
             file.extend(prepare_for_bash(text));
         }

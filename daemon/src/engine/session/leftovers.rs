@@ -5,7 +5,7 @@ use cleat_shell_integration::Shell;
 use super::Session;
 use crate::engine::terminal::Spared;
 use crate::engine::text::ABANDONED;
-use crate::engine::{Effect, Settings, Source};
+use crate::engine::{Effect, Settings};
 
 impl Session {
     /// Notes what is to be put back after the command that starts now, which `is_persons` if a
@@ -37,8 +37,7 @@ impl Session {
     /// If the command ends on the alternate screen, has what it last printed there count as output.
     pub(super) fn reveal_abandoned_screen(&mut self) {
         if let Some(id) = self.commands.printing().filter(|_| self.screen.in_alternate_screen()) {
-            self.waits.capture(id, ABANDONED.as_bytes());
-            self.show([(ABANDONED.into(), Source::Command)]);
+            self.show_command_output(id, ABANDONED.into());
         }
     }
 

@@ -61,6 +61,7 @@ impl Session {
     /// The shell or program has ended, and all its output has been passed on.
     pub fn on_exit(&mut self, now: Moment, status: i32) {
         self.now = now;
+        self.release_held_end();
         if self.setup.program.is_some() {
             let recovered = self.finish_recovery();
             self.end_program(Ending::new(status, recovered));

@@ -9,6 +9,7 @@
 //! - `calls`: a call's arrival and its reply
 //! - `input`: commands and keys on their way to the terminal
 //! - `output`: the terminal's bytes, and the shells' marks in them
+//! - `piped`: the bytes from the pipes of `tty: false`
 //! - `leftovers`: what a command leaves behind in the terminal
 //! - `nested`: entering and leaving nested shells
 //! - `lifecycle`: the shell's start, recovery and end
@@ -22,6 +23,7 @@ mod leftovers;
 mod lifecycle;
 mod nested;
 mod output;
+mod piped;
 mod saving;
 #[cfg(test)]
 mod tests;
@@ -38,6 +40,7 @@ use super::dispatch::Dispatch;
 use super::input_line::InputLine;
 use super::ladder::Ladder;
 use super::nesting::{self, Nesting};
+use super::pipes::Pipes;
 use super::probe_schedule::{Demand, ProbeSchedule};
 use super::readers::Readers;
 use super::screen::Screen;
@@ -59,6 +62,7 @@ pub struct Session {
 
     shell: ShellState,
     decoder: Decoder,
+    pipes: Pipes,
     screen: Screen,
     settings: KeptSettings,
     commands: Commands,
@@ -85,6 +89,7 @@ impl Session {
             effects: VecDeque::new(),
             shell: ShellState::new(setup.directory.clone()),
             decoder: Decoder::default(),
+            pipes: Pipes::default(),
             screen: Screen::new(setup.size),
             settings: KeptSettings::default(),
             commands: Commands::new(now, past),

@@ -54,8 +54,7 @@ impl Session {
             return;
         }
         if let Some(id) = self.commands.printing() {
-            self.waits.capture(id, &output);
-            return self.show([(output, Source::Command)]);
+            return self.show_command_output(id, output);
         }
         let view = self.view(None);
         let shown = self.screen.attribute(output, &view);
@@ -65,6 +64,11 @@ impl Session {
             self.line.mark_dirty();
         }
         self.show(shown);
+    }
+
+    pub(super) fn show_command_output(&mut self, id: u64, output: Vec<u8>) {
+        self.waits.capture(id, &output);
+        self.show([(output, Source::Command)]);
     }
 
     pub(super) fn show(&mut self, shown: impl IntoIterator<Item = (Vec<u8>, Source)>) {
@@ -94,6 +98,7 @@ impl Session {
             self.check_settings();
             return self.emit(Effect::Release);
         }
+        self.release_held_end();
         let depth = self.nesting.depth_of_mark(depth);
         if mark != Mark::Start || !self.dispatch.is_sent() {
             self.show_held();
@@ -126,17 +131,13 @@ impl Session {
             }
             Mark::OutputEnd => {}
             Mark::End(_) if is_delivering(self) => {}
-            Mark::End(end) => {
-                let can_check_settings = !self.is_past_fish_output();
-                self.on_end_mark(end);
-                // A nested shell does not wait at its end mark, and may be on another terminal.
-                if depth == 0 {
-                    if can_check_settings {
-                        self.check_settings();
-                    }
-                    self.emit(Effect::Release);
-                }
+            // A nested shell does not wait at its end mark, and may be on another terminal.
+            Mark::End(end) if depth > 0 => self.on_end_mark(end),
+            Mark::End(end) if self.pipes.are_in_use && self.commands.running().is_some() => {
+                self.pipes.held_end = Some(end);
+                self.emit(Effect::DrainPipes);
             }
+            Mark::End(end) => self.on_own_end_mark(end),
             Mark::Exiting { directory } => self.shell.move_to(directory),
         }
     }
@@ -176,6 +177,7 @@ impl Session {
         self.line.note_dispatch();
         self.note_terminal_state(false);
         self.begin_command(id, text, by);
+        self.pipes.are_in_use = std::mem::take(&mut self.pipes.are_wanted);
         self.ladder.set_timeout(recover_after.map(|after| self.now + after));
     }
 
@@ -195,6 +197,16 @@ impl Session {
         self.note_terminal_state(self.line.typist() == Role::Person);
         self.begin_command(id, text, self.line.typist());
         self.commands.set_keeps_input(true);
+    }
+
+    /// The session's own shell has marked an end, and waits to be released.
+    pub(super) fn on_own_end_mark(&mut self, end: End) {
+        let can_check_settings = !self.is_past_fish_output();
+        self.on_end_mark(end);
+        if can_check_settings {
+            self.check_settings();
+        }
+        self.emit(Effect::Release);
     }
 
     fn on_end_mark(&mut self, End { status, pipeline, has_jobs, directory }: End) {
@@ -234,12 +246,14 @@ impl Session {
         self.commands.begin(self.now, &began, self.nesting.opener());
         self.nesting.on_command_start(&began.text, &self.setup.launchers);
         self.shell.on_command_start();
+        self.pipes.are_in_use = false;
         self.ladder.on_command_start(self.now);
         self.emit(Effect::Began(began));
     }
 
     /// Ends the running command, if there is one.
     pub(super) fn finish_command(&mut self, ending: Ending) {
+        self.flush_pipes();
         let (status, directory) = (ending.status, self.shell.directory());
         let Some(Finished { outcome, persons_notice }) =
             self.commands.finish(self.now, ending, directory)

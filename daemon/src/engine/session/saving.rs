@@ -18,6 +18,7 @@ impl Session {
             now: self.now.nanoseconds(),
             shell: self.shell.save(),
             decoder: self.decoder.save(),
+            pipes: self.pipes.save(),
             screen: self.screen.save(),
             settings: self.settings.save(),
             commands: self.commands.save(),
@@ -41,6 +42,7 @@ impl Session {
             effects: VecDeque::new(),
             shell: ShellState::restore(saved.shell),
             decoder: Decoder::restore(saved.decoder)?,
+            pipes: Pipes::restore(saved.pipes),
             screen: Screen::restore(saved.screen),
             settings: KeptSettings::restore(saved.settings),
             commands: Commands::restore(saved.commands),
@@ -78,6 +80,9 @@ impl Session {
         let (is_sent, phase) = (self.dispatch.is_sent(), self.shell.phase());
         if !is_sent && phase != Phase::Starting {
             self.emit(Effect::Withdraw);
+        }
+        if self.pipes.held_end.is_some() {
+            self.emit(Effect::DrainPipes);
         }
         // The shell may be waiting at its end mark, or for its command file to come back.
         if is_sent || matches!(phase, Phase::Starting | Phase::Hooks) {

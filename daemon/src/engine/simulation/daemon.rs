@@ -150,7 +150,7 @@ impl FakeDaemon {
 
     fn complete(&self, answer: Answer) -> (Report, String) {
         let text = match answer.text {
-            Some(Text::Captured(excerpt)) => excerpt.text,
+            Some(Text::Captured([excerpt, _])) => excerpt.text,
             Some(Text::Recalled(extract, _) | Text::Unread { extract, .. }) => {
                 let parts = extract.ranges.iter();
                 let parts = parts.map(|range| &self.log[range.start as usize..range.end as usize]);

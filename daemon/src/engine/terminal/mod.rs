@@ -24,6 +24,7 @@ use cleat_proto::{Cells, Size};
 use unicode_width::UnicodeWidthStr;
 
 use self::backlog::Backlog;
+pub use self::backlog::stays_on_its_row;
 use self::emulator::{Cursor, Emulator};
 pub use self::keys::Key;
 use self::modes::dec;

@@ -5,12 +5,17 @@ use super::emulator::Emulator;
 use super::modes::dec;
 use super::{Terminal, picture};
 use crate::engine::escape::{Csi, ESC};
+use crate::engine::text::{STDERR_END, STDERR_START};
 
 /// A cell's width and height in pixels, for programs that ask.
 const CELL: (u32, u32) = (10, 19);
 
 /// The answer to `sequence`, if it is a query. It is empty for a query that has none here.
 pub fn answer(sequence: &[u8], terminal: &mut Terminal) -> Option<String> {
+    // Only the daemon may put these in the log.
+    if sequence == STDERR_START || sequence == STDERR_END {
+        return Some(String::new());
+    }
     if let Some(csi) = Csi::parse(sequence) {
         return answer_csi(&csi, terminal);
     }

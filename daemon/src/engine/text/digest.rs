@@ -71,6 +71,11 @@ impl Digest {
         Self { trim_start: true, ..Self::for_page(limit) }
     }
 
+    /// One for stdout and one for stderr.
+    pub fn pair(limit: usize) -> [Self; 2] {
+        [Self::new(limit), Self::new(limit)]
+    }
+
     /// As [`Digest::new`], but leading empty lines stay, since they were asked for by number.
     pub fn for_page(limit: usize) -> Self {
         Self { is_tidied: true, ..Self::untrimmed(limit) }
@@ -93,7 +98,7 @@ impl Digest {
     }
 
     /// Whether the text has passed the limit.
-    pub fn overflows(&self) -> bool {
+    fn overflows(&self) -> bool {
         self.overflow.is_some()
     }
 

@@ -16,6 +16,7 @@ mod pattern;
 mod render;
 mod repeats;
 mod ruler;
+mod streams;
 
 pub use alternate::ABANDONED;
 pub use cancellation::{CancelOnDrop, Cancellation};
@@ -24,6 +25,7 @@ pub use digest::{Digest, Excerpt, Numbering};
 pub use matcher::{Bookmark, Matcher};
 pub use pager::{LineCount, Pager};
 pub use render::{Renderer, exact};
+pub use streams::*;
 
 /// Output that was printed but is not stored.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

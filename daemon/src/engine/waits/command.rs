@@ -8,7 +8,7 @@ use super::search::SearchState;
 use crate::engine::keys::DRAWING_TIME;
 use crate::engine::outcome::Outcome;
 use crate::engine::report::{OwnOutput, Subject};
-use crate::engine::text::{Digest, Renderer};
+use crate::engine::text::{Digest, SplitRenderer};
 use crate::engine::view::View;
 use crate::engine::{Caller, Effect, Moment};
 
@@ -42,8 +42,8 @@ impl CommandWait {
     /// The wait of the call that gave command `id`. It renders the output as it arrives, if it is
     /// there from the start and so knows the terminal's `size`.
     pub fn own(id: u64, run: &Run, size: Option<Size>) -> Self {
-        let digest = || Digest::new(run.max_chars.get());
-        let capture = size.map(|size| Renderer::new(digest(), size.cols.get()));
+        let digests = || Digest::pair(run.max_chars.get());
+        let capture = size.map(|size| SplitRenderer::new(digests(), size.cols.get()));
         let own = Some(Box::new(OwnOutput { capture, exact: run.exact }));
         let wait = run.wait();
         let wait = Self::new(Some(id), &wait, SearchState::of(&wait, false));

@@ -21,6 +21,7 @@ use super::outcome::Outcome;
 use super::readers::{Progress, Readers};
 use super::report::Subject;
 use super::screen::Screen;
+use super::text::LogReader;
 use super::view::View;
 use super::{CallId, Caller, Effect, Moment};
 use crate::saved::v2 as saved;

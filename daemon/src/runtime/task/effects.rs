@@ -55,7 +55,11 @@ impl SessionTask {
             Effect::PrepareHooks(kind) => Box::pin(self.prepare_hooks(kind)).await,
             Effect::EndNewMultiplexers => Box::pin(self.end_new_multiplexers()).await,
             Effect::Type(bytes) => self.type_input(&bytes),
-            Effect::Offer(bytes) => self.offer(&bytes).await,
+            Effect::Offer(bytes) => self.offer(bytes).await,
+            Effect::DrainPipes => {
+                self.drain_pipes();
+                self.session.on_pipes_drained(clock::now());
+            }
             Effect::CheckSettings => self.check_settings().await,
             Effect::Baseline => self.prepare_watch(),
             Effect::Show(bytes, _) => self.viewers.show(&bytes),
@@ -164,7 +168,7 @@ impl SessionTask {
             None => ProbeResult::default(),
         };
         // Whatever was printed before the probe must reach the engine before its result does.
-        result.stale |= self.read_output().await > 0;
+        result.stale |= self.read_output().await + self.read_pipes() > 0;
         self.session.on_probed(clock::now(), &result);
     }
 

@@ -175,13 +175,16 @@ pub fn restore(daemon: &Rc<Daemon>, entry: SessionEntry, saved: SavedSession) {
             saved.records,
             saved.own_size,
         );
-        (task.shell, task.former_shells) = (shell, saved.former_shells);
+        (task.shell, task.pipes, task.former_shells) = (shell, saved.pipes, saved.former_shells);
         task.former_shells.iter().for_each(|&leader| drop(spawn_local(processes::reap(leader))));
         task.old_listeners.skip_snapshot();
         task.follow_orphan();
         // The shell may be waiting for them.
         task.offer_changes();
-        feed(&mut task.session, task.records.replay.recover(saved.round)).await;
+        match (task.records.replay_pipe, task.records.replay.recover(saved.round)) {
+            (Some(stream), chunk) => task.session.on_piped_output(clock::now(), stream, chunk),
+            (None, output) => feed(&mut task.session, output).await,
+        }
         if let Some(root) = saved.watch_root {
             // Whatever these commands changed while no daemon watched is not known.
             let missed = latest.max(in_flight).max(task.session.current_command());
@@ -233,6 +236,7 @@ impl SessionTask {
             spec,
             records,
             shell: None,
+            pipes: None,
             refused_limits: Refused::default(),
             has_announced_changes: false,
             former_shells: Vec::new(),

@@ -33,6 +33,12 @@ impl SessionTask {
                 {
                     *timeout = Timeout::seconds(0);
                 }
+                if matches!(&call, SessionCall::Run(run) if !run.tty)
+                    && let Err(refusal) = self.open_pipes()
+                {
+                    let _ = answer.send(Err(refusal));
+                    return ControlFlow::Continue(());
+                }
                 if let Some(acknowledged) = acknowledged {
                     self.session
                         .on_acknowledged(caller.client, |call| acknowledged.is_settled(call));

@@ -7,6 +7,7 @@
 //! - `messages` turns what other tasks send into events for the engine.
 //! - `effects` carries out what the engine decides.
 //! - `supply` starts a shell, and puts commands in its command file.
+//! - `piped` reads the pipes of commands that run with `tty: false`.
 //! - `new_client` gives a resumed shell its new client's variables and limits.
 //! - `records` writes the checkpoints that the next daemon would go on from.
 //! - `lifecycle` starts, restores and ends the task.
@@ -19,6 +20,7 @@ mod lifecycle;
 mod messages;
 mod new_client;
 mod other_shells;
+mod piped;
 mod probe;
 mod records;
 mod shell;
@@ -54,6 +56,7 @@ use crate::engine::{CallId, Effect, Moment, Session};
 use crate::os::clock;
 use crate::os::inspect::{memory, processes};
 use crate::os::limits::Refused;
+use crate::os::output_pipes::OutputPipes;
 use crate::os::pty::FLOOD;
 use crate::os::watch::Watch;
 use crate::store::{History, Resumption};
@@ -89,6 +92,7 @@ struct SessionTask {
     spec: SessionSpec,
     records: RecordStore,
     shell: Option<ShellProcess>,
+    pipes: Option<OutputPipes>,
     /// The limits that the latest shell could not be given.
     refused_limits: Refused,
     /// Whether the client has been told that its changed variables wait for a command.
@@ -129,6 +133,7 @@ impl SessionTask {
                 timer.as_mut().reset(tokio::time::Instant::now() + (deadline - clock::now()));
                 timer_is_for = Some(deadline);
             }
+            let pipes = self.pipes.as_ref().filter(|_| self.session.takes_piped_output());
             tokio::select! {
                 biased;
                 Some(message) = messages.recv() => {
@@ -146,7 +151,13 @@ impl SessionTask {
                     timer_is_for = None;
                     self.on_deadline();
                 }
-                event = ShellProcess::next_event(&mut self.shell) => match event? {
+                event = ShellProcess::next_event(&mut self.shell, pipes) => match event? {
+                    ShellEvent::PipedOutput => {
+                        let mut turn = Turn::begin();
+                        self.read_pipes();
+                        self.carry_out_effects().await;
+                        turn.yield_if_over().await;
+                    }
                     ShellEvent::Output => {
                         self.drain().await;
                         if self.shell.as_ref().is_some_and(|shell| shell.update.is_some()) {
@@ -205,7 +216,7 @@ impl SessionTask {
 
     /// Gives the engine one chunk of output, and returns its length.
     async fn read_output(&mut self) -> usize {
-        if self.records.replay.room() < LEAST_ROOM {
+        if self.records.replay_pipe.take().is_some() || self.records.replay.room() < LEAST_ROOM {
             self.save();
         }
         let Some(shell) = &mut self.shell else { return 0 };
@@ -222,6 +233,7 @@ impl SessionTask {
                 break;
             }
         }
+        self.drain_pipes();
     }
 
     async fn check_exit(&mut self) {

@@ -76,7 +76,7 @@ impl SessionTask {
     /// Tells of the changes that the next command may not see.
     fn announce_late_changes(&mut self) {
         let Some(changes) = self.changes() else { return };
-        let has_old_hooks = self.shell.as_ref().is_some_and(|shell| !shell.takes_updates());
+        let has_old_hooks = self.shell.as_ref().is_some_and(|shell| !shell.takes_requests());
         let out_of_reach = if has_old_hooks { changes.names() } else { changes.unsettable_names() };
         if let Some(names) = out_of_reach {
             self.has_announced_changes = has_old_hooks;
@@ -108,7 +108,7 @@ impl SessionTask {
         let Some(contents) = self.changes().map(|changes| changes.for_hooks()) else {
             return false;
         };
-        let Some(shell) = self.shell.as_mut().filter(|shell| shell.takes_updates()) else {
+        let Some(shell) = self.shell.as_mut().filter(|shell| shell.takes_requests()) else {
             return false;
         };
         // The shell may have read part of an earlier one before Ctrl-C stopped it.

@@ -17,10 +17,12 @@ use tokio::sync::oneshot;
 
 use super::SessionTask;
 use super::shell::ShellProcess;
+use crate::engine::text::Stream;
 use crate::engine::{Effect, Session};
 use crate::os::environment::{Environment, exports};
 use crate::os::kept::InheritedFiles;
 use crate::os::launch::LaunchSpec;
+use crate::os::output_pipes::OutputPipes;
 use crate::os::shared_memory::{RecordCell, ReplayBuffer, SharedMemory};
 use crate::runtime::context::Daemon;
 use crate::runtime::handle::Answer;
@@ -92,6 +94,8 @@ pub struct RecordStore {
     checkpoint: RecordCell,
     screen: RecordCell,
     pub replay: ReplayBuffer,
+    /// The pipe that `replay` is filled from, if it is not the terminal.
+    pub replay_pipe: Option<Stream>,
     /// The offset in the log and the size at which the screen was last saved.
     pub screen_at: (u64, Size),
     /// Whether the spec has changed since it was last written.
@@ -111,6 +115,7 @@ impl RecordStore {
             checkpoint: shared.record_cell(1)?,
             screen: shared.record_cell(2)?,
             replay: shared.replay_buffer(3)?,
+            replay_pipe: None,
             screen_at: Default::default(),
             is_spec_dirty: true,
             failure: None,
@@ -126,6 +131,7 @@ pub struct SavedSession {
     pub(super) session: Session,
     pub(super) history: saved::History,
     pub(super) shell: Option<ShellProcess>,
+    pub(super) pipes: Option<OutputPipes>,
     pub(super) former_shells: Vec<Pid>,
     pub(super) own_size: Size,
     pub(super) watch_root: Option<PathBuf>,
@@ -152,6 +158,8 @@ impl SavedSession {
         };
         let spec = SessionSpec::restore(records.spec.read()?.context("it has no launch settings")?);
         let stem = daemon.run_folder.stem(entry.id);
+        let pipes = checkpoint.pipes.map(|saved| OutputPipes::restore(&stem, saved, inherited));
+        records.replay_pipe = checkpoint.replay_pipe.and_then(|at| Stream::BOTH.get(at).copied());
         let shell = checkpoint
             .shell
             .map(|shell| ShellProcess::restore(shell, &spec.launch, stem, inherited));
@@ -169,6 +177,8 @@ impl SavedSession {
             spec,
             history: checkpoint.history,
             shell,
+            // A crash just after they were made can lose them, and then no command has them yet.
+            pipes: pipes.and_then(Result::ok),
             former_shells: checkpoint.former_shells.into_iter().filter_map(Pid::from_raw).collect(),
             own_size: checkpoint.own_size,
             watch_root: checkpoint.watch_root.map(|root| root.into_owned().into()),
@@ -237,6 +247,8 @@ impl SessionTask {
             own_size: self.viewers.own_size(),
             watch_root: self.watch.as_ref().map(|(_, root)| root.as_os_str().into()),
             round: self.records.replay.round(),
+            pipes: self.pipes.as_ref().map(OutputPipes::save),
+            replay_pipe: self.records.replay_pipe.map(|stream| stream as usize),
         })
     }
 

@@ -20,6 +20,7 @@ use crate::os::inspect::{TerminalProcesses, processes};
 use crate::os::kept::InheritedFiles;
 use crate::os::launch::LaunchSpec;
 use crate::os::limits::Refused;
+use crate::os::output_pipes::OutputPipes;
 use crate::os::pty::{NewPty, Pty};
 use crate::runtime::offload;
 use crate::saved::v2 as saved;
@@ -56,6 +57,8 @@ pub struct Launched {
 pub enum ShellEvent {
     /// The terminal has output.
     Output,
+    /// The pipes of `tty: false` may have output.
+    PipedOutput,
     /// One of the channel's pipes is ready for more of a long transfer.
     Channel,
 }
@@ -147,13 +150,25 @@ impl ShellProcess {
         Ok(Self { kind, signalled, hook_level: saved.hook_level, ..Self::new(pty, channel, spec) })
     }
 
-    /// Whether its hooks can take a new client's variables.
-    pub fn takes_updates(&self) -> bool {
+    /// Whether its hooks know any [`Request`](cleat_shell_integration::Request).
+    pub fn takes_requests(&self) -> bool {
         self.hook_level >= 2
     }
 
-    /// Waits until the shell needs attention. Without a shell that is never.
-    pub async fn next_event(shell: &mut Option<Self>) -> io::Result<ShellEvent> {
+    /// Waits until the shell or the `pipes` need attention. Neither can keep the other waiting.
+    pub async fn next_event(
+        shell: &mut Option<Self>,
+        pipes: Option<&OutputPipes>,
+    ) -> io::Result<ShellEvent> {
+        let Some(pipes) = pipes else { return Self::next_own_event(shell).await };
+        tokio::select! {
+            event = Self::next_own_event(shell) => event,
+            ready = pipes.readable() => ready.map(|()| ShellEvent::PipedOutput),
+        }
+    }
+
+    /// Without a shell this never returns.
+    async fn next_own_event(shell: &mut Option<Self>) -> io::Result<ShellEvent> {
         let Some(Self { pty, channel, update, .. }) = shell else {
             return std::future::pending().await;
         };

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use cleat_proto::Size;
-use cleat_shell_integration::offer;
+use cleat_shell_integration::{Request, offer};
 
 use super::SessionTask;
 use super::shell::{Launched, ShellProcess};
@@ -47,7 +47,7 @@ impl SessionTask {
     }
 
     /// Puts a command in the shell's command file.
-    pub(super) async fn offer(&mut self, bytes: &[u8]) {
+    pub(super) async fn offer(&mut self, mut bytes: Vec<u8>) {
         self.serve_channel();
         if let Some(link) = self.spec.launch.agent_link().map(Path::to_owned)
             && let Some(replacement) = ssh_agent::replacement_for(&link)
@@ -57,10 +57,12 @@ impl SessionTask {
             })
             .await;
         }
-        let bytes = if self.offer_changes() { &with_update(bytes) } else { bytes };
+        if self.offer_changes() {
+            Request::Update.add_to(&mut bytes);
+        }
         let Some(shell) = &mut self.shell else { return };
         shell.channel.forget_releases();
-        if let Err(error) = shell.channel.put(bytes) {
+        if let Err(error) = shell.channel.put(&bytes) {
             // Part of a command must never run.
             let _ = shell.channel.put(&offer(1, ""));
             self.session.notify(format!(
@@ -68,10 +70,4 @@ impl SessionTask {
             ));
         }
     }
-}
-
-/// The `offer` with a word after its status, which has the hooks read the update pipe first.
-fn with_update(offer: &[u8]) -> Vec<u8> {
-    let (status, rest) = offer.split_at(memchr::memchr(b'\n', offer).unwrap_or(0));
-    [status, b" update", rest].concat()
 }

@@ -7,6 +7,7 @@ mod spec;
 
 use std::borrow::Cow;
 use std::ffi::OsStr;
+use std::os::fd::RawFd;
 
 use cleat_proto::Size;
 use cleat_shell_integration::Shell;
@@ -30,6 +31,12 @@ pub struct Checkpoint<'a> {
     pub watch_root: Option<Cow<'a, OsStr>>,
     /// The round of the replay buffer whose output is already in this checkpoint.
     pub round: u64,
+    /// The descriptors of the pipes for stdout and stderr, once a command has needed them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipes: Option<[RawFd; 2]>,
+    /// Which of those the next round is read from, if it is not the terminal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay_pipe: Option<usize>,
 }
 
 /// A session's running shell or program.
@@ -63,6 +70,8 @@ impl<'a> From<v1::Checkpoint<'a>> for Checkpoint<'a> {
             own_size: old.own_size,
             watch_root: old.watch_root,
             round: old.round,
+            pipes: None,
+            replay_pipe: None,
         }
     }
 }

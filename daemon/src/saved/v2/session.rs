@@ -24,6 +24,8 @@ pub struct Session<'a> {
     pub now: Nanoseconds,
     pub shell: ShellState<'a>,
     pub decoder: Decoder<'a>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pipes: Option<Pipes<'a>>,
     pub screen: ScreenState<'a>,
     #[serde(default)]
     pub settings: KeptSettings,

@@ -20,7 +20,7 @@ fn a_plain_command_needs_no_probe_and_no_timer() {
         answer.report.0,
         [Field::ExitCode(Some(0)), Field::Completed(true), Field::State(State::Idle)]
     );
-    assert!(matches!(&answer.text, Some(Text::Captured(excerpt)) if excerpt.text == "hi"));
+    assert!(matches!(&answer.text, Some(Text::Captured([excerpt, _])) if excerpt.text == "hi"));
     assert_eq!(bench.probes, 0);
 }
 

@@ -29,6 +29,15 @@ pub struct Decoder<'a> {
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pipes<'a> {
+    pub are_wanted: bool,
+    pub are_in_use: bool,
+    pub framers: [Framer<'a>; 2],
+    /// The status, the pipeline's statuses, whether there are jobs, and the directory.
+    pub held_end: Option<(i32, Cow<'a, [i32]>, bool, Bytes<'a>)>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScreenState<'a> {
     pub size: Size,
     pub held: Bytes<'a>,

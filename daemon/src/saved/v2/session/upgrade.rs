@@ -40,6 +40,7 @@ pub fn upgrade(old: v1::Session) -> Session {
             has_jobs: old.has_jobs,
         },
         decoder: Decoder { scanners: old.scanners, framer: old.framer },
+        pipes: None,
         screen: ScreenState { size: old.terminal, held: old.held, modes: "".into() },
         settings: Default::default(),
         commands,

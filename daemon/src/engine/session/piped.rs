@@ -1,0 +1,60 @@
+//! The output that comes through the pipes, and the end of a command that has them.
+
+use super::Session;
+use crate::engine::text::{STDERR_END, STDERR_START, Stream};
+use crate::engine::{Moment, Source};
+
+impl Session {
+    /// Whether the pipes may be read. Once the shell has been told to run a command, what is in
+    /// them may be that command's, and has to wait for its start mark.
+    pub fn takes_piped_output(&self) -> bool {
+        !self.dispatch.is_sent()
+    }
+
+    /// One of the pipes has output.
+    pub fn on_piped_output(&mut self, now: Moment, stream: Stream, chunk: &[u8]) {
+        self.now = now;
+        self.probes.note_output(now);
+        let text = self.pipes.convert(stream, chunk);
+        self.show_piped(stream, &text);
+        self.advance(now, None);
+    }
+
+    /// [`Effect::DrainPipes`](crate::engine::Effect::DrainPipes) has been carried out.
+    pub fn on_pipes_drained(&mut self, now: Moment) {
+        self.now = now;
+        self.release_held_end();
+        self.advance(now, None);
+    }
+
+    pub(super) fn release_held_end(&mut self) {
+        if let Some(end) = self.pipes.held_end.take() {
+            self.on_own_end_mark(end);
+        }
+    }
+
+    /// Shows whatever the pipes' output has left unfinished, since its command ends.
+    pub(super) fn flush_pipes(&mut self) {
+        self.pipes.held_end = None;
+        for stream in Stream::BOTH {
+            let rest = self.pipes.take_rest(stream);
+            self.show_piped(stream, &rest);
+        }
+    }
+
+    fn show_piped(&mut self, stream: Stream, text: &[u8]) {
+        if text.is_empty() {
+            return;
+        }
+        let mut output = self.screen.feed(self.now, text, &mut Vec::new());
+        // An earlier command's job can still write there. Beside a command on the terminal, all
+        // that it prints is merged, as any other job's output is.
+        if stream == Stream::Stderr && self.pipes.are_in_use {
+            output = [STDERR_START, &output, STDERR_END].concat();
+        }
+        match self.commands.printing() {
+            Some(id) => self.show_command_output(id, output),
+            None => self.show([(output, Source::Background)]),
+        }
+    }
+}

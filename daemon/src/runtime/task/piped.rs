@@ -1,0 +1,59 @@
+//! Reads the pipes of commands that run with `tty: false`.
+
+use cleat_proto::v2::Refusal;
+
+use super::SessionTask;
+use crate::engine::text::Stream;
+use crate::os::clock;
+use crate::os::output_pipes::OutputPipes;
+
+impl SessionTask {
+    /// Gets ready for a command that is to have the pipes, or says why it cannot run.
+    pub(super) fn open_pipes(&mut self) -> Result<(), Refusal> {
+        if self.shell.as_ref().is_some_and(|shell| shell.kind.is_some() && !shell.takes_requests())
+        {
+            return Err(
+                "Nothing ran: an earlier release started this shell, and its hooks cannot do \
+                        `tty: false`. Leave that out, or call restart_session."
+                    .into(),
+            );
+        }
+        if self.pipes.is_none() {
+            let pipes = OutputPipes::create(&self.daemon.run_folder.stem(self.id));
+            self.pipes =
+                Some(pipes.map_err(|error| format!("Nothing ran: cannot create pipes: {error}."))?);
+        }
+        Ok(())
+    }
+
+    /// Gives the engine up to one chunk from each pipe, and returns how much that was.
+    pub(super) fn read_pipes(&mut self) -> usize {
+        self.read_pipe(Stream::Stdout) + self.read_pipe(Stream::Stderr)
+    }
+
+    /// Gives the engine all that is in the pipes, without chasing a job that prints on.
+    pub(super) fn drain_pipes(&mut self) {
+        for stream in Stream::BOTH {
+            let mut left = self.pipes.as_ref().map_or(0, |pipes| pipes.waiting(stream));
+            while left > 0
+                && let length @ 1.. = self.read_pipe(stream)
+            {
+                left = left.saturating_sub(length);
+            }
+        }
+    }
+
+    fn read_pipe(&mut self, stream: Stream) -> usize {
+        let has_output = self.pipes.as_ref().is_some_and(|pipes| pipes.waiting(stream) > 0);
+        if !has_output || !self.session.takes_piped_output() {
+            return 0;
+        }
+        // A chunk has the replay buffer to itself, so the next daemon would log the same bytes.
+        self.records.replay_pipe = Some(stream);
+        self.save();
+        let Some(pipes) = &self.pipes else { return 0 };
+        let chunk = self.records.replay.fill(|room| pipes.read(stream, room));
+        self.session.on_piped_output(clock::now(), stream, chunk);
+        chunk.len()
+    }
+}
