@@ -159,3 +159,40 @@ fn reading_waits_only_while_something_can_print() {
         assert_mentions(agent.finish(read).unwrap(), "late");
     });
 }
+
+/// A watcher's old "build ok" used to satisfy the wait for its next run.
+#[test]
+fn only_unseen_text_counts_for_until_output() {
+    let user = User::new();
+    let agent = user.agent();
+    let [first, second] = ["first", "second"].map(until_exists);
+    agent.leave_running(&format!(
+        "echo build ok, ready; {first}; echo build ok; {second}; echo build ok; sleep 90"
+    ));
+    let wait = |arguments| agent.call("wait_for", arguments);
+    let early = wait(json!({"pattern": "build ok", "until": "output", "timeout": 0.2}));
+    assert_has(&early, json!({"matched": false, "output": ""}));
+    user.write("first", "");
+    let fresh = wait(json!({"pattern": "build ok", "until": "output"}));
+    assert_has(&fresh, json!({"matched": true, "output": "build ok", "notices": null}));
+    assert_mentions(&wait(json!({"pattern": "build ok"}))["notices"], "already been given");
+    user.write("second", "");
+    assert_has(&wait(json!({"until": "output"})), json!({"output": "build ok", "matched": null}));
+}
+
+#[test]
+fn an_old_match_is_no_news_if_new_text_matches_too() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.leave_running(&format!(
+        "echo ready; echo -n ok; {}; echo; echo ok, again; sleep 90",
+        until_exists("go")
+    ));
+    agent.call("read_output", json!({"timeout": 0.2}));
+    user.write("go", "");
+    eventually("it prints again", || user.ctl_text(&["screen"]).contains("\nok, again"));
+    assert_has(
+        &agent.call("wait_for", json!({"pattern": "ok"})),
+        json!({"matched": true, "notices": null}),
+    );
+}

@@ -162,6 +162,8 @@ pub struct Search {
     pub extract: Extract,
     /// Where in the command's text a match may start.
     pub from: Bookmark,
+    /// Whether the output that has been searched is to be forgotten first.
+    pub is_fresh: bool,
 }
 
 /// A screen to search. A pattern can take long, so that is not done on the session's thread.

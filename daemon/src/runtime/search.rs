@@ -97,17 +97,19 @@ impl Conditions {
     /// Searches more output, then calls `report` with the end of the match if there is one.
     pub fn search(
         &self,
-        Search { extract, from, .. }: Search,
+        Search { extract, from, is_fresh, .. }: Search,
         history: &mut History,
         report: impl FnOnce(Option<Bookmark>) + 'static,
     ) {
         let Some(pattern) = &self.pattern else { return };
-        let SearchProgress { mut renderer, reached } = self.progress.take().unwrap_or_else(|| {
+        let earlier = self.progress.take().filter(|_| !is_fresh);
+        let SearchProgress { mut renderer, reached } = earlier.unwrap_or_else(|| {
             let matcher = Matcher::new(pattern.regex.clone(), from).stop_on(self.searching.flag());
-            SearchProgress {
-                renderer: Box::new(MergingRenderer::new(matcher, extract.cols)),
-                reached: 0,
+            let mut renderer = Box::new(MergingRenderer::new(matcher, extract.cols));
+            if extract.in_alternate_screen {
+                renderer.renderer.start_in_alternate_screen();
             }
+            SearchProgress { renderer, reached: extract.ranges.first().map_or(0, |it| it.start) }
         });
         if extract.ranges.first().is_some_and(|range| range.start != reached) {
             renderer.separate();

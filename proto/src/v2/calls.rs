@@ -104,8 +104,10 @@ calls! {
             tool_help("Return once the output matches this regex");
         /// Return once a new listener is on this TCP port
         port: Option<NonZeroU16> = None, tool_help("Return once this TCP port is listening");
-        /// With `exit`, wait on even if the command wants input
-        until: Until = Until::Attention, tool_help("exit: wait on even if it wants input");
+        /// With `exit`, wait on even if the command wants input. With `output`, wait for new text
+        until: Until = Until::Attention,
+            tool_help("exit: wait on even if it wants input. output: only text you have not seen \
+                       counts; use it for a watcher's next run");
     }
 
     /// Types at the terminal.

@@ -69,6 +69,8 @@ choices! {
         Attention = "attention",
         /// The command ends.
         Exit = "exit",
+        /// There is output that the client has not had, and it matches any pattern.
+        Output = "output",
     }
 
     /// What the result of typed keys shows.

@@ -139,11 +139,14 @@ impl Readers {
         }
     }
 
+    /// How far `client` has read.
+    pub fn position(&self, client: ClientId, transcript: &Transcript) -> Position {
+        self.find(client).map_or_else(|| first_position(transcript), |reader| reader.position)
+    }
+
     /// Whether a reply to the call would have any output. It uses none up.
     pub fn has_output(&self, caller: &Caller, transcript: &Transcript) -> bool {
-        let reader = self.find(caller.client);
-        let position = reader.map_or_else(|| first_position(transcript), |reader| reader.position);
-        transcript.unread(position).next().is_some()
+        transcript.unread(self.position(caller.client, transcript)).next().is_some()
             || self.receipt(caller).is_some_and(|receipt| !receipt.output.is_empty())
     }
 

@@ -9,7 +9,9 @@ use super::{Probed, Session};
 use crate::engine::report::{Reporter, Subject};
 use crate::engine::text::Bookmark;
 use crate::engine::view::View;
-use crate::engine::waits::{CommandWait, Context, Finished, Goal, Ready, Recalled};
+use crate::engine::waits::{
+    CommandWait, Context, Finished, Goal, Match, Ready, Recalled, SearchState,
+};
 use crate::engine::write_log::Done;
 use crate::engine::write_queue::{Turn, Write};
 use crate::engine::{CallId, Caller, Effect, Moment, SessionCall};
@@ -18,6 +20,9 @@ const SUPERSEDED: &str = "This call was made again, and the other attempt has ta
 
 const KEYS_MAY_BE_LOST: &str =
     "cleatd crashed during this call, so some of the keys may not have arrived.";
+
+const STALE_MATCH: &str = "The pattern matched only text that you had already been given. To wait \
+                           for a new match, pass until: \"output\".";
 
 /// How long `read_screen` waits for a prompt that is on its way, and for a first prompt or the rest
 /// of a frame.
@@ -56,17 +61,18 @@ impl Session {
     /// [`Effect::Search`] is done. If the pattern matched, `found` is where in the command's text
     /// the match ends.
     pub fn on_searched(&mut self, now: Moment, call: CallId, found: Option<Bookmark>) {
-        self.note_search(now, call, found.is_some(), found);
+        self.note_search(now, call, found.is_some(), |search| search.on_searched(found));
     }
 
     /// [`Effect::SearchScreen`] is done.
     pub fn on_screen_searched(&mut self, now: Moment, call: CallId, is_match: bool) {
-        self.note_search(now, call, is_match, None);
+        self.waits.on_screen_searched(call, is_match);
+        self.advance(now, None);
     }
 
     /// The port of [`Effect::AwaitPort`] is open.
     pub fn on_matched(&mut self, now: Moment, call: CallId) {
-        self.note_search(now, call, true, None);
+        self.note_search(now, call, true, SearchState::note_match);
     }
 
     /// Adds a notice for every client.
@@ -119,7 +125,11 @@ impl Session {
             }
             SessionCall::Wait(wait) => {
                 let latest = transcript.find(None).ok().map(|entry| entry.id);
-                (after(wait.timeout), Goal::Command(CommandWait::any(&wait, &view, latest)))
+                let position = self.readers.position(caller.client, transcript);
+                (
+                    after(wait.timeout),
+                    Goal::Command(CommandWait::any(&wait, &view, latest, position)),
+                )
             }
             SessionCall::Log(id, follow) => match transcript.find(id) {
                 Ok(entry) => ((!follow).then_some(now), Goal::stream(entry.id, false)),
@@ -172,11 +182,17 @@ impl Session {
         self.waits.remove(call)
     }
 
-    fn note_search(&mut self, now: Moment, call: CallId, is_match: bool, end: Option<Bookmark>) {
-        if let Some((caller, id)) = self.waits.on_searched(call, is_match) {
-            self.readers.note_match(now, &caller, end.map(|end| (id, end)));
+    fn note_search(
+        &mut self,
+        now: Moment,
+        call: CallId,
+        is_match: bool,
+        note: impl FnOnce(&mut SearchState),
+    ) {
+        if let Some((search, id)) = self.waits.search_of(call) {
+            note(search);
             // A server that has come up is left running, whatever its timeout was to do.
-            if self.view(None).running == Some(id) {
+            if is_match && self.running_command() == Some(id) {
                 self.ladder.set_timeout(None);
             }
         }
@@ -217,6 +233,7 @@ impl Session {
         if !matches!(subject, Subject::Description) {
             self.tell_of_stop(probed);
         }
+        let matched = matched.map(|matched| self.use_up_match(&caller, matched));
         let reporter = Reporter {
             view: &self.view(None),
             state,
@@ -237,6 +254,17 @@ impl Session {
             result
         };
         self.emit(Effect::Reply(call, result));
+    }
+
+    /// Has the client's next search go on after a match, and says whether there is one.
+    fn use_up_match(&mut self, caller: &Caller, Match { is_found, end, is_stale }: Match) -> bool {
+        if is_found {
+            self.readers.note_match(self.now, caller, end);
+        }
+        if is_stale {
+            self.readers.notify_call(self.now, caller, STALE_MATCH);
+        }
+        is_found
     }
 
     pub(super) fn refuse(

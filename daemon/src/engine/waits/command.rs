@@ -9,6 +9,7 @@ use crate::engine::keys::DRAWING_TIME;
 use crate::engine::outcome::Outcome;
 use crate::engine::report::{OwnOutput, Subject};
 use crate::engine::text::{Digest, SplitRenderer};
+use crate::engine::transcript::Position;
 use crate::engine::view::View;
 use crate::engine::{Caller, Effect, Moment};
 
@@ -24,6 +25,9 @@ pub struct CommandWait {
     /// Whether a need for input ends the wait.
     stops_for_input: bool,
     full_screen_since: Option<Moment>,
+    /// Whether any new output ends the wait, and since when there has been some.
+    stops_for_output: bool,
+    pub(super) output_since: Option<Moment>,
 }
 
 impl CommandWait {
@@ -36,6 +40,8 @@ impl CommandWait {
             search,
             max_chars: wait.max_chars,
             full_screen_since: None,
+            stops_for_output: wait.until == Until::Output && wait.pattern.is_none(),
+            output_since: None,
         }
     }
 
@@ -46,14 +52,17 @@ impl CommandWait {
         let capture = size.map(|size| SplitRenderer::new(digests(), size.cols.get()));
         let own = Some(Box::new(OwnOutput { capture, exact: run.exact }));
         let wait = run.wait();
-        let wait = Self::new(Some(id), &wait, SearchState::of(&wait, false));
+        // All of the command's text is new, and no other counts.
+        let mut search = SearchState::of(&wait, false, Position::default());
+        search.iter_mut().for_each(SearchState::take_all_as_new);
+        let wait = Self::new(Some(id), &wait, search);
         Self { own, recovers: run.recover_after().is_some(), ..wait }
     }
 
     /// The wait of `wait_for`. At the prompt, it can be for a server of the `latest` command.
-    pub fn any(wait: &Wait, view: &View, latest: Option<u64>) -> Self {
+    pub fn any(wait: &Wait, view: &View, latest: Option<u64>, position: Position) -> Self {
         let outlasts_command = view.current().is_none() && (wait.port.is_some() || view.has_jobs);
-        let search = SearchState::of(wait, outlasts_command);
+        let search = SearchState::of(wait, outlasts_command, position);
         Self::new(view.current().or(latest.filter(|_| search.is_some())), wait, search)
     }
 
@@ -67,10 +76,16 @@ impl CommandWait {
         let view = context.view;
         let since = self.full_screen_since.unwrap_or(view.now);
         self.full_screen_since = view.in_alternate_screen.then_some(since);
-        if let Some(search) = &mut self.search
-            && let Some(entry) = self.id.and_then(|id| context.commands.entry(id, recalled))
-        {
+        let entry = self.id.and_then(|id| context.commands.entry(id, recalled));
+        if let Some((search, entry)) = self.search.as_mut().zip(entry) {
             search.update(caller, entry, context, requests);
+        }
+        let has_output = || match self.own {
+            Some(_) => entry.is_some_and(|entry| !entry.range.is_empty()),
+            None => context.readers.has_output(caller, context.commands.transcript()),
+        };
+        if self.stops_for_output && self.output_since.is_none() && has_output() {
+            self.output_since = Some(view.now);
         }
     }
 
@@ -78,7 +93,9 @@ impl CommandWait {
     pub(super) fn is_met(&self, view: &View, waits_out_recovery: bool) -> bool {
         let Some(id) = self.id else {
             let is_idle = matches!(view.state(), Some(State::Idle | State::Exited));
-            return is_idle && !view.is_recovering || self.stops_for_input && view.needs_input();
+            let waits_for_jobs = self.stops_for_output && view.has_jobs;
+            return is_idle && !view.is_recovering && !waits_for_jobs
+                || self.stops_for_input && view.needs_input();
         };
         if let Some(search) = &self.search {
             return search.has_matched() && !view.is_recovering

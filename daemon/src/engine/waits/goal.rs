@@ -5,9 +5,9 @@ use std::time::Duration;
 use cleat_proto::v2::Run;
 use cleat_proto::{MaxChars, Size};
 
-use super::Context;
 use super::command::CommandWait;
 use super::search::SearchState;
+use super::{Context, Match};
 use crate::engine::keys::{DRAWING_TIME, KeyProgress};
 use crate::engine::outcome::Outcome;
 use crate::engine::report::Subject;
@@ -132,8 +132,10 @@ impl Goal {
     /// When time alone ends the wait of a call with this `timeout`.
     pub(super) fn deadline(&self, timeout: Option<Moment>, view: &View) -> Option<Moment> {
         match *self {
-            Self::Output { first_seen: Some(first), .. } => {
-                Some(timeout?.min(view.last_activity() + PAUSE).min(first + LONGEST_BURST))
+            Self::Output { first_seen: Some(first), .. }
+            | Self::Command(CommandWait { output_since: Some(first), .. }) => {
+                let paused = (view.last_activity() + PAUSE).min(first + LONGEST_BURST);
+                Some(timeout.map_or(paused, |timeout| timeout.min(paused)))
             }
             _ => timeout.filter(|_| !self.waits_out_recovery(view)),
         }
@@ -209,11 +211,17 @@ impl Goal {
         }
     }
 
-    /// If the call has a pattern or a port: whether that has matched.
-    pub(super) fn matched(&self) -> Option<bool> {
+    /// If the call has a pattern or a port: what has come of that.
+    pub(super) fn take_match(&mut self) -> Option<Match> {
         match self {
-            Self::Command(wait) => wait.search.as_ref().map(SearchState::has_matched),
-            Self::Keys(keys) => keys.matched(),
+            Self::Command(CommandWait { id, search: Some(search), .. }) => Some(Match {
+                is_found: search.has_matched(),
+                end: id.zip(search.end.take()),
+                is_stale: search.is_stale,
+            }),
+            Self::Keys(keys) => {
+                keys.matched().map(|is_found| Match { is_found, ..Match::default() })
+            }
             _ => None,
         }
     }

@@ -15,13 +15,14 @@ use cleat_proto::{ClientId, Role};
 
 pub use self::command::CommandWait;
 pub use self::goal::Goal;
+pub use self::search::SearchState;
 use super::commands::Commands;
 use super::keys::KeyProgress;
 use super::outcome::Outcome;
 use super::readers::{Progress, Readers};
 use super::report::Subject;
 use super::screen::Screen;
-use super::text::LogReader;
+use super::text::{Bookmark, LogReader};
 use super::view::View;
 use super::{CallId, Caller, Effect, Moment};
 use crate::saved::v2 as saved;
@@ -62,10 +63,20 @@ pub struct Ready {
 pub struct Finished {
     pub caller: Caller,
     pub subject: Subject,
-    pub matched: Option<bool>,
+    pub matched: Option<Match>,
     pub recalled: Option<Outcome>,
     /// How far its client had got when it began to wait, if the result is to go on from there.
     pub since: Option<Progress>,
+}
+
+/// What has come of a call's pattern or port.
+#[derive(Debug, Default)]
+pub struct Match {
+    pub is_found: bool,
+    /// The command, and where in its text the client's next search is to start.
+    pub end: Option<(u64, Bookmark)>,
+    /// Whether it is only in text that the client had been given before.
+    pub is_stale: bool,
 }
 
 /// Which writes must queue behind the calls that wait.
@@ -110,8 +121,8 @@ impl Waits {
 
     pub fn remove(&mut self, call: CallId) -> Option<Finished> {
         let index = self.waiters.iter().position(|waiter| waiter.caller.call == call)?;
-        let Waiter { caller, goal, recalled, since, .. } = self.waiters.remove(index)?;
-        let (matched, subject) = (goal.matched(), goal.into_subject());
+        let Waiter { caller, mut goal, recalled, since, .. } = self.waiters.remove(index)?;
+        let (matched, subject) = (goal.take_match(), goal.into_subject());
         Some(Finished { caller, matched, subject, recalled, since })
     }
 
@@ -182,20 +193,25 @@ impl Waits {
         }
     }
 
-    /// Notes whether a search for a call's pattern or port found it. If so, returns the caller and
-    /// the command.
-    pub fn on_searched(&mut self, call: CallId, is_match: bool) -> Option<(Caller, u64)> {
-        let waiter = self.waiters.iter_mut().find(|waiter| waiter.caller.call == call)?;
-        match &mut waiter.goal {
-            Goal::Command(CommandWait { id, search: Some(search), .. }) if is_match => {
-                search.note_match();
-                return Some((waiter.caller, (*id)?));
+    /// The search of a call that waits for a command, and that command.
+    pub fn search_of(&mut self, call: CallId) -> Option<(&mut SearchState, u64)> {
+        match &mut self.find_mut(call)?.goal {
+            Goal::Command(CommandWait { id: Some(id), search: Some(search), .. }) => {
+                Some((search, *id))
             }
-            Goal::Command(CommandWait { search: Some(search), .. }) => search.note_miss(),
-            Goal::Keys(keys) => keys.on_searched(is_match),
-            _ => {}
+            _ => None,
         }
-        None
+    }
+
+    /// Notes whether the screen has matched a call's pattern.
+    pub fn on_screen_searched(&mut self, call: CallId, is_match: bool) {
+        if let Some(Waiter { goal: Goal::Keys(keys), .. }) = self.find_mut(call) {
+            keys.on_searched(is_match);
+        }
+    }
+
+    fn find_mut(&mut self, call: CallId) -> Option<&mut Waiter> {
+        self.waiters.iter_mut().find(|waiter| waiter.caller.call == call)
     }
 
     pub fn has_keys_left(&self) -> bool {
@@ -217,7 +233,7 @@ impl Waits {
         view: &View,
         screen: &Screen,
     ) -> Vec<(Role, Vec<u8>)> {
-        match self.waiters.iter_mut().find(|waiter| waiter.caller.call == call) {
+        match self.find_mut(call) {
             Some(Waiter { caller, goal: Goal::Keys(keys), .. }) => {
                 std::iter::from_fn(|| Some((caller.role, keys.next_key(view, screen)?))).collect()
             }
