@@ -1,6 +1,8 @@
 //! End-to-end tests: the real binaries, real shells and real programs, each test in a scratch home.
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail as the test does")]
 
+#[cfg(target_os = "linux")]
+mod activity;
 mod commands;
 mod ctl;
 mod daemon;

@@ -234,6 +234,8 @@ pub struct Answer {
     pub picture: Option<Picture>,
     /// The commands whose end the caller hears of for the first time.
     pub ended: Vec<u64>,
+    /// Whether it ends a wait that has timed out on a command at work.
+    pub has_timed_out: bool,
 }
 
 /// The output in a result.

@@ -18,11 +18,11 @@ use crate::engine::text::{
     Sink, SplitRenderer, Splitter, Stream, share_limit,
 };
 use crate::engine::{Answer, Extract, Picture, Text};
-use crate::os::inspect::{TerminalProcesses, ports, processes};
+use crate::os::inspect::{RunningCommand, TerminalProcesses, ports, processes};
 use crate::store::{Part, Selection};
 
-/// How long a shell's directory, which may be on a hung mount, is waited for.
-const DIRECTORY_TIME: Duration = Duration::from_secs(1);
+/// How long a look at a process is waited for. It can hang with the process, or with a mount.
+const INSPECTION_TIME: Duration = Duration::from_secs(1);
 
 /// Feeds `selection` to `reader`, until that is satisfied.
 pub fn render(selection: &mut Selection, reader: &mut impl LogReader) {
@@ -40,8 +40,13 @@ pub fn render(selection: &mut Selection, reader: &mut impl LogReader) {
 pub async fn current_directory(shell: Pid, known: &Path) -> PathBuf {
     let earlier = known.to_owned();
     let found =
-        offload::run_within(DIRECTORY_TIME, move || processes::new_directory(shell, &earlier));
+        offload::run_within(INSPECTION_TIME, move || processes::new_directory(shell, &earlier));
     found.await.flatten().unwrap_or_else(|| known.into())
+}
+
+/// One sentence on what `command` is doing, if that can be found out.
+pub async fn activity(command: RunningCommand) -> Option<String> {
+    offload::run_within(INSPECTION_TIME, || command.describe()).await.flatten()
 }
 
 /// Parts of a log, and how to render them.
@@ -92,6 +97,8 @@ pub struct Draft {
     pub listeners: Option<TerminalProcesses>,
     /// The shell whose directory may no longer be the one in the report.
     pub busy_shell: Option<Pid>,
+    /// The command whose activity is to be given.
+    pub stalled: Option<RunningCommand>,
     reading: CancelOnDrop,
 }
 
@@ -124,13 +131,17 @@ impl Draft {
             files: None,
             listeners: None,
             busy_shell: None,
+            stalled: None,
             reading,
         }
     }
 
     pub async fn complete(mut self) -> Result<Report, Refusal> {
         self.add_text().await?;
-        let Self { mut report, picture, files, listeners, busy_shell, .. } = self;
+        let Self { mut report, picture, files, listeners, busy_shell, stalled, .. } = self;
+        if let Some(command) = stalled {
+            report.0.extend(activity(command).await.map(Field::Activity));
+        }
         for field in &mut report.0 {
             if let (Field::Cwd(known), Some(shell)) = (field, busy_shell) {
                 *known = current_directory(shell, known.as_ref()).await.to_string_lossy().into();

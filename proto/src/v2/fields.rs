@@ -35,6 +35,8 @@ fields! {
     Matched(bool) = "matched";
     /// What the session is doing.
     State(State) = "state";
+    /// What a command that has outlasted a wait is doing, in one sentence.
+    Activity(String) = "activity";
     /// The shell's directory.
     Cwd(String) = "cwd";
     /// The command that opened the nested shell.

@@ -14,7 +14,7 @@ use crate::engine::waits::{
 };
 use crate::engine::write_log::Done;
 use crate::engine::write_queue::{Turn, Write};
-use crate::engine::{CallId, Caller, Effect, Moment, SessionCall};
+use crate::engine::{Answer, CallId, Caller, Effect, Moment, SessionCall};
 
 const SUPERSEDED: &str = "This call was made again, and the other attempt has taken its place.";
 
@@ -229,7 +229,7 @@ impl Session {
 
     fn reply(&mut self, call: CallId, state: State, probed: &View) {
         let Some(finished) = self.remove_call(call) else { return };
-        let Finished { caller, subject, matched, recalled, since } = finished;
+        let Finished { caller, subject, matched, recalled, since, timeout } = finished;
         if !matches!(subject, Subject::Description) {
             self.tell_of_stop(probed);
         }
@@ -253,7 +253,10 @@ impl Session {
             self.readers.end_reply(self.now, reading);
             result
         };
-        self.emit(Effect::Reply(call, result));
+        let has_timed_out = timeout.is_some_and(|timeout| timeout <= self.now)
+            && matched != Some(true)
+            && matches!(state, State::Running | State::PossiblyAwaitingInput);
+        self.emit(Effect::Reply(call, result.map(|answer| Answer { has_timed_out, ..answer })));
     }
 
     /// Has the client's next search go on after a match, and says whether there is one.

@@ -64,6 +64,8 @@ pub struct Finished {
     pub caller: Caller,
     pub subject: Subject,
     pub matched: Option<Match>,
+    /// If it waited for a command: its timeout.
+    pub timeout: Option<Moment>,
     pub recalled: Option<Outcome>,
     /// How far its client had got when it began to wait, if the result is to go on from there.
     pub since: Option<Progress>,
@@ -121,9 +123,10 @@ impl Waits {
 
     pub fn remove(&mut self, call: CallId) -> Option<Finished> {
         let index = self.waiters.iter().position(|waiter| waiter.caller.call == call)?;
-        let Waiter { caller, mut goal, recalled, since, .. } = self.waiters.remove(index)?;
+        let Waiter { caller, mut goal, recalled, since, timeout } = self.waiters.remove(index)?;
+        let timeout = timeout.filter(|_| matches!(goal, Goal::Command(_)));
         let (matched, subject) = (goal.take_match(), goal.into_subject());
-        Some(Finished { caller, matched, subject, recalled, since })
+        Some(Finished { caller, timeout, matched, subject, recalled, since })
     }
 
     /// Removes the call that gave command `id`, or else all calls, and returns them.

@@ -4,7 +4,13 @@
 //! all processes takes milliseconds. So everything here belongs on a thread that may block, apart
 //! from a look at the foreground with [`Effort::Quick`], and [`ports::plainly_none`].
 
+#[cfg(target_os = "linux")]
+mod connections;
+#[cfg(target_os = "linux")]
+mod family;
 mod front;
+#[cfg(target_os = "linux")]
+mod locks;
 pub mod memory;
 pub mod ports;
 pub mod processes;
@@ -14,6 +20,8 @@ mod relays;
 mod shell_state;
 #[cfg(target_os = "linux")]
 mod sockets;
+#[cfg(target_os = "linux")]
+mod stalls;
 #[cfg(target_os = "linux")]
 mod stopped;
 mod terminal_processes;
@@ -137,6 +145,26 @@ pub fn stopped_process(terminal: &TerminalProcesses, group: Pid) -> Option<Stop>
 #[cfg(not(target_os = "linux"))]
 pub fn stopped_process(_: &TerminalProcesses, _group: Pid) -> Option<Stop> {
     None
+}
+
+/// A command that is running, to be looked at on another thread.
+#[cfg_attr(target_os = "macos", expect(dead_code, reason = "only Linux tells"))]
+pub struct RunningCommand {
+    pub terminal: TerminalProcesses,
+    /// The terminal's foreground process group.
+    pub group: Pid,
+    /// The shell that runs it, unless it is a program that runs in place of one.
+    pub shell: Option<Pid>,
+}
+
+impl RunningCommand {
+    /// One sentence on what it is doing, if the kernel tells. That takes about 50 ms.
+    pub fn describe(self) -> Option<String> {
+        #[cfg(target_os = "linux")]
+        return stalls::describe(&self.terminal, self.group, self.shell);
+        #[cfg(not(target_os = "linux"))]
+        None
+    }
 }
 
 #[cfg(target_os = "linux")]

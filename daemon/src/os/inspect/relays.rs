@@ -3,20 +3,16 @@
 //! A relay is known by what it does, and not by its name: it has put its terminal in raw mode, it
 //! waits on both that and the master of another, and its descendants are on that other one.
 
-use std::fs;
-
 use rustix::fs::{Dev, Mode, OFlags, minor};
 use rustix::io::Errno;
 use rustix::process::Pid;
 use rustix::termios::LocalModes;
 
+use super::family::{children, descendants};
 use super::front::TooSlow;
 use super::threads::ANY_MASTER;
 use super::{Effort, Foreground, InnerTerminal, Query, Rawness, activity, examine, processes};
 use crate::engine::Activity;
-
-/// More descendants than this are not looked at.
-const MOST_DESCENDANTS: usize = 256;
 
 /// What is behind the foreground's `members`, unless they are no relay. They wait for input.
 pub fn look_behind(
@@ -74,24 +70,6 @@ fn open(pid: Pid, device: Dev, group: Pid) -> Result<InnerTerminal, Errno> {
         echoes: settings.local_modes.contains(LocalModes::ECHO),
         has_unread_input: rustix::io::ioctl_fionread(&slave)? > 0,
     })
-}
-
-fn children(pid: Pid) -> Vec<Pid> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let lists =
-        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
-    let list: String = lists.collect();
-    list.split_whitespace().filter_map(|word| Pid::from_raw(word.parse().ok()?)).collect()
-}
-
-/// The processes that descend from `ancestors`, the nearest first.
-fn descendants(ancestors: &[Pid]) -> Vec<Pid> {
-    let mut found = ancestors.to_vec();
-    for index in 0..MOST_DESCENDANTS {
-        let Some(&parent) = found.get(index) else { break };
-        found.extend(children(parent).into_iter().filter(|child| !ancestors.contains(child)));
-    }
-    found.split_off(ancestors.len())
 }
 
 /// The device number of the process's terminal, and that terminal's foreground group.

@@ -45,22 +45,22 @@ const PLAIN_SLEEPS: [libc::c_long; 6] = [
 
 /// A system call that a thread is blocked in. Its number is -1 for a page fault.
 #[derive(Clone, Copy)]
-struct Blocked {
-    call: libc::c_long,
-    arguments: [u64; 6],
+pub struct Blocked {
+    pub call: libc::c_long,
+    pub arguments: [u64; 6],
 }
 
 /// The input that a blocked thread waits for.
-struct Wait {
-    descriptors: Vec<i32>,
+pub struct Wait {
+    pub descriptors: Vec<i32>,
     /// Whether it reads the one descriptor, and does not poll.
-    is_read: bool,
+    pub is_read: bool,
     timeout: Option<Duration>,
 }
 
-struct Thread {
+pub struct Thread {
     pid: Pid,
-    folder: PathBuf,
+    pub folder: PathBuf,
 }
 
 /// What the processes of `group` are doing with the terminal, and the limit on their wait for it if
@@ -128,7 +128,7 @@ pub fn activity(
     Some((activity, pause))
 }
 
-fn threads(pid: Pid) -> impl Iterator<Item = Thread> {
+pub fn threads(pid: Pid) -> impl Iterator<Item = Thread> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     entries.map(move |entry| Thread { pid, folder: entry.path() })
 }
@@ -187,7 +187,7 @@ impl WaitCall {
 
 impl Thread {
     /// The call that the thread is blocked in, or `None` if it is running.
-    fn blocked_in(&self) -> io::Result<Option<Blocked>> {
+    pub fn blocked_in(&self) -> io::Result<Option<Blocked>> {
         let line = fs::read_to_string(self.folder.join("syscall"))?;
         let mut words = line.split_whitespace();
         let Some(call) = words.next().and_then(|word| word.parse().ok()) else { return Ok(None) };
@@ -224,7 +224,7 @@ impl Thread {
     }
 
     /// The input that the thread waits for, if it does.
-    fn decode(&self, Blocked { call, arguments }: Blocked) -> Option<Wait> {
+    pub fn decode(&self, Blocked { call, arguments }: Blocked) -> Option<Wait> {
         let [first, second, third, fourth, fifth, _] = arguments;
         let milliseconds = |value: u64| u64::try_from(value as i32).ok().map(Duration::from_millis);
         let (descriptors, timeout) = match WaitCall::of(call)? {

@@ -222,8 +222,9 @@ impl SessionTask {
         let ended = std::mem::take(&mut answer.ended);
         let watch = self.watch.as_ref().filter(|_| !ended.is_empty());
         let files = watch.map(|(watch, _)| watch.fetch(ended));
+        let stalled = answer.has_timed_out.then(|| self.running_command()).flatten();
         let mut draft = Draft::new(answer, |ranges| self.history.select(ranges));
-        (draft.files, draft.listeners) = (files, listeners);
+        (draft.files, draft.listeners, draft.stalled) = (files, listeners, stalled);
         draft.busy_shell = self.busy_shell().filter(|_| is_description);
         draft
     }

@@ -54,7 +54,7 @@ use super::render::Draft;
 use super::search::OldListeners;
 use crate::engine::{CallId, Effect, Moment, Session};
 use crate::os::clock;
-use crate::os::inspect::{memory, processes};
+use crate::os::inspect::{RunningCommand, memory, processes};
 use crate::os::limits::Refused;
 use crate::os::output_pipes::OutputPipes;
 use crate::os::pty::FLOOD;
@@ -271,6 +271,17 @@ impl SessionTask {
     /// The shell whose directory a running command may have changed.
     fn busy_shell(&self) -> Option<Pid> {
         Pid::from_raw(self.session.busy_shell(self.leader()?.as_raw_pid() as u32)? as i32)
+    }
+
+    /// The command that is running, unless it is out of the kernel's sight.
+    fn running_command(&self) -> Option<RunningCommand> {
+        let (process, shell) = (self.shell.as_ref()?, self.busy_shell()?);
+        let shell = Some(shell).filter(|_| process.kind.is_some());
+        Some(RunningCommand {
+            terminal: process.processes(),
+            group: process.pty.foreground()?,
+            shell,
+        })
     }
 
     /// Takes the shell out of the session and its records. Dropping it hangs the terminal up.
