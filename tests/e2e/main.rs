@@ -14,6 +14,7 @@ mod housekeeping;
 mod input;
 mod interactive;
 mod keys;
+mod many_sessions;
 mod mcp;
 mod nested;
 mod other_shells;

@@ -9,7 +9,7 @@ use cleat_shell_integration::Shell;
 use regex::Regex;
 
 use super::text::{Bookmark, Excerpt};
-use super::{Extract, Keystrokes, Moment, Picture, Source};
+use super::{Extract, Keystrokes, Moment, Picture, Source, Standing};
 
 /// Tells one call to a session from the others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -50,6 +50,8 @@ pub enum SessionCall {
     ReadStored(ReadOutput),
     /// Wait for the running command.
     Wait(Wait),
+    /// Take part in a wait for many sessions, with [`Effect::Standing`], until `on_chosen`.
+    WaitAmongMany(Wait),
     /// Type keys.
     SendKeys(Keystrokes),
     /// Give the screen, after this many earlier rows.
@@ -122,6 +124,8 @@ pub enum Effect {
     Stream(CallId, Range<u64>),
     /// Send this notice to a streaming call's client now, ahead of the reply.
     Tell(CallId, String),
+    /// This is how the session now stands for a call that waits for many.
+    Standing(CallId, Standing),
     /// End a call.
     Reply(CallId, Result<Answer, Refusal>),
 }

@@ -74,4 +74,5 @@ pub use stops::Stop;
 pub use terminal::Picture;
 pub use terminal::Terminal;
 pub use transcript::{Entry, Extract, Past, Source, Transcript};
+pub use waits::Standing;
 pub use write_log::MAY_BE_DONE;

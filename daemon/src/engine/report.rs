@@ -265,7 +265,7 @@ impl Reporter<'_> {
         let text = Some(Text::Stored(transcript.stored(entry, u64::MAX), page));
         let answer = self.with_status(Answer { text, ..Answer::default() }, Some(entry.id));
         // The details of an end that the caller was not waiting for are no news.
-        let is_news = reading.is_watching(entry.id) || self.recalled(entry.id).is_some();
+        let is_news = reading.has_left_running(entry.id) || self.recalled(entry.id).is_some();
         let answer = if is_news { self.with_details(answer, false, reading) } else { answer };
         Ok(self.with_missing_end(answer, entry.id))
     }

@@ -17,7 +17,8 @@ use super::render::Draft;
 use super::reply::ReplySender;
 use super::search::Conditions;
 use crate::engine::text::Bookmark;
-use crate::engine::{CallId, Caller, SessionCall};
+use crate::engine::{CallId, Caller, SessionCall, Standing};
+use crate::os::inspect::RunningCommand;
 use crate::store::Selection;
 
 /// Where a session's task sends its answer to a message.
@@ -37,6 +38,8 @@ pub struct EngineCall {
 pub struct Extras {
     pub stream: Option<StreamProgress>,
     pub conditions: Conditions,
+    /// In a wait for many sessions: this one's place among them, and where it reports its standing.
+    pub contest: Option<(usize, mpsc::UnboundedSender<(usize, CallId, Standing)>)>,
 }
 
 /// Where a streaming call hears how its command is getting on.
@@ -65,6 +68,10 @@ pub enum Message {
     ScreenSearched(CallId, bool),
     /// The port that a call waits for has a new listener.
     PortOpen(CallId),
+    /// A call that waits for many sessions is to give this one's result. The answer says if it will.
+    Choose(CallId, Answer<bool>),
+    /// Gives the running command, for a look at what it is doing.
+    RunningCommand(Answer<Option<RunningCommand>>),
     /// A client has been told of a command's end here, with another session's result.
     EndReported(ClientId),
     /// The session has become `successor`'s default, which reads on where `predecessor` stopped.

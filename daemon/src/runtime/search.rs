@@ -77,7 +77,7 @@ struct SearchProgress {
 /// What a call waits for besides its command's end. Dropping it stops the looking.
 #[derive(Default)]
 pub struct Conditions {
-    pattern: Option<CompiledPattern>,
+    pattern: Option<Rc<CompiledPattern>>,
     /// Empty before the first round, and while a round runs.
     progress: Rc<RefCell<Option<SearchProgress>>>,
     searching: CancelOnDrop,
@@ -91,7 +91,16 @@ impl Conditions {
     /// The conditions of `wait`, or the reason that its pattern is refused.
     pub async fn of(wait: &Wait) -> Result<Self, Refusal> {
         let pattern = patterns::compile("pattern", wait.pattern.as_deref()).await?;
-        Ok(Self { pattern, port: wait.port.map(u16::from), ..Self::default() })
+        Ok(Self {
+            pattern: pattern.map(Rc::new),
+            port: wait.port.map(u16::from),
+            ..Self::default()
+        })
+    }
+
+    /// The same conditions for another session.
+    pub fn for_another(&self) -> Self {
+        Self { pattern: self.pattern.clone(), port: self.port, ..Self::default() }
     }
 
     /// Searches more output, then calls `report` with the end of the match if there is one.

@@ -108,6 +108,13 @@ calls! {
         until: Until = Until::Attention,
             tool_help("exit: wait on even if it wants input. output: only text you have not seen \
                        counts; use it for a watcher's next run");
+        /// Wait for the first of these sessions that has news. It can be repeated, and `*` is all
+        sessions: Vec<String> = Vec::new(), value_name("NAME"),
+            tool_help("Wait for the first of several: names, or [\"*\"]"),
+            rule(|call| {
+                let has_both = !call.sessions.is_empty() && call.session != Target::Default;
+                refuse_if(has_both, "takes the place of `session`, so give only one of them")
+            });
     }
 
     /// Types at the terminal.

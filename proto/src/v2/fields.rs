@@ -81,6 +81,8 @@ fields! {
     Sessions(Vec<Report>) = "sessions";
     /// A session's name.
     Session(SessionName) = "session";
+    /// The sessions of a wait for many that are still at work.
+    Running(Vec<String>) = "running";
     /// A session's id.
     Id(SessionId) = "id";
     /// A session's project.

@@ -102,6 +102,7 @@ impl Readers {
             reader.notify(notice);
         }
         reader.watching = command.or(reader.watching);
+        reader.left_running = command.or(reader.left_running);
         (reader.heard_elsewhere, reader.has_password_hint) = (false, false);
     }
 
@@ -110,7 +111,24 @@ impl Readers {
         self.find(client)?.watching
     }
 
-    /// If that command has ended: the notice of that, which the client must now be given.
+    /// The same, until a result has given it the end.
+    pub fn left_running(&self, client: ClientId) -> Option<u64> {
+        self.find(client)?.left_running
+    }
+
+    /// Notes that `client` waits for the `current` command, and returns what it has left running.
+    pub fn note_wait(&mut self, client: ClientId, current: Option<u64>) -> Option<u64> {
+        let reader = self.find_mut(client)?;
+        reader.left_running = current.or(reader.left_running);
+        reader.left_running
+    }
+
+    /// Whether `client` has been told of this request for input by command `id`.
+    pub fn knows_of_request(&self, client: ClientId, id: u64, request: u64) -> bool {
+        self.find(client).is_some_and(|reader| reader.known_request == Some((id, request)))
+    }
+
+    /// If the command that `client` last saw running has ended: the notice of that, which the client must now be given.
     pub fn take_end(
         &mut self,
         client: ClientId,
@@ -129,6 +147,7 @@ impl Readers {
     pub fn stop_watching(&mut self, id: u64) {
         for (_, reader) in &mut self.readers {
             reader.watching.take_if(|watched| *watched == id);
+            reader.left_running.take_if(|left| *left == id);
         }
     }
 
@@ -234,7 +253,11 @@ impl Readers {
                 Role::Person => self.seen_by_person,
                 _ => 0,
             };
-            Reader { position: first_position(transcript), notices_seen, ..Reader::default() }
+            // A restarted agent is owed the end that its predecessor was.
+            let owed = self.readers.last().and_then(|(_, latest)| latest.left_running);
+            let left_running = owed.filter(|_| caller.role == Role::Agent);
+            let position = first_position(transcript);
+            Reader { position, notices_seen, left_running, ..Reader::default() }
         })
     }
 

@@ -15,6 +15,10 @@ pub struct Reader {
     pub heard_elsewhere: bool,
     /// The latest command whose end it has had the details of.
     pub reported: u64,
+    /// The command that it last saw running, until a result gives it the end. A notice does not.
+    pub left_running: Option<u64>,
+    /// The command that it was last told wants input, and which of its requests that was.
+    pub known_request: Option<(u64, u64)>,
     /// The command in which its pattern last matched, and where in the text the match ended.
     pub last_match: (u64, Bookmark),
     /// Whether it has been told how the person can answer the present password prompt.
@@ -61,6 +65,8 @@ impl Reader {
             watching: self.watching,
             heard_elsewhere: self.heard_elsewhere,
             reported: self.reported,
+            left_running: self.left_running,
+            known_request: self.known_request,
             last_match: (self.last_match.0, self.last_match.1.save()),
             has_password_hint: self.has_password_hint,
             files_owed: self.files_owed[..].into(),
@@ -75,6 +81,8 @@ impl Reader {
             watching: saved.watching,
             heard_elsewhere: saved.heard_elsewhere,
             reported: saved.reported,
+            left_running: saved.left_running,
+            known_request: saved.known_request,
             last_match: (saved.last_match.0, Bookmark::restore(saved.last_match.1)),
             has_password_hint: saved.has_password_hint,
             files_owed: saved.files_owed.into(),

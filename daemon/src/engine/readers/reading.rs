@@ -71,14 +71,21 @@ impl Reading {
         }
     }
 
-    pub fn is_watching(&self, id: u64) -> bool {
-        self.reader.watching == Some(id)
+    /// Whether the client has seen command `id` running, and no result has given it the end.
+    pub fn has_left_running(&self, id: u64) -> bool {
+        self.reader.left_running == Some(id)
+    }
+
+    /// Notes the request for input that the reply tells of, if any.
+    pub fn note_request(&mut self, request: Option<(u64, u64)>) {
+        self.reader.known_request = request;
     }
 
     /// Says whether the details of `outcome` are news to the client, and notes that it has them.
     /// The call that gave the command `is_own`.
     pub fn take_details(&mut self, outcome: &Outcome, is_own: bool) -> bool {
         let id = outcome.entry.id;
+        self.reader.left_running.take_if(|left| *left == id);
         let reported = std::mem::replace(&mut self.reader.reported, id);
         let is_news = self.since.map_or(reported, |since| since.reported) != id;
         if is_news && !is_own {
@@ -90,6 +97,7 @@ impl Reading {
     /// Notes that a retry gives the details of command `id`, which need not be the latest.
     pub fn repeat_details(&mut self, id: u64) {
         self.reader.reported = self.reader.reported.max(id);
+        self.reader.left_running.take_if(|left| *left == id);
     }
 
     /// Takes the notices for a reply that is `about` a command, while another may be `current`.
@@ -105,6 +113,7 @@ impl Reading {
         reader.watching.take_if(|id| Some(*id) == about);
         let end = reader.take_news(end_notice);
         reader.watching = current.or(reader.watching);
+        reader.left_running = current.or(reader.left_running);
         let hint = password_hint.filter(|_| caller.role == Role::Agent);
         let has_had_hint = std::mem::replace(&mut reader.has_password_hint, hint.is_some());
 

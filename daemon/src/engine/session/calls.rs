@@ -75,6 +75,15 @@ impl Session {
         self.note_search(now, call, true, SearchState::note_match);
     }
 
+    /// A call that waits for many sessions is to give this one's result. Says whether it will: what
+    /// it had to say may have gone to another call meanwhile.
+    pub fn on_chosen(&mut self, now: Moment, call: CallId) -> bool {
+        self.advance(now, None);
+        let is_chosen = self.waits.choose(call, now);
+        self.advance(now, None);
+        is_chosen
+    }
+
     /// Adds a notice for every client.
     pub fn notify(&mut self, notice: String) {
         self.readers.notify(notice);
@@ -130,6 +139,13 @@ impl Session {
                     after(wait.timeout),
                     Goal::Command(CommandWait::any(&wait, &view, latest, position)),
                 )
+            }
+            SessionCall::WaitAmongMany(wait) => {
+                let latest = transcript.find(None).ok().map(|entry| entry.id);
+                let position = self.readers.position(caller.client, transcript);
+                let owed = self.readers.note_wait(caller.client, view.current());
+                let wait = CommandWait::among_many(&wait, &view, owed, latest, position);
+                (None, Goal::Contest(wait, None))
             }
             SessionCall::Log(id, follow) => match transcript.find(id) {
                 Ok(entry) => ((!follow).then_some(now), Goal::stream(entry.id, false)),
@@ -249,6 +265,14 @@ impl Session {
             self.queue.set_resumed(false);
             let mut reading = self.readers.begin_reply(&caller, self.commands.transcript());
             reading.since = since;
+            let context = Context {
+                view: reporter.view,
+                commands: &self.commands,
+                readers: &self.readers,
+                screen: &self.screen,
+            };
+            let asking = reporter.view.current().filter(|_| state != State::Running);
+            reading.note_request(asking.map(|id| (id, context.end_of_request())));
             let result = reporter.answer(subject, matched, &mut reading);
             self.readers.end_reply(self.now, reading);
             result

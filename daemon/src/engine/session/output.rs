@@ -268,7 +268,8 @@ impl Session {
         if let Some(notice) = persons_notice.filter(|_| self.setup.program.is_none()) {
             self.readers.notify_agents(notice);
         }
-        for client in self.readers.watchers(id).filter(|client| !self.waits.has_client(*client)) {
+        let is_away = |client: &_| self.waits.attendants().all(|caller| caller.client != *client);
+        for client in self.readers.watchers(id).filter(is_away) {
             self.effects
                 .extend(self.commands.end_notice(id).map(|news| Effect::Announce(client, news)));
         }

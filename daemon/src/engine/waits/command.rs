@@ -66,6 +66,28 @@ impl CommandWait {
         Self::new(view.current().or(latest.filter(|_| search.is_some())), wait, search)
     }
 
+    /// The wait of a call for many sessions, whose client may be `owed` the end of a command.
+    pub fn among_many(
+        wait: &Wait,
+        view: &View,
+        owed: Option<u64>,
+        latest: Option<u64>,
+        position: Position,
+    ) -> Self {
+        match owed.filter(|_| view.current().is_none()) {
+            Some(id) => Self::new(Some(id), wait, SearchState::of(wait, false, position)),
+            None => Self::any(wait, view, latest.filter(|_| view.has_jobs), position),
+        }
+    }
+
+    pub(super) fn has_matched(&self) -> bool {
+        self.search.as_ref().is_some_and(SearchState::has_matched)
+    }
+
+    pub(super) fn waits_for_jobs(&self, view: &View) -> bool {
+        self.stops_for_output && view.has_jobs
+    }
+
     pub(super) fn update(
         &mut self,
         caller: &Caller,
@@ -93,8 +115,7 @@ impl CommandWait {
     pub(super) fn is_met(&self, view: &View, waits_out_recovery: bool) -> bool {
         let Some(id) = self.id else {
             let is_idle = matches!(view.state(), Some(State::Idle | State::Exited));
-            let waits_for_jobs = self.stops_for_output && view.has_jobs;
-            return is_idle && !view.is_recovering && !waits_for_jobs
+            return is_idle && !view.is_recovering && !self.waits_for_jobs(view)
                 || self.stops_for_input && view.needs_input();
         };
         if let Some(search) = &self.search {

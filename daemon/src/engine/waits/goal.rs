@@ -6,6 +6,7 @@ use cleat_proto::v2::Run;
 use cleat_proto::{MaxChars, Size};
 
 use super::command::CommandWait;
+use super::contest::Standing;
 use super::search::SearchState;
 use super::{Context, Match};
 use crate::engine::keys::{DRAWING_TIME, KeyProgress};
@@ -24,6 +25,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 
 pub enum Goal {
     Command(CommandWait),
+    /// To be chosen from among many sessions. It has said that it stands so.
+    Contest(CommandWait, Option<Standing>),
     /// A command's end, with its output reported as it grows.
     Stream {
         id: u64,
@@ -72,10 +75,14 @@ impl Goal {
 
     /// Has a retry go on from where its earlier attempts got.
     pub(super) fn resume(&mut self, recalled: Option<&Outcome>, has_matched: bool) {
-        if let Self::Command(CommandWait { id, .. }) | Self::Output { command: id, .. } = self {
+        if let Self::Command(CommandWait { id, .. })
+        | Self::Contest(CommandWait { id, .. }, _)
+        | Self::Output { command: id, .. } = self
+        {
             *id = recalled.map(|outcome| outcome.entry.id).or(*id);
         }
-        if let Self::Command(CommandWait { search: Some(search), .. }) = self
+        if let Self::Command(wait) | Self::Contest(wait, _) = self
+            && let Some(search) = &mut wait.search
             && has_matched
         {
             search.note_match();
@@ -134,9 +141,11 @@ impl Goal {
         match *self {
             Self::Output { first_seen: Some(first), .. }
             | Self::Command(CommandWait { output_since: Some(first), .. }) => {
-                let paused = (view.last_activity() + PAUSE).min(first + LONGEST_BURST);
+                let paused = end_of_burst(first, view);
                 Some(timeout.map_or(paused, |timeout| timeout.min(paused)))
             }
+            Self::Contest(_, Some(Standing::News(_))) => None,
+            Self::Contest(ref wait, _) => wait.output_since.map(|first| end_of_burst(first, view)),
             _ => timeout.filter(|_| !self.waits_out_recovery(view)),
         }
     }
@@ -152,6 +161,15 @@ impl Goal {
         let Context { view, commands, readers, screen } = *context;
         match self {
             Self::Command(wait) => wait.update(caller, recalled, context, requests),
+            Self::Contest(wait, reported) => {
+                wait.update(caller, recalled, context, requests);
+                let has_output =
+                    wait.output_since.is_some_and(|first| end_of_burst(first, view) <= view.now);
+                let standing = Standing::of(wait, has_output, *reported, caller, context);
+                if reported.replace(standing) != Some(standing) {
+                    requests.push(Effect::Standing(caller.call, standing));
+                }
+            }
             Self::Stream { id, reported_to, owes_notice, .. } => {
                 if let Some(entry) = commands.entry(*id, recalled)
                     && reported_to.replace(entry.range.end) != Some(entry.range.end)
@@ -188,6 +206,7 @@ impl Goal {
         let is_settled = view.is_settled() && !view.is_mid_update;
         match self {
             Self::Command(wait) => wait.is_met(view, self.waits_out_recovery(view)),
+            Self::Contest(..) => false,
             Self::Stream { id, .. } | Self::Output { command: Some(id), .. } => view.is_over(*id),
             Self::Output { command: None, .. } => {
                 let watched = readers.watched_by(caller.client);
@@ -214,7 +233,8 @@ impl Goal {
     /// If the call has a pattern or a port: what has come of that.
     pub(super) fn take_match(&mut self) -> Option<Match> {
         match self {
-            Self::Command(CommandWait { id, search: Some(search), .. }) => Some(Match {
+            Self::Command(CommandWait { id, search: Some(search), .. })
+            | Self::Contest(CommandWait { id, search: Some(search), .. }, _) => Some(Match {
                 is_found: search.has_matched(),
                 end: id.zip(search.end.take()),
                 is_stale: search.is_stale,
@@ -228,7 +248,7 @@ impl Goal {
 
     pub(super) fn into_subject(self) -> Subject {
         match self {
-            Self::Command(wait) => wait.into_subject(),
+            Self::Command(wait) | Self::Contest(wait, _) => wait.into_subject(),
             Self::Stream { id, is_own, .. } => Subject::Streamed { id, is_own },
             Self::Output { max_chars, .. } => Subject::Unread { command: None, max_chars },
             Self::Keys(keys) => Subject::Keys {
@@ -242,6 +262,11 @@ impl Goal {
             Self::Look(subject) => subject,
         }
     }
+}
+
+/// When output that was `first` seen then counts as complete.
+fn end_of_burst(first: Moment, view: &View) -> Moment {
+    (view.last_activity() + PAUSE).min(first + LONGEST_BURST)
 }
 
 /// Whether a new program has shown what it will. Its screen is blank until it is `drawing_since`.

@@ -4,6 +4,7 @@
 //! names a call that can return. Neither uses up any output or notice: only the reply does that.
 
 mod command;
+mod contest;
 mod goal;
 mod search;
 #[cfg(test)]
@@ -11,9 +12,10 @@ mod tests;
 
 use std::collections::VecDeque;
 
-use cleat_proto::{ClientId, Role};
+use cleat_proto::Role;
 
 pub use self::command::CommandWait;
+pub use self::contest::Standing;
 pub use self::goal::Goal;
 pub use self::search::SearchState;
 use super::commands::Commands;
@@ -151,7 +153,11 @@ impl Waits {
     pub fn ready(&self, context: &Context) -> Option<Ready> {
         let view = context.view;
         let Waiter { caller, goal, .. } = self.waiters.iter().find(|waiter| {
-            waiter.goal.deadline(waiter.timeout, view).is_some_and(|deadline| deadline <= view.now)
+            let deadline = match waiter.goal {
+                Goal::Contest(..) => waiter.timeout,
+                _ => waiter.goal.deadline(waiter.timeout, view),
+            };
+            deadline.is_some_and(|deadline| deadline <= view.now)
                 || waiter.goal.is_met(&waiter.caller, context)
         })?;
         Some(Ready { call: caller.call, takes_command_back: goal.takes_command_back(view) })
@@ -169,8 +175,18 @@ impl Waits {
         self.waiters.iter().map(|waiter| &waiter.caller)
     }
 
-    pub fn has_client(&self, client: ClientId) -> bool {
-        self.callers().any(|caller| caller.client == client)
+    /// Who is sure to get what the session does next. A call for many sessions may get another's.
+    pub fn attendants(&self) -> impl Iterator<Item = &Caller> {
+        let others = self.waiters.iter().filter(|waiter| !matches!(waiter.goal, Goal::Contest(..)));
+        others.map(|waiter| &waiter.caller)
+    }
+
+    /// Has a call for many sessions return `now`, if it has something to say. Says whether it has.
+    pub fn choose(&mut self, call: CallId, now: Moment) -> bool {
+        let can_win = |waiter: &&mut Waiter| {
+            matches!(waiter.goal, Goal::Contest(_, Some(Standing::News(_) | Standing::Asking)))
+        };
+        self.find_mut(call).filter(can_win).map(|waiter| waiter.timeout = Some(now)).is_some()
     }
 
     /// Who waits for the recovery in progress.
@@ -199,7 +215,8 @@ impl Waits {
     /// The search of a call that waits for a command, and that command.
     pub fn search_of(&mut self, call: CallId) -> Option<(&mut SearchState, u64)> {
         match &mut self.find_mut(call)?.goal {
-            Goal::Command(CommandWait { id: Some(id), search: Some(search), .. }) => {
+            Goal::Command(CommandWait { id: Some(id), search: Some(search), .. })
+            | Goal::Contest(CommandWait { id: Some(id), search: Some(search), .. }, _) => {
                 Some((search, *id))
             }
             _ => None,

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use cleat_proto::MaxChars;
+use cleat_proto::{ClientId, MaxChars};
 
 use super::*;
 use crate::engine::view::PendingView;

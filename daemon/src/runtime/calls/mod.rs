@@ -19,6 +19,7 @@ mod send_keys;
 mod start;
 mod stream;
 mod wait;
+mod wait_many;
 mod watch;
 
 use std::cell::OnceCell;
@@ -62,6 +63,7 @@ pub async fn carry_out(context: CallContext, call: Call) -> Result<Report, Refus
     match call {
         Call::Run(call) => run::carry_out(context, intent, call).await,
         Call::ReadOutput(call) => read_output::carry_out(context, intent, call).await,
+        Call::Wait(call) if !call.sessions.is_empty() => wait_many::carry_out(context, call).await,
         Call::Wait(call) => wait::carry_out(context, intent, call).await,
         Call::SendKeys(call) => send_keys::carry_out(context, intent, call).await,
         Call::ReadScreen(call) => screen::read(context, intent, call).await,

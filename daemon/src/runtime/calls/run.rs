@@ -24,7 +24,7 @@ pub async fn carry_out(context: &CallContext, intent: Intent, run: Run) -> Resul
         old_listeners.clone().take_snapshot(false).await;
         conditions.old_listeners = Some(old_listeners.clone());
     }
-    let (call, extras) = (SessionCall::Run(run), Extras { conditions, stream: None });
+    let (call, extras) = (SessionCall::Run(run), Extras { conditions, ..Extras::default() });
     let mut report = context
         .in_session(&intent, async |session| context.call_with(session, call, extras).await)
         .await?;

@@ -13,7 +13,7 @@ pub async fn carry_out(
     intent: Intent,
     wait: Wait,
 ) -> Result<Report, Refusal> {
-    let extras = Extras { conditions: Conditions::of(&wait).await?, stream: None };
+    let extras = Extras { conditions: Conditions::of(&wait).await?, ..Extras::default() };
     let call = SessionCall::Wait(wait);
     context
         .in_session(&intent, async |session| context.call_with(session, call, extras).await)

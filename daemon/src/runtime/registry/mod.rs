@@ -49,6 +49,11 @@ pub struct SessionEntry {
 }
 
 impl SessionEntry {
+    /// What `client` calls the session: its name, or its id if it is another project's.
+    pub fn name_for(&self, client: &Identity) -> String {
+        if self.project == client.project { self.name.to_string() } else { self.id.to_string() }
+    }
+
     pub fn is_visible_to(&self, client: &Identity) -> bool {
         client.role == Role::Person || !self.name.is_private()
     }

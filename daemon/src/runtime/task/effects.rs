@@ -99,6 +99,10 @@ impl SessionTask {
                     stream.replies.notice(format!("{notice} Answer with: {attach}"));
                 }
             }
+            Effect::Standing(call, standing) => {
+                let contest = self.calls.get(&call).and_then(|open| open.extras.contest.as_ref());
+                contest.map(|(place, standings)| standings.send((*place, call, standing)));
+            }
             Effect::Reply(call, result) => self.reply(call, result),
             effect => self.carry_out_on_shell(effect).await,
         }

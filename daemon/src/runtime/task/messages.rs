@@ -62,6 +62,8 @@ impl SessionTask {
                 self.session.on_screen_searched(now, call, is_match)
             }
             Message::PortOpen(call) => self.session.on_matched(now, call),
+            Message::Choose(call, answer) => drop(answer.send(self.session.on_chosen(now, call))),
+            Message::RunningCommand(answer) => drop(answer.send(self.running_command())),
             Message::EndReported(client) => self.session.note_heard(client),
             Message::HolderChanged { successor, predecessor } => {
                 self.session.inherit(successor, predecessor)

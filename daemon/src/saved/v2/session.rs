@@ -121,6 +121,10 @@ pub struct Reader<'a> {
     pub watching: Option<u64>,
     pub heard_elsewhere: bool,
     pub reported: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_running: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub known_request: Option<(u64, u64)>,
     pub last_match: (u64, Bookmark<'a>),
     pub has_password_hint: bool,
     pub files_owed: Cow<'a, [u64]>,

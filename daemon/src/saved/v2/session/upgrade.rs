@@ -175,6 +175,8 @@ fn readers<'a>(
             watching: reader.watching,
             heard_elsewhere: reader.heard_elsewhere,
             reported: reader.reported,
+            left_running: reader.watching,
+            known_request: None,
             last_match: reader.last_match,
             has_password_hint: reader.knows_way_in,
             files_owed: reader.unlisted,
