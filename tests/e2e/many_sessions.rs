@@ -104,3 +104,24 @@ fn a_wait_for_many_outlives_a_crash_and_a_session_that_closes() {
         json!({"session": "two", "output": "over", "running": []}),
     );
 }
+
+#[test]
+fn an_error_in_another_session_is_told_once_until_that_is_read() {
+    let user = User::new();
+    let agent = user.agent();
+    let serve = "n=0; while :; do until test -e $((++n)); do ((n--)); sleep 0.01; done; \
+                 echo \"TypeError: request $n\"; done";
+    start(&agent, "server", serve);
+    user.write("server", "");
+    let notices_after = |request: u32| {
+        user.write(&request.to_string(), "");
+        let line = format!("TypeError: request {request}");
+        eventually(&line, || user.ctl_text(&["log", "server"]).contains(&line));
+        user.crash();
+        agent.run("true")["notices"].take()
+    };
+    assert_eq!(notices_after(1), json!(["Session server printed: TypeError: request 1"]));
+    assert_eq!(notices_after(2), Value::Null);
+    agent.call("read_output", json!({"session": "server"}));
+    assert_eq!(notices_after(3), json!(["Session server printed: TypeError: request 3"]));
+}

@@ -114,6 +114,8 @@ pub enum Effect {
     /// Add this notice to the client's next result from any session: a command that it left
     /// running has ended.
     Announce(ClientId, String),
+    /// Tell of this error-like line in other sessions' results, or else stop telling of it.
+    Alarm(Option<String>),
     /// Append these bytes to the output log, and show them to viewers.
     Show(Vec<u8>, Source),
     /// A command's output starts here in the log.

@@ -20,10 +20,12 @@
 //! | `settings` | Which `stty` settings outlast the command |
 //! | `probe_schedule` | When to ask the kernel |
 //! | `stops` | When to say that its work has been stopped |
+//! | `alarm` | When to tell other sessions' clients of an error in it |
 //! | `ladder` | How to stop the command |
 //! | `waits` | When the call returns |
 //! | `readers` | What is news to its client, for the `report` |
 
+mod alarm;
 mod call_records;
 mod commands;
 mod decoder;

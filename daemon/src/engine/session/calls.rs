@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use cleat_proto::v2::Refusal;
-use cleat_proto::{ClientId, State, Timeout};
+use cleat_proto::{ClientId, Role, State, Timeout};
 
 use super::{Probed, Session};
 use crate::engine::report::{Reporter, Subject};
@@ -248,6 +248,9 @@ impl Session {
         let Finished { caller, subject, matched, recalled, since, timeout } = finished;
         if !matches!(subject, Subject::Description) {
             self.tell_of_stop(probed);
+            if caller.role == Role::Agent {
+                self.reset_alarm();
+            }
         }
         let matched = matched.map(|matched| self.use_up_match(&caller, matched));
         let reporter = Reporter {

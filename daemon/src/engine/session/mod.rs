@@ -34,6 +34,7 @@ use std::path::Path;
 use cleat_proto::{Role, Size, State};
 
 pub use self::saving::UNKNOWN_STATUS;
+use super::alarm::Alarm;
 use super::commands::Commands;
 use super::decoder::Decoder;
 use super::dispatch::Dispatch;
@@ -76,6 +77,7 @@ pub struct Session {
     readers: Readers,
     probes: ProbeSchedule,
     stops: Stops,
+    alarm: Alarm,
 }
 
 /// The result of a probe, during the event that brought it and until something is typed.
@@ -103,6 +105,7 @@ impl Session {
             readers: Readers::default(),
             probes: ProbeSchedule::new(now),
             stops: Stops::default(),
+            alarm: Alarm::default(),
             setup,
         }
     }

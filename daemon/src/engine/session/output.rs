@@ -74,7 +74,27 @@ impl Session {
     pub(super) fn show(&mut self, shown: impl IntoIterator<Item = (Vec<u8>, Source)>) {
         for (bytes, source) in shown.into_iter().filter(|(bytes, _)| !bytes.is_empty()) {
             self.commands.note_output(bytes.len(), source);
+            if source != Source::Shell {
+                self.watch_for_error(&bytes);
+            }
             self.emit(Effect::Show(bytes, source));
+        }
+    }
+
+    fn watch_for_error(&mut self, output: &[u8]) {
+        let is_attended = self.waits.attendants().any(|caller| caller.role == Role::Agent);
+        if !is_attended
+            && !self.screen.in_alternate_screen()
+            && let Some(line) = self.alarm.watch(output)
+        {
+            self.emit(Effect::Alarm(Some(line)));
+        }
+    }
+
+    /// The session has been read or its command has ended, so an error in it is no longer news.
+    pub(super) fn reset_alarm(&mut self) {
+        if self.alarm.reset() {
+            self.emit(Effect::Alarm(None));
         }
     }
 
@@ -264,6 +284,7 @@ impl Session {
         self.emit(Effect::Ended(Ended { id, status, output_end, directory: directory.into() }));
         self.writes.conclude(id, Done::Ended(outcome.into()));
         self.nesting.on_command_end();
+        self.reset_alarm();
         self.ladder.set_timeout(None);
         if let Some(notice) = persons_notice.filter(|_| self.setup.program.is_none()) {
             self.readers.notify_agents(notice);

@@ -31,6 +31,7 @@ impl Session {
             waits: self.waits.save(),
             readers: self.readers.save(),
             probes: self.probes.save(),
+            is_alarm_raised: self.alarm.is_raised(),
         }
     }
 
@@ -56,6 +57,7 @@ impl Session {
             readers: Readers::restore(saved.readers),
             probes: ProbeSchedule::restore(saved.probes),
             stops: Stops::default(),
+            alarm: Alarm::restore(saved.is_alarm_raised),
         })
     }
 

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::{first_chars, line_ends};
+use super::{Renderer, first_chars, line_ends};
 
 const LONGEST_LINE: usize = 300;
 
@@ -71,6 +71,29 @@ static SUCCESS: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// Whether a `line` without a failure's form has a word that suggests one.
+fn is_suspect(line: &[u8]) -> bool {
+    SUSPECT.is_match(line) && !SUCCESS.is_match(line)
+}
+
+/// The first error-like line in some lines of a terminal's `output`, as text.
+pub fn first_error_line(mut output: &[u8]) -> Option<String> {
+    while let Some(hit) = CANDIDATE.find(output) {
+        let start = memchr::memrchr(b'\n', &output[..hit.start()]).map_or(0, |at| at + 1);
+        let end = memchr::memchr(b'\n', &output[start..]).map_or(output.len(), |at| start + at);
+        let mut renderer = Renderer::new(String::new(), u16::MAX);
+        renderer.feed(&output[start..end]);
+        let line = renderer.finish();
+        // The line that ends a traceback says more than the one that starts it.
+        let is_failure = FAILURE.is_match(line.as_bytes()) && !line.contains("Traceback (");
+        if is_failure || is_suspect(line.as_bytes()) {
+            return Some(line);
+        }
+        output = &output[end..];
+    }
+    None
+}
+
 #[derive(Debug)]
 struct ErrorLine {
     number: u64,
@@ -106,7 +129,7 @@ impl ErrorLines {
     fn keep_if_error(&mut self, number: u64, line: &str, after: &str) {
         let (list, context) = match line.as_bytes() {
             line if FAILURE.is_match(line) => (&mut self.failures, CONTEXT_LINES),
-            line if SUSPECT.is_match(line) && !SUCCESS.is_match(line) => (&mut self.suspects, 0),
+            line if is_suspect(line) => (&mut self.suspects, 0),
             _ => return,
         };
         let shorten = |line| first_chars(line, LONGEST_LINE).to_owned();

@@ -22,6 +22,7 @@ pub use alternate::ABANDONED;
 pub use cancellation::{CancelOnDrop, Cancellation};
 pub use cleat_proto::text::first_chars;
 pub use digest::{Digest, Excerpt, Numbering};
+pub use errors::first_error_line;
 pub use matcher::{Bookmark, Matcher};
 pub use pager::{LineCount, Pager};
 pub use render::{Renderer, exact};

@@ -159,19 +159,21 @@ impl CallContext {
         self.in_session(intent, async |session| self.call(session, call).await).await
     }
 
-    /// Adds a notice for each command that the client left running and that has ended. The
-    /// `current` session has given its own.
+    /// Adds a notice for each command that the client left running and that has ended, and for each
+    /// error in a session that it has not read. The `current` session has given its own.
     fn with_news(&self, mut report: Report, current: Option<SessionId>) -> Report {
         let mut registry = self.daemon.registry.borrow_mut();
         let news = registry.take_news(self.client.id).filter(|news| Some(news.0.id) != current);
         report.add_notices(news.map(|(session, news)| {
             session.handle.send(Message::EndReported(self.client.id));
-            if session.project == self.client.project {
-                format!("In session {}: {news}", session.name)
-            } else {
-                format!("In session {}: {news}", session.id)
-            }
+            format!("In session {}: {news}", session.name_for(&self.client))
         }));
+        let alarms = registry.take_alarms(&self.client, current);
+        drop(registry);
+        if !alarms.is_empty() {
+            self.daemon.save();
+        }
+        report.add_notices(alarms);
         report
     }
 }

@@ -2,6 +2,7 @@
 //! books, and sends nothing to anybody.
 
 mod ended;
+mod news;
 mod saving;
 
 use std::collections::{BTreeMap, HashMap};
@@ -46,6 +47,8 @@ pub struct SessionEntry {
     namesake_ended: Moment,
     /// The same for its holder's calls that name no session.
     earlier_default_ended: Moment,
+    /// An error-like line that it has printed since it was last read, and who has been told so.
+    alarm: Option<(String, Vec<ClientId>)>,
 }
 
 impl SessionEntry {
@@ -128,7 +131,7 @@ pub fn chosen_name<'a>(client: &'a Identity, target: &'a Target) -> Option<&'a S
     }
 }
 
-/// Clients, and the news that waits for them.
+/// Clients.
 impl Registry {
     /// Returns whether the registry must be saved. That is so when a client that holds a session
     /// comes back: if a crash lost that fact, another agent could take the session over.
@@ -155,19 +158,6 @@ impl Registry {
 
     fn is_present(&self, client: ClientId) -> bool {
         self.peers.get(&client).is_some_and(Peer::is_present)
-    }
-
-    /// Keeps `news` of a session for the client's next result, whichever session that comes from.
-    pub fn add_news(&mut self, client: ClientId, session: SessionId, news: String) {
-        if self.is_present(client) {
-            self.news.entry(client).or_default().insert(session, news);
-        }
-    }
-
-    /// Takes the client's news, each piece with its session.
-    pub fn take_news(&mut self, client: ClientId) -> impl Iterator<Item = (&SessionEntry, String)> {
-        let news = self.news.remove(&client).into_iter().flatten();
-        news.filter_map(|(id, news)| Some((self.entries.get(&id)?, news)))
     }
 }
 
@@ -315,6 +305,7 @@ impl Registry {
             holder: None,
             last_user: None,
             last_used: 0,
+            alarm: None,
         };
         self.entries.entry(entry.id).or_insert(entry).clone()
     }

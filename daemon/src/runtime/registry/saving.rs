@@ -55,6 +55,7 @@ impl SessionEntry {
             last_used: self.last_used,
             namesake_ended: self.namesake_ended.nanoseconds(),
             earlier_default_ended: self.earlier_default_ended.nanoseconds(),
+            alarm: self.alarm.clone(),
         }
     }
 
@@ -75,6 +76,7 @@ impl SessionEntry {
             last_used: saved.last_used,
             namesake_ended: Moment::from_nanoseconds(saved.namesake_ended),
             earlier_default_ended: Moment::from_nanoseconds(saved.earlier_default_ended),
+            alarm: saved.alarm,
         }
     }
 }

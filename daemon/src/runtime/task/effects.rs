@@ -90,6 +90,10 @@ impl SessionTask {
             Effect::Announce(client, news) => {
                 self.daemon.registry.borrow_mut().add_news(client, self.id, news)
             }
+            Effect::Alarm(line) => {
+                self.daemon.registry.borrow_mut().set_alarm(self.id, line);
+                self.daemon.save();
+            }
             Effect::Stream(call, range) => {
                 self.stream_of(call).map(|stream| stream.range.send_replace(Some(range)));
             }

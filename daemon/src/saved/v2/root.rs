@@ -49,6 +49,8 @@ pub struct SessionEntry<'a> {
     pub last_used: u64,
     pub namesake_ended: Nanoseconds,
     pub earlier_default_ended: Nanoseconds,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alarm: Option<(String, Vec<ClientId>)>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -88,6 +90,7 @@ impl<'a> From<v1::Registry<'a>> for Registry<'a> {
             holder: slot.holder.map(ClientId),
             last_user: slot.last_user.map(ClientId),
             last_used: slot.last_used,
+            alarm: None,
         });
         Self {
             sessions: sessions.collect(),

@@ -39,6 +39,8 @@ pub struct Session<'a> {
     pub waits: Waits,
     pub readers: Readers<'a>,
     pub probes: Pace,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_alarm_raised: bool,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -53,6 +53,7 @@ pub fn upgrade(old: v1::Session) -> Session {
         waits: Waits { last_call: old.last_call },
         readers,
         probes: old.pace,
+        is_alarm_raised: false,
     }
 }
 
