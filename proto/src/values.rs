@@ -27,6 +27,20 @@ impl SessionName {
         Self("prompt-box".into())
     }
 
+    /// The name of the fork that a client's call with this sequence number starts. A retry of the
+    /// call therefore finds it.
+    pub fn of_fork(client: crate::ClientId, sequence: u64) -> Self {
+        let hash = crate::paths::fingerprint(format!("{sequence} {}", client.0).as_ref());
+        Self(format!("fork-{:08x}", (hash >> 32) as u32))
+    }
+
+    /// Whether it has the form of such a name.
+    pub fn is_forks(&self) -> bool {
+        let is_hash =
+            |rest: &str| rest.len() == 8 && rest.bytes().all(|byte| byte.is_ascii_hexdigit());
+        self.0.strip_prefix("fork-").is_some_and(is_hash)
+    }
+
     /// Whether only people may know of the session.
     pub fn is_private(&self) -> bool {
         self.0 == "prompt-box"
@@ -258,6 +272,13 @@ pub fn check_input_length(text: &str) -> Result<(), Invalid> {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct CommandText(String);
+
+impl CommandText {
+    /// The text itself.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
 
 impl TryFrom<String> for CommandText {
     type Error = Invalid;

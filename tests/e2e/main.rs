@@ -9,6 +9,7 @@ mod daemon;
 mod differential;
 mod environment;
 mod fish;
+mod forks;
 mod history;
 mod housekeeping;
 mod input;

@@ -42,6 +42,8 @@ impl Caller {
 pub enum SessionCall {
     /// Run a command and wait for it. If it streams, its output is reported with [`Effect::Stream`].
     Run(Run),
+    /// The same in a fork, whose program is that command.
+    RunProgram(Run),
     /// Report a command's output with [`Effect::Stream`], so far or until it ends.
     Log(Option<u64>, bool),
     /// Give the caller's unread output.
@@ -62,6 +64,15 @@ pub enum SessionCall {
     Interrupt(bool),
     /// Give the state, directory and command. It uses up nothing that is unread.
     Describe,
+    /// The same, once the shell has reported what its start-up files and prompt hooks export.
+    Settle(Timeout),
+}
+
+impl SessionCall {
+    /// Whether the call gives a description, and no result.
+    pub fn describes(&self) -> bool {
+        matches!(self, Self::Describe | Self::Settle(_))
+    }
 }
 
 /// Something for the runtime to do. Effects are carried out in order.

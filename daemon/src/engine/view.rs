@@ -96,7 +96,8 @@ impl View {
 
     /// Whether command `id` is over, and any recovery with it.
     pub fn is_over(&self, id: u64) -> bool {
-        !self.is_current(id) && (!self.is_recovering || self.running.is_some())
+        let is_launching = self.is_program && self.phase == Phase::Starting && id == self.next_id;
+        !self.is_current(id) && !is_launching && (!self.is_recovering || self.running.is_some())
     }
 
     /// Whether the shell has been told to run the pending command, which may then start at once.

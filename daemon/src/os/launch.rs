@@ -4,23 +4,51 @@ use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
 use cleat_proto::paths::{INSIDE_VARIABLE, Paths};
-use cleat_proto::text::quote;
+use cleat_proto::text::{first_chars, quote};
 use cleat_proto::v2::{ProcessLimits, Start};
 use cleat_proto::{ClientId, Identity, SessionId, Size};
 use cleat_shell_integration::{Shell, Startup};
 use rustix::fs::Access;
 
-use super::environment::{self, CLAUDE_CODE, Environment, STARTUP_ONLY};
+use super::environment::{self, CLAUDE_CODE, Environment, GPG_TERMINAL, STARTUP_ONLY};
 use super::spawn::NewProcess;
-use super::ssh_agent;
+use super::{output_pipes, ssh_agent};
 use crate::saved::{Bytes, v2 as saved};
 
 const FALLBACK_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+/// Linux takes no argument of 128 KiB. A fork reads a text that is longer than this from a file.
+const LONGEST_ARGUMENT: usize = 100 << 10;
+
+/// What a new session takes from another, in place of its client's.
+pub struct Inheritance {
+    /// How that other session was started.
+    pub source: Arc<LaunchSpec>,
+    pub directory: PathBuf,
+    pub environment: Environment,
+    pub umask: u32,
+}
+
+/// The command that a fork's bash runs.
+#[derive(Clone)]
+pub struct Script {
+    pub text: String,
+    pub has_pipes: bool,
+}
+
+impl Script {
+    /// The text, if it must be put in the channel's command file.
+    pub fn for_file(&self) -> Option<&str> {
+        Some(self.text.as_str()).filter(|text| text.len() > LONGEST_ARGUMENT)
+    }
+}
 
 /// Everything needed to start a session's shell or program, again and again. It holds the
 /// client's environment, so it is never written to disk.
@@ -35,6 +63,8 @@ pub struct LaunchSpec {
     program: PathBuf,
     /// The program and its arguments as they were given, or nothing for a shell.
     words: Vec<OsString>,
+    /// Set if it is a fork.
+    pub script: Option<Script>,
     pub skips_rc: bool,
     /// The client whose environment, umask and limits these are. The release did not note that.
     pub client: Option<ClientId>,
@@ -55,6 +85,7 @@ impl LaunchSpec {
         limits: ProcessLimits,
         start: Start,
         configured: Option<&Path>,
+        inheritance: Option<Inheritance>,
     ) -> anyhow::Result<Self> {
         let size = start.size();
         let Start { command, args, cwd: directory, env: additions, shell, rc, .. } = start;
@@ -64,6 +95,7 @@ impl LaunchSpec {
             size,
             program: PathBuf::new(),
             words: command.into_iter().chain(args).collect(),
+            script: None,
             skips_rc: !rc,
             client: Some(client.id),
             environment: environment::inherited(client),
@@ -72,6 +104,10 @@ impl LaunchSpec {
             limits,
             agent: None,
         };
+        if let Some(Inheritance { source, directory, environment, umask }) = inheritance {
+            (spec.directory, spec.environment, spec.umask) = (directory, environment, umask);
+            spec.agent = source.agent.clone();
+        }
         for (name, value) in additions {
             let [name_bytes, value_bytes] = [&name, &value].map(|text| text.as_encoded_bytes());
             let is_valid = !name.is_empty()
@@ -113,6 +149,33 @@ impl LaunchSpec {
         Ok(spec)
     }
 
+    /// The spec for a fork that runs `script`.
+    pub fn fork(inheritance: Inheritance, size: Size, script: Script) -> anyhow::Result<Self> {
+        let Inheritance { source, directory, environment, umask } = inheritance;
+        // Its own `PATH` can be anything.
+        let bash = match source.shell {
+            Some(Shell::Bash) => source.program.clone(),
+            _ => source
+                .locate("bash".as_ref())
+                .context("A fork needs bash, which is not installed")?,
+        };
+        Ok(Self {
+            shell: None,
+            directory,
+            size,
+            program: bash,
+            words: Vec::new(),
+            script: Some(script),
+            skips_rc: true,
+            client: None,
+            environment,
+            added: Vec::new(),
+            umask,
+            limits: source.limits.clone(),
+            agent: source.agent.clone(),
+        })
+    }
+
     /// The same session for another `client`, whose agent is still to be linked.
     pub fn for_client(&self, client: &Identity, limits: ProcessLimits) -> Self {
         let mut environment = environment::inherited(client);
@@ -142,6 +205,20 @@ impl LaunchSpec {
         &self.environment
     }
 
+    /// The same, without the variables that only the start-up files see.
+    pub fn environment_for_commands(&self) -> Environment {
+        let hidden = self.variable(STARTUP_ONLY).unwrap_or_default().to_string_lossy();
+        let mut environment = self.environment.clone();
+        for name in hidden.split(' ').chain([STARTUP_ONLY]) {
+            environment.remove(OsStr::new(name));
+        }
+        environment
+    }
+
+    pub fn umask(&self) -> u32 {
+        self.umask
+    }
+
     /// Lets the start-up files see that `client` is Claude Code. Commands must not, or a `claude`
     /// among them would take itself for a child of that one.
     fn announce_agent(&mut self, client: &Identity) {
@@ -161,6 +238,9 @@ impl LaunchSpec {
 
     /// Has the session reach its ssh agent through a link, which can be moved later.
     pub fn link_agent(&mut self, paths: &Paths) {
+        if self.agent.is_some() {
+            return;
+        }
         self.agent = self
             .variable(ssh_agent::VARIABLE)
             .and_then(|socket| ssh_agent::link_for(paths, socket.as_ref()));
@@ -241,6 +321,10 @@ impl LaunchSpec {
 
     /// The command that runs in place of a shell, as one would type it.
     pub fn text(&self) -> Option<String> {
+        if let Some(script) = &self.script {
+            // Every checkpoint holds this.
+            return Some(first_chars(&script.text, 16 << 10).into());
+        }
         self.shell.is_none().then(|| quote(self.words.iter().map(|word| word.to_string_lossy())))
     }
 
@@ -264,6 +348,7 @@ impl LaunchSpec {
         directory: &Path,
         hooks: &Path,
         channel: &Path,
+        terminal: &Path,
     ) -> NewProcess {
         let startup = match self.skips_rc {
             true => Startup::Bare,
@@ -278,10 +363,23 @@ impl LaunchSpec {
         command.args(launch.arguments.iter().chain(self.words.iter().skip(1)));
         command.env_clear().envs(&self.environment).envs(launch.environment);
         command.env(INSIDE_VARIABLE, session.to_string());
+        if self.variable(GPG_TERMINAL).is_some() && !self.added.iter().any(|it| it == GPG_TERMINAL)
+        {
+            command.env(GPG_TERMINAL, terminal);
+        }
+        if let Some(script) = &self.script {
+            let from_file =
+                || quote([".".into(), channel.with_extension("command").to_string_lossy()]);
+            let text = script.for_file().map_or_else(|| script.text.clone(), |_| from_file());
+            // Some systems' bash reads ~/.bashrc even so, if it finds ssh's variables.
+            command.arg0("bash").args(["--norc", "-c", "--", &text]);
+        }
         // The shell keeps this spelling of the directory, symbolic links and all.
         command.env("PWD", directory);
         command.current_dir(directory);
-        NewProcess { command, umask: self.umask, limits: self.limits.clone() }
+        let has_pipes = self.script.as_ref().is_some_and(|script| script.has_pipes);
+        let pipes = has_pipes.then(|| output_pipes::paths(channel));
+        NewProcess { command, umask: self.umask, limits: self.limits.clone(), pipes }
     }
 }
 
@@ -293,6 +391,10 @@ impl LaunchSpec {
             size: self.size,
             program: Bytes::of_path(&self.program),
             words: self.words[..].into(),
+            script: self
+                .script
+                .as_ref()
+                .map(|script| (script.text.as_str().into(), script.has_pipes)),
             skips_rc: self.skips_rc,
             client: self.client,
             environment: Cow::Borrowed(&self.environment),
@@ -311,6 +413,7 @@ impl LaunchSpec {
             size: saved.size,
             program: saved.program.into_path(),
             words: saved.words.into(),
+            script: saved.script.map(|(text, has_pipes)| Script { text: text.into(), has_pipes }),
             skips_rc: saved.skips_rc,
             client: saved.client,
             environment: saved.environment.into_owned(),

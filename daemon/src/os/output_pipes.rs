@@ -23,7 +23,7 @@ pub struct OutputPipes {
 }
 
 /// The hooks know these names too.
-fn paths(stem: &Path) -> [PathBuf; 2] {
+pub fn paths(stem: &Path) -> [PathBuf; 2] {
     ["stdout", "stderr"].map(|extension| stem.with_extension(extension))
 }
 

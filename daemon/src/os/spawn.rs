@@ -9,7 +9,7 @@ use std::os::fd::RawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use anyhow::Context;
 use cleat_proto::v2::ProcessLimits;
@@ -25,6 +25,8 @@ pub struct NewProcess {
     pub command: Command,
     pub umask: u32,
     pub limits: ProcessLimits,
+    /// The named pipes for its stdout and stderr, if those are not the terminal. It then has no stdin.
+    pub pipes: Option<[PathBuf; 2]>,
 }
 
 /// A terminal's slave, opened for the process that will lead it.
@@ -43,15 +45,22 @@ impl Spawner {
     /// Starts the process, and says which limits it could not be given. That waits for `exec`, so
     /// it belongs on a thread that may block.
     pub fn spawn(self, new: NewProcess) -> anyhow::Result<(Pid, Refused)> {
-        let NewProcess { mut command, umask, limits } = new;
+        let NewProcess { mut command, umask, limits, pipes } = new;
         if command.get_envs().all(|(name, _)| name != "SHELL") {
             command.env("SHELL", login_shell());
         }
-        command.stdin(self.slave.try_clone()?).stdout(self.slave.try_clone()?).stderr(self.slave);
+        let slave = self.slave;
+        match pipes.map(|paths| paths.map(|path| File::options().write(true).open(path))) {
+            Some([stdout, stderr]) => command.stdin(Stdio::null()).stdout(stdout?).stderr(stderr?),
+            None => command
+                .stdin(slave.try_clone()?)
+                .stdout(slave.try_clone()?)
+                .stderr(slave.try_clone()?),
+        };
         let (mut from_child, mut to_parent) = io::pipe()?;
         let prepare = move || {
             process::setsid()?;
-            process::ioctl_tiocsctty(rustix::stdio::stdin())?;
+            process::ioctl_tiocsctty(&slave)?;
             process::umask(Mode::from_raw_mode(umask as RawMode));
             close_others_on_exec();
             // The daemon ignores it, and that would last through `exec`.

@@ -16,6 +16,7 @@ use super::refusals::internal_fault;
 use super::render::Draft;
 use super::reply::ReplySender;
 use super::search::Conditions;
+use super::snapshot::Snapshot;
 use crate::engine::text::Bookmark;
 use crate::engine::{CallId, Caller, SessionCall, Standing};
 use crate::os::inspect::RunningCommand;
@@ -70,6 +71,8 @@ pub enum Message {
     PortOpen(CallId),
     /// A call that waits for many sessions is to give this one's result. The answer says if it will.
     Choose(CallId, Answer<bool>),
+    /// Gives the session's directory and variables, unless this caller cannot have them.
+    Snapshot(Caller, Answer<Result<Box<Snapshot>, String>>),
     /// Gives the running command, for a look at what it is doing.
     RunningCommand(Answer<Option<RunningCommand>>),
     /// A client has been told of a command's end here, with another session's result.
@@ -109,6 +112,10 @@ pub enum Message {
     Freeze(Answer<Result<oneshot::Sender<()>, String>>),
     /// Ends the session, and answers with notices about any processes that live on.
     Close(Answer<Vec<String>>),
+    /// Ends a fork whose end has been given. Unless it `keeps_history`, nothing of it is left.
+    Dispose {
+        keeps_history: bool,
+    },
     /// As `Close`, but the next call for the session's name resumes it.
     Suspend(Answer<Vec<String>>),
     /// Suspends the session if it has been idle for this long.

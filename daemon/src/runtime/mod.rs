@@ -9,6 +9,7 @@
 //! - `reply`: a call's queue of messages to its client.
 //! - `render`: completes a result with text from the log.
 //! - `search`: looks for a waiting call's pattern and port.
+//! - `snapshot`: a session's directory and variables, for a new one to start with.
 //! - `handle`: the address of a session's task, and the messages that it takes.
 //! - `registry`: which sessions are open, and which agent holds which.
 //! - `orphans`: the exit statuses of shells that have lived through a crash.
@@ -36,6 +37,7 @@ mod render;
 mod reply;
 mod search;
 mod server;
+mod snapshot;
 mod takeover;
 mod task;
 

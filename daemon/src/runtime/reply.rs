@@ -3,6 +3,7 @@
 //! Replies are always queued, and there are at most as many as open calls. Streamed output has to
 //! wait for room, so a client that reads slowly holds up only its own streams.
 
+use std::any::Any;
 use std::io;
 use std::sync::Arc;
 
@@ -13,8 +14,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 /// How many bytes of streamed output may wait for one client.
 const MOST_UNSENT: u32 = 512 << 10;
 
-/// A frame, with the room that it takes up until it has been written.
-type Queued = (Frame, Option<OwnedSemaphorePermit>);
+/// Something that is dropped once a frame has been written, such as the room that it takes up.
+pub type Guard = Option<Box<dyn Any>>;
+
+type Queued = (Frame, Guard);
 
 /// One connection's queue.
 #[derive(Debug, Clone)]
@@ -30,7 +33,7 @@ impl ReplyQueue {
     ) -> (Self, impl Future<Output = io::Result<()>>) {
         let (frames, mut queued) = mpsc::unbounded_channel::<Queued>();
         let writer = async move {
-            while let Some((frame, _room)) = queued.recv().await {
+            while let Some((frame, _guard)) = queued.recv().await {
                 socket.write_all(frame.as_bytes()).await?;
             }
             Ok(())
@@ -46,14 +49,14 @@ impl ReplyQueue {
     /// Queues a message. One that is too large for a frame is left out.
     pub fn send(&self, message: &ToClient, room: Option<OwnedSemaphorePermit>) {
         match Frame::new(message) {
-            Ok(frame) => self.push(frame, room),
+            Ok(frame) => self.push(frame, room.map(|room| Box::new(room) as _)),
             Err(too_large) => tracing::warn!("a message for a client {too_large}"),
         }
     }
 
-    fn push(&self, frame: Frame, room: Option<OwnedSemaphorePermit>) {
+    fn push(&self, frame: Frame, guard: Guard) {
         // If the client has gone, its calls are being cancelled.
-        let _ = self.frames.send((frame, room));
+        let _ = self.frames.send((frame, guard));
     }
 }
 
@@ -76,9 +79,9 @@ impl ReplySender {
         self.sequence
     }
 
-    /// Ends the call.
-    pub fn finish(&self, result: Result<Report, Refusal>) {
-        self.queue.push(self.form.reply(self.sequence, result), None);
+    /// Ends the call. The `guard` is kept until the client has been sent the result.
+    pub fn finish(&self, result: Result<Report, Refusal>, guard: Guard) {
+        self.queue.push(self.form.reply(self.sequence, result), guard);
     }
 
     /// Sends a notice ahead of the result.

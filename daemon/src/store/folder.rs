@@ -46,6 +46,12 @@ impl Folder {
         Self(Self::root(paths).join(format!("{name}-{key:016x}")))
     }
 
+    /// Whether it is a fork's. Such a name is never used again, and so needs no record of its ids.
+    pub(super) fn is_forks(&self) -> bool {
+        let name = self.0.file_name().and_then(|name| name.to_str()?.rsplit_once('-'));
+        name.is_some_and(|(name, _)| name.parse().is_ok_and(|name: SessionName| name.is_forks()))
+    }
+
     pub fn exists(&self) -> bool {
         self.0.exists()
     }

@@ -103,6 +103,15 @@ impl Writer {
         self.catch_up();
     }
 
+    /// Removes the folder, and forgets what was still to be written there.
+    pub fn remove_folder(&mut self) {
+        *self = Self::new(self.files.clone());
+        self.files.progress().unrecorded = Default::default();
+        if let Err(error) = if_found(fs::remove_dir_all(&self.files.folder.0)) {
+            self.files.report(error);
+        }
+    }
+
     /// Removes the `resume` file, so that the next session of the name starts afresh.
     pub fn remove_resumption(&mut self) {
         self.resumption = Latest::new(None);

@@ -53,6 +53,13 @@ calls! {
         port: Option<NonZeroU16> = None, no_flag;
         /// exit: wait on even if it wants input
         until: Until = Until::Attention, no_flag;
+        /// Run in a throw-away bash with the session's directory and exported variables
+        fork: bool = false,
+            tool_help("Run in a throw-away bash with the session's directory and exports: works \
+                       while it is busy, many at once");
+        /// A session whose directory and exported variables a new shell starts with
+        from: Option<Target> = None, value_name("NAME"),
+            tool_help("A new session takes this one's directory and exports");
         /// Give the command the terminal as its stdin, stdout and stderr
         tty: bool = true,
             tool_help("false: pipes and no stdin, as in a script. Plainer and faster, and stderr \
@@ -212,6 +219,8 @@ calls! {
         /// Add a variable to the environment
         env: Vec<(OsString, OsString)> = Vec::new(), short('e'), value_name("NAME=VALUE"),
             tool_help("Variables to add");
+        /// A session whose directory and exported variables it starts with
+        from: Option<Target> = None, value_name("NAME"), tool_help("As in run_command");
         /// The shell: bash, zsh, fish or the path of one
         shell: Option<OsString> = None, tool_help("bash, zsh or fish");
         /// Read your start-up files

@@ -62,7 +62,8 @@ __cleat_leave_settings() {
 }
 
 __cleat_enable_builtins() {
-    builtin enable . : command eval exec export jobs kill local printf read return set trap unset
+    builtin enable . : alias command declare eval exec export jobs kill local printf read return \
+        set trap umask unset
 }
 
 # IFS ends with a script.

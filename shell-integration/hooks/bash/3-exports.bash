@@ -8,7 +8,7 @@ __cleat_may_have_many_exports=("") # set after a slow report, and for as long as
 __cleat_report_began=("")          # the time in microseconds
 __cleat_startup_path=("")          # PATH as the start-up files left it
 
-# Writes them to the daemon's pipe as declarations, followed by a NUL.
+# Writes them to the daemon's pipe as declarations, followed by the umask and a NUL.
 __cleat_report_exports() {
     # Once the daemon has removed the pipe, they would land in a new file on disk.
     [[ -p $__cleat_channel.exports ]] || builtin return 0
@@ -20,6 +20,7 @@ __cleat_report_exports() {
         else
             __cleat_print_many_exports
         fi
+        builtin umask -p
         builtin printf '\0'
     } >|"$__cleat_channel.exports"
     # Counting them takes a fork, which is worth it only if reports are slow. Without its last five

@@ -16,14 +16,14 @@ function __cleat_report_exports
     # Once the daemon has removed the pipe, they would land in a new file on disk.
     test -p $__cleat_channel.exports
     or return 0
-    # Each paragraph is a name and its values, quoted, one on each line. A NUL ends the report.
+    # Each paragraph is a name and its values, quoted, one on each line. The umask is last.
     begin
         # A plainer name could hide one of them.
         for __cleat_name in (set --global --export --names)
             string escape -- $__cleat_name $$__cleat_name
             builtin echo
         end
-        builtin printf '\0'
+        builtin printf 'umask\n%s\n\n\0' $umask
     end >$__cleat_channel.exports
 end
 
@@ -50,7 +50,9 @@ function __cleat_restore_exports
     end 2>/dev/null
     # Joining the lines of a paragraph gives the arguments for `set`.
     for __cleat_line in (string replace --all --regex '\n(?!\n)' ' ' -- $__cleat_previous_exports)
-        if string match -qr '\S' -- $__cleat_line
+        if string match -q 'umask *' -- $__cleat_line
+            eval set -g $__cleat_line
+        else if string match -qr '\S' -- $__cleat_line
             eval set -gx $__cleat_line 2>/dev/null
         end
     end

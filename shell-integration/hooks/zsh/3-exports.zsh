@@ -1,13 +1,15 @@
 # The exported variables. The daemon gets them after each command, and gives the latest to the shell
 # that replaces this one.
 
-# Writes them to the daemon's pipe, one declaration on each line, followed by a NUL.
+# Writes them to the daemon's pipe, one declaration on each line, followed by the umask and a NUL.
 __cleat_report_exports() {
     builtin emulate -L zsh +o xtrace
     # Once the daemon has removed the pipe, they would land in a new file on disk.
     [[ -p $__cleat[channel].exports ]] || builtin return 0
     {
         builtin export -p
+        builtin print -n 'umask '
+        builtin umask
         builtin print -n '\0'
     } >|$__cleat[channel].exports
 }

@@ -55,6 +55,12 @@ pub fn prepare_for_bash(text: &str) -> Vec<u8> {
     format!("{names}\0{prepared}\0{}\0", needs(text, &outline).join(" ")).into_bytes()
 }
 
+/// Whether `text` starts a background job, and has no `wait` for it.
+pub fn leaves_job(text: &str) -> bool {
+    let may_start_one = text.len() <= LONGEST_TEXT && text.contains('&') && !text.contains("wait");
+    may_start_one && outline(text).is_some_and(|outline| outline.starts_jobs)
+}
+
 /// Whether a `set` turns on the option with this `letter` and `name`.
 fn turns_on(outline: &Outline, letter: char, name: &str) -> bool {
     let words = &outline.set_arguments;

@@ -116,6 +116,10 @@ pub struct Invocation {
 }
 
 impl Invocation {
+    pub fn sequence(&self) -> u64 {
+        self.receivers.sequence
+    }
+
     /// Waits for what comes next. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Result<Update, Error> {
         match self.receivers.updates.recv().await {

@@ -152,6 +152,11 @@ impl Client {
         self.deliver(question, true).await
     }
 
+    /// The name of the fork that `call` starts, if it starts one.
+    pub(crate) fn fork_name(&self, call: &Invocation) -> SessionName {
+        SessionName::of_fork(self.identity.id, call.sequence())
+    }
+
     /// The status of a running daemon of any age. It neither starts nor upgrades one.
     pub(crate) async fn status(&self) -> Result<v2::Report, Error> {
         self.deliver(Question::V1(Request::Status), false).await?.result().await

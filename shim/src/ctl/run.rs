@@ -43,13 +43,16 @@ impl Run {
             run = run.timeout(timeout).on_timeout(OnTimeout::Recover);
         }
 
+        let is_fork = run.fork;
+
         let mut ctrl_c = signal(SignalKind::interrupt())?;
         let mut call = tokio::select! {
             call = client.start(run) => call?,
             _ = ctrl_c.recv() => return Ok(INTERRUPTED.into()),
         };
+        let session = if is_fork { Target::Name(client.fork_name(&call)) } else { self.session };
         let interrupt =
-            |force| client.start(Interrupt::default().session(self.session.clone()).force(force));
+            |force| client.start(Interrupt::default().session(session.clone()).force(force));
         let (mut started, mut interruption, mut unwritable) = (false, None, None);
         let report = loop {
             tokio::select! {

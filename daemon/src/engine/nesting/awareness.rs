@@ -61,13 +61,17 @@ impl Awareness {
         self.insiders = self.starter.into_iter().collect();
     }
 
+    /// Refuses a `caller` who has yet to acknowledge the loss of a shell.
+    pub fn check_loss(&self, caller: &Caller) -> Result<(), String> {
+        let is_unaware = self.is_loss_open || self.unaware.contains(&identity(caller));
+        if is_unaware { Err(self.loss.clone()) } else { Ok(()) }
+    }
+
     /// Refuses a write that would land where `caller` does not expect. It would land in the shell
     /// that `opener` opened, if any.
     pub fn check_write(&mut self, caller: &Caller, opener: Option<&str>) -> Result<(), String> {
+        self.check_loss(caller)?;
         let client = identity(caller);
-        if self.is_loss_open || self.unaware.contains(&client) {
-            return Err(self.loss.clone());
-        }
         let Some(opener) = opener.filter(|_| !self.insiders.contains(&client)) else {
             return Ok(());
         };

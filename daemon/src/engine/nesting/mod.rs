@@ -169,6 +169,11 @@ impl Nesting {
         self.awareness.check_write(caller, place.as_deref())
     }
 
+    /// Refuses a `caller` who may believe that a lost shell is still there.
+    pub fn check_loss(&self, caller: &Caller) -> Result<(), String> {
+        self.awareness.check_loss(caller)
+    }
+
     /// Notes a command or keys from `caller`, or else from an attached terminal.
     pub fn note_write(&mut self, caller: Option<&Caller>) {
         self.awareness.note_write(caller);

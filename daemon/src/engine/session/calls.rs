@@ -25,7 +25,7 @@ const STALE_MATCH: &str = "The pattern matched only text that you had already be
                            for a new match, pass until: \"output\".";
 
 /// How long `read_screen` waits for a prompt that is on its way, and for a first prompt or the rest
-/// of a frame.
+/// of a frame. A fork waits the longer time for prompt hooks.
 const SHORT_LOOK: Duration = Duration::from_millis(250);
 const LONG_LOOK: Duration = Duration::from_secs(2);
 
@@ -44,6 +44,8 @@ impl Session {
         self.readers.note_role(&caller);
         if !matches!(call, SessionCall::Describe) {
             self.waits.note_call(now);
+        }
+        if !call.describes() {
             self.readers.note_call(&caller, self.commands.transcript());
         }
         if self.supersede(&caller) {
@@ -123,6 +125,12 @@ impl Session {
         let after = |timeout: Timeout| Some(now + timeout.duration());
         let (timeout, goal) = match call {
             SessionCall::Run(run) => return self.enqueue(caller, Write::Command(run)),
+            SessionCall::RunProgram(run) => match self.run_program(&caller, &run) {
+                Ok(goal) => (run.wait_limit().and_then(after), goal),
+                Err(reason) => return self.refuse([caller.call], reason),
+            },
+            SessionCall::Settle(timeout) if self.is_starting() => (after(timeout), Goal::Settled),
+            SessionCall::Settle(_) => (Some(now + LONG_LOOK), Goal::Settled),
             SessionCall::SendKeys(keys) => return self.enqueue(caller, Write::Keys(keys)),
             SessionCall::Interrupt(force) => match self.writes.find(&caller) {
                 Some(Done::Refused(reason)) => return self.refuse([caller.call], reason),

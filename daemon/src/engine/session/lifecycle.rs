@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use cleat_proto::Recovery;
-use cleat_proto::v2::Refusal;
+use cleat_proto::v2::{Refusal, Run};
 use cleat_shell_integration::{RUN_KEY, Shell, offer};
 
 use super::{Probed, Session};
@@ -11,7 +11,9 @@ use crate::engine::commands::Ending;
 use crate::engine::ladder::{KILLED, Step};
 use crate::engine::nesting::Nesting;
 use crate::engine::screen::Screen;
-use crate::engine::write_log::Done;
+use crate::engine::shell_state::Phase;
+use crate::engine::waits::Goal;
+use crate::engine::write_log::{Done, MAY_BE_DONE};
 use crate::engine::{Caller, Effect, Moment, Signal};
 
 pub(super) const INTERRUPTED_EARLY: &str =
@@ -42,6 +44,24 @@ impl Session {
         }
     }
 
+    /// Starts a fork's program, unless an earlier attempt at the call has. Returns what to wait for.
+    pub(super) fn run_program(&mut self, caller: &Caller, run: &Run) -> Result<Goal, &'static str> {
+        let (id, size) = match self.commands.transcript().find(None) {
+            Ok(entry) => (entry.id, None),
+            // A crash came between the launch and the record of it.
+            Err(_) if self.shell.phase() == Phase::Exited => return Err(MAY_BE_DONE),
+            Err(_) => {
+                self.ensure_shell();
+                self.pipes.are_wanted = !run.tty;
+                self.ladder
+                    .set_timeout(run.recover_after().map(|after| self.now + after.duration()));
+                (self.commands.next_id(), Some(self.screen.size()))
+            }
+        };
+        self.readers.note_write(caller, Some(id), self.commands.transcript(), |_| None);
+        Ok(Goal::own(id, run, size))
+    }
+
     /// [`Effect::Launch`] started a `shell` whose marks carry `secret`, or else the program.
     pub fn on_launched(&mut self, shell: Option<Shell>, secret: &str) {
         self.shell.on_launched(shell);
@@ -49,6 +69,7 @@ impl Session {
         if let Some(text) = self.setup.program.clone() {
             let id = self.commands.take_id();
             self.begin_command(id, text, self.setup.creator);
+            self.pipes.are_in_use = self.pipes.are_wanted;
         }
     }
 

@@ -11,7 +11,7 @@ use crate::engine::launchers::Exit;
 use crate::engine::nesting::{self, Departure, NextStep};
 use crate::engine::settings::KeptSettings;
 use crate::engine::view::View;
-use crate::engine::{Effect, Moment, ProbeResult};
+use crate::engine::{Caller, Effect, Moment, ProbeResult};
 
 const MAY_HAVE_RUN: &str = "The command was typed into the nested shell, which did not confirm \
                             its start. It may have run, or may still. read_screen shows the \
@@ -193,6 +193,25 @@ impl Session {
     /// Whether commands run in a shell that has only the small hooks.
     pub fn is_in_nested_shell(&self) -> bool {
         self.view(None).is_inside()
+    }
+
+    /// Refuses to let `caller` copy the session, if its commands would not run in the shell whose
+    /// directory and variables are known.
+    pub fn check_copy(&self, caller: &Caller) -> Result<(), String> {
+        self.nesting.check_loss(caller)?;
+        if self.is_in_nested_shell() {
+            Err(format!(
+                "Nothing ran: the session is inside the shell that `{}` opened, and a new shell \
+                 cannot start there. Run the command in the session itself, or name another.",
+                self.nesting.place_name()
+            ))
+        } else if self.is_starting() && self.setup.program.is_none() {
+            Err("Nothing ran: the session's shell is still starting, so its variables are not \
+                 known. read_screen shows why."
+                .into())
+        } else {
+            Ok(())
+        }
     }
 
     /// The shell at `depth` has ended a command with `status`, so any shells inside it have ended.

@@ -48,6 +48,8 @@ pub enum Goal {
     Start {
         drawing_since: Option<Moment>,
     },
+    /// The end of the start-up files and the prompt hooks.
+    Settled,
     /// The end of a recovery.
     Recovery {
         command: Option<u64>,
@@ -220,6 +222,11 @@ impl Goal {
                 Phase::Starting | Phase::Hooks => view.needs_input(),
                 Phase::Absent | Phase::Exited => true,
             },
+            Self::Settled => {
+                let is_on_its_way = matches!(view.phase, Phase::Starting | Phase::Hooks)
+                    || view.nesting.is_delivering;
+                !is_on_its_way || view.needs_input()
+            }
             Self::Recovery { .. } => !view.is_recovering,
             Self::Look(_) => match view.phase {
                 Phase::Prompt { drawn, .. } => drawn || is_settled,
@@ -259,6 +266,7 @@ impl Goal {
             Self::Recovery { command } => {
                 Subject::Unread { command, max_chars: MaxChars::default() }
             }
+            Self::Settled => Subject::Description,
             Self::Look(subject) => subject,
         }
     }

@@ -3,7 +3,8 @@
 //! Only the shell knows whether it has changed a variable itself, so it is given both values and
 //! decides. They go as plain words, which the hooks never evaluate.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStringExt;
 
 use super::words::escape;
 use super::{Environment, names};
@@ -54,6 +55,22 @@ impl<'a> Changes<'a> {
         (settable.map(line).collect::<String>() + "\n").into_bytes()
     }
 
+    /// Makes in `variables` the changes that a shell with those would take.
+    pub fn apply(&self, variables: &mut Environment) {
+        for Change { name, old, new } in &self.0 {
+            let (name, now) = (OsString::from(name), variables.get(OsStr::new(name)));
+            let taken = match (now, *old, *new) {
+                _ if now == *old => new.cloned(),
+                (Some(now), Some(old), Some(new)) if name == "PATH" => {
+                    Some(replace_folders(now, old, new))
+                }
+                _ => continue,
+            };
+            variables.remove(&name);
+            variables.extend(taken.map(|value| (name, value)));
+        }
+    }
+
     /// The names, for a notice, if any is worth one.
     pub fn names(&self) -> Option<String> {
         self.list(|_| true)
@@ -76,4 +93,14 @@ impl<'a> Changes<'a> {
         }
         (!listed.is_empty()).then(|| listed.join(" "))
     }
+}
+
+/// `path` with the `new` run of folders in place of the `old`, if it has that.
+fn replace_folders(path: &OsStr, old: &OsStr, new: &OsStr) -> OsString {
+    let [mut path, old, new] =
+        [path, old, new].map(|it| [b":", it.as_encoded_bytes(), b":"].concat());
+    if let Some(at) = memchr::memmem::find(&path, &old) {
+        path.splice(at..at + old.len(), new);
+    }
+    OsString::from_vec(path[1..path.len() - 1].into())
 }

@@ -4,12 +4,16 @@
 //! kind, and the report has to be translated.
 
 use std::borrow::Cow;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
+use cleat_proto::SessionId;
+use cleat_proto::paths::INSIDE_VARIABLE;
 use cleat_shell_integration::Shell;
 
-use super::names;
 use super::words::{Word, escape, lines_of_words};
+use super::{Environment, GPG_TERMINAL, names};
 
 /// A name and its value.
 type Variable = (Word, Word);
@@ -23,13 +27,34 @@ pub fn translate(report: &[u8], from: Shell, to: Shell) -> Cow<'_, [u8]> {
     }
 }
 
-/// The `report` for a shell on a new `terminal`. Start-up files often put the terminal's name in
-/// `GPG_TTY`, and by now the old name may be another session's.
-pub fn on_terminal(report: &[u8], shell: Shell, terminal: &Path) -> Vec<u8> {
-    let current = (b"GPG_TTY".to_vec(), terminal.as_os_str().as_encoded_bytes().into());
-    let is_set = variables(report, shell).iter().any(|(name, _)| *name == current.0);
-    let declaration = declare(&current, shell).filter(|_| is_set).unwrap_or_default();
-    [report, declaration.as_bytes()].concat()
+/// The `report` for a shell of `session` on a new `terminal`. Start-up files often put the
+/// terminal's name in `GPG_TTY`, and by now the old name may be another session's.
+pub fn for_new_shell(report: &[u8], shell: Shell, session: SessionId, terminal: &Path) -> Vec<u8> {
+    let reported = variables(report, shell);
+    let own =
+        [(INSIDE_VARIABLE, session.to_string()), (GPG_TERMINAL, terminal.display().to_string())];
+    let own = own.map(|(name, value)| (name.into(), value.into())).into_iter();
+    let replaced = own.filter(|(name, _)| reported.iter().any(|(reported, _)| reported == name));
+    [report, &declare_each(replaced, shell)].concat()
+}
+
+/// The variables in a `report`.
+pub fn environment(report: &[u8], shell: Shell) -> Environment {
+    let text = OsString::from_vec;
+    variables(report, shell).into_iter().map(|(name, value)| (text(name), text(value))).collect()
+}
+
+/// The umask in a `report`. Hooks of level 1 give none.
+pub fn umask(report: &[u8]) -> Option<u32> {
+    let mut words = report.trim_ascii_end().rsplit(u8::is_ascii_whitespace);
+    let (number, name) = (words.next()?, words.next()?);
+    u32::from_str_radix(str::from_utf8(number).ok()?, 8).ok().filter(|_| name == b"umask")
+}
+
+/// A report of `environment`, as a `shell` would have given it.
+pub fn report(environment: &Environment, shell: Shell) -> Vec<u8> {
+    let bytes = |text: &OsString| text.as_encoded_bytes().to_vec();
+    declare_each(environment.iter().map(|(name, value)| (bytes(name), bytes(value))), shell)
 }
 
 /// zsh prints some bytes as `\C-\` or `\M-'`, and would take what follows those for code.
@@ -39,8 +64,11 @@ fn mend_zsh(line: &[u8]) -> Vec<u8> {
 }
 
 fn declare_all(report: &[u8], from: Shell, to: Shell) -> Vec<u8> {
-    let variables = variables(report, from);
-    variables.iter().filter_map(|variable| declare(variable, to)).collect::<String>().into_bytes()
+    declare_each(variables(report, from).into_iter(), to)
+}
+
+fn declare_each(variables: impl Iterator<Item = Variable>, shell: Shell) -> Vec<u8> {
+    variables.filter_map(|variable| declare(&variable, shell)).collect::<String>().into_bytes()
 }
 
 fn variables(report: &[u8], shell: Shell) -> Vec<Variable> {
@@ -54,7 +82,7 @@ fn variables(report: &[u8], shell: Shell) -> Vec<Variable> {
 /// Reads fish's form: a line with the name, and one for each element.
 fn from_paragraph(lines: &[Vec<Word>]) -> Option<Variable> {
     let words = lines.concat();
-    let (name, elements) = words.split_first()?;
+    let (name, elements) = words.split_first().filter(|(name, _)| *name != b"umask")?;
     let separator = if name.ends_with(b"PATH") { b':' } else { b' ' };
     Some((name.clone(), elements.join(&separator)))
 }

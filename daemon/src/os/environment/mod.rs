@@ -14,9 +14,12 @@ use cleat_proto::paths::HOME_VARIABLE;
 use cleat_shell_integration::PAGERS;
 
 pub use self::changes::Changes;
-pub use self::names::{CLAUDE_CODE, STARTUP_ONLY};
+pub use self::names::{CLAUDE_CODE, STARTUP_ONLY, is_settable};
 
 const UTF8_LOCALE: &str = if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" };
+
+/// The variable that tells gpg where to ask for a passphrase.
+pub const GPG_TERMINAL: &str = "GPG_TTY";
 
 /// Variables and their values.
 pub type Environment = BTreeMap<OsString, OsString>;

@@ -40,7 +40,7 @@ pub async fn welcome(context: &CallContext) -> Result<Report, Refusal> {
     // A fault in the config is left for the first call that needs a session.
     if shell.is_none()
         && let Ok((config, spec)) =
-            plan(context, |planner| planner.settings(Start::default())).await
+            plan(context, |planner| planner.settings(Start::default(), None)).await
     {
         daemon.note_config(&config);
         shell = spec.launch.shell.map(|shell| shell.to_string());

@@ -5,6 +5,7 @@
 mod attach;
 mod close;
 mod daemon;
+mod fork;
 mod history;
 mod interrupt;
 mod list;
@@ -22,12 +23,12 @@ mod wait;
 mod wait_many;
 mod watch;
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use cleat_proto::v2::{Acknowledged, Call, ProcessLimits, Refusal, Report, Retry};
-use cleat_proto::{Identity, SessionId, SessionName};
+use cleat_proto::{Identity, SessionId, SessionName, Target, Timeout};
 
 use self::opening::Intent;
 pub use self::order::CallOrder;
@@ -35,7 +36,8 @@ use self::order::PlaceInOrder;
 use super::context::Daemon;
 use super::handle::{Answer, EngineCall, Extras, Message, SessionHandle};
 use super::registry::{CallKey, SessionEntry};
-use super::reply::ReplySender;
+use super::reply::{Guard, ReplySender};
+use super::snapshot::Snapshot;
 use crate::engine::{CallId, Caller, Moment, SessionCall};
 use crate::store::Folder;
 
@@ -53,11 +55,12 @@ pub struct CallContext {
     pub acknowledged: Option<Acknowledged>,
     pub attachment: Attachment,
     pub place: PlaceInOrder,
+    /// What is to be kept until the result has been sent.
+    pub until_sent: Cell<Guard>,
 }
 
 /// Carries out one call.
-pub async fn carry_out(context: CallContext, call: Call) -> Result<Report, Refusal> {
-    let context = &context;
+pub async fn carry_out(context: &CallContext, call: Call) -> Result<Report, Refusal> {
     context.place.reach_front().await;
     let intent = Intent::of(&call, context.client.role);
     match call {
@@ -129,9 +132,35 @@ impl CallContext {
 
     /// A session's state, directory and command. This uses up nothing that the client has not read.
     async fn describe(&self, session: &SessionEntry) -> Result<Report, Refusal> {
-        let (caller, call) = (self.caller(session), SessionCall::Describe);
-        let extras = Extras::default();
+        self.look(session, SessionCall::Describe).await
+    }
+
+    /// Makes a call that only looks, and keeps this call's place in the order.
+    async fn look(&self, session: &SessionEntry, call: SessionCall) -> Result<Report, Refusal> {
+        let (caller, extras) = (self.caller(session), Extras::default());
         session.handle.call(EngineCall { caller, call, acknowledged: None, extras }).await
+    }
+
+    /// A session's directory and variables. Its shell gets until the `timeout` to start.
+    async fn snapshot(
+        &self,
+        session: &SessionEntry,
+        timeout: Timeout,
+    ) -> Result<Box<Snapshot>, Refusal> {
+        self.look(session, SessionCall::Settle(timeout)).await?;
+        let caller = self.caller(session);
+        Ok(session.handle.request(|answer| Message::Snapshot(caller, answer)).await??)
+    }
+
+    /// The same for the session that an argument `from` names, if it is given.
+    async fn snapshot_of(
+        &self,
+        from: Option<&Target>,
+        timeout: Timeout,
+    ) -> Result<Option<Box<Snapshot>>, Refusal> {
+        let Some(from) = from else { return Ok(None) };
+        let source = self.daemon.registry.borrow().find_open(&self.client, from)?;
+        self.snapshot(&source, timeout).await.map(Some)
     }
 
     /// Sends a session's task a message, and waits for its answer.
@@ -151,7 +180,15 @@ impl CallContext {
         serve: impl AsyncFnOnce(&SessionEntry) -> Result<Report, Refusal>,
     ) -> Result<Report, Refusal> {
         let session = opening::enter(self, intent).await?;
-        Ok(self.with_news(serve(&session).await?, Some(session.id)))
+        Ok(self.conclude(&session, serve(&session).await?).await)
+    }
+
+    /// Completes the `report` that a session has given.
+    async fn conclude(&self, session: &SessionEntry, mut report: Report) -> Report {
+        if session.is_fork() {
+            fork::close_if_ended(self, session, &mut report).await;
+        }
+        self.with_news(report, Some(session.id))
     }
 
     /// As [`CallContext::in_session`], for a call that the engine answers by itself.

@@ -1,7 +1,7 @@
 //! Finds the session that a call is for, and creates or resumes it if need be.
 
 use cleat_proto::v2::{Call, Refusal, Start};
-use cleat_proto::{Role, SessionId, SessionName, Target};
+use cleat_proto::{Role, SessionId, SessionName, Target, Timeout};
 
 use super::CallContext;
 use super::planning::{Planner, plan};
@@ -13,10 +13,13 @@ use crate::runtime::registry::{Found, SessionEntry, chosen_name};
 use crate::runtime::task::{self, NewSession};
 
 /// What a call means to do with which session.
+#[derive(Clone)]
 pub struct Intent {
     pub target: Target,
     /// Whether it creates the session if there is none.
     creates: bool,
+    /// The session that a new one is copied from, and how long its shell may take to start.
+    from: Option<(Target, Timeout)>,
     /// Whether it must not be carried out twice.
     is_once_only: bool,
     /// Whether a person's exclusive attach keeps it out.
@@ -33,15 +36,23 @@ impl Intent {
         Self {
             target: call.target().cloned().unwrap_or(Target::Default),
             creates: call.creates(),
+            from: match call {
+                Call::Run(run) => run.from.clone().map(|from| (from, run.timeout)),
+                _ => None,
+            },
             is_once_only: call.writes(Role::Agent),
             needs_access: call.writes(role),
             mirrors_output: match call {
-                Call::Run(run) => run.stream.is_some(),
+                Call::Run(run) => run.stream.is_some() && !run.fork,
                 Call::Log(log) => log.follow,
                 _ => is_attach,
             },
             reaches_other_projects: is_attach,
         }
+    }
+
+    pub fn for_target(&self, target: Target) -> Self {
+        Self { target, ..self.clone() }
     }
 }
 
@@ -85,10 +96,17 @@ async fn find_or_open(context: &CallContext, intent: &Intent) -> Result<SessionI
         let has_named = chosen_name(&context.client, &intent.target).is_some();
         let (may_create, planned_name) =
             (intent.creates || intent.target == Target::Default, name.clone());
-        let make_plan = move |planner: &Planner| match planner.resumption(&planned_name, has_named)
+        let snapshot = match &intent.from {
+            Some((from, timeout)) => context.snapshot_of(Some(from), *timeout).await?,
+            None => None,
+        };
+        let make_plan = move |planner: &Planner| match planner
+            .resumption(&planned_name, has_named)
+            .filter(|_| snapshot.is_none())
         {
             Some(earlier) => planner.resumed(planned_name, earlier).map(Some),
-            None => may_create.then(|| planner.fresh(planned_name, Start::default())).transpose(),
+            None if may_create => planner.fresh(planned_name, Start::default(), snapshot).map(Some),
+            None => Ok(None),
         };
         let Some(new) = plan(context, make_plan).await? else {
             let elsewhere =

@@ -9,8 +9,10 @@ use cleat_proto::v2::{ProcessLimits, Refusal, Start};
 use cleat_proto::{Identity, SessionName};
 
 use super::CallContext;
-use crate::os::launch::LaunchSpec;
+use crate::os::environment::exports;
+use crate::os::launch::{LaunchSpec, Script};
 use crate::runtime::registry::default_name;
+use crate::runtime::snapshot::Snapshot;
 use crate::runtime::task::{NewSession, SessionSpec};
 use crate::runtime::{offload, refusals};
 use crate::store::{Folder, Resumption};
@@ -38,21 +40,55 @@ impl Planner {
         Folder::of(&self.paths, self.client.project.as_ref(), name)
     }
 
-    /// The config, and how to launch what `start` asks for.
-    pub fn settings(&self, start: Start) -> Result<(Config, SessionSpec), Refusal> {
-        let config = Config::load(&self.paths.config).map_err(refusals::from_error)?;
-        let asked_shell = start.shell.as_ref().map(|shell| shell.to_string_lossy().into());
-        let limits = (*self.limits).clone();
-        let launch = LaunchSpec::new(&self.client, limits, start, config.shell.as_deref());
-        let mut launch = launch.map_err(refusals::from_error)?;
-        launch.link_agent(&self.paths);
-        Ok((config, SessionSpec::new(launch, asked_shell)))
+    fn config(&self) -> Result<Config, Refusal> {
+        Config::load(&self.paths.config).map_err(refusals::from_error)
     }
 
-    /// A session that starts from nothing.
-    pub fn fresh(&self, name: SessionName, start: Start) -> Result<NewSession, Refusal> {
-        let (config, spec) = self.settings(start)?;
-        Ok(NewSession { name, config, spec, resumes: None })
+    /// The config, and how to launch what `start` asks for, as a copy of any `snapshot`.
+    pub fn settings(
+        &self,
+        start: Start,
+        snapshot: Option<Box<Snapshot>>,
+    ) -> Result<(Config, SessionSpec), Refusal> {
+        let (config, is_copy) = (self.config()?, snapshot.is_some());
+        let asked_shell = start.shell.as_ref().map(|shell| shell.to_string_lossy().into());
+        let (limits, shell) = ((*self.limits).clone(), config.shell.as_deref());
+        let inheritance = snapshot.map(|snapshot| snapshot.into_inheritance());
+        let launch = LaunchSpec::new(&self.client, limits, start, shell, inheritance);
+        let mut launch = launch.map_err(refusals::from_error)?;
+        launch.link_agent(&self.paths);
+        // The hooks set these again after the start-up files, which would undo a virtualenv's PATH.
+        let exports = launch
+            .shell
+            .filter(|_| is_copy)
+            .map(|shell| exports::report(&launch.environment_for_commands(), shell));
+        let mut spec = SessionSpec::new(launch, asked_shell);
+        spec.exports = exports.unwrap_or_default();
+        Ok((config, spec))
+    }
+
+    /// A session that has no past.
+    pub fn fresh(
+        &self,
+        name: SessionName,
+        start: Start,
+        snapshot: Option<Box<Snapshot>>,
+    ) -> Result<NewSession, Refusal> {
+        let (config, spec) = self.settings(start, snapshot)?;
+        Ok(NewSession { name, config, spec, resumes: None, watch_root: None })
+    }
+
+    /// A fork that runs `script`, of the session that `snapshot` was taken of.
+    pub fn fork(
+        &self,
+        name: SessionName,
+        mut snapshot: Snapshot,
+        script: Script,
+    ) -> Result<NewSession, Refusal> {
+        let (size, watch_root) = (snapshot.size, snapshot.watch_root.take());
+        let launch = LaunchSpec::fork(snapshot.into_inheritance(), size, script);
+        let spec = SessionSpec::new(launch.map_err(refusals::from_error)?, None);
+        Ok(NewSession { name, config: self.config()?, spec, resumes: None, watch_root })
     }
 
     /// A session that goes on from an earlier one of its name.
@@ -61,8 +97,9 @@ impl Planner {
             Start::default().rc(!earlier.skip_rc).cols(earlier.size.cols).rows(earlier.size.rows);
         let with_its_shell = start.clone().shell(earlier.shell.clone().map(Into::into));
         // The shell that it had may no longer be installed.
-        let (config, spec) = self.settings(with_its_shell).or_else(|_| self.settings(start))?;
-        Ok(NewSession { name, config, spec, resumes: Some(earlier) })
+        let (config, spec) =
+            self.settings(with_its_shell, None).or_else(|_| self.settings(start, None))?;
+        Ok(NewSession { name, config, spec, resumes: Some(earlier), watch_root: None })
     }
 
     /// How the session `name` would resume, if it can. Unless the client `has_named` it, it resumes

@@ -15,7 +15,8 @@ pub async fn start(context: &CallContext, intent: Intent, start: Start) -> Resul
         return Err("`session` must be a new name.".into());
     };
     let timeout = start.timeout;
-    let id = match created_by_this_call(context) {
+    let earlier = context.daemon.registry.borrow().created_by(context.key()).next().map(|it| it.id);
+    let id = match earlier {
         Some(id) => id,
         None => create(context, &intent, name, start).await?,
     };
@@ -39,12 +40,6 @@ pub async fn restart(
     context.in_session(&intent, serve).await
 }
 
-/// The session that this call created before it was sent again.
-fn created_by_this_call(context: &CallContext) -> Option<SessionId> {
-    let registry = context.daemon.registry.borrow();
-    registry.all().find(|entry| entry.created_by == context.key()).map(|entry| entry.id)
-}
-
 async fn create(
     context: &CallContext,
     intent: &Intent,
@@ -54,7 +49,8 @@ async fn create(
     opening::check_retry(context, intent)?;
     // This comes first, so that a bad argument does not cost the session that would be replaced.
     let planned_name = name.clone();
-    let new = plan(context, move |planner| planner.fresh(planned_name, start)).await?;
+    let snapshot = context.snapshot_of(start.from.as_ref(), start.timeout).await?;
+    let new = plan(context, move |planner| planner.fresh(planned_name, start, snapshot)).await?;
     close_if_exited(context, &intent.target).await?;
     opening::open(context, new, &intent.target).await?.ok_or_else(|| {
         format!("Session {name} is open already. Restart it, close it, or choose another name.")

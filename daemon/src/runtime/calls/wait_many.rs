@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 use super::CallContext;
 use crate::engine::{CallId, SessionCall, Standing};
 use crate::runtime::handle::{Extras, Message};
-use crate::runtime::registry::{Found, SessionEntry};
+use crate::runtime::registry::SessionEntry;
 use crate::runtime::render;
 use crate::runtime::search::Conditions;
 
@@ -35,15 +35,15 @@ pub async fn carry_out(context: &CallContext, wait: Wait) -> Result<Report, Refu
     };
     let working: Vec<_> = (0..sessions.len()).filter(is_working).map(|at| &sessions[at]).collect();
     let running = Field::Running(working.iter().map(|it| it.name_for(&context.client)).collect());
-    let (mut report, current) = match winner {
+    let mut report = match winner {
         Some((place, mut report)) => {
             report.0.insert(0, Field::Session(sessions[place].name.clone()));
-            (report, Some(&sessions[place]))
+            context.conclude(&sessions[place], report).await
         }
-        None => (without_winner(context, &working, &wait).await, None),
+        None => context.with_news(without_winner(context, &working, &wait).await, None),
     };
     report.push(running);
-    Ok(context.with_news(report, current.map(|session| session.id)))
+    Ok(report)
 }
 
 fn resolve(context: &CallContext, names: &[String]) -> Result<Vec<SessionEntry>, Refusal> {
@@ -55,9 +55,12 @@ fn resolve(context: &CallContext, names: &[String]) -> Result<Vec<SessionEntry>,
             continue;
         }
         let invalid = |rule| format!("Each of `sessions` {rule}, or be `*`.");
-        match registry.find(client, &name.parse::<Target>().map_err(invalid)?)? {
-            Found::Open(id) => sessions.extend(registry.get(id).map(|entry| (id, entry.clone()))),
-            Found::Missing(name) => return Err(registry.no_such_session(client, name)),
+        let target = name.parse::<Target>().map_err(invalid)?;
+        match registry.find_open(client, &target) {
+            Ok(entry) => drop(sessions.insert(entry.id, entry)),
+            // A fork closes by itself, and a client that repeats its list need not know.
+            Err(_) if matches!(target, Target::Name(name) if name.is_forks()) => {}
+            Err(refusal) => return Err(refusal),
         }
     }
     Ok(sessions.into_values().collect())

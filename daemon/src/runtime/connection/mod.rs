@@ -157,7 +157,9 @@ impl Connection {
             match Incoming::of(message?) {
                 Incoming::Call(call) if self.daemon.is_stranded.get() => {
                     stop_reading(messages);
-                    self.replies.sender(call.sequence, call.form).finish(Err(STRANDED.into()));
+                    self.replies
+                        .sender(call.sequence, call.form)
+                        .finish(Err(STRANDED.into()), None);
                 }
                 Incoming::Call(call) => {
                     let is_retry = call.retry.is_some();
@@ -194,7 +196,7 @@ impl Connection {
         let replies = self.replies.sender(sequence, form);
         let call = match call.and_then(|call| self.check_room(call)) {
             Ok(call) => call,
-            Err(refusal) => return replies.finish(Err(refusal)),
+            Err(refusal) => return replies.finish(Err(refusal), None),
         };
         let attachment = Attachment::default();
         let context = CallContext {
@@ -205,12 +207,16 @@ impl Connection {
             retry,
             acknowledged,
             attachment: attachment.clone(),
+            until_sent: Default::default(),
             place: self.order.join(&call, &self.client, &self.daemon.registry.borrow()),
         };
         let open_calls = self.calls.clone();
         let task = spawn_local(async move {
-            let result = AssertUnwindSafe(calls::carry_out(context, call)).catch_unwind().await;
-            replies.finish(result.unwrap_or_else(|_| Err(internal_fault())));
+            let result = AssertUnwindSafe(calls::carry_out(&context, call)).catch_unwind().await;
+            replies.finish(
+                result.unwrap_or_else(|_| Err(internal_fault())),
+                context.until_sent.take(),
+            );
             open_calls.borrow_mut().remove(&sequence).map(|call| call.task.detach());
         });
         let task = AbortOnDropHandle::new(task);

@@ -47,6 +47,8 @@ pub struct SessionEntry {
     namesake_ended: Moment,
     /// The same for its holder's calls that name no session.
     earlier_default_ended: Moment,
+    /// Set once a fork's end has been given. No call can find it then, and it is about to close.
+    is_spent: bool,
     /// An error-like line that it has printed since it was last read, and who has been told so.
     alarm: Option<(String, Vec<ClientId>)>,
 }
@@ -58,7 +60,11 @@ impl SessionEntry {
     }
 
     pub fn is_visible_to(&self, client: &Identity) -> bool {
-        client.role == Role::Person || !self.name.is_private()
+        !self.is_spent && (client.role == Role::Person || !self.name.is_private())
+    }
+
+    pub fn is_fork(&self) -> bool {
+        self.name.is_forks() && !self.has_shell
     }
 }
 
@@ -235,6 +241,21 @@ impl Registry {
         }
     }
 
+    /// The same, for a session that must be open.
+    pub fn find_open(&self, client: &Identity, target: &Target) -> Result<SessionEntry, Refusal> {
+        match self.find(client, target)? {
+            Found::Open(id) => {
+                self.get(id).cloned().ok_or_else(|| self.no_such_session(client, id))
+            }
+            Found::Missing(name) => Err(self.no_such_session(client, name)),
+        }
+    }
+
+    /// The open sessions that `call` has created.
+    pub fn created_by(&self, call: CallKey) -> impl Iterator<Item = &SessionEntry> {
+        self.all().filter(move |entry| entry.created_by == call)
+    }
+
     /// One target for all that can mean the same session: its name, its id and the default. The
     /// default can be any of `main`, `main-2` and so on, so those all become [`Target::Default`].
     pub fn canonical_target(&self, client: &Identity, target: &Target) -> Target {
@@ -264,6 +285,12 @@ impl Registry {
     }
 
     pub fn no_such_session(&self, client: &Identity, asked: impl Display) -> Refusal {
+        if asked.to_string().parse().is_ok_and(|name: SessionName| name.is_forks()) {
+            return Refusal::NoSession(format!(
+                "The fork {asked} has ended and is closed. read_output with command_id 1 gives \
+                 what is stored of its output."
+            ));
+        }
         let names: Vec<_> = self.of_project(client).map(|entry| entry.name.as_str()).collect();
         let known = if names.is_empty() { "none".into() } else { names.join(", ") };
         Refusal::NoSession(format!(
@@ -305,6 +332,7 @@ impl Registry {
             holder: None,
             last_user: None,
             last_used: 0,
+            is_spent: false,
             alarm: None,
         };
         self.entries.entry(entry.id).or_insert(entry).clone()
@@ -349,6 +377,18 @@ impl Registry {
             Some(name) => entry.name == *name && !self.is_held_by_another(entry, client),
             None => self.is_free_for(entry, client) && !self.all().any(holds),
         }
+    }
+
+    /// Notes that `client` is being given the end of a fork, and says whether that is then spent. It
+    /// is not while the client that started it may still ask.
+    pub fn spend(&mut self, id: SessionId, client: &Identity) -> bool {
+        let may_close = |entry: &SessionEntry| {
+            let (creator, _) = entry.created_by;
+            creator == client.id || !self.is_present(creator)
+        };
+        let is_spent = self.get(id).is_some_and(may_close);
+        self.entries.entry(id).and_modify(|entry| entry.is_spent |= is_spent);
+        is_spent
     }
 
     /// Notes the call that is about to close a session, so that its retry can be recognised.

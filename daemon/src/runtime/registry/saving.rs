@@ -76,6 +76,8 @@ impl SessionEntry {
             last_used: saved.last_used,
             namesake_ended: Moment::from_nanoseconds(saved.namesake_ended),
             earlier_default_ended: Moment::from_nanoseconds(saved.earlier_default_ended),
+            // The reply that spent it may have been lost, and the retry must find it.
+            is_spent: false,
             alarm: saved.alarm,
         }
     }

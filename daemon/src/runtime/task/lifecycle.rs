@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::io;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ use crate::os::clock;
 use crate::os::inspect::{memory, processes};
 use crate::os::limits::Refused;
 use crate::os::shared_memory::SharedMemory;
+use crate::os::watch::Watch;
 use crate::runtime::context::Daemon;
 use crate::runtime::handle::{Answer, Message, SessionHandle};
 use crate::runtime::offload;
@@ -40,6 +42,8 @@ pub struct NewSession {
     pub spec: SessionSpec,
     /// The earlier session of its name that it goes on from.
     pub resumes: Option<Resumption>,
+    /// The directory that it watches from the start.
+    pub watch_root: Option<PathBuf>,
 }
 
 /// How a session ends.
@@ -94,7 +98,7 @@ fn spawn(
                 // A handover that begins now waits for this lock. One that has begun waits for its
                 // `Freeze` to be answered, which happens when `messages` is dropped.
                 let _no_handover = daemon.handover_lock.try_read();
-                let notices = Box::pin(task.close(may_resume)).await;
+                let notices = Box::pin(task.close(may_resume, answer.is_some())).await;
                 answer.map(|answer| answer.send(notices));
             }
             Err(error) => tracing::error!("{error:#}"),
@@ -110,7 +114,7 @@ pub fn open(
     sequence: u64,
     new: NewSession,
 ) -> io::Result<SessionId> {
-    let NewSession { name, config, spec, resumes } = new;
+    let NewSession { name, config, spec, resumes, watch_root } = new;
     let shared = SharedMemory::create(RecordStore::PARTS)?;
     let (records, memory) = RecordStore::new(&shared)?;
     let has_shell = spec.launch.shell.is_some();
@@ -127,8 +131,9 @@ pub fn open(
         size: spec.launch.size,
         program: spec.launch.text(),
         creator: client.role,
-        // The prompt box's gate judges a command by the rules of the session's own shell.
-        launchers: if entry.name.is_private() {
+        // The prompt box's gate judges a command by the rules of the session's own shell, and a
+        // fork has only the one command.
+        launchers: if entry.name.is_private() || entry.is_fork() {
             Launchers::none()
         } else {
             Launchers::new(&config.launchers)
@@ -144,9 +149,18 @@ pub fn open(
         if let Some(earlier) = resumes {
             session.resume_in(earlier.directory.into(), earlier.inside);
         }
-        session.ensure_shell();
-        tracing::info!("opened");
-        Ok(SessionTask::new(daemon, entry, session, history, spec, records, size))
+        // A fork starts with its call, which then misses none of its output.
+        if !entry.is_fork() {
+            session.ensure_shell();
+            tracing::info!("opened");
+        }
+        let mut task = SessionTask::new(daemon, entry, session, history, spec, records, size);
+        match watch_root.map(|root| task.watch_root(root).map(Watch::baseline)) {
+            Some(Ok(listed)) => drop(listed.await),
+            Some(Err(reason)) => task.session.notify(reason),
+            None => {}
+        }
+        Ok(task)
     });
     Ok(id)
 }
@@ -285,8 +299,9 @@ impl SessionTask {
         }
     }
 
-    /// Closes the session, and returns notices about the processes that live on.
-    async fn close(&mut self, may_resume: bool) -> Vec<String> {
+    /// Closes the session, and returns notices about the processes that live on, if a call
+    /// `wants_notices`.
+    async fn close(&mut self, may_resume: bool, wants_notices: bool) -> Vec<String> {
         self.session.on_close(clock::now());
         self.flush();
         // A command that was still waiting for the prompt has an id, and no record.
@@ -295,9 +310,11 @@ impl SessionTask {
         self.forget_finished_shells().await;
         let survivors = self.end_processes().await;
         let _ = tokio::time::timeout(CLOSING_PATIENCE, written).await;
-        tracing::info!("closed");
+        if !self.is_fork() {
+            tracing::info!("closed");
+        }
         let mut notices = Vec::from_iter(processes::survivors_notice(&survivors));
-        if !may_resume {
+        if !may_resume && wants_notices {
             let id = self.id;
             let find_detached = move || processes::detached_notice(id, &survivors);
             notices.extend(offload::run_within(CLOSING_PATIENCE, find_detached).await.flatten());

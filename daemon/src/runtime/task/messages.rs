@@ -33,7 +33,7 @@ impl SessionTask {
                 {
                     *timeout = Timeout::seconds(0);
                 }
-                if matches!(&call, SessionCall::Run(run) if !run.tty)
+                if matches!(&call, SessionCall::Run(run) | SessionCall::RunProgram(run) if !run.tty)
                     && let Err(refusal) = self.open_pipes()
                 {
                     let _ = answer.send(Err(refusal));
@@ -48,7 +48,7 @@ impl SessionTask {
                 {
                     self.announce_waiting_changes();
                 }
-                let is_description = matches!(call, SessionCall::Describe);
+                let is_description = call.describes();
                 self.calls.insert(caller.call, OpenCall { answer, extras, is_description });
                 self.session.on_call(clock::now(), caller, call);
             }
@@ -63,6 +63,10 @@ impl SessionTask {
             }
             Message::PortOpen(call) => self.session.on_matched(now, call),
             Message::Choose(call, answer) => drop(answer.send(self.session.on_chosen(now, call))),
+            Message::Snapshot(caller, answer) => {
+                let _ =
+                    answer.send(self.session.check_copy(&caller).map(|()| self.snapshot().into()));
+            }
             Message::RunningCommand(answer) => drop(answer.send(self.running_command())),
             Message::EndReported(client) => self.session.note_heard(client),
             Message::HolderChanged { successor, predecessor } => {
@@ -120,6 +124,12 @@ impl SessionTask {
             }
             Message::Freeze(answer) => self.freeze(answer).await,
             Message::Close(answer) => return end(false, Some(answer)),
+            Message::Dispose { keeps_history } => {
+                if !keeps_history {
+                    self.history.discard();
+                }
+                return end(false, None);
+            }
             Message::Suspend(answer) => return end(true, Some(answer)),
             Message::SuspendIfIdle(limit) => {
                 if self.is_idle_for(limit).await && queue.is_empty() {

@@ -249,7 +249,9 @@ impl SessionTask {
         self.forget_finished_shells().await;
         self.session.on_exit(clock::now(), status);
         self.retire_shell();
-        tracing::info!(status, "the shell exited");
+        if !self.is_fork() {
+            tracing::info!(status, "the shell exited");
+        }
         self.carry_out_effects().await;
         if is_program || self.session.follows_person() || was_starting {
             self.dismiss_viewers(status, is_program || was_starting);
@@ -262,6 +264,11 @@ impl SessionTask {
     fn dismiss_viewers(&mut self, status: i32, everyone: bool) {
         let report = Report(vec![Field::ExitCode(Some(status))]);
         self.viewers.dismiss(everyone, &report, &mut self.session);
+    }
+
+    /// Forks are as many as commands, and so stay out of the daemon's log.
+    fn is_fork(&self) -> bool {
+        self.spec.launch.script.is_some()
     }
 
     fn leader(&self) -> Option<Pid> {

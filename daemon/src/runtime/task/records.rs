@@ -27,6 +27,7 @@ use crate::os::shared_memory::{RecordCell, ReplayBuffer, SharedMemory};
 use crate::runtime::context::Daemon;
 use crate::runtime::handle::Answer;
 use crate::runtime::registry::SessionEntry;
+use crate::runtime::snapshot::Snapshot;
 use crate::saved::v2 as saved;
 use crate::store::{Memory, Resumption};
 
@@ -257,6 +258,21 @@ impl SessionTask {
         let kind = self.shell.as_ref().and_then(|shell| shell.kind);
         self.spec.exports_kind = kind.filter(|_| kind != self.spec.launch.shell);
         self.save_spec();
+    }
+
+    pub(super) fn snapshot(&mut self) -> Snapshot {
+        self.serve_channel();
+        let SessionSpec { launch, exports, exports_kind, earlier_environment, .. } = &self.spec;
+        let kind = exports_kind.or(launch.shell).filter(|_| !exports.is_empty());
+        Snapshot {
+            launch: launch.clone(),
+            exports: kind.map(|kind| (exports.clone(), kind)),
+            earlier_environment: earlier_environment.clone(),
+            directory: self.session.directory().into(),
+            busy_shell: self.busy_shell(),
+            size: self.session.size(),
+            watch_root: self.watch.as_ref().map(|(_, root)| root.clone()),
+        }
     }
 
     pub(super) fn save_spec(&mut self) {

@@ -18,7 +18,7 @@ use crate::os::channel::{Channel, RunFolder};
 use crate::os::environment::exports;
 use crate::os::inspect::{TerminalProcesses, processes};
 use crate::os::kept::InheritedFiles;
-use crate::os::launch::LaunchSpec;
+use crate::os::launch::{LaunchSpec, Script};
 use crate::os::limits::Refused;
 use crate::os::output_pipes::OutputPipes;
 use crate::os::pty::{NewPty, Pty};
@@ -91,11 +91,16 @@ impl ShellProcess {
 
         let secret = new_secret()?;
         let (pty, spawner) = NewPty::open(size)?;
-        let exports = shell.map(|kind| exports::on_terminal(exports, kind, &spawner.terminal));
+        let exports =
+            shell.map(|kind| exports::for_new_shell(exports, kind, session, &spawner.terminal));
         let greeting = greeting(&secret, &exports.unwrap_or_default());
         let channel = Channel::create(run_folder.stem(session), greeting);
-        let channel = channel.context("cannot create its pipes")?;
-        let process = spec.process(session, &directory, &run_folder.hooks, channel.stem());
+        let mut channel = channel.context("cannot create its pipes")?;
+        if let Some(text) = spec.script.as_ref().and_then(Script::for_file) {
+            channel.put(text.as_bytes()).context("cannot write its command")?;
+        }
+        let process =
+            spec.process(session, &directory, &run_folder.hooks, channel.stem(), &spawner.terminal);
         let (leader, refused) =
             offload::look_up(spec.program().display(), || spawner.spawn(process)).await??;
         let shell = Self::new(pty.led_by(leader), channel, spec);

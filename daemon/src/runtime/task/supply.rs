@@ -36,7 +36,9 @@ impl SessionTask {
                 let pid = self.shell.insert(shell).pty.leader();
                 self.session.on_launched(spec.shell, &secret);
                 self.save();
-                tracing::info!(%pid, shell = ?spec.shell, "started a shell");
+                if !self.is_fork() {
+                    tracing::info!(%pid, shell = ?spec.shell, "started a shell");
+                }
             }
             Err(error) => {
                 tracing::warn!("cannot start a shell: {error:#}");

@@ -30,6 +30,9 @@ pub struct LaunchSpec<'a> {
     pub size: Size,
     pub program: Bytes<'a>,
     pub words: Cow<'a, [OsString]>,
+    /// A fork's command, and whether it has pipes.
+    #[serde(default)]
+    pub script: Option<(Cow<'a, str>, bool)>,
     pub skips_rc: bool,
     #[serde(default)]
     pub client: Option<ClientId>,
@@ -66,6 +69,7 @@ impl<'a> From<v1::LaunchSpec<'a>> for LaunchSpec<'a> {
             size: old.size,
             program: old.program,
             words: old.words,
+            script: None,
             skips_rc: old.skips_rc,
             client: None,
             environment: old.environment,

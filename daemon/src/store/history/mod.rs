@@ -26,7 +26,7 @@ use super::journal::record::{self, Author, Record, now_ms};
 use super::loss::Point;
 use super::ring::Ring;
 use super::section::{Layout, LineTally, Section};
-use super::writer::Batch;
+use super::writer::{Batch, Writer};
 use crate::engine::{Began, Ended, Source};
 
 /// A batch goes to the disk thread when it reaches this size, if no flush comes first.
@@ -158,7 +158,15 @@ impl History {
     fn reserve_ids(&mut self) {
         self.reserved_id = self.last_id + IDS_AHEAD;
         let reserved = LastId::Reserved(self.reserved_id);
-        drop(self.disk.change(self.files.clone(), move |writer| writer.set_last_id(reserved)));
+        if !self.files.folder.is_forks() {
+            drop(self.disk.change(self.files.clone(), move |writer| writer.set_last_id(reserved)));
+        }
+    }
+
+    /// Removes all that has been stored, and stores no more.
+    pub fn discard(&mut self) {
+        self.policy.is_stored = false;
+        drop(self.disk.change(self.files.clone(), Writer::remove_folder));
     }
 
     /// Records how to resume the session.
@@ -175,7 +183,9 @@ impl History {
             if !may_resume {
                 writer.remove_resumption();
             }
-            writer.set_last_id(used);
+            if !writer.files.folder.is_forks() {
+                writer.set_last_id(used);
+            }
         })
     }
 
