@@ -19,7 +19,7 @@ fn names(agent: &Agent) -> Vec<Value> {
     listed["sessions"].as_array().unwrap().iter().map(|it| it["session"].clone()).collect()
 }
 
-/// Exports a variable that holds every byte but NUL, and returns a command that prints its checksum.
+/// Exports a variable with every byte but NUL, and returns a command that prints its checksum.
 fn export_every_byte(user: &User, agent: &Agent) -> &'static str {
     user.write("bytes", (1..=255).collect::<Vec<u8>>());
     agent.out(match user.is_fish() {
@@ -177,7 +177,8 @@ fn a_session_from_another_has_its_variables_whatever_the_start_up_files_set() {
         );
 
         let program = json!({"session": "program", "from": "main", "command": "printenv",
-                             "args": ["PLACE", "PWD", "MORE"], "cwd": "lib", "env": {"MORE": "added"}});
+                             "args": ["PLACE", "PWD", "MORE"], "cwd": "lib",
+                             "env": {"MORE": "added"}});
         agent.call("start_session", program);
         let ended = agent.call("wait_for", json!({"session": "program"}));
         assert_eq!(ended["output"], "venv\n/usr/lib\nadded");

@@ -88,7 +88,8 @@ fn the_terminal_still_serves_a_password_prompt_and_ctrl_c() {
         let agent = user.agent();
         let ask = "python3 -c 'import getpass; print(len(getpass.getpass()))'";
         assert_eq!(piped(&agent, ask, json!({}))["state"], "password");
-        let keys = json!({"keys": "made-up", "enter": true, "confirm_password_prompt": true, "view": "output"});
+        let mut keys = json!({"keys": "made-up", "enter": true, "view": "output"});
+        keys["confirm_password_prompt"] = true.into();
         assert_has(&agent.call("send_keys", keys), json!({"output": "7", "exit_code": 0}));
         piped(&agent, "sh -c 'echo ready >&2; exec sleep 90'", json!({"pattern": "ready"}));
         assert_eq!(agent.call("interrupt", json!({}))["recovered"], "interrupt");

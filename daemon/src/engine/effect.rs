@@ -40,7 +40,7 @@ impl Caller {
 /// The calls that a session answers.
 #[derive(Debug)]
 pub enum SessionCall {
-    /// Run a command and wait for it. If it streams, its output is reported with [`Effect::Stream`].
+    /// Run a command and wait for it. If it streams, its output comes in [`Effect::Stream`].
     Run(Run),
     /// The same in a fork, whose program is that command.
     RunProgram(Run),

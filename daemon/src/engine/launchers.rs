@@ -32,7 +32,7 @@ const RELAYS: [&str; 22] = [
     "script",
 ];
 
-/// Programs that take typed lines which must not run as shell commands. A version may follow a name.
+/// Programs whose input must not run as shell commands. A version may follow a name.
 const REPLS: &str = "
     bc bpython bun cbq clickhouse clickhouse-client clj clojure cockroach cqlsh dc deno dlv duckdb
     ed erl ftp gdb ghci groovysh guile iex influx ipdb ipython irb jdb jshell julia kotlin lftp

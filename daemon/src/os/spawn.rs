@@ -25,7 +25,7 @@ pub struct NewProcess {
     pub command: Command,
     pub umask: u32,
     pub limits: ProcessLimits,
-    /// The named pipes for its stdout and stderr, if those are not the terminal. It then has no stdin.
+    /// The named pipes for its stdout and stderr, if it is to use those and have no stdin.
     pub pipes: Option<[PathBuf; 2]>,
 }
 

@@ -69,7 +69,7 @@ pub enum Message {
     ScreenSearched(CallId, bool),
     /// The port that a call waits for has a new listener.
     PortOpen(CallId),
-    /// A call that waits for many sessions is to give this one's result. The answer says if it will.
+    /// Asks a wait on many sessions to give this one's result. The answer says whether it will.
     Choose(CallId, Answer<bool>),
     /// Gives the session's directory and variables, unless this caller cannot have them.
     Snapshot(Caller, Answer<Result<Box<Snapshot>, String>>),

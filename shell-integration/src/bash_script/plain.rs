@@ -48,8 +48,8 @@ fn assigns_count(format: &str) -> bool {
     conversions.any(|rest| rest.trim_start_matches(|c: char| !c.is_alphabetic()).starts_with('n'))
 }
 
-/// Whether `text` expands no more than named variables, `$?`, `$$` and arithmetic on numbers. Quoted
-/// text is judged like any other, which at worst costs time.
+/// Whether `text` expands no more than named variables, `$?`, `$$` and arithmetic on numbers.
+/// Quoted text is judged like any other, which at worst costs time.
 fn has_only_harmless_expansions(text: &str) -> bool {
     let mut pieces = text.split('$');
     let has_no_brackets = |rest: &str| !rest.contains(['(', ')', '{', '}', '`']);

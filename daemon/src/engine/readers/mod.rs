@@ -128,7 +128,8 @@ impl Readers {
         self.find(client).is_some_and(|reader| reader.known_request == Some((id, request)))
     }
 
-    /// If the command that `client` last saw running has ended: the notice of that, which the client must now be given.
+    /// If the command that `client` last saw running has ended: the notice of that, which the
+    /// client must now be given.
     pub fn take_end(
         &mut self,
         client: ClientId,

@@ -15,8 +15,8 @@ use crate::engine::transcript::{Position, Transcript};
 #[must_use]
 pub struct Reading {
     pub(super) caller: Caller,
-    /// How far the client had got when the call began to wait. What its other calls have taken since
-    /// then is given to this one too.
+    /// How far the client had got when the call began to wait. What its other calls have taken
+    /// since then is given to this one too.
     pub since: Option<Progress>,
     pub(super) reader: Reader,
     pub(super) receipt: Receipt,

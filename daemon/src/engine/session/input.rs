@@ -172,8 +172,8 @@ impl Session {
     fn hand_over(&mut self) {
         if self.pipes.are_wanted && self.nesting.depth() > 0 {
             self.abandon_pending(&format!(
-                "Nothing ran: `tty: false` needs pipes to cleatd, and the shell that `{}` opened has \
-                 only this terminal. Leave `tty` out, and redirect there if need be.",
+                "Nothing ran: `tty: false` needs pipes to cleatd, and the shell that `{}` opened \
+                 has only this terminal. Leave `tty` out, and redirect there if need be.",
                 self.nesting.place_name()
             ));
             return;

@@ -44,7 +44,7 @@ impl Session {
         }
     }
 
-    /// Starts a fork's program, unless an earlier attempt at the call has. Returns what to wait for.
+    /// Starts a fork's program, unless an earlier attempt has. Returns what to wait for.
     pub(super) fn run_program(&mut self, caller: &Caller, run: &Run) -> Result<Goal, &'static str> {
         let (id, size) = match self.commands.transcript().find(None) {
             Ok(entry) => (entry.id, None),

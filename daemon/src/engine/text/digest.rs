@@ -349,7 +349,8 @@ mod tests {
                 let words = shown[at].split(|c: char| !c.is_ascii_digit());
                 let numbers: Vec<usize> = words.filter_map(|word| word.parse().ok()).collect();
                 let missing = &all[numbers[1] - 1..numbers[2]];
-                prop_assert_eq!(numbers[0], missing.iter().map(|line| line.len() + 1).sum::<usize>());
+                let bytes: usize = missing.iter().map(|line| line.len() + 1).sum();
+                prop_assert_eq!(numbers[0], bytes);
                 shown.splice(at..=at, missing.iter().copied());
             }
             prop_assert_eq!(shown, all);

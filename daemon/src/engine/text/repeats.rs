@@ -3,7 +3,7 @@
 /// What comes out of [`Repeats`].
 pub enum Folded<'a> {
     Text(&'a str),
-    /// A line of cleat's that stands for `lines` more copies of the one before it, of `bytes` in all.
+    /// A line of cleat's that stands for `lines` more copies of the last, with `bytes` in all.
     Count {
         note: &'a str,
         lines: u64,

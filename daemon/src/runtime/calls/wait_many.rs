@@ -113,7 +113,9 @@ async fn first_result(
                 standings.insert(place, (Some(call), standing));
             }
             // The session has been closed or restarted.
-            Some((place, _)) = calls.next() => drop(standings.insert(place, (None, Standing::Nothing))),
+            Some((place, _)) = calls.next() => {
+                standings.insert(place, (None, Standing::Nothing));
+            }
             () = &mut timeout => {}
         }
     }

@@ -379,8 +379,8 @@ impl Registry {
         }
     }
 
-    /// Notes that `client` is being given the end of a fork, and says whether that is then spent. It
-    /// is not while the client that started it may still ask.
+    /// Notes that `client` is being given the end of a fork, and says whether that is then spent.
+    /// It is not while the client that started it may still ask.
     pub fn spend(&mut self, id: SessionId, client: &Identity) -> bool {
         let may_close = |entry: &SessionEntry| {
             let (creator, _) = entry.created_by;
