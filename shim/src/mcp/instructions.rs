@@ -8,9 +8,19 @@ const SESSIONS_ROOM: usize = 2000;
 const GUIDE: &str = "\
 run_command takes any script text. The directory, variables and background jobs last between \
     calls, and outlive you.
+A session runs one command at a time. To do more at once:
+- For a one-off command while the shell is busy, or checks in parallel, pass fork:true and send the \
+    calls together.
+- Give a server, a watcher or a subagent its own `session` name, with `from` to copy another's \
+    directory and variables. Subagents share your default shell unless they do.
+Pass tty:false for builds, tests and anything else that needs no input: less text, faster, and \
+    stderr apart.
+Never poll or sleep. Wait for a server with `pattern` or `port`, for a watcher's next run with \
+    wait_for until:output, and for the first of several jobs with wait_for `sessions`.
 Every result has a state:
 - idle: ready for a command.
-- running: not finished, and not stopped by the timeout. Call wait_for, or interrupt to stop it.
+- running: not finished, and not stopped by the timeout; `activity` says what it is doing. Call \
+    wait_for, or interrupt to stop it.
 - awaiting-input, possibly-awaiting-input: answer with send_keys, or wait_for if it is still \
     working.
 - password: give the person the attach command from the notice, or call show_session; then \
@@ -18,9 +28,6 @@ Every result has a state:
 - tui: a full-screen program is open. Use send_keys and read_screen.
 - exited: a start_session program has ended. Its screen stays readable; restart_session runs it \
     again.
-A session runs one command at a time. Give a server, a watcher or a subagent its own by passing a \
-    new `session` name. Subagents share your default shell unless they do. Wait \
-    for a server with `pattern` or `port`; never poll or sleep.
 After `ssh host`, `docker exec -it` or `sudo -s` shows a prompt, run_command runs there, marked \
     `inside`, until you run `exit`.
 Cut output is stored: read_output pages and greps it, so do not run a command again to see more. \

@@ -15,7 +15,7 @@ pub const TOOLS: [Tool; 13] = [
         Impact::Anything,
         "Run a command or script in a persistent shell. Returns its output and exit code when it \
          ends, or completed:false when it wants input or the timeout passes; it then keeps \
-         running.",
+         running. Use fork to run several at once, and tty:false for builds and tests.",
     ),
     Tool::of::<ReadOutput>(
         Impact::Reads,
@@ -24,8 +24,8 @@ pub const TOOLS: [Tool; 13] = [
     ),
     Tool::of::<Wait>(
         Impact::Reads,
-        "Wait until the running command ends or wants input, and get its new output. Use this \
-         instead of polling or sleep.",
+        "Wait until the running command ends or wants input, in one session or the first of \
+         several, and get its new output. Never poll or sleep.",
     ),
     Tool::of::<SendKeys>(
         Impact::Anything,
