@@ -20,6 +20,9 @@ use crate::engine::view::View;
 /// How long output must pause before it is looked at for a new shell's prompt.
 const PROMPT_DELAY: Duration = Duration::from_millis(60);
 
+/// How long a mark may take to come through a relay on a busy machine.
+const MARK_DELAY: Duration = Duration::from_secs(1);
+
 impl Nesting {
     pub fn on_command_start(&mut self, text: &str, launchers: &Launchers) {
         self.awareness.note_command_start();
@@ -103,6 +106,16 @@ impl Nesting {
                 Some(!is_question(&line) && first.is_none_or(|(_, end)| end == last_sign(&line)))
             }
             Awaited::LikelyCommand | Awaited::Unknown => None,
+        }
+    }
+
+    /// Keeps the innermost shell's prompt from being taken for a question of the running command's.
+    /// Behind a relay, the kernel can show that prompt while the end mark is still on its way.
+    pub fn give_end_mark_time(&self, probe: &mut ProbeResult) {
+        let shell = probe.front.as_ref().filter(|front| front.is_relayed).and_then(Front::shell);
+        let at_prompt = shell.filter(|it| it.awaits == Awaited::Command).and_then(|it| it.instance);
+        if at_prompt.is_some() && at_prompt == self.shells.last().and_then(|it| it.instance) {
+            probe.pause = Some(MARK_DELAY);
         }
     }
 

@@ -26,6 +26,9 @@ impl Session {
         if self.is_starting() {
             nesting::give_obstacle_time(&mut probe);
         }
+        if self.commands.running().is_some() {
+            self.nesting.give_end_mark_time(&mut probe);
+        }
         nesting::infer_behind_relay(probe, &self.view(None), &self.screen)
     }
 
