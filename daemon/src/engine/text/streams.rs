@@ -122,29 +122,47 @@ impl<S: Sink> LogReader for SplitRenderer<S> {
     }
 }
 
-/// Renders both streams into one sink, with no line that is part of each.
+/// Renders both streams into one sink, for a search. A line that the other stream has interrupted
+/// starts again, so that it appears whole.
 pub struct MergingRenderer<S> {
     /// The renderer of both.
     pub renderer: Renderer<S>,
     splitter: Splitter,
     latest: Stream,
+    /// The line that each stream has not finished, unless that is longer than [`LONGEST_RESTART`].
+    unfinished: [Option<Vec<u8>>; 2],
 }
+
+const LONGEST_RESTART: usize = 2 << 10;
 
 impl<S: Sink> MergingRenderer<S> {
     /// A renderer for output that was written to a terminal `cols` wide.
     pub fn new(sink: S, cols: u16) -> Self {
         let renderer = Renderer::new(sink, cols);
-        Self { renderer, splitter: Splitter::default(), latest: Stream::Stdout }
+        Self {
+            renderer,
+            splitter: Splitter::default(),
+            latest: Stream::Stdout,
+            unfinished: [Some(Vec::new()), Some(Vec::new())],
+        }
     }
 }
 
 impl<S: Sink> LogReader for MergingRenderer<S> {
     fn feed(&mut self, bytes: &[u8]) {
         self.splitter.split(bytes, |stream, bytes| {
+            let line = &mut self.unfinished[stream as usize];
             if std::mem::replace(&mut self.latest, stream) != stream {
                 self.renderer.separate();
+                self.renderer.feed(line.as_deref().unwrap_or_default());
             }
             self.renderer.feed(bytes);
+            let (earlier, rest) = match memchr::memrchr(b'\n', bytes) {
+                Some(end) => (Some(Vec::new()), &bytes[end + 1..]),
+                None => (line.take(), bytes),
+            };
+            *line = earlier.filter(|earlier| earlier.len() + rest.len() <= LONGEST_RESTART);
+            line.iter_mut().for_each(|line| line.extend(rest));
         });
     }
 
@@ -193,7 +211,7 @@ mod tests {
         merging.feed(&log);
         let [stdout, stderr]: [String; 2] = split.finish();
         assert_eq!([stdout, stderr], ["one line\n", "warning\n"]);
-        assert_eq!(merging.renderer.finish(), "one \nwarning\nline\n");
+        assert_eq!(merging.renderer.finish(), "one \nwarning\none line\n");
     }
 
     #[test]
