@@ -196,3 +196,18 @@ fn an_old_match_is_no_news_if_new_text_matches_too() {
         json!({"matched": true, "notices": null}),
     );
 }
+
+#[test]
+fn a_cleared_screen_or_a_blank_line_is_no_new_output() {
+    let user = User::new();
+    let agent = user.agent();
+    let [first, second] = ["first", "second"].map(until_exists);
+    agent.leave_running(&format!("echo ready; {first}; clear; echo; {second}; echo new; sleep 90"));
+    user.write("first", "");
+    let call = agent.begin("wait_for", json!({"until": "output"}));
+    eventually("the screen is cleared", || !agent.screen().contains("ready"));
+    let early = agent.call("wait_for", json!({"until": "output", "timeout": 0.2}));
+    assert!(early["activity"].is_string(), "{early}");
+    user.write("second", "");
+    assert_eq!(agent.finish(call).unwrap()["output"], "new");
+}

@@ -10,7 +10,7 @@ use super::launchers::starts_interactive_program;
 use super::outcome::{Details, Outcome};
 use super::text::brief;
 use super::transcript::{Entry, Past, Source, Transcript};
-use super::{Began, Moment};
+use super::{Began, Moment, escape};
 use crate::saved::{Bytes, v2 as saved};
 
 /// How many commands' details are kept, and how many of those are in a checkpoint.
@@ -88,6 +88,8 @@ pub struct Commands {
     /// When the last command ended, or else the session began.
     last_end: Moment,
     transcript: Transcript,
+    /// After this offset the log has only the shell's own output, white space and escape codes.
+    text_end: u64,
     /// Whether the latest command failed while it expected keys, and none have been refused since.
     has_failed_start: bool,
 }
@@ -102,6 +104,7 @@ impl Commands {
             last_status: 0,
             last_end: now,
             transcript: Transcript::new(past),
+            text_end: 0,
             has_failed_start: false,
         }
     }
@@ -169,9 +172,17 @@ impl Commands {
         }
     }
 
-    /// Notes `length` more bytes in the log.
-    pub fn note_output(&mut self, length: usize, source: Source) {
-        self.transcript.append(length, source);
+    /// Notes more `bytes` in the log.
+    pub fn note_output(&mut self, bytes: &[u8], source: Source) {
+        self.transcript.append(bytes.len(), source);
+        if source != Source::Shell && escape::has_visible_text(bytes) {
+            self.text_end = self.transcript.end();
+        }
+    }
+
+    /// The offset in the log after which no command or job has printed anything visible.
+    pub fn text_end(&self) -> u64 {
+        self.text_end
     }
 
     /// Ends the running command, if there is one. It leaves the shell in `directory`.
@@ -330,13 +341,15 @@ impl Commands {
             brief: brief.into(),
             details: Details::restore(details),
         });
+        let transcript = Transcript::restore(saved.transcript);
         Self {
             running,
             recent: recent.collect(),
             next_id: saved.next_id,
             last_status: saved.last_status,
             last_end: Moment::from_nanoseconds(saved.last_end),
-            transcript: Transcript::restore(saved.transcript),
+            text_end: transcript.end(),
+            transcript,
             has_failed_start: saved.has_failed_start,
         }
     }

@@ -83,6 +83,12 @@ fn string_extent(bytes: &[u8]) -> Extent {
     }
 }
 
+/// Whether `bytes` hold more than white space, control characters and sequences.
+pub fn has_visible_text(bytes: &[u8]) -> bool {
+    tokens(bytes)
+        .any(|token| matches!(token, Token::Text(text) if text.iter().any(|it| *it > b' ')))
+}
+
 /// Splits `bytes` into text and sequences. Broken and unfinished sequences are left out.
 pub fn tokens(mut bytes: &[u8]) -> impl Iterator<Item = Token<'_>> {
     std::iter::from_fn(move || {

@@ -166,7 +166,13 @@ impl Readers {
 
     /// Whether a reply to the call would have any output. It uses none up.
     pub fn has_output(&self, caller: &Caller, transcript: &Transcript) -> bool {
-        transcript.unread(self.position(caller.client, transcript)).next().is_some()
+        self.has_output_before(u64::MAX, caller, transcript)
+    }
+
+    /// The same, for output that starts before offset `end` in the log.
+    pub fn has_output_before(&self, end: u64, caller: &Caller, transcript: &Transcript) -> bool {
+        let unread = transcript.unread(self.position(caller.client, transcript)).next();
+        unread.is_some_and(|(_, range)| range.start < end)
             || self.receipt(caller).is_some_and(|receipt| !receipt.output.is_empty())
     }
 

@@ -73,7 +73,7 @@ impl Session {
 
     pub(super) fn show(&mut self, shown: impl IntoIterator<Item = (Vec<u8>, Source)>) {
         for (bytes, source) in shown.into_iter().filter(|(bytes, _)| !bytes.is_empty()) {
-            self.commands.note_output(bytes.len(), source);
+            self.commands.note_output(&bytes, source);
             if source != Source::Shell {
                 self.watch_for_error(&bytes);
             }

@@ -102,9 +102,10 @@ impl CommandWait {
         if let Some((search, entry)) = self.search.as_mut().zip(entry) {
             search.update(caller, entry, context, requests);
         }
+        let (text_end, transcript) = (context.commands.text_end(), context.commands.transcript());
         let has_output = || match self.own {
-            Some(_) => entry.is_some_and(|entry| !entry.range.is_empty()),
-            None => context.readers.has_output(caller, context.commands.transcript()),
+            Some(_) => entry.is_some_and(|entry| entry.range.start < text_end),
+            None => context.readers.has_output_before(text_end, caller, transcript),
         };
         if self.stops_for_output && self.output_since.is_none() && has_output() {
             self.output_since = Some(view.now);

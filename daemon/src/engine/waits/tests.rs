@@ -43,7 +43,7 @@ fn waiting_for(goal: Goal) -> Waits {
 fn a_call_that_is_ready_has_used_up_no_output() {
     let (mut parts, view) = (Parts::new(), View::busy(Activity::Working));
     let mut waits = waiting_for(Goal::output(MaxChars::default(), &view));
-    parts.0.note_output(10, Source::Command);
+    parts.0.note_output(b"ten bytes\n", Source::Command);
     assert_eq!(parts.ready(&mut waits, &view), None);
     assert!(parts.ready(&mut waits, &view.after(50)).is_some());
     assert!(parts.1.has_output(&CALLER, parts.0.transcript()));
