@@ -125,3 +125,27 @@ fn a_nested_shell_refuses_it() {
     assert_mentions(refusal, "`bash --norc` opened");
     assert_eq!(agent.out("ls"), "");
 }
+
+#[test]
+fn a_command_that_exits_has_all_its_output() {
+    each(ALL, |user| {
+        let agent = user.agent();
+        for _ in 0..5 {
+            let result = piped(&agent, "echo out; echo err >&2; exit 4", json!({}));
+            assert_has(&result, json!({"stdout": "out", "stderr": "err", "exit_code": 4}));
+        }
+    });
+}
+
+#[test]
+fn a_pattern_matches_a_line_that_the_other_stream_has_interrupted() {
+    let user = User::new();
+    let agent = user.agent();
+    let [first, second] = ["first", "second"].map(until_exists);
+    let command = format!("printf Listen; {first}; echo warn >&2; {second}; echo ing; sleep 90");
+    piped(&agent, &command, json!({"pattern": "Listen"}));
+    for (file, pattern) in [("first", "warn"), ("second", "^Listening")] {
+        user.write(file, "");
+        assert_eq!(agent.call("wait_for", json!({"pattern": pattern}))["matched"], true);
+    }
+}

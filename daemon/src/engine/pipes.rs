@@ -18,6 +18,8 @@ pub struct Pipes {
     pub are_in_use: bool,
     framers: [Framer; 2],
     pub held_end: Option<End>,
+    /// Whether the latest mark was fish's request to have them drained, ahead of its `E` mark.
+    pub is_drain_awaited: bool,
 }
 
 impl Pipes {
@@ -43,6 +45,7 @@ impl Pipes {
             are_in_use: self.are_in_use,
             framers: self.framers.each_ref().map(Framer::save),
             held_end,
+            is_drain_awaited: self.is_drain_awaited,
         })
     }
 
@@ -50,6 +53,7 @@ impl Pipes {
         saved.map_or_else(Self::default, |saved| Self {
             are_wanted: saved.are_wanted,
             are_in_use: saved.are_in_use,
+            is_drain_awaited: saved.is_drain_awaited,
             framers: saved.framers.map(Framer::restore),
             held_end: saved.held_end.map(|(status, pipeline, has_jobs, directory)| End {
                 status,

@@ -16,6 +16,11 @@ function __cleat_postexec --on-event fish_postexec
         set -g __cleat_running typed
     end
     if set -q __cleat_running
+        # The daemon must have read what the command has put in the pipes.
+        if test $__cleat_running = agent; and string match -q -- '*pipes*' "$__cleat_request"
+            __cleat_mark P drain
+            read -l __cleat_release <$__cleat_channel.reply
+        end
         __cleat_mark E
         # At the end mark the terminal will be set up for the prompt, and not for a command.
         set -e __cleat_settings_seen

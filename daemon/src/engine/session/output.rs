@@ -118,6 +118,11 @@ impl Session {
             self.check_settings();
             return self.emit(Effect::Release);
         }
+        self.pipes.is_drain_awaited = matches!(&mark, Mark::Answer(answer) if answer == "drain");
+        if self.pipes.is_drain_awaited {
+            self.emit(Effect::DrainPipes);
+            return self.emit(Effect::Release);
+        }
         self.release_held_end();
         let depth = self.nesting.depth_of_mark(depth);
         if mark != Mark::Start || !self.dispatch.is_sent() {

@@ -83,11 +83,12 @@ impl Session {
         if !is_sent && phase != Phase::Starting {
             self.emit(Effect::Withdraw);
         }
-        if self.pipes.held_end.is_some() {
+        if self.pipes.held_end.is_some() || self.pipes.is_drain_awaited {
             self.emit(Effect::DrainPipes);
         }
         // The shell may be waiting at its end mark, or for its command file to come back.
-        if is_sent || matches!(phase, Phase::Starting | Phase::Hooks) {
+        let may_wait = is_sent || matches!(phase, Phase::Starting | Phase::Hooks);
+        if may_wait || self.pipes.is_drain_awaited {
             self.emit(Effect::Release);
         }
     }

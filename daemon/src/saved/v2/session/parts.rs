@@ -35,6 +35,7 @@ pub struct Pipes<'a> {
     pub framers: [Framer<'a>; 2],
     /// The status, the pipeline's statuses, whether there are jobs, and the directory.
     pub held_end: Option<(i32, Cow<'a, [i32]>, bool, Bytes<'a>)>,
+    pub is_drain_awaited: bool,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
