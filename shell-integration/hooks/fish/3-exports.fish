@@ -45,12 +45,16 @@ end
 
 # Replaces the exported variables with those that the previous shell reported. Some are read-only.
 function __cleat_restore_exports
-    for __cleat_name in (set --global --export --names)
-        set -eg $__cleat_name
-    end 2>/dev/null
     # Joining the lines of a paragraph gives the arguments for `set`.
-    for __cleat_line in (string replace --all --regex '\n(?!\n)' ' ' -- $__cleat_previous_exports)
-        if string match -q 'umask *' -- $__cleat_line
+    set -l __cleat_lines (string replace --all --regex '\n(?!\n)' ' ' -- $__cleat_previous_exports)
+    # The others stay meanwhile, since fish complains as soon as TERM is erased.
+    set -l __cleat_names (string match --regex '\S+' -- $__cleat_lines)
+    for __cleat_name in (set --global --export --names)
+        builtin contains -- $__cleat_name $__cleat_names
+        or set -eg $__cleat_name
+    end 2>/dev/null
+    for __cleat_line in $__cleat_lines
+        if string match -qr '^ *umask ' -- $__cleat_line
             eval set -g $__cleat_line
         else if string match -qr '\S' -- $__cleat_line
             eval set -gx $__cleat_line 2>/dev/null

@@ -21,7 +21,7 @@ type Variable = (Word, Word);
 /// The `report` of a shell of kind `from`, as the hooks of kind `to` read it from their greeting.
 pub fn translate(report: &[u8], from: Shell, to: Shell) -> Cow<'_, [u8]> {
     match from {
-        _ if from != to => declare_all(report, from, to).into(),
+        _ if from != to => self::report(&environment(report, from), umask(report), to).into(),
         Shell::Zsh => report.split_inclusive(|&byte| byte == b'\n').flat_map(mend_zsh).collect(),
         Shell::Bash | Shell::Fish => report.into(),
     }
@@ -51,10 +51,15 @@ pub fn umask(report: &[u8]) -> Option<u32> {
     u32::from_str_radix(str::from_utf8(number).ok()?, 8).ok().filter(|_| name == b"umask")
 }
 
-/// A report of `environment`, as a `shell` would have given it.
-pub fn report(environment: &Environment, shell: Shell) -> Vec<u8> {
+/// A report of `environment` and `umask`, as a `shell` would have given it.
+pub fn report(environment: &Environment, umask: Option<u32>, shell: Shell) -> Vec<u8> {
     let bytes = |text: &OsString| text.as_encoded_bytes().to_vec();
-    declare_each(environment.iter().map(|(name, value)| (bytes(name), bytes(value))), shell)
+    let variables = environment.iter().map(|(name, value)| (bytes(name), bytes(value)));
+    let umask = umask.map(|umask| match shell {
+        Shell::Fish => format!("umask\n{umask:04o}\n\n"),
+        Shell::Bash | Shell::Zsh => format!("umask {umask:04o}\n"),
+    });
+    [declare_each(variables, shell), umask.unwrap_or_default().into()].concat()
 }
 
 /// zsh prints some bytes as `\C-\` or `\M-'`, and would take what follows those for code.
@@ -82,7 +87,10 @@ fn variables(report: &[u8], shell: Shell) -> Vec<Variable> {
 /// Reads fish's form: a line with the name, and one for each element.
 fn from_paragraph(lines: &[Vec<Word>]) -> Option<Variable> {
     let words = lines.concat();
-    let (name, elements) = words.split_first().filter(|(name, _)| *name != b"umask")?;
+    // fish lists an inherited name such as `a.b`, and cannot give its value.
+    let is_usable = |name: &str| name.chars().all(|it| it.is_alphanumeric() || it == '_');
+    let is_variable = |name: &Word| name != b"umask" && str::from_utf8(name).is_ok_and(is_usable);
+    let (name, elements) = words.split_first().filter(|(name, _)| is_variable(name))?;
     let separator = if name.ends_with(b"PATH") { b':' } else { b' ' };
     Some((name.clone(), elements.join(&separator)))
 }

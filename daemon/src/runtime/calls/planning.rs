@@ -58,10 +58,9 @@ impl Planner {
         let mut launch = launch.map_err(refusals::from_error)?;
         launch.link_agent(&self.paths);
         // The hooks set these again after the start-up files, which would undo a virtualenv's PATH.
-        let exports = launch
-            .shell
-            .filter(|_| is_copy)
-            .map(|shell| exports::report(&launch.environment_for_commands(), shell));
+        let exports = launch.shell.filter(|_| is_copy).map(|shell| {
+            exports::report(&launch.environment_for_commands(), Some(launch.umask()), shell)
+        });
         let mut spec = SessionSpec::new(launch, asked_shell);
         spec.exports = exports.unwrap_or_default();
         Ok((config, spec))
