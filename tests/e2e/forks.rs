@@ -104,7 +104,10 @@ fn an_unfinished_or_cut_fork_is_a_session_until_its_end_is_given() {
             .call("read_output", json!({"session": session, "command_id": 1, "from_line": -1}));
         assert_eq!(page["output"], line);
     }
+    assert_mentions(&cut["notices"], cut["session"].as_str().unwrap());
     assert_mentions(agent.refusal("wait_for", json!({"session": session})), "has ended");
+    let again = json!({"session": session, "command": "true"});
+    assert_mentions(agent.refusal("run_command", again), "has ended");
 }
 
 #[test]
@@ -162,14 +165,17 @@ fn nothing_is_copied_from_a_nested_shell_or_after_its_loss() {
 #[test]
 fn a_session_from_another_has_its_variables_whatever_the_start_up_files_set() {
     each(ALL, |user| {
-        user.rc("export PLACE=rc GONE=rc");
+        user.rc("export PLACE=rc GONE=rc; umask 002");
         let agent = user.agent();
         let checksum = export_every_byte(&user, &agent);
         agent.out(if user.is_fish() { "set -e GONE" } else { "unset GONE" });
-        agent.out("cd /usr; export PLACE=venv");
+        agent.out("cd /usr; export PLACE=venv; umask 077");
         let copy = json!({"session": "copy", "from": "main"});
         let show = "printenv PLACE PWD CLEAT_INSIDE GONE";
         assert_eq!(agent.run_with(show, copy.clone())["stdout"], "venv\n/usr\n@2");
+        assert_eq!(agent.run_with("sh -c umask", copy.clone())["stdout"], "0077");
+        let screen = agent.call("read_screen", json!({"session": "copy", "scrollback": 99}));
+        assert!(!screen.to_string().contains("warning"), "{screen}");
         assert_eq!(agent.run_with(checksum, copy)["stdout"], agent.out(checksum));
         assert_eq!(
             agent.run_with("pwd", json!({"session": "copy", "from": "absent"}))["stdout"],
@@ -211,4 +217,17 @@ fn ctrl_c_in_cleatctl_stops_the_fork_and_not_its_session() {
     assert_eq!(run.wait().unwrap().code(), Some(130));
     assert_has(&user.ctl_json(&["list"])["sessions"][0], json!({"state": "running"}));
     eventually("the fork closes", || names(&agent) == ["main"]);
+}
+
+#[test]
+fn a_fork_follows_a_renamed_directory_and_keeps_names_that_no_shell_can_set() {
+    each(ALL, |mut user| {
+        user.environment.insert("a.b".into(), "dot".into());
+        let agent = user.agent();
+        agent.out("mkdir old; cd old; mv ../old ../new");
+        assert_eq!(fork(&agent, "basename $PWD; printenv a.b", json!({}))["stdout"], "new\ndot");
+        fs::remove_dir(user.project.join("new")).unwrap();
+        let refusal = agent.refusal("run_command", json!({"command": "true", "fork": true}));
+        assert_mentions(refusal, "is gone");
+    });
 }

@@ -152,6 +152,11 @@ impl LaunchSpec {
     /// The spec for a fork that runs `script`.
     pub fn fork(inheritance: Inheritance, size: Size, script: Script) -> anyhow::Result<Self> {
         let Inheritance { source, directory, environment, umask } = inheritance;
+        ensure!(
+            directory.is_dir(),
+            "Nothing ran: the session's directory, {}, is gone. `cd` to another in the session.",
+            directory.display()
+        );
         // Its own `PATH` can be anything.
         let bash = match source.shell {
             Some(Shell::Bash) => source.program.clone(),

@@ -17,9 +17,9 @@ pub struct Snapshot {
     pub exports: Option<(Vec<u8>, Shell)>,
     /// An earlier client's environment, if the shell has yet to take the changes since.
     pub earlier_environment: Option<Environment>,
-    /// The directory at the latest mark, and the shell if a running command may have moved it.
+    /// The directory at the latest mark, and the process that tells of a later `cd` or rename.
     pub directory: PathBuf,
-    pub busy_shell: Option<Pid>,
+    pub process: Option<Pid>,
     pub size: Size,
     pub watch_root: Option<PathBuf>,
 }
@@ -37,8 +37,7 @@ impl Snapshot {
                 Changes::between(earlier, self.launch.environment()).apply(&mut environment);
             }
         }
-        let moved =
-            self.busy_shell.and_then(|shell| processes::new_directory(shell, &self.directory));
+        let moved = self.process.and_then(|shell| processes::new_directory(shell, &self.directory));
         let (directory, umask) =
             (moved.unwrap_or(self.directory), umask.unwrap_or(self.launch.umask()));
         Inheritance { source: self.launch, directory, environment, umask }

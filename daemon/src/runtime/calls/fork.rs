@@ -33,6 +33,9 @@ pub async fn carry_out(
     if !is_whole(&report) {
         report.0.insert(0, Field::Session(fork.name.clone()));
     }
+    if field!(report, Truncated).is_some() {
+        report.add_notices([format!("To read the rest, give read_output session={}.", fork.name)]);
+    }
     report.add_notices(leaves_job(run.command.as_str()).then(|| JOBS_END.into()));
     Ok(context.conclude(&fork, report).await)
 }

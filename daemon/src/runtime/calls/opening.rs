@@ -94,8 +94,9 @@ async fn find_or_open(context: &CallContext, intent: &Intent) -> Result<SessionI
             Found::Missing(name) => name,
         };
         let has_named = chosen_name(&context.client, &intent.target).is_some();
-        let (may_create, planned_name) =
-            (intent.creates || intent.target == Target::Default, name.clone());
+        // A call for a fork that has closed must not get a new shell in its place.
+        let may_create = intent.creates && !name.is_forks() || intent.target == Target::Default;
+        let planned_name = name.clone();
         let snapshot = match &intent.from {
             Some((from, timeout)) => context.snapshot_of(Some(from), *timeout).await?,
             None => None,

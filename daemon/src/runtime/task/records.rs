@@ -269,7 +269,7 @@ impl SessionTask {
             exports: kind.map(|kind| (exports.clone(), kind)),
             earlier_environment: earlier_environment.clone(),
             directory: self.session.directory().into(),
-            busy_shell: self.busy_shell(),
+            process: self.leader(),
             size: self.session.size(),
             watch_root: self.watch.as_ref().map(|(_, root)| root.clone()),
         }
