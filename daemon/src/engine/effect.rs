@@ -77,6 +77,7 @@ impl SessionCall {
 
 /// Something for the runtime to do. Effects are carried out in order.
 #[derive(Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "few wait at once, and each call ends in a reply")]
 pub enum Effect {
     /// Start a shell, then call `on_launched` or `on_launch_failed`.
     Launch(PathBuf, Size),

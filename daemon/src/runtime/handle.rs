@@ -40,8 +40,10 @@ pub struct Extras {
     pub stream: Option<StreamProgress>,
     pub conditions: Conditions,
     /// In a wait for many sessions: this one's place among them, and where it reports its standing.
-    pub contest: Option<(usize, mpsc::UnboundedSender<(usize, CallId, Standing)>)>,
+    pub contest: Option<(usize, StandingSender)>,
 }
+
+type StandingSender = mpsc::UnboundedSender<(usize, CallId, Standing)>;
 
 /// Where a streaming call hears how its command is getting on.
 pub struct StreamProgress {
