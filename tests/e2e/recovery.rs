@@ -176,3 +176,15 @@ fn cleatctl_is_told_once_that_the_shell_was_replaced() {
     let told = runs.iter().filter(|stderr| String::from_utf8_lossy(stderr).contains("exited"));
     assert_eq!(told.count(), 1);
 }
+
+#[test]
+fn interrupt_can_limit_the_log_that_a_server_leaves() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.leave_running(&format!("echo ready; {}; seq 2000; sleep 90", until_exists("go")));
+    user.write("go", "");
+    eventually("it has printed", || agent.screen().contains("2000"));
+    let result = agent.call("interrupt", json!({"max_chars": 200}));
+    assert_has(&result, json!({"truncated": true, "recovered": "interrupt"}));
+    assert!(result["output"].as_str().unwrap().len() <= 200);
+}

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
-use cleat_proto::v2::{ReadOutput, Refusal, Report, Run, Wait};
+use cleat_proto::v2::{Interrupt, ReadOutput, Refusal, Report, Run, Wait};
 use cleat_proto::{ClientId, MaxChars, Role, ScreenFormat, Size, Timeout};
 use cleat_shell_integration::Shell;
 use regex::Regex;
@@ -61,7 +61,7 @@ pub enum SessionCall {
     /// Give the screen once the shell or program has drawn it, or asks for input.
     Started(Timeout),
     /// Stop the running command. With force, go on even if Ctrl-C brings a REPL to its prompt.
-    Interrupt(bool),
+    Interrupt(Interrupt),
     /// Give the state, directory and command. It uses up nothing that is unread.
     Describe,
     /// The same, once the shell has reported what its start-up files and prompt hooks export.

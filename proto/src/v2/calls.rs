@@ -187,6 +187,9 @@ calls! {
         session: Target = Target::Default, no_flag, tool_help("");
         /// Go on even if Ctrl-C brings a REPL or debugger to its prompt
         force: bool = false;
+        /// The limit on the text
+        max_chars: MaxChars = MaxChars::default(), setting("max_chars"), no_flag,
+            tool_help("Output limit ({default})");
     }
 
     /// Describes sessions.

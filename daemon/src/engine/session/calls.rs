@@ -132,11 +132,14 @@ impl Session {
             SessionCall::Settle(timeout) if self.is_starting() => (after(timeout), Goal::Settled),
             SessionCall::Settle(_) => (Some(now + LONG_LOOK), Goal::Settled),
             SessionCall::SendKeys(keys) => return self.enqueue(caller, Write::Keys(keys)),
-            SessionCall::Interrupt(force) => match self.writes.find(&caller) {
-                Some(Done::Refused(reason)) => return self.refuse([caller.call], reason),
-                Some(done) => (None, Goal::Recovery { command: done.command() }),
-                None => (None, Goal::Recovery { command: self.interrupt(&caller, force) }),
-            },
+            SessionCall::Interrupt(interrupt) => {
+                let command = match self.writes.find(&caller) {
+                    Some(Done::Refused(reason)) => return self.refuse([caller.call], reason),
+                    Some(done) => done.command(),
+                    None => self.interrupt(&caller, interrupt.force),
+                };
+                (None, Goal::Recovery { command, max_chars: interrupt.max_chars })
+            }
             SessionCall::ReadNew(timeout, max_chars) => {
                 (after(timeout), Goal::output(max_chars, &view))
             }

@@ -48,7 +48,7 @@ impl Call {
             ),
             Kind::Keys => keys(format!("k{token}")),
             Kind::CtrlC => keys("\x03".into()),
-            Kind::Interrupt => SessionCall::Interrupt(false),
+            Kind::Interrupt => SessionCall::Interrupt(Default::default()),
             Kind::Restart => SessionCall::Started(timeout),
             Kind::Wait => SessionCall::Wait(Wait::default().timeout(timeout)),
             Kind::Read => SessionCall::ReadNew(Timeout::from_seconds(0.05).unwrap(), max_chars),

@@ -53,6 +53,7 @@ pub enum Goal {
     /// The end of a recovery.
     Recovery {
         command: Option<u64>,
+        max_chars: MaxChars,
     },
     /// Only a prompt or a frame that is on its way.
     Look(Subject),
@@ -263,9 +264,7 @@ impl Goal {
                 wants_output: keys.wants_output(),
             },
             Self::Start { .. } => Subject::FirstScreen,
-            Self::Recovery { command } => {
-                Subject::Unread { command, max_chars: MaxChars::default() }
-            }
+            Self::Recovery { command, max_chars } => Subject::Unread { command, max_chars },
             Self::Settled => Subject::Description,
             Self::Look(subject) => subject,
         }

@@ -11,5 +11,5 @@ pub async fn carry_out(
     intent: Intent,
     interrupt: Interrupt,
 ) -> Result<Report, Refusal> {
-    context.call_session(&intent, SessionCall::Interrupt(interrupt.force)).await
+    context.call_session(&intent, SessionCall::Interrupt(interrupt)).await
 }

@@ -8,7 +8,7 @@ mod waits;
 
 use std::time::Duration;
 
-use cleat_proto::v2::{Field, OnTimeout, Refusal, Report, Run, Wait, field};
+use cleat_proto::v2::{Field, Interrupt, OnTimeout, Refusal, Report, Run, Wait, field};
 use cleat_proto::{ClientId, MaxChars, Recovery, State, Timeout};
 use cleat_shell_integration::{RUN_KEY, Shell};
 

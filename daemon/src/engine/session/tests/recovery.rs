@@ -59,7 +59,7 @@ fn a_gentle_interrupt_spares_only_a_program_that_it_brought_to_a_prompt() {
         let mut bench = Bench::running(run(0.001, false));
         bench.probe = before;
         bench.pass(1.0);
-        bench.call(SessionCall::Interrupt(force));
+        bench.call(SessionCall::Interrupt(Interrupt::default().force(force)));
         bench.probe = READING;
         bench.pass(2.5);
         assert_eq!(bench.times(&Effect::Signal(Signal::Terminate, None)).is_empty(), is_spared);
@@ -75,7 +75,7 @@ fn ctrl_c_times(bench: &Bench) -> Vec<f64> {
 #[test]
 fn a_ctrl_c_that_a_new_process_may_have_missed_is_pressed_again_before_any_signal() {
     let mut bench = Bench::running(run(30.0, false));
-    bench.call(SessionCall::Interrupt(false));
+    bench.call(SessionCall::Interrupt(Interrupt::default()));
     bench.pass(2.1);
     assert_eq!(ctrl_c_times(&bench), [0.025, 2.025]);
     bench.end(130);
@@ -88,7 +88,7 @@ fn ctrl_c_waits_for_the_start_mark_and_is_repeated_if_that_comes_later_still() {
         let mut bench = Bench::new();
         bench.call(run(30.0, false));
         bench.probe = ProbeResult { activity: Activity::Working, ..AT_PROMPT };
-        bench.call(SessionCall::Interrupt(false));
+        bench.call(SessionCall::Interrupt(Interrupt::default()));
         bench.pass(starts_after);
         bench.start_command();
         bench.pass(1.0);
@@ -101,7 +101,7 @@ fn ctrl_c_waits_for_the_start_mark_and_is_repeated_if_that_comes_later_still() {
 fn an_interrupted_command_whose_key_was_swallowed_never_runs() {
     let mut bench = Bench::new();
     bench.call(run(30.0, false));
-    bench.call(SessionCall::Interrupt(false));
+    bench.call(SessionCall::Interrupt(Interrupt::default()));
     bench.pass(0.6);
     bench.prompt();
     bench.pass(5.0);
