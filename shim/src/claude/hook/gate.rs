@@ -7,7 +7,8 @@ use std::{env, fs};
 use cleat_proto::text::quote;
 use rustix::fs::Access;
 
-use super::words::{Dialect, Word, split};
+use super::is_among;
+use super::syntax::{Dialect, Word, split};
 
 /// Programs that no option can make write a file or run another. That rules out some that look
 /// harmless: `sort -o`, `uniq IN OUT`, `find -exec`, `file -C`, `date -s`, `diff -l`, `rg --pre`,
@@ -60,10 +61,6 @@ const BUILTINS: &str = "\
     typeset ulimit umask unalias unset wait";
 /// Shell keywords that also start English sentences, so they alone do not make a line a command.
 const KEYWORDS: [&str; 7] = ["begin", "case", "for", "function", "if", "until", "while"];
-
-fn is_among(list: &str, word: &str) -> bool {
-    list.split(' ').any(|known| known == word)
-}
 
 fn is_program(path: &Path) -> bool {
     path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok()
@@ -139,7 +136,7 @@ pub fn entry_words(entry: &str) -> Result<Vec<String>, String> {
     let words = commands.pop().filter(|_| commands.is_empty()).ok_or("it holds a pipe")?;
     words
         .into_iter()
-        .map(|word| word.text)
+        .map(|word| word.literal().map(String::from))
         .collect::<Option<_>>()
         .ok_or("it holds a pattern or a variable".into())
 }
@@ -181,16 +178,16 @@ pub fn admit(
 }
 
 fn admit_command(
-    words: &[Word<'_>],
+    words: &[Word],
     dialect: Dialect,
     allowed: &[String],
     project: &Path,
 ) -> Result<String, String> {
     let is_prefix = |entry: Vec<String>| {
         entry.len() <= words.len()
-            && entry.iter().zip(words).all(|(own, word)| word.text.as_ref() == Some(own))
+            && entry.iter().zip(words).all(|(own, word)| word.literal() == Some(own))
     };
-    let (name, source) = (words[0].text.as_deref().unwrap_or_default(), words[0].source);
+    let (name, source) = (words[0].literal().unwrap_or_default(), &words[0].source);
     let program = if name == "cd"
         || allowed.iter().filter_map(|entry| entry_words(entry).ok()).any(is_prefix)
     {
@@ -209,12 +206,12 @@ fn admit_command(
                  of its leading words."
         ));
     };
-    let argument = |word: &Word<'_>| match &word.text {
+    let argument = |word: &Word| match word.literal() {
         // zsh expands global aliases in any unquoted word, so plain words are quoted.
         Some(text) if dialect == Dialect::Zsh && text == word.source && !text.contains('~') => {
             format!("'{text}'")
         }
-        _ => word.source.into(),
+        _ => word.source.clone(),
     };
     Ok([program].into_iter().chain(words[1..].iter().map(argument)).collect::<Vec<_>>().join(" "))
 }

@@ -8,8 +8,8 @@ mod gate;
 mod settings;
 mod shell;
 mod show;
+mod syntax;
 pub mod verbs;
-mod words;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -38,6 +38,16 @@ pub struct Event {
     cwd: Option<PathBuf>,
     #[serde(default)]
     prompt: String,
+    #[serde(default)]
+    tool_name: String,
+    #[serde(default)]
+    tool_input: Value,
+    permission_mode: Option<String>,
+}
+
+/// Whether `word` is in a `list` that spaces part.
+fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|known| known == word)
 }
 
 impl Event {

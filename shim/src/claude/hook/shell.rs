@@ -8,7 +8,7 @@ use cleat_proto::v2::{Close, Describe, Field, History, Interrupt, Report, Run, S
 use cleat_proto::{MaxChars, Refusal, SessionName, State, Target, Timeout};
 
 use super::gate;
-use super::words::Dialect;
+use super::syntax::Dialect;
 use crate::client::{Client, Error};
 use crate::ctl::print;
 
