@@ -252,6 +252,14 @@ calls! {
         session: Target = Target::Default, no_flag, tool_help("");
     }
 
+    /// Describes each session that an agent's command may run in, as it is or as it would start.
+    Locate = "locate" on session {
+        /// The session that the agent has named
+        session: Target = Target::Default, internal;
+        /// The agent's process, from which its `cleat-mcp` descends
+        agent: Option<u32> = None, internal;
+    }
+
     /// Gives a session's latest commands. The session may be closed.
     History = "history" on session {
         /// The session

@@ -91,6 +91,8 @@ fields! {
     Pid(Option<u32>) = "pid";
     /// The kind of shell that a session has, or that new ones get.
     Shell(String) = "shell";
+    /// What confines a session: `off`, `read-only`, `workspace` or `client`.
+    Sandbox(String) = "sandbox";
     /// The TCP ports that the session's processes listen on.
     Ports(Vec<u16>) = "ports";
     /// How many terminals are attached.

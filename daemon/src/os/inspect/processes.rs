@@ -46,6 +46,10 @@ mod system {
         stat.rsplit(") ").next()?.split(' ').nth(field - 3)?.parse().ok()
     }
 
+    pub fn parent_of(pid: Pid) -> Option<Pid> {
+        Pid::from_raw(stat_field(pid, 4)?.try_into().ok()?)
+    }
+
     /// Whether the process has the same parent as this one.
     pub fn is_sibling(pid: Pid) -> bool {
         stat_field(pid, 4) == Some(Pid::as_raw(rustix::process::getppid()) as u64)
@@ -82,19 +86,33 @@ mod system {
 
     pub use super::exists as is_process;
 
-    pub fn directory(pid: Pid) -> Option<super::PathBuf> {
-        use std::os::unix::ffi::OsStringExt;
-        // SAFETY: the struct holds only numbers, and the size given is its own.
-        let (info, length) = unsafe {
-            let mut info: libc::proc_vnodepathinfo = std::mem::zeroed();
-            let (kind, size) = (libc::PROC_PIDVNODEPATHINFO, size_of_val(&info) as i32);
+    /// What `proc_pidinfo` gives for this `kind`.
+    ///
+    /// # Safety
+    ///
+    /// `T` must be the struct of that kind, and hold only numbers.
+    unsafe fn info<T>(pid: Pid, kind: i32) -> Option<T> {
+        // SAFETY: zeros are a valid `T`, and the size given is its own.
+        unsafe {
+            let (mut info, size) = (std::mem::zeroed::<T>(), size_of::<T>() as i32);
             let length =
                 libc::proc_pidinfo(pid.as_raw_pid(), kind, 0, (&raw mut info).cast(), size);
-            (info, length)
-        };
+            (length > 0).then_some(info)
+        }
+    }
+
+    pub fn directory(pid: Pid) -> Option<super::PathBuf> {
+        use std::os::unix::ffi::OsStringExt;
+        // SAFETY: that is the kind's struct.
+        let info: libc::proc_vnodepathinfo = unsafe { info(pid, libc::PROC_PIDVNODEPATHINFO) }?;
         let path = info.pvi_cdir.vip_path.as_flattened().iter().map(|&byte| byte as u8);
-        let path = path.take_while(|&byte| byte != 0).collect();
-        (length > 0).then(|| std::ffi::OsString::from_vec(path).into())
+        Some(std::ffi::OsString::from_vec(path.take_while(|&byte| byte != 0).collect()).into())
+    }
+
+    pub fn parent_of(pid: Pid) -> Option<Pid> {
+        // SAFETY: that is the kind's struct.
+        let info: libc::proc_bsdinfo = unsafe { info(pid, libc::PROC_PIDTBSDINFO) }?;
+        Pid::from_raw(info.pbi_ppid.try_into().ok()?)
     }
 
     /// Orphans go to launchd, and never to the keeper.
@@ -125,7 +143,7 @@ mod system {
 
 #[cfg(target_os = "linux")]
 pub use system::stat_field;
-pub use system::{all, arguments, is_process, is_sibling, name};
+pub use system::{all, arguments, is_process, is_sibling, name, parent_of};
 
 // rustix assumes that these ids are never 0, but they are for kernel threads.
 pub fn group_of(pid: Pid) -> Option<Pid> {

@@ -63,7 +63,7 @@ pub async fn describe_all(
     reports.into_iter().flatten().collect()
 }
 
-async fn describe_one(
+pub async fn describe_one(
     context: &CallContext,
     session: &SessionEntry,
     commands: u32,

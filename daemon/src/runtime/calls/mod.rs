@@ -9,6 +9,7 @@ mod fork;
 mod history;
 mod interrupt;
 mod list;
+mod locate;
 mod log;
 mod opening;
 mod order;
@@ -81,6 +82,7 @@ pub async fn carry_out(context: &CallContext, call: Call) -> Result<Report, Refu
         Call::Attach(call) => attach::carry_out(context, intent, call).await,
         Call::List(call) => Ok(list::list(context, call).await),
         Call::Describe(_) => list::describe(context, intent).await,
+        Call::Locate(call) => locate::carry_out(context, call).await,
         Call::Welcome(_) => list::welcome(context).await,
         Call::Status(_) => Ok(daemon::status(context)),
         Call::StopDaemon(call) => daemon::stop(context, call).await,

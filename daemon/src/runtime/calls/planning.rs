@@ -29,7 +29,16 @@ pub async fn plan<T: Send + 'static>(
     context: &CallContext,
     work: impl FnOnce(&Planner) -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
-    let (client, limits) = (context.client.clone(), context.limits.clone());
+    plan_for(context, context.client.clone(), work).await
+}
+
+/// The same on behalf of any `client`.
+pub async fn plan_for<T: Send + 'static>(
+    context: &CallContext,
+    client: Arc<Identity>,
+    work: impl FnOnce(&Planner) -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Refusal> {
+    let limits = context.limits.clone();
     let planner = Planner { paths: context.daemon.paths.clone(), client, limits };
     let paths = "the new session's directory, its program, a folder in PATH, or cleat's own files";
     offload::look_up(paths, move || work(&planner)).await?

@@ -128,7 +128,7 @@ impl Connection {
         pid: Option<i32>,
         replies: ReplyQueue,
     ) -> Self {
-        let must_save = daemon.registry.borrow_mut().note_connected(client.id, pid);
+        let must_save = daemon.registry.borrow_mut().note_connected(client.clone(), pid);
         if must_save {
             daemon.save();
         }

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::os::fd::RawFd;
+use std::sync::Arc;
 
 use cleat_proto::v2::Refusal;
 use cleat_proto::{ClientId, Identity, Role, SessionId, SessionName, Target};
@@ -73,6 +74,8 @@ impl SessionEntry {
 struct Peer {
     connections: u32,
     pid: Option<i32>,
+    /// Known once it has connected to this daemon.
+    identity: Option<Arc<Identity>>,
 }
 
 impl Peer {
@@ -123,7 +126,7 @@ pub fn default_name(number: usize) -> Option<SessionName> {
     if number == 1 { "main".parse().ok() } else { format!("main-{number}").parse().ok() }
 }
 
-fn is_default_name(name: &SessionName) -> bool {
+pub fn is_default_name(name: &SessionName) -> bool {
     let number = name.as_str().strip_prefix("main-").map_or(Some(1), |digits| digits.parse().ok());
     number.and_then(default_name).as_ref() == Some(name)
 }
@@ -141,16 +144,17 @@ pub fn chosen_name<'a>(client: &'a Identity, target: &'a Target) -> Option<&'a S
 impl Registry {
     /// Returns whether the registry must be saved. That is so when a client that holds a session
     /// comes back: if a crash lost that fact, another agent could take the session over.
-    pub fn note_connected(&mut self, client: ClientId, pid: Option<i32>) -> bool {
+    pub fn note_connected(&mut self, identity: Arc<Identity>, pid: Option<i32>) -> bool {
+        let client = identity.id;
         let has_returned = !self.peers.contains_key(&client);
         let peer = self.peers.entry(client).or_default();
-        (peer.connections, peer.pid) = (peer.connections + 1, pid);
+        (peer.connections, peer.pid, peer.identity) = (peer.connections + 1, pid, Some(identity));
         has_returned && self.all().any(|entry| entry.holder == Some(client))
     }
 
     pub fn note_disconnected(&mut self, client: ClientId) {
-        if let Some(Peer { connections: count @ 2.., pid }) = self.peers.remove(&client) {
-            self.peers.insert(client, Peer { connections: count - 1, pid });
+        if let Some(peer @ Peer { connections: 2.., .. }) = self.peers.remove(&client) {
+            self.peers.insert(client, Peer { connections: peer.connections - 1, ..peer });
         } else {
             self.news.remove(&client);
         }
@@ -160,6 +164,19 @@ impl Registry {
     pub fn forget_absent_clients(&mut self) {
         self.peers.retain(|_, peer| peer.is_present());
         self.news.retain(|client, _| self.peers.contains_key(client));
+    }
+
+    /// The connected MCP servers that the `agent`'s process has started, other than the `asker`.
+    pub fn servers_of(&self, agent: Option<Pid>, asker: ClientId) -> Vec<Arc<Identity>> {
+        // A launcher such as `npx` can stand between the two.
+        let descends = |peer: &&Peer| {
+            let line = std::iter::successors(peer.pid.and_then(Pid::from_raw), |&it| {
+                processes::parent_of(it)
+            });
+            line.skip(1).take(4).any(|ancestor| Some(ancestor) == agent)
+        };
+        let clients = self.peers.values().filter(descends).filter_map(|peer| peer.identity.clone());
+        clients.filter(|client| client.role == Role::Agent && client.id != asker).collect()
     }
 
     fn is_present(&self, client: ClientId) -> bool {

@@ -29,7 +29,7 @@ impl Registry {
         Self {
             entries: entries.map(|entry| (entry.id, entry)).collect(),
             ended: EndedSessions::restore(saved.ended),
-            peers: peers.map(|(id, pid)| (ClientId(id), Peer { connections: 0, pid })).collect(),
+            peers: peers.map(|(id, pid)| (ClientId(id), Peer { pid, ..Peer::default() })).collect(),
             news: news.map(|(id, news)| (ClientId(id), news.into_owned())).collect(),
             attached: Vec::new(),
             last_id: saved.last_id,

@@ -31,16 +31,16 @@ fn held_by(holder: &Identity) -> (Registry, SessionId) {
 #[test]
 fn only_the_return_of_a_holder_has_to_be_saved() {
     let (mut registry, _) = held_by(&agent(1));
-    assert!(registry.note_connected(ClientId(1), None));
-    assert!(!registry.note_connected(ClientId(1), None));
-    assert!(!registry.note_connected(ClientId(2), None));
+    assert!(registry.note_connected(agent(1).into(), None));
+    assert!(!registry.note_connected(agent(1).into(), None));
+    assert!(!registry.note_connected(agent(2).into(), None));
 }
 
 #[test]
 fn a_retry_is_not_made_again_after_another_agent_has_taken_the_default_over() {
     let (first, second) = (agent(1), agent(2));
     let (mut registry, id) = held_by(&first);
-    registry.note_connected(second.id, None);
+    registry.note_connected(second.clone().into(), None);
     registry.note_use(&second, id, at(3)).unwrap();
     let is_refused = |client: &Identity, sent| {
         registry.may_have_reached_ended_session(client, &Target::Default, (client.id, 2), at(sent))

@@ -214,7 +214,8 @@ impl SessionTask {
         if is_description {
             let pid = self.leader().map(|leader| leader.as_raw_pid() as u32);
             report.0.extend([Field::Pid(pid), Field::Viewers(self.viewers.count())]);
-            report.0.extend(self.spec.launch.shell.map(|shell| Field::Shell(shell.to_string())));
+            let kind = self.shell.as_ref().map_or(self.spec.launch.shell, |shell| shell.kind);
+            report.0.extend(kind.map(|kind| Field::Shell(kind.to_string())));
         } else if let Some(cause) = self.history.take_failure() {
             report.add_notices([format!(
                 "History cannot be written: {cause}. Commands go on, but their output may not be \
