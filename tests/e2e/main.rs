@@ -28,6 +28,7 @@ mod recovery;
 mod released;
 mod requests;
 mod retries;
+mod rules;
 mod screens;
 mod scripts;
 mod security;

@@ -8,7 +8,7 @@ use cleat_proto::Role;
 use cleat_proto::text::quote;
 
 use super::print;
-use crate::claude::hook::{Event, verbs};
+use crate::claude::hook::{Event, rules, verbs};
 use crate::client::Client;
 
 /// Answer a Claude Code hook from stdin, or manage the commands that its prompt box may run
@@ -33,8 +33,15 @@ impl Hook {
             !io::stdin().is_terminal(),
             "give a verb, or a hook's JSON on stdin; `cleatctl hook help` lists the verbs"
         );
-        let event: Event =
-            serde_json::from_reader(io::stdin().lock()).context("stdin is not a hook's JSON")?;
+        let input = io::read_to_string(io::stdin()).context("cannot read stdin")?;
+        let event: Event = match serde_json::from_str(&input).context("stdin is not a hook's JSON")
+        {
+            // After a mere error, Claude Code would run the tool.
+            Err(error) if input.contains("\"PreToolUse\"") => {
+                return Ok(print::line(rules::failure(&error))?);
+            }
+            event => event?,
+        };
         Ok(event.answer(project).await.map_or(Ok(()), print::line)?)
     }
 }

@@ -279,6 +279,12 @@ impl User {
     pub fn hook(&self, command: &mut Command, event: &str, prompt: &str) -> Value {
         let input =
             serde_json::json!({"hook_event_name": event, "cwd": self.project, "prompt": prompt});
+        self.hook_event(command, &input)
+    }
+
+    /// The same for any `input`.
+    #[track_caller]
+    pub fn hook_event(&self, command: &mut Command, input: &Value) -> Value {
         let mut hook =
             command.current_dir("/").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         // The write may fail, since a hook that has nothing to do exits without reading.
@@ -287,7 +293,7 @@ impl User {
             input.to_string().as_bytes(),
         );
         let output = hook.wait_with_output().unwrap();
-        assert!(output.status.success(), "{prompt}: {output:?}");
+        assert!(output.status.success(), "{input}: {output:?}");
         if output.stdout.is_empty() {
             Value::Null
         } else {

@@ -1,10 +1,12 @@
 //! Answers Claude Code's hooks.
 //!
-//! - `gate` decides what may run, from the `words` of the command.
+//! - `rules` applies the person's permission rules to the agent's commands.
+//! - `gate` decides what the prompt box may run. Both read a command with `syntax`.
 //! - `shell` runs it, and `show` presents the result.
 //! - `verbs` are the `cleat ...` prompts, which change the `settings`.
 
 mod gate;
+pub mod rules;
 mod settings;
 mod shell;
 mod show;
@@ -70,6 +72,7 @@ impl Event {
             Some("SessionStart") => {
                 tokio::time::timeout(LISTING_TIME, self.list_sessions(project)).await.ok()?
             }
+            Some("PreToolUse") => rules::answer(self, project).await,
             Some("UserPromptSubmit") | None => self.take_prompt(project).await,
             _ => None,
         }
