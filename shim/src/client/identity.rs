@@ -1,5 +1,6 @@
 //! What a client tells the daemon about itself.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
@@ -38,7 +39,12 @@ pub fn of_this_process(
 /// The git work tree around `directory`, or else that directory.
 pub fn project_around(directory: &Path) -> &Path {
     // In a linked work tree or a submodule, `.git` is a file.
-    directory.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(directory)
+    // Codex's sandbox puts an empty one in /tmp, which makes no project of all that is there.
+    let is_shared = |folder: &Path| folder.metadata().is_ok_and(|it| it.mode() & 0o1000 != 0);
+    let is_root = |folder: &&Path| {
+        folder.join(".git").exists() && (!is_shared(folder) || folder.join(".git/HEAD").exists())
+    };
+    directory.ancestors().find(is_root).unwrap_or(directory)
 }
 
 fn folder(path: &Path) -> io::Result<PathBuf> {
