@@ -3,6 +3,7 @@
 
 mod known;
 mod prompt_box;
+mod protection;
 
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::known::KnownSettings;
 pub use self::prompt_box::{Look, Mode, PromptBox, UpTo};
+pub use self::protection::{Protection, SandboxMode, SandboxSettings};
 use crate::{DetachKey, Invalid, MaxChars, Timeout};
 
 /// What a person is told in place of a Rust type's name.
@@ -174,9 +176,18 @@ impl Config {
 
     /// Reads the `text` of the file at `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
-        toml::from_str(text)
-            .map_err(|error| invalid(text, path, error.span().map_or(0, |span| span.start), &error))
+        Protection::parse(text, path)?;
+        let own = toml::de::DeTable::parse(text).and_then(|mut table| {
+            protection::KEYS.into_iter().for_each(|key| drop(table.get_mut().remove(key)));
+            Self::deserialize(toml::de::Deserializer::from(table))
+        });
+        own.map_err(|error| invalid_here(text, path, &error))
     }
+}
+
+/// The error for a fault in the `text` of the file at `path`, at the place that `error` names.
+fn invalid_here(text: &str, path: &Path, error: &toml::de::Error) -> ConfigError {
+    invalid(text, path, error.span().map_or(0, |span| span.start), error)
 }
 
 /// The error for a fault at this `offset` in the `text` of the file at `path`.

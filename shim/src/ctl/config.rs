@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cleat_proto::config::Config;
+use cleat_proto::config::{Config, Protection};
 use cleat_proto::v2::field;
 use serde_json::json;
 
@@ -26,7 +26,12 @@ impl ShowConfig {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         let path = path_in_force(client).await;
         let config = Config::load(&path)?;
+        let protection = Protection::load(&path)?;
         if self.format.is_json() {
+            let mut config = json!(config);
+            for (key, value) in json!(protection).as_object().into_iter().flatten() {
+                config[key] = value.clone();
+            }
             let found =
                 json!({"path": path.to_string_lossy(), "exists": path.exists(), "values": config});
             return Ok(print::line(found)?);
@@ -36,6 +41,9 @@ impl ShowConfig {
         if config.shell.is_none() {
             print::line("# shell is not set, so SHELL decides")?;
         }
-        Ok(print::bytes(config.to_toml()?.as_bytes())?)
+        // A plain key must come before the first table.
+        let protection = protection.to_toml()?;
+        let (keys, tables) = protection.split_at(protection.find("\n[").unwrap_or(0));
+        Ok(print::bytes([keys, &config.to_toml()?, tables].concat().as_bytes())?)
     }
 }
