@@ -58,6 +58,9 @@ struct Arguments {
     /// Only print the newest protocol that this program speaks
     #[arg(long, hide = true)]
     protocol: bool,
+    /// Become the program that stdin describes, inside Codex's sandbox
+    #[arg(long, hide = true)]
+    enter_sandbox: bool,
     /// Print the man page
     #[arg(long, hide = true)]
     man: bool,
@@ -78,6 +81,9 @@ pub fn main() -> ExitCode {
 fn serve(arguments: &Arguments) -> anyhow::Result<()> {
     if arguments.man {
         return Ok(clap_mangen::Man::new(Arguments::command()).render(&mut std::io::stdout())?);
+    }
+    if arguments.enter_sandbox {
+        return os::sandbox::codex::enter();
     }
     if arguments.protocol {
         println!("{}", cleat_proto::handshake::PROTOCOL);

@@ -14,7 +14,7 @@ use anyhow::{Context, bail, ensure};
 use cleat_proto::config::{Config, KnownSettings};
 use cleat_proto::paths::{HOME_VARIABLE, INSIDE_VARIABLE};
 use cleat_proto::text::quote;
-use cleat_proto::v2::{Describe, Field, Report, field};
+use cleat_proto::v2::{Describe, Field, Report, Sandbox, field};
 use tokio::process::Command;
 
 use crate::client::Client;
@@ -41,16 +41,20 @@ const TERMINALS: [(&str, &[&str]); 12] = [
 /// A kind of window, and the command that opens one.
 type Opener = (String, Vec<String>);
 
-/// Shows a session, and reports where.
-pub async fn show(client: &Client, session: Describe) -> anyhow::Result<Report> {
-    let session = client.invoke(session).await?;
+/// Shows a session, and reports where. The client may be confined to a `sandbox`.
+pub async fn show(
+    client: &Client,
+    session: Describe,
+    sandbox: Option<&Sandbox>,
+) -> anyhow::Result<Report> {
+    let session = client.invoke_within(sandbox, session).await?;
     let (name, id) =
         field!(session, Session).zip(field!(session, Id)).context("the session has no id")?;
     let id = id.to_string();
     let opened = async {
         let config = KnownSettings::load(&client.paths().config).require("open_command")?;
         let (kind, command) = choose(&config, attach_command(client, &id)?)?;
-        run(&command).await.with_context(|| format!("{kind} did not open"))?;
+        run(&command, sandbox).await.with_context(|| format!("{kind} did not open"))?;
         anyhow::Ok(kind)
     };
     match opened.await {
@@ -145,8 +149,15 @@ fn choose(config: &Config, attach: Vec<String>) -> anyhow::Result<Opener> {
     Ok(opener(name, &[&[name], flags].concat(), &attach))
 }
 
-async fn run(words: &[String]) -> anyhow::Result<()> {
+async fn run(words: &[String], sandbox: Option<&Sandbox>) -> anyhow::Result<()> {
     let mut command = Command::new(&words[0]);
+    if let Some(sandbox) = sandbox {
+        // The window is not confined, so nothing that a session can write may decide what it runs.
+        sandbox.check_command(words).map_err(anyhow::Error::msg)?;
+        command
+            .env("PATH", sandbox.safe_path(&env::var_os("PATH").unwrap_or_default()))
+            .current_dir("/");
+    }
     // The window outlives this process, and a signal to its group.
     command.args(&words[1..]).process_group(0).stdin(Stdio::null()).stdout(Stdio::null());
     // stderr goes to a file, since a pipe would close with this process while the window lives on.

@@ -29,6 +29,8 @@ mod released;
 mod requests;
 mod retries;
 mod rules;
+#[cfg(target_os = "linux")]
+mod sandbox;
 mod screens;
 mod scripts;
 mod security;

@@ -98,11 +98,13 @@ pub struct Channel {
 }
 
 impl Channel {
-    /// Creates the files, whose names start with `stem`, and sends `greeting`.
-    pub fn create(stem: PathBuf, greeting: Vec<u8>) -> io::Result<Self> {
+    /// Creates the files, whose names start with `stem`, and sends `greeting`. A shell that
+    /// `is_confined` cannot reach the daemon's memory, so its commands pass through a plain file.
+    pub fn create(stem: PathBuf, greeting: Vec<u8>, is_confined: bool) -> io::Result<Self> {
         remove_files(&stem);
+        let path = stem.with_extension("command");
         let mut channel = Self {
-            command: command_file(&stem.with_extension("command"))?,
+            command: if is_confined { plain_command_file(&stem)? } else { command_file(&path)? },
             reply: Kept::new(make_pipe(&stem.with_extension("reply"))?),
             exports: Kept::new(make_pipe(&stem.with_extension("exports"))?),
             unsent: greeting,
@@ -163,7 +165,7 @@ impl Channel {
     pub fn update_link(&mut self) -> io::Result<()> {
         if self.has_stale_link {
             let link = self.stem.with_extension("command");
-            if link.is_symlink() {
+            if link.read_link().is_ok_and(|target| target.starts_with("/proc")) {
                 replace_link(&link, &own_path(&self.command))?;
             }
             self.has_stale_link = false;
@@ -262,6 +264,7 @@ fn remove_files(stem: &Path) {
     for extension in ["command", "reply", "exports"] {
         let _ = fs::remove_file(stem.with_extension(extension));
     }
+    let _ = fs::remove_dir_all(stem.with_extension("files"));
 }
 
 /// Creates a named pipe, and opens it.
@@ -298,6 +301,14 @@ fn command_file(path: &Path) -> io::Result<Kept> {
         return Ok(Kept::new(memory));
     }
     File::create(path).map(Kept::new)
+}
+
+/// bash also writes to the command file as it starts, and Codex can only make a folder writable.
+fn plain_command_file(stem: &Path) -> io::Result<Kept> {
+    let folder = stem.with_extension("files");
+    fs::create_dir(&folder)?;
+    std::os::unix::fs::symlink(folder.join("command"), stem.with_extension("command"))?;
+    File::create(folder.join("command")).map(Kept::new)
 }
 
 /// The path by which other processes reach a file of this one's.

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::Read;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -18,6 +17,7 @@ use cleat_shell_integration::{Shell, Startup};
 use rustix::fs::Access;
 
 use super::environment::{self, CLAUDE_CODE, Environment, GPG_TERMINAL, STARTUP_ONLY};
+use super::sandbox::Confinement;
 use super::spawn::NewProcess;
 use super::{output_pipes, ssh_agent};
 use crate::saved::{Bytes, v2 as saved};
@@ -75,6 +75,7 @@ pub struct LaunchSpec {
     pub limits: ProcessLimits,
     /// The link that stands in for the client's ssh agent.
     agent: Option<PathBuf>,
+    pub confinement: Option<Confinement>,
 }
 
 impl LaunchSpec {
@@ -103,6 +104,7 @@ impl LaunchSpec {
             umask: client.umask,
             limits,
             agent: None,
+            confinement: None,
         };
         if let Some(Inheritance { source, directory, environment, umask }) = inheritance {
             (spec.directory, spec.environment, spec.umask) = (directory, environment, umask);
@@ -178,7 +180,19 @@ impl LaunchSpec {
             umask,
             limits: source.limits.clone(),
             agent: source.agent.clone(),
+            confinement: None,
         })
+    }
+
+    /// Confines the session, and has its programs use the temporary folder that it can write to.
+    pub fn confine(&mut self, confinement: Confinement) {
+        let folder = &confinement.temporary;
+        // zsh keeps its here-documents under TMPPREFIX.
+        for (name, value) in [("TMPDIR", folder.clone()), ("TMPPREFIX", folder.join("zsh"))] {
+            self.environment.insert(name.into(), value.into());
+            self.added.push(name.into());
+        }
+        self.confinement = Some(confinement);
     }
 
     /// The same session for another `client`, whose agent is still to be linked.
@@ -366,6 +380,10 @@ impl LaunchSpec {
         let launch = launch.unwrap_or_default();
         let mut command = Command::new(&self.program);
         command.args(launch.arguments.iter().chain(self.words.iter().skip(1)));
+        if self.confinement.is_some() && self.shell == Some(Shell::Fish) {
+            // It would complain at every command that it cannot save its universal variables.
+            command.arg("--debug=-error");
+        }
         command.env_clear().envs(&self.environment).envs(launch.environment);
         command.env(INSIDE_VARIABLE, session.to_string());
         if self.variable(GPG_TERMINAL).is_some() && !self.added.iter().any(|it| it == GPG_TERMINAL)
@@ -377,14 +395,15 @@ impl LaunchSpec {
                 || quote([".".into(), channel.with_extension("command").to_string_lossy()]);
             let text = script.for_file().map_or_else(|| script.text.clone(), |_| from_file());
             // Some systems' bash reads ~/.bashrc even so, if it finds ssh's variables.
-            command.arg0("bash").args(["--norc", "-c", "--", &text]);
+            command.args(["--norc", "-c", "--", &text]);
         }
         // The shell keeps this spelling of the directory, symbolic links and all.
         command.env("PWD", directory);
         command.current_dir(directory);
         let has_pipes = self.script.as_ref().is_some_and(|script| script.has_pipes);
         let pipes = has_pipes.then(|| output_pipes::paths(channel));
-        NewProcess { command, umask: self.umask, limits: self.limits.clone(), pipes }
+        let name = if self.script.is_some() { "bash".into() } else { self.program.clone().into() };
+        NewProcess { command, name, umask: self.umask, limits: self.limits.clone(), pipes }
     }
 }
 
@@ -406,6 +425,11 @@ impl LaunchSpec {
             added: self.added[..].into(),
             umask: self.umask,
             agent: Bytes::of_optional_path(self.agent.as_deref()),
+            confinement: self.confinement.as_ref().map(|it| saved::Confinement {
+                sandbox: Cow::Borrowed(&it.sandbox),
+                temporary: Bytes::of_path(&it.temporary),
+                owns_temporary: it.owns_temporary,
+            }),
             niceness: self.limits.niceness,
             resource_limits: Cow::Borrowed(&self.limits.resources),
         }
@@ -426,6 +450,11 @@ impl LaunchSpec {
             umask: saved.umask,
             limits: ProcessLimits::new(saved.niceness, saved.resource_limits.into_owned()),
             agent: saved.agent.into_optional_path(),
+            confinement: saved.confinement.map(|it| Confinement {
+                sandbox: it.sandbox.into_owned(),
+                temporary: it.temporary.into_path(),
+                owns_temporary: it.owns_temporary,
+            }),
         }
     }
 }

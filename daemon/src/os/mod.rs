@@ -15,6 +15,7 @@ pub mod launch;
 pub mod limits;
 pub mod output_pipes;
 pub mod pty;
+pub mod sandbox;
 pub mod shared_memory;
 pub mod socket;
 pub mod spawn;

@@ -7,6 +7,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use tokio::io::Interest;
 use tokio::io::unix::AsyncFd;
@@ -27,9 +28,27 @@ pub fn paths(stem: &Path) -> [PathBuf; 2] {
     ["stdout", "stderr"].map(|extension| stem.with_extension(extension))
 }
 
+/// Gives `command` the `terminal` as its stdin, stdout and stderr, or else no stdin and the `pipes`.
+pub fn connect(
+    command: &mut Command,
+    terminal: &File,
+    pipes: Option<[PathBuf; 2]>,
+) -> io::Result<()> {
+    match pipes.map(|paths| paths.map(|path| File::options().write(true).open(path))) {
+        Some([stdout, stderr]) => command.stdin(Stdio::null()).stdout(stdout?).stderr(stderr?),
+        None => command
+            .stdin(terminal.try_clone()?)
+            .stdout(terminal.try_clone()?)
+            .stderr(terminal.try_clone()?),
+    };
+    Ok(())
+}
+
 impl OutputPipes {
     /// Creates the pipes, whose names start with `stem`.
     pub fn create(stem: &Path) -> io::Result<Self> {
+        // No shell need have made the run folder yet.
+        let _ = stem.parent().map(fs::create_dir);
         let files = paths(stem).map(|path| {
             let _ = fs::remove_file(&path);
             make_pipe(&path).map(Kept::new)

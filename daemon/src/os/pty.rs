@@ -22,7 +22,7 @@ use tokio::io::unix::AsyncFd;
 
 use super::inspect::{Rawness, processes};
 use super::kept::{InheritedFiles, Kept};
-use super::spawn::Spawner;
+use super::spawn::{Spawner, Started};
 use super::spin_wait::SpinWait;
 use crate::saved::v2 as saved;
 
@@ -40,6 +40,8 @@ pub struct Pty {
     /// Held open to look at and flush the input queue.
     slave: Kept,
     leader: Pid,
+    /// The process that was spawned. That is the leader, or else the launcher of its sandbox.
+    pub child: Pid,
     /// The settings that it was opened with. A restored terminal looks them up when it needs them.
     first_settings: Option<Termios>,
     spin_wait: SpinWait,
@@ -106,9 +108,11 @@ impl NewPty {
         Ok((Self { master, slave, settings }, spawner))
     }
 
-    /// The terminal, once `leader` has been spawned on it.
-    pub fn led_by(self, leader: Pid) -> Pty {
-        Pty { first_settings: Some(self.settings), ..Pty::new(self.master, self.slave, leader) }
+    /// The terminal, once a process has been `started` on it.
+    pub fn led_by(self, Started { child, hold, .. }: Started) -> io::Result<Pty> {
+        let leader = if hold.is_some() { termios::tcgetsid(&self.master)? } else { child };
+        let first_settings = Some(self.settings);
+        Ok(Pty { first_settings, child, ..Pty::new(self.master, self.slave, leader) })
     }
 }
 
@@ -118,6 +122,7 @@ impl Pty {
             master,
             slave,
             leader,
+            child: leader,
             first_settings: None,
             spin_wait: SpinWait::default(),
             unwritten: VecDeque::new(),
@@ -147,7 +152,7 @@ impl Pty {
         Ok(Self { unwritten, ..Self::new(register(master)?, slave, leader) })
     }
 
-    /// The process that was spawned. Its pid is also the id of the terminal's session.
+    /// The shell or program. Its pid is also the id of the terminal's session.
     pub fn leader(&self) -> Pid {
         self.leader
     }
@@ -319,7 +324,7 @@ impl Pty {
     /// The leader's status as a shell would give it, if it has ended. That is said only once.
     pub fn reap(&self) -> Option<i32> {
         let (_, status) =
-            rustix::process::waitpid(Some(self.leader), WaitOptions::NOHANG).ok()??;
+            rustix::process::waitpid(Some(self.child), WaitOptions::NOHANG).ok()??;
         Some(processes::shell_status(status))
     }
 }
@@ -335,7 +340,13 @@ mod tests {
     #[tokio::test]
     async fn a_terminal_that_has_hung_up_gives_its_last_output_and_is_then_never_ready() {
         let (new, spawner) = NewPty::open(Size::default()).unwrap();
-        let mut pty = new.led_by(rustix::process::getpid());
+        let mut pty = new
+            .led_by(Started {
+                child: rustix::process::getpid(),
+                refused: Default::default(),
+                hold: None,
+            })
+            .unwrap();
         rustix::io::write(&pty.slave, b"last").unwrap();
         drop(spawner);
         pty.slave = Kept::new(std::fs::File::open("/dev/null").unwrap());

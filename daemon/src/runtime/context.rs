@@ -93,6 +93,11 @@ impl Daemon {
         })
     }
 
+    /// Where this daemon's program is installed.
+    pub fn program(&self) -> PathBuf {
+        self.handover.upgrade.borrow().installed.clone()
+    }
+
     /// Notes the config that has just been read, so that any new limits come into force.
     pub fn note_config(&self, config: &Config) {
         if self.config.replace(Some(config.clone())).is_some_and(|old| old != *config) {

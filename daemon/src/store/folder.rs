@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use cleat_proto::paths::{Paths, fingerprint};
+use cleat_proto::v2::Sandbox;
 use cleat_proto::{ClientId, SessionName, Size};
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +34,9 @@ pub struct Resumption {
     pub inside: Option<String>,
     /// The agent whose default session it was.
     pub holder: Option<ClientId>,
+    /// What it was confined to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Sandbox>,
 }
 
 impl Folder {

@@ -178,10 +178,10 @@ impl<C> Argument<C> {
 /// An argument as it is sent.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EncodedArgument {
-    name: String,
+    pub(super) name: String,
     /// Whether a daemon that does not know the argument must refuse the call.
-    must_know: bool,
-    value: ByteBuf,
+    pub(super) must_know: bool,
+    pub(super) value: ByteBuf,
 }
 
 /// The struct that holds one call's arguments.

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::value::Fields;
-use super::{Acknowledged, Call, EncodedArgument, Frame, ProcessLimits, Refusal, Report};
+use super::{Acknowledged, Call, EncodedArgument, Frame, ProcessLimits, Refusal, Report, Sandbox};
 use crate::{Identity, ViewerEvent, v1};
 
 /// A message from a client. Each but `Hello` and `Limits` starts with its call's sequence number.
@@ -75,9 +75,28 @@ impl Invoke {
         Self { sequence, call, arguments, retry, acknowledged: settled }
     }
 
+    /// Says that the client is confined to `sandbox`. That goes first among the arguments, so a
+    /// daemon that knows nothing of it refuses the call.
+    #[must_use]
+    pub fn confined_to(mut self, sandbox: &Sandbox) -> Self {
+        // Only a path that is not UTF-8 can fail here, and the daemon then refuses the empty value.
+        let value = serde_json::to_vec(sandbox).unwrap_or_default().into();
+        let name = Sandbox::ARGUMENT.into();
+        self.arguments.insert(0, EncodedArgument { name, must_know: true, value });
+        self
+    }
+
     /// Decodes the call, or gives the refusal to answer it with.
     pub fn call(&self) -> Result<Call, Refusal> {
-        Call::decode(&self.call, &self.arguments)
+        Call::decode(&self.call, &self.arguments[self.sandbox()?.is_some().into()..])
+    }
+
+    /// The sandbox that the client is confined to, if any.
+    pub fn sandbox(&self) -> Result<Option<Sandbox>, Refusal> {
+        let argument = self.arguments.first().filter(|it| it.name == Sandbox::ARGUMENT);
+        let decoded = argument.map(|argument| serde_json::from_slice(&argument.value)).transpose();
+        decoded
+            .map_err(|error| format!("Nothing was done: the sandbox is unusable: {error}.").into())
     }
 }
 

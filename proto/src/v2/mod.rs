@@ -25,6 +25,7 @@ mod input;
 mod message;
 mod process_limits;
 mod report;
+mod sandbox;
 mod value;
 
 pub use self::acknowledged::Acknowledged;
@@ -37,6 +38,7 @@ pub use self::input::{Input, Kind};
 pub use self::message::{Done, Form, Invoke, Item, Retry, ToClient, ToDaemon};
 pub use self::process_limits::ProcessLimits;
 pub use self::report::{Refusal, Report};
+pub use self::sandbox::{CodexLauncher, Sandbox};
 #[doc(inline)]
 pub use crate::v2_field as field;
 

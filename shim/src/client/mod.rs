@@ -142,9 +142,21 @@ impl Client {
         self.start(call).await?.result().await
     }
 
+    /// The same for a client that may be confined to a `sandbox`.
+    pub(crate) async fn invoke_within(
+        &self,
+        sandbox: Option<&v2::Sandbox>,
+        call: impl Into<v2::Call>,
+    ) -> Result<v2::Report, Error> {
+        self.ask(Question::V2(call.into(), sandbox.cloned().map(Box::new))).await?.result().await
+    }
+
     /// As [`Client::invoke`], but it returns once the call has been sent.
     pub(crate) async fn start(&self, call: impl Into<v2::Call>) -> Result<Invocation, Error> {
-        let question = Question::V2(call.into());
+        self.ask(Question::V2(call.into(), None)).await
+    }
+
+    async fn ask(&self, question: Question) -> Result<Invocation, Error> {
         let daemon = self.link(true).await?.daemon();
         if upgrade::is_older(&daemon) {
             self.upgrade(daemon, question.protocol()).await?;

@@ -23,7 +23,7 @@ pub struct Open {
 impl Open {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
         let session = list::named_or_only(self.name, client).await?;
-        let report = window::show(client, self.call.0.session(session)).await?;
+        let report = window::show(client, self.call.0.session(session), None).await?;
         Ok(self.format.print(report, |_| String::new())?)
     }
 }

@@ -1,6 +1,6 @@
 //! What a model is told before its first call.
 
-use cleat_proto::v2::{Report, field};
+use cleat_proto::v2::{Report, Sandbox, field};
 
 /// The most bytes for the list of sessions. Clients cut instructions at about 4,000 characters.
 const SESSIONS_ROOM: usize = 2000;
@@ -34,11 +34,12 @@ Cut output is stored: read_output pages and greps it, so do not run a command ag
     Read `notices`.";
 
 /// The server's `instructions`.
-pub fn text(welcome: &Report) -> String {
+pub fn text(welcome: &Report, sandbox: Option<&Sandbox>) -> String {
     let shell = field!(welcome, Shell).map_or("shell", String::as_str);
     let opening = format!("cleat gives you real terminals, each with a persistent {shell}.");
     [opening, GUIDE.into()]
         .into_iter()
+        .chain(sandbox.map(|it| format!("Your sessions run in the {} sandbox.", it.mode)))
         .chain(earlier_sessions(welcome))
         .collect::<Vec<_>>()
         .join("\n")

@@ -3,9 +3,11 @@
 //!
 //! - `transport` reads the requests, and refuses those whose `outline` passes a limit.
 //! - `server` answers them, with the `tools` and the `instructions`.
+//! - `sandbox` works out what confines the sessions.
 
 pub(crate) mod instructions;
 mod outline;
+mod sandbox;
 mod server;
 mod tool;
 mod tools;
@@ -15,6 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use cleat_proto::config::SandboxMode;
 use cleat_proto::{Role, SessionName};
 use rmcp::ServiceExt;
 
@@ -32,6 +35,9 @@ pub(crate) struct Arguments {
     /// The session for calls that name none [default: one of its own]
     #[arg(long, value_name = "NAME")]
     session: Option<SessionName>,
+    /// Confine the sessions: off, read-only, workspace or client [default: as in config.toml]
+    #[arg(long, value_name = "MODE")]
+    sandbox: Option<SandboxMode>,
 }
 
 /// Serves MCP until stdin closes.
@@ -47,7 +53,7 @@ pub fn main() -> ExitCode {
 
 async fn serve(arguments: Arguments) -> anyhow::Result<()> {
     let client = Client::new(Role::Agent, arguments.project.as_deref(), arguments.session)?;
-    let server = Server::new(client).await;
+    let server = Server::new(client, arguments.sandbox).await;
     let (stdio, input_ended) = Stdio::open();
     let serving = async {
         server.serve(stdio).await?.waiting().await?;

@@ -1,15 +1,15 @@
 //! The handler that rmcp calls.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use anyhow::anyhow;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use cleat_proto::config::KnownSettings;
+use cleat_proto::config::{KnownSettings, SandboxMode};
 use cleat_proto::text::first_chars;
-use cleat_proto::v2::{Call, Report, Welcome, field};
+use cleat_proto::v2::{Call, Report, Sandbox, Welcome, field};
 use futures_util::FutureExt;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -20,6 +20,7 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use super::instructions;
+use super::sandbox::{CODEX_STATE, Confinement};
 use super::tool::Tool;
 use super::tools::TOOLS;
 use crate::client::Client;
@@ -30,6 +31,9 @@ const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct Server {
     client: Client,
+    /// The mode on the command line, and what follows from that and the config once that is read.
+    sandbox_flag: Option<SandboxMode>,
+    confinement: OnceLock<Confinement>,
     /// The config as JSON, from which some arguments take their defaults.
     settings: serde_json::Value,
     instructions: String,
@@ -38,20 +42,50 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn new(client: Client) -> Self {
-        // If the daemon cannot be reached, each call says why, which a failed start-up would not.
-        let welcome = client.invoke(Welcome::default()).await.unwrap_or_default();
+    pub async fn new(client: Client, sandbox_flag: Option<SandboxMode>) -> Self {
         let settings = KnownSettings::load(&client.paths().config);
+        let mut server = Self {
+            client,
+            sandbox_flag,
+            confinement: OnceLock::new(),
+            settings: serde_json::json!(settings.config),
+            instructions: String::new(),
+            first_notices: Mutex::default(),
+        };
+        // If the sandbox is not known or the daemon cannot be reached, each call says why, which a
+        // failed start-up would not.
+        let sandbox = server.sandbox(&JsonObject::new(), false).unwrap_or_default();
+        let welcome = server.client.invoke_within(sandbox.as_ref(), Welcome::default()).await;
+        let welcome = welcome.unwrap_or_default();
         let notices = [instructions::earlier_sessions(&welcome), settings.notice()];
-        let first_notices = Mutex::new(notices.into_iter().flatten().collect());
-        let settings = serde_json::json!(settings.config);
-        Self { client, settings, instructions: instructions::text(&welcome), first_notices }
+        server.first_notices = Mutex::new(notices.into_iter().flatten().collect());
+        server.instructions = instructions::text(&welcome, sandbox.as_ref());
+        server
     }
 
-    async fn call(&self, tool: &Tool, arguments: JsonObject) -> anyhow::Result<Report> {
+    /// The sandbox for a call. A config that could not be read is tried again.
+    fn sandbox(&self, meta: &JsonObject, is_codex: bool) -> anyhow::Result<Option<Sandbox>> {
+        let confinement = match self.confinement.get() {
+            Some(known) => known,
+            None => {
+                let loaded = Confinement::load(&self.client, self.sandbox_flag)?;
+                self.confinement.get_or_init(|| loaded)
+            }
+        };
+        confinement.for_call(&self.client, meta, is_codex)
+    }
+
+    async fn call(
+        &self,
+        tool: &Tool,
+        arguments: JsonObject,
+        context: &RequestContext<RoleServer>,
+    ) -> anyhow::Result<Report> {
+        let is_codex = context.client_info().is_some_and(|it| it.name.starts_with("codex"));
+        let sandbox = self.sandbox(&context.meta.0.0, is_codex)?;
         let mut report = match tool.call(arguments, &self.settings)? {
-            Call::Describe(call) => window::show(&self.client, call).await?,
-            call => self.client.invoke(call).await?,
+            Call::Describe(call) => window::show(&self.client, call, sandbox.as_ref()).await?,
+            call => self.client.invoke_within(sandbox.as_ref(), call).await?,
         };
         report.add_notices(
             self.first_notices.lock().unwrap_or_else(PoisonError::into_inner).drain(..),
@@ -77,7 +111,11 @@ async fn report_progress(context: &RequestContext<RoleServer>) -> std::convert::
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        let mut capabilities = ServerCapabilities::builder().enable_tools().build();
+        if !matches!(self.confinement.get(), Some(Confinement::Fixed(_))) {
+            capabilities.experimental = Some([(CODEX_STATE.into(), JsonObject::new())].into());
+        }
+        ServerConfig::new(capabilities)
             .with_server_info(Implementation::new("cleat", cleat_proto::VERSION))
             .with_instructions(&self.instructions)
     }
@@ -109,7 +147,8 @@ impl ServerHandler for Server {
         };
         // rmcp neither stops a cancelled handler nor replies for one that panics.
         let call =
-            AssertUnwindSafe(self.call(tool, request.arguments.unwrap_or_default())).catch_unwind();
+            AssertUnwindSafe(self.call(tool, request.arguments.unwrap_or_default(), &context))
+                .catch_unwind();
         let outcome = tokio::select! {
             biased;
             () = context.ct.cancelled() => Err(anyhow!("The call was cancelled.")),

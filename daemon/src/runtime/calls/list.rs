@@ -74,6 +74,9 @@ pub async fn describe_one(
         Field::Project(session.project.to_string_lossy().into()),
     ]);
     report.0.extend(context.describe(session).await?.0);
+    report.push(Field::Sandbox(
+        session.sandbox.as_ref().map(|it| it.mode).unwrap_or_default().to_string(),
+    ));
     if commands > 0 {
         report.push(history::of_open_session(context, session, commands).await?);
     }

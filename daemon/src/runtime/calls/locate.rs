@@ -67,5 +67,8 @@ async fn place(
         new.resumes.map_or(launch.directory.to_string_lossy().into(), |it| it.directory);
     let mut report = Report(vec![project, Field::Cwd(directory)]);
     report.0.extend(launch.shell.map(|shell| Field::Shell(shell.to_string())));
+    report
+        .0
+        .extend(launch.confinement.as_ref().map(|it| Field::Sandbox(it.sandbox.mode.to_string())));
     Ok(report)
 }

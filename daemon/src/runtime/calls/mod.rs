@@ -4,6 +4,7 @@
 
 mod attach;
 mod close;
+mod confinement;
 mod daemon;
 mod fork;
 mod history;
@@ -28,7 +29,7 @@ use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use cleat_proto::v2::{Acknowledged, Call, ProcessLimits, Refusal, Report, Retry};
+use cleat_proto::v2::{Acknowledged, Call, ProcessLimits, Refusal, Report, Retry, Sandbox};
 use cleat_proto::{Identity, SessionId, SessionName, Target, Timeout};
 
 use self::opening::Intent;
@@ -50,6 +51,8 @@ pub struct CallContext {
     pub daemon: Rc<Daemon>,
     pub client: Arc<Identity>,
     pub limits: Arc<ProcessLimits>,
+    /// What the client is confined to.
+    pub sandbox: Option<Arc<Sandbox>>,
     pub replies: ReplySender,
     /// Set if the call was first made to an earlier daemon.
     pub retry: Option<Retry>,
@@ -63,6 +66,7 @@ pub struct CallContext {
 /// Carries out one call.
 pub async fn carry_out(context: &CallContext, call: Call) -> Result<Report, Refusal> {
     context.place.reach_front().await;
+    confinement::check_old_server(context, &call).await?;
     let intent = Intent::of(&call, context.client.role);
     match call {
         Call::Run(call) => run::carry_out(context, intent, call).await,
@@ -187,6 +191,9 @@ impl CallContext {
 
     /// Completes the `report` that a session has given.
     async fn conclude(&self, session: &SessionEntry, mut report: Report) -> Report {
+        let denial =
+            session.sandbox.as_ref().and_then(|it| confinement::denial_notice(it, &report));
+        report.add_notices(denial);
         if session.is_fork() {
             fork::close_if_ended(self, session, &mut report).await;
         }

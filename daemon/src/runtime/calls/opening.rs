@@ -3,8 +3,8 @@
 use cleat_proto::v2::{Call, Refusal, Start};
 use cleat_proto::{Role, SessionId, SessionName, Target, Timeout};
 
-use super::CallContext;
 use super::planning::{Planner, plan};
+use super::{CallContext, confinement};
 use crate::engine::MAY_BE_DONE;
 use crate::os::clock;
 use crate::runtime::handle::Message;
@@ -76,6 +76,10 @@ pub async fn enter(context: &CallContext, intent: &Intent) -> Result<SessionEntr
     let would_loop = |inside| registry.borrow().reaches(inside, id);
     if intent.mirrors_output && context.client.inside.is_some_and(would_loop) {
         return Err(inside_itself(id));
+    }
+    if let Some(entry) = registry.borrow().get(id).filter(|_| intent.is_once_only || intent.creates)
+    {
+        confinement::check_write(context, entry)?;
     }
     // A retry may have been done already, and must not be told otherwise.
     if intent.needs_access && context.retry.is_none() && registry.borrow().is_taken_over(id) {

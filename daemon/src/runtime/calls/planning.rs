@@ -1,16 +1,19 @@
 //! Works out how a new session would start. That reads the config, the history folders and the
 //! client's `PATH`, any of which may be on a hung mount, so it runs on another thread.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use cleat_proto::config::Config;
 use cleat_proto::paths::Paths;
-use cleat_proto::v2::{ProcessLimits, Refusal, Start};
+use cleat_proto::v2::{ProcessLimits, Refusal, Sandbox, Start};
 use cleat_proto::{Identity, SessionName};
 
 use super::CallContext;
+use super::confinement::permits;
 use crate::os::environment::exports;
 use crate::os::launch::{LaunchSpec, Script};
+use crate::os::sandbox::Confinement;
 use crate::runtime::registry::default_name;
 use crate::runtime::snapshot::Snapshot;
 use crate::runtime::task::{NewSession, SessionSpec};
@@ -18,8 +21,12 @@ use crate::runtime::{offload, refusals};
 use crate::store::{Folder, Resumption};
 
 /// What the other thread needs to know.
+#[derive(Clone)]
 pub struct Planner {
     paths: Paths,
+    /// The daemon's own program.
+    program: PathBuf,
+    sandbox: Option<Arc<Sandbox>>,
     client: Arc<Identity>,
     limits: Arc<ProcessLimits>,
 }
@@ -39,7 +46,14 @@ pub async fn plan_for<T: Send + 'static>(
     work: impl FnOnce(&Planner) -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
     let limits = context.limits.clone();
-    let planner = Planner { paths: context.daemon.paths.clone(), client, limits };
+    let (daemon, is_own) = (&context.daemon, client.id == context.client.id);
+    let sandbox = if is_own {
+        context.sandbox.clone()
+    } else {
+        daemon.registry.borrow().sandbox_of(client.id).cloned()
+    };
+    let planner =
+        Planner { paths: daemon.paths.clone(), program: daemon.program(), sandbox, client, limits };
     let paths = "the new session's directory, its program, a folder in PATH, or cleat's own files";
     offload::look_up(paths, move || work(&planner)).await?
 }
@@ -53,6 +67,16 @@ impl Planner {
         Config::load(&self.paths.config).map_err(refusals::from_error)
     }
 
+    /// Confines a new session. A copy keeps the sandbox of its `source`, unless the client's is not
+    /// as wide as that.
+    fn confinement(&self, source: Option<&LaunchSpec>) -> Result<Option<Confinement>, Refusal> {
+        let inherited = source.and_then(|it| it.confinement.as_ref()).map(|it| &it.sandbox);
+        let own = self.sandbox.as_deref();
+        let sandbox = inherited.filter(|_| permits(own, inherited)).or(own).cloned();
+        let confine = |sandbox| Confinement::new(sandbox, &self.paths, &self.program);
+        sandbox.map(confine).transpose().map_err(refusals::from_error)
+    }
+
     /// The config, and how to launch what `start` asks for, as a copy of any `snapshot`.
     pub fn settings(
         &self,
@@ -62,10 +86,12 @@ impl Planner {
         let (config, is_copy) = (self.config()?, snapshot.is_some());
         let asked_shell = start.shell.as_ref().map(|shell| shell.to_string_lossy().into());
         let (limits, shell) = ((*self.limits).clone(), config.shell.as_deref());
+        let confinement = self.confinement(snapshot.as_ref().map(|it| &*it.launch))?;
         let inheritance = snapshot.map(|snapshot| snapshot.into_inheritance());
         let launch = LaunchSpec::new(&self.client, limits, start, shell, inheritance);
         let mut launch = launch.map_err(refusals::from_error)?;
         launch.link_agent(&self.paths);
+        confinement.into_iter().for_each(|confinement| launch.confine(confinement));
         // The hooks set these again after the start-up files, which would undo a virtualenv's PATH.
         let exports = launch.shell.filter(|_| is_copy).map(|shell| {
             exports::report(&launch.environment_for_commands(), Some(launch.umask()), shell)
@@ -94,8 +120,18 @@ impl Planner {
         script: Script,
     ) -> Result<NewSession, Refusal> {
         let (size, watch_root) = (snapshot.size, snapshot.watch_root.take());
+        let confinement = self.confinement(Some(&snapshot.launch))?.map(|new| {
+            match &snapshot.launch.confinement {
+                Some(old) if old.sandbox == new.sandbox => {
+                    Confinement { owns_temporary: false, ..old.clone() }
+                }
+                _ => new,
+            }
+        });
         let launch = LaunchSpec::fork(snapshot.into_inheritance(), size, script);
-        let spec = SessionSpec::new(launch.map_err(refusals::from_error)?, None);
+        let mut launch = launch.map_err(refusals::from_error)?;
+        confinement.into_iter().for_each(|confinement| launch.confine(confinement));
+        let spec = SessionSpec::new(launch, None);
         Ok(NewSession { name, config: self.config()?, spec, resumes: None, watch_root })
     }
 
@@ -104,17 +140,24 @@ impl Planner {
         let start =
             Start::default().rc(!earlier.skip_rc).cols(earlier.size.cols).rows(earlier.size.rows);
         let with_its_shell = start.clone().shell(earlier.shell.clone().map(Into::into));
+        let as_before = Self { sandbox: earlier.sandbox.clone().map(Arc::new), ..self.clone() };
         // The shell that it had may no longer be installed.
-        let (config, spec) =
-            self.settings(with_its_shell, None).or_else(|_| self.settings(start, None))?;
+        let (config, spec) = as_before
+            .settings(with_its_shell, None)
+            .or_else(|_| as_before.settings(start, None))?;
         Ok(NewSession { name, config, spec, resumes: Some(earlier), watch_root: None })
     }
 
     /// How the session `name` would resume, if it can. Unless the client `has_named` it, it resumes
-    /// only for a client in the directory that it was created from.
+    /// only for a client in the directory that it was created from, with the same sandbox.
     pub fn resumption(&self, name: &SessionName, has_named: bool) -> Option<Resumption> {
-        let fits = |found: &Resumption| {
-            has_named || found.origin == self.client.directory.to_string_lossy()
+        let own = self.sandbox.as_deref();
+        let fits = |found: &Resumption| match has_named {
+            true => permits(own, found.sandbox.as_ref()),
+            false => {
+                found.origin == self.client.directory.to_string_lossy()
+                    && found.sandbox.as_ref() == own
+            }
         };
         self.folder(name).resumption().filter(fits)
     }

@@ -3,9 +3,9 @@
 use cleat_proto::v2::{Field, Refusal, Report, Restart, Start, field};
 use cleat_proto::{SessionId, SessionName, State, Target, Timeout};
 
-use super::CallContext;
 use super::opening::{self, Intent};
 use super::planning::plan;
+use super::{CallContext, confinement};
 use crate::engine::SessionCall;
 use crate::runtime::handle::Message;
 use crate::runtime::registry::{Found, SessionEntry};
@@ -25,7 +25,7 @@ pub async fn start(context: &CallContext, intent: Intent, start: Start) -> Resul
     if started.is_err() {
         let _ = context.request(&session, Message::Close).await;
     }
-    Ok(context.with_news(started?, Some(id)))
+    Ok(context.conclude(&session, started?).await)
 }
 
 pub async fn restart(
@@ -62,6 +62,7 @@ async fn create(
 async fn close_if_exited(context: &CallContext, target: &Target) -> Result<(), Refusal> {
     let Found::Open(id) = opening::find(context, target).await? else { return Ok(()) };
     let Some(session) = context.daemon.registry.borrow().get(id).cloned() else { return Ok(()) };
+    confinement::check_write(context, &session)?;
     let details = context.describe(&session).await;
     if details.is_ok_and(|details| field!(details, State) == Some(&State::Exited)) {
         let _ = session.handle.request(Message::Close).await;

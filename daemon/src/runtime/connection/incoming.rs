@@ -2,7 +2,7 @@
 
 use cleat_proto::ViewerEvent;
 use cleat_proto::v2::{
-    Acknowledged, Call, Form, ProcessLimits, Refusal, Retry, ToDaemon, Undecodable,
+    Acknowledged, Call, Form, ProcessLimits, Refusal, Retry, Sandbox, ToDaemon, Undecodable,
 };
 
 pub enum Incoming {
@@ -26,26 +26,41 @@ pub struct NewCall {
     pub retry: Option<Retry>,
     /// Clients of protocol 1 acknowledge nothing.
     pub acknowledged: Option<Acknowledged>,
+    pub sandbox: Option<Sandbox>,
 }
 
 impl Incoming {
     pub fn of(message: Result<ToDaemon, Undecodable>) -> Self {
-        let call = |sequence, form, call, retry, acknowledged| {
-            Self::Call(Box::new(NewCall { sequence, form, call, retry, acknowledged }))
+        let call = |sequence, form, call, retry| {
+            Self::Call(Box::new(NewCall {
+                sequence,
+                form,
+                call,
+                retry,
+                acknowledged: None,
+                sandbox: None,
+            }))
         };
         match message {
             Ok(ToDaemon::Invoke(invoke)) => {
-                let decoded = invoke.call();
-                call(invoke.sequence, Form::V2, decoded, invoke.retry, Some(invoke.acknowledged))
+                Self::Call(Box::new(NewCall {
+                    sequence: invoke.sequence,
+                    form: Form::V2,
+                    // If the sandbox is unusable, so is the call.
+                    call: invoke.call(),
+                    sandbox: invoke.sandbox().unwrap_or_default(),
+                    retry: invoke.retry,
+                    acknowledged: Some(invoke.acknowledged),
+                }))
             }
             Ok(ToDaemon::Call { sequence, request }) => {
-                call(sequence, Form::V1, request.try_into(), None, None)
+                call(sequence, Form::V1, request.try_into(), None)
             }
             Ok(ToDaemon::Again { sequence, request, mark, sent }) => {
-                call(sequence, Form::V1, request.try_into(), Some(Retry::new(mark, sent)), None)
+                call(sequence, Form::V1, request.try_into(), Some(Retry::new(mark, sent)))
             }
             Err(Undecodable { call: Some((sequence, form)), cause, .. }) => {
-                call(sequence, form, Err(format!("The call {cause}.").into()), None, None)
+                call(sequence, form, Err(format!("The call {cause}.").into()), None)
             }
             Ok(ToDaemon::Cancel { sequence }) => Self::Cancel(sequence),
             Ok(ToDaemon::Viewer { sequence, event }) => Self::Viewer(sequence, event),

@@ -192,13 +192,17 @@ impl Connection {
         Ok(call)
     }
 
-    fn begin(&self, NewCall { sequence, form, call, retry, acknowledged }: NewCall) {
+    fn begin(&self, NewCall { sequence, form, call, retry, acknowledged, sandbox }: NewCall) {
         let replies = self.replies.sender(sequence, form);
         let call = match call.and_then(|call| self.check_room(call)) {
             Ok(call) => call,
             Err(refusal) => return replies.finish(Err(refusal), None),
         };
-        let attachment = Attachment::default();
+        let (attachment, sandbox) = (Attachment::default(), sandbox.map(Arc::new));
+        // Clients ask for the status at any time, to see whether the daemon is alive.
+        if !matches!(call, Call::Status(_)) {
+            self.daemon.registry.borrow_mut().note_sandbox(self.client.id, sandbox.clone());
+        }
         let context = CallContext {
             daemon: self.daemon.clone(),
             client: self.client.clone(),
@@ -206,6 +210,7 @@ impl Connection {
             replies: replies.clone(),
             retry,
             acknowledged,
+            sandbox,
             attachment: attachment.clone(),
             until_sent: Default::default(),
             place: self.order.join(&call, &self.client, &self.daemon.registry.borrow()),

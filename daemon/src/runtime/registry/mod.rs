@@ -11,7 +11,7 @@ use std::fmt::Display;
 use std::os::fd::RawFd;
 use std::sync::Arc;
 
-use cleat_proto::v2::Refusal;
+use cleat_proto::v2::{Refusal, Sandbox};
 use cleat_proto::{ClientId, Identity, Role, SessionId, SessionName, Target};
 use rustix::process::Pid;
 
@@ -37,6 +37,7 @@ pub struct SessionEntry {
     pub memory: Option<RawFd>,
     pub handle: SessionHandle,
     has_shell: bool,
+    pub sandbox: Option<Arc<Sandbox>>,
     /// The agent whose default it is, or was last.
     pub holder: Option<ClientId>,
     /// The agent that used it last.
@@ -76,6 +77,8 @@ struct Peer {
     pid: Option<i32>,
     /// Known once it has connected to this daemon.
     identity: Option<Arc<Identity>>,
+    /// What it was confined to at its latest call.
+    sandbox: Option<Arc<Sandbox>>,
 }
 
 impl Peer {
@@ -158,6 +161,14 @@ impl Registry {
         } else {
             self.news.remove(&client);
         }
+    }
+
+    pub fn note_sandbox(&mut self, client: ClientId, sandbox: Option<Arc<Sandbox>>) {
+        self.peers.entry(client).and_modify(|peer| peer.sandbox = sandbox);
+    }
+
+    pub fn sandbox_of(&self, client: ClientId) -> Option<&Arc<Sandbox>> {
+        self.peers.get(&client)?.sandbox.as_ref()
     }
 
     /// Forgets the clients of earlier daemons whose processes have ended.
@@ -285,7 +296,7 @@ impl Registry {
 
     /// The shell that the client holds, or else the free one that was used last, or else a new one.
     fn find_default(&self, client: &Identity) -> Option<Found> {
-        let held = self.of_project(client).find(|entry| entry.holder == Some(client.id));
+        let held = self.of_project(client).find(|entry| self.is_held_by(entry, client));
         let free = self.of_project(client).filter(|entry| self.is_free_for(entry, client));
         if let Some(entry) = held.or_else(|| free.max_by_key(|entry| entry.last_used)) {
             return Some(Found::Open(entry.id));
@@ -294,8 +305,14 @@ impl Registry {
         names.find(|name| self.named(client, name).is_none()).map(Found::Missing)
     }
 
+    /// A client whose sandbox has changed gets another default.
+    fn is_held_by(&self, entry: &SessionEntry, client: &Identity) -> bool {
+        entry.holder == Some(client.id) && entry.sandbox.as_ref() == self.sandbox_of(client.id)
+    }
+
     fn is_free_for(&self, entry: &SessionEntry, client: &Identity) -> bool {
         is_default_name(&entry.name)
+            && entry.sandbox.as_ref() == self.sandbox_of(client.id)
             && entry.has_shell
             && entry.origin == client.directory
             && !self.is_held_by_another(entry, client)
@@ -332,6 +349,7 @@ impl Registry {
         name: SessionName,
         memory: Option<RawFd>,
         has_shell: bool,
+        sandbox: Option<Arc<Sandbox>>,
     ) -> SessionEntry {
         self.last_id += 1;
         let entry = SessionEntry {
@@ -346,6 +364,7 @@ impl Registry {
             memory,
             handle: SessionHandle::default(),
             has_shell,
+            sandbox,
             holder: None,
             last_user: None,
             last_used: 0,
@@ -386,8 +405,10 @@ impl Registry {
     }
 
     fn becomes_default(&self, entry: &SessionEntry, client: &Identity) -> bool {
-        let holds = |entry: &SessionEntry| entry.holder == Some(client.id);
-        if client.role != Role::Agent || entry.project != client.project || holds(entry) {
+        let holds = |entry: &SessionEntry| self.is_held_by(entry, client);
+        let fits =
+            entry.project == client.project && entry.sandbox.as_ref() == self.sandbox_of(client.id);
+        if client.role != Role::Agent || !fits || holds(entry) {
             return false;
         }
         match &client.pinned {

@@ -56,6 +56,7 @@ impl SessionEntry {
             namesake_ended: self.namesake_ended.nanoseconds(),
             earlier_default_ended: self.earlier_default_ended.nanoseconds(),
             alarm: self.alarm.clone(),
+            sandbox: self.sandbox.as_deref().map(Cow::Borrowed),
         }
     }
 
@@ -79,6 +80,7 @@ impl SessionEntry {
             // The reply that spent it may have been lost, and the retry must find it.
             is_spent: false,
             alarm: saved.alarm,
+            sandbox: saved.sandbox.map(|sandbox| sandbox.into_owned().into()),
         }
     }
 }

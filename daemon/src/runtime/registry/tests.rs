@@ -23,7 +23,7 @@ fn at(seconds: u64) -> Moment {
 /// A registry with one session, which is the default of `holder`.
 fn held_by(holder: &Identity) -> (Registry, SessionId) {
     let mut registry = Registry::default();
-    let id = registry.insert(holder, 1, default_name(1).unwrap(), None, true).id;
+    let id = registry.insert(holder, 1, default_name(1).unwrap(), None, true, None).id;
     registry.note_use(holder, id, at(1)).unwrap();
     (registry, id)
 }

@@ -135,7 +135,7 @@ impl SessionTask {
         if let Some(notice) = shell.kill().await {
             self.session.notify(notice);
         }
-        spawn_local(processes::reap(shell.pty.leader()));
+        spawn_local(processes::reap(shell.pty.child));
         self.forget_finished_shells().await;
         self.retire_shell();
     }

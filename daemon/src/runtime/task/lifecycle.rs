@@ -118,8 +118,15 @@ pub fn open(
     let shared = SharedMemory::create(RecordStore::PARTS)?;
     let (records, memory) = RecordStore::new(&shared)?;
     let has_shell = spec.launch.shell.is_some();
-    let entry =
-        daemon.registry.borrow_mut().insert(client, sequence, name, shared.number(), has_shell);
+    let sandbox = spec.launch.confinement.as_ref().map(|it| it.sandbox.clone().into());
+    let entry = daemon.registry.borrow_mut().insert(
+        client,
+        sequence,
+        name,
+        shared.number(),
+        has_shell,
+        sandbox,
+    );
     let id = entry.id;
     // After a crash, a session that the record lacks would be opened again and repeat its calls.
     daemon.try_save().inspect_err(|_| daemon.registry.borrow_mut().remove_unused(id))?;
@@ -265,10 +272,10 @@ impl SessionTask {
 
     /// Has the shell's end reported, if it is not this daemon's child.
     fn follow_orphan(&self) {
-        if let Some(leader) = self.leader().filter(|&leader| !processes::is_child(leader)) {
+        if let Some(child) = self.child().filter(|&child| !processes::is_child(child)) {
             let (daemon, handle) = (self.daemon.clone(), self.handle.clone());
             spawn_local(async move {
-                handle.send(Message::OrphanExited(leader, daemon.orphans.wait_for(leader).await))
+                handle.send(Message::OrphanExited(child, daemon.orphans.wait_for(child).await))
             });
         }
     }
@@ -310,6 +317,9 @@ impl SessionTask {
         self.forget_finished_shells().await;
         let survivors = self.end_processes().await;
         let _ = tokio::time::timeout(CLOSING_PATIENCE, written).await;
+        if let Some(confinement) = self.spec.launch.confinement.clone() {
+            offload::run_within(CLOSING_PATIENCE, move || confinement.clean_up()).await;
+        }
         if !self.is_fork() {
             tracing::info!("closed");
         }
@@ -325,13 +335,13 @@ impl SessionTask {
     /// Ends every process of the session's terminals, and returns those that would not go.
     async fn end_processes(&mut self) -> Vec<Pid> {
         // The terminal hangs up now, and the channel stays until nothing can write to it.
-        let (leader, _channel) =
-            self.retire_shell().map(|shell| (shell.pty.leader(), shell.channel)).unzip();
+        let (child, _channel) =
+            self.retire_shell().map(|shell| (shell.pty.child, shell.channel)).unzip();
         self.set_exports(Vec::new());
         self.carry_out_effects().await;
         let leaders = std::mem::take(&mut self.former_shells);
         let survivors = offload::run(move || processes::end_terminals(&leaders)).await;
-        leader.map(|leader| spawn_local(processes::reap(leader)));
+        child.map(|child| spawn_local(processes::reap(child)));
         survivors.unwrap_or_default()
     }
 }

@@ -108,7 +108,7 @@ impl SessionTask {
             }
             Message::ViewerCaughtUp(call) => self.viewers.catch_up(call, &mut self.session),
             // The shell may have been replaced since.
-            Message::OrphanExited(pid, _) if self.leader() != Some(pid) => {}
+            Message::OrphanExited(pid, _) if self.child() != Some(pid) => {}
             Message::OrphanExited(_, status) => {
                 if status.is_none() {
                     self.session.notify(format!(

@@ -275,6 +275,11 @@ impl SessionTask {
         self.shell.as_ref().map(|shell| shell.pty.leader())
     }
 
+    /// The process whose end is the shell's, and which gives its status.
+    fn child(&self) -> Option<Pid> {
+        self.shell.as_ref().map(|shell| shell.pty.child)
+    }
+
     /// The shell whose directory a running command may have changed.
     fn busy_shell(&self) -> Option<Pid> {
         Pid::from_raw(self.session.busy_shell(self.leader()?.as_raw_pid() as u32)? as i32)

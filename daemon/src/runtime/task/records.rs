@@ -304,6 +304,7 @@ impl SessionTask {
             size: launch.size,
             inside: self.session.nested_place().map(String::from),
             holder: entry.holder,
+            sandbox: entry.sandbox.as_deref().cloned(),
         })
     }
 

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal as UnixSignal, kill_process};
 use super::new_client::Update;
 use super::probe::Prober;
 use crate::engine::{Launchers, ProbeResult, Signal};
-use crate::os::channel::{Channel, RunFolder};
+use crate::os::channel::Channel;
 use crate::os::environment::exports;
 use crate::os::inspect::{TerminalProcesses, processes};
 use crate::os::kept::InheritedFiles;
@@ -22,6 +22,8 @@ use crate::os::launch::{LaunchSpec, Script};
 use crate::os::limits::Refused;
 use crate::os::output_pipes::OutputPipes;
 use crate::os::pty::{NewPty, Pty};
+use crate::os::spawn::Confined;
+use crate::runtime::context::Daemon;
 use crate::runtime::offload;
 use crate::saved::v2 as saved;
 
@@ -75,9 +77,10 @@ impl ShellProcess {
         session: SessionId,
         wanted: &Path,
         size: Size,
-        run_folder: &RunFolder,
+        daemon: &Daemon,
         exports: &[u8],
     ) -> anyhow::Result<Launched> {
+        let run_folder = &daemon.run_folder;
         let (folder, path, shell) = (run_folder.clone(), wanted.to_owned(), spec.shell);
         let prepare = move || {
             // An upgrade brings new hooks, and anything can have removed them.
@@ -94,16 +97,23 @@ impl ShellProcess {
         let exports =
             shell.map(|kind| exports::for_new_shell(exports, kind, session, &spawner.terminal));
         let greeting = greeting(&secret, &exports.unwrap_or_default());
-        let channel = Channel::create(run_folder.stem(session), greeting);
+        let channel =
+            Channel::create(run_folder.stem(session), greeting, spec.confinement.is_some());
         let mut channel = channel.context("cannot create its pipes")?;
         if let Some(text) = spec.script.as_ref().and_then(Script::for_file) {
             channel.put(text.as_bytes()).context("cannot write its command")?;
         }
         let process =
             spec.process(session, &directory, &run_folder.hooks, channel.stem(), &spawner.terminal);
-        let (leader, refused) =
-            offload::look_up(spec.program().display(), || spawner.spawn(process)).await??;
-        let shell = Self::new(pty.led_by(leader), channel, spec);
+        let confined = spec.confinement.clone().map(|confinement| Confined {
+            confinement,
+            stem: channel.stem().into(),
+            cleatd: daemon.program(),
+        });
+        let spawn = || spawner.spawn(process, confined);
+        let started = offload::look_up(spec.program().display(), spawn).await??;
+        let refused = started.refused;
+        let shell = Self::new(pty.led_by(started)?, channel, spec);
         Ok(Launched { shell, secret, directory, refused })
     }
 
@@ -138,6 +148,9 @@ impl ShellProcess {
             is_exact,
             hook_level: self.hook_level,
             kind: self.kind,
+            launcher: Some(self.pty.child)
+                .filter(|&it| it != self.pty.leader())
+                .map(Pid::as_raw_pid),
         }
     }
 
@@ -148,7 +161,8 @@ impl ShellProcess {
         stem: PathBuf,
         inherited: &mut InheritedFiles,
     ) -> anyhow::Result<Self> {
-        let pty = Pty::restore(saved.pty, inherited)?;
+        let mut pty = Pty::restore(saved.pty, inherited)?;
+        pty.child = saved.launcher.and_then(Pid::from_raw).unwrap_or(pty.child);
         let channel = Channel::restore(stem, saved.channel, saved.is_exact, inherited)?;
         let signalled = saved.signalled.into_iter().filter_map(Pid::from_raw).collect();
         let kind = saved.kind.or(spec.shell);

@@ -18,9 +18,12 @@ impl SessionTask {
     /// Starts the shell or program in the directory `wanted`.
     pub(super) async fn launch(&mut self, wanted: &Path, size: Size) {
         let spec = self.settings_for_new_shell();
-        let run_folder = &self.daemon.run_folder;
+        // A sandbox can let the shell write only to pipes that exist when it starts.
+        if let Some(Err(refusal)) = spec.confinement.as_ref().map(|_| self.open_pipes()) {
+            return self.session.on_launch_failed(&refusal.to_string());
+        }
         let exports = self.spec.exports_for(spec.shell);
-        match ShellProcess::launch(&spec, self.id, wanted, size, run_folder, &exports).await {
+        match ShellProcess::launch(&spec, self.id, wanted, size, &self.daemon, &exports).await {
             Ok(Launched { shell, secret, directory, refused }) => {
                 if directory != wanted {
                     let [wanted, directory] = [wanted, &directory].map(Path::display);

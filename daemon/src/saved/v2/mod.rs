@@ -52,11 +52,13 @@ pub struct ShellProcess<'a> {
     /// The kind of shell that runs now. Without it, that is the kind that was launched.
     #[serde(default)]
     pub kind: Option<Shell>,
+    /// The process that was spawned, if it is not the terminal's leader.
+    pub launcher: Option<i32>,
 }
 
 impl<'a> From<v1::ShellProcess<'a>> for ShellProcess<'a> {
     fn from(v1::ShellProcess { pty, channel, signalled, is_exact }: v1::ShellProcess<'a>) -> Self {
-        Self { pty, channel, signalled, is_exact, hook_level: 1, kind: None }
+        Self { pty, channel, signalled, is_exact, hook_level: 1, kind: None, launcher: None }
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::fd::RawFd;
 
+use cleat_proto::v2::Sandbox;
 use cleat_proto::{ClientId, SessionId, SessionName};
 use serde::{Deserialize, Serialize};
 
@@ -51,6 +52,8 @@ pub struct SessionEntry<'a> {
     pub earlier_default_ended: Nanoseconds,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub alarm: Option<(String, Vec<ClientId>)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sandbox: Option<Cow<'a, Sandbox>>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -91,6 +94,7 @@ impl<'a> From<v1::Registry<'a>> for Registry<'a> {
             last_user: slot.last_user.map(ClientId),
             last_used: slot.last_used,
             alarm: None,
+            sandbox: None,
         });
         Self {
             sessions: sessions.collect(),

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
+use cleat_proto::v2::Sandbox;
 use cleat_proto::{ClientId, Size};
 use cleat_shell_integration::Shell;
 use serde::{Deserialize, Serialize};
@@ -47,6 +48,14 @@ pub struct LaunchSpec<'a> {
     /// The soft and the hard limit, by the resource's name.
     #[serde(default)]
     pub resource_limits: Cow<'a, BTreeMap<String, [u64; 2]>>,
+    pub confinement: Option<Confinement<'a>>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Confinement<'a> {
+    pub sandbox: Cow<'a, Sandbox>,
+    pub temporary: Bytes<'a>,
+    pub owns_temporary: bool,
 }
 
 impl<'a> From<v1::SessionSpec<'a>> for SessionSpec<'a> {
@@ -76,6 +85,7 @@ impl<'a> From<v1::LaunchSpec<'a>> for LaunchSpec<'a> {
             added: Cow::default(),
             umask: old.umask,
             agent: old.agent,
+            confinement: None,
             niceness: None,
             resource_limits: Cow::default(),
         }

@@ -117,7 +117,7 @@ pub async fn carry_out(client: &Client, verb: &str, rest: &str) -> anyhow::Resul
             if client.invoke(shell::describe()).await.is_err() {
                 shell::start(client, None).await?;
             }
-            let shown = window::show(client, shell::describe()).await?;
+            let shown = window::show(client, shell::describe(), None).await?;
             return Ok(format!("Opened in {}.", print::cell(field!(shown, OpenedIn))));
         }
         ("trust", "on" | "off") => Value::from(rest == "on"),

@@ -8,6 +8,7 @@
 //! - A call that has been written is only ever sent again as a retry, and retries go in order.
 //! - A call that has ended, in whatever way, is never sent again.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -24,7 +25,8 @@ use super::connect::Peer;
 #[derive(Clone)]
 pub enum Question {
     V1(Request),
-    V2(v2::Call),
+    /// With the sandbox that the client is confined to.
+    V2(v2::Call, Option<Box<v2::Sandbox>>),
 }
 
 impl Question {
@@ -32,7 +34,7 @@ impl Question {
     pub fn protocol(&self) -> u16 {
         match self {
             Self::V1(request) => request.protocol(),
-            Self::V2(_) => v2::PROTOCOL,
+            Self::V2(..) => v2::PROTOCOL,
         }
     }
 }
@@ -110,13 +112,14 @@ impl OpenCall {
                 request.shorten(spent(sent));
                 ToDaemon::Again { sequence, request, mark, sent }
             }
-            (Question::V2(call), None) => {
-                ToDaemon::Invoke(Invoke::new(sequence, call, None, acknowledged))
-            }
-            (Question::V2(call), Some(sent)) => {
-                let (mut call, retry) = (call.clone(), Retry::new(mark, sent));
-                call.shorten(spent(sent));
-                ToDaemon::Invoke(Invoke::new(sequence, &call, Some(retry), acknowledged))
+            (Question::V2(call, sandbox), sent) => {
+                let (mut call, retry) = (Cow::Borrowed(call), sent.map(|it| Retry::new(mark, it)));
+                sent.into_iter().for_each(|sent| call.to_mut().shorten(spent(sent)));
+                let invoke = Invoke::new(sequence, &call, retry, acknowledged);
+                ToDaemon::Invoke(match sandbox {
+                    Some(sandbox) => invoke.confined_to(sandbox),
+                    None => invoke,
+                })
             }
         }
     }
@@ -181,7 +184,7 @@ impl Calls {
     /// Queues an event of an attached terminal. A new size also goes into any retry of the call.
     pub fn push_event(&mut self, sequence: u64, event: ViewerEvent) {
         match (&event, self.open.get_mut(&sequence).map(|call| &mut call.question)) {
-            (ViewerEvent::Resized(size), Some(Question::V2(v2::Call::Attach(attach)))) => {
+            (ViewerEvent::Resized(size), Some(Question::V2(v2::Call::Attach(attach), _))) => {
                 attach.set_size(Some(*size));
             }
             (

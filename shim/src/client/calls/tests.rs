@@ -19,7 +19,7 @@ impl Fixture {
     }
 
     fn open(&mut self) -> Receivers {
-        self.calls.open(&self.last_sequence, Question::V2(List::default().into())).unwrap()
+        self.calls.open(&self.last_sequence, Question::V2(List::default().into(), None)).unwrap()
     }
 
     /// Writes the queue, and gives the calls in it.
@@ -80,7 +80,7 @@ fn a_daemon_that_has_gone_back_a_protocol_is_sent_no_call_that_it_cannot_read() 
 #[test]
 fn a_call_past_a_limit_is_refused_and_the_others_go_on() {
     let mut link = Fixture::new();
-    let huge = Question::V2(SendKeys::default().keys("x".repeat(MAX_FRAME)).into());
+    let huge = Question::V2(SendKeys::default().keys("x".repeat(MAX_FRAME)).into(), None);
     let mut huge = link.calls.open(&link.last_sequence, huge).unwrap();
     let _small = link.open();
     assert_eq!(link.write().len(), 1);
