@@ -165,6 +165,8 @@ pub enum Request {
     Update,
     /// Give it an empty stdin, and the channel's pipes as stdout and stderr.
     Pipes,
+    /// Export its secrets until it ends.
+    Secrets,
 }
 
 impl Request {
@@ -173,6 +175,7 @@ impl Request {
         let word = match self {
             Self::Update => " update",
             Self::Pipes => " pipes",
+            Self::Secrets => " secrets",
         };
         let end = memchr::memchr(b'\n', offer).unwrap_or(0);
         offer.splice(end..end, word.bytes());

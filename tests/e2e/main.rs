@@ -33,6 +33,7 @@ mod rules;
 mod sandbox;
 mod screens;
 mod scripts;
+mod secrets;
 mod security;
 mod sessions;
 mod set_up;

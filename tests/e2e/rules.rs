@@ -79,15 +79,17 @@ fn only_what_is_understood_and_allowed_in_every_part_is_allowed() {
     set_rules(&user, json!({"allow": allow, "deny": ["Bash(make clean)"]}));
     #[rustfmt::skip]
     expect(&user, "allow", &[
-        "make", "make a 2>&1 | tail -n 3 && echo done", "cd sub; LANG=C timeout 5 'make' >/dev/null",
+        "make", "make a 2>&1 | tail -n 3 && echo done",
+        "cd sub; LANG=C timeout 5 'make' >/dev/null",
         "if make a; then make b; fi", "touch sub/new", "A=1 run", "make test $HOME *.c",
     ]);
     #[rustfmt::skip]
     expect(&user, "none", &[
         "ls", "make; rm x", "make $(echo)", "make > file", "make &", "(make)", "A=1 make",
         "/usr/bin/make", "make 'open", "make a $OTHER", "make cl*", "make a {b,c}", "cd /; make",
-        "touch ../outside", "touch link/x", "touch ~/x", "touch .git/hooks/x", "make; cat /etc/passwd",
-        "find . -delete", "for PATH in .; do make; done", "make <<END\n$x\nEND", "echo / | xargs touch",
+        "touch ../outside", "touch link/x", "touch ~/x", "touch .git/hooks/x",
+        "make; cat /etc/passwd", "echo / | xargs touch",
+        "find . -delete", "for PATH in .; do make; done", "make <<END\n$x\nEND",
     ]);
     assert_eq!(decision(&user, "read_output", json!({})), "allow");
     assert_eq!(decision(&user, "close_session", json!({})), "none");

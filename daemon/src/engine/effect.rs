@@ -140,6 +140,8 @@ pub enum Effect {
     Tell(CallId, String),
     /// This is how the session now stands for a call that waits for many.
     Standing(CallId, Standing),
+    /// Write a checkpoint, and nothing else.
+    Checkpoint,
     /// End a call.
     Reply(CallId, Result<Answer, Refusal>),
 }
@@ -155,6 +157,7 @@ impl Effect {
                 | Self::Signal(..)
                 | Self::Resize(_)
                 | Self::Began(_)
+                | Self::Checkpoint
                 | Self::Reply(..)
         )
     }

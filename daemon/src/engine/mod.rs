@@ -20,6 +20,7 @@
 //! | `settings` | Which `stty` settings outlast the command |
 //! | `probe_schedule` | When to ask the kernel |
 //! | `stops` | When to say that its work has been stopped |
+//! | `masking` | Which of its output is a secret |
 //! | `alarm` | When to tell other sessions' clients of an error in it |
 //! | `ladder` | How to stop the command |
 //! | `waits` | When the call returns |
@@ -36,6 +37,7 @@ mod input_line;
 mod keys;
 mod ladder;
 mod launchers;
+mod masking;
 mod moment;
 mod nesting;
 mod outcome;
@@ -60,6 +62,7 @@ mod waits;
 mod write_log;
 mod write_queue;
 
+pub use self::masking::Masks;
 pub use effect::*;
 pub use input_line::is_focus_report;
 pub use keys::Keystrokes;

@@ -41,6 +41,8 @@ pub struct Inheritance {
 pub struct Script {
     pub text: String,
     pub has_pipes: bool,
+    /// Variables that it gets besides the fork's own, and that no copy of the fork does.
+    pub secrets: Vec<(String, String)>,
 }
 
 impl Script {
@@ -396,6 +398,7 @@ impl LaunchSpec {
             let text = script.for_file().map_or_else(|| script.text.clone(), |_| from_file());
             // Some systems' bash reads ~/.bashrc even so, if it finds ssh's variables.
             command.args(["--norc", "-c", "--", &text]);
+            command.envs(script.secrets.iter().cloned());
         }
         // The shell keeps this spelling of the directory, symbolic links and all.
         command.env("PWD", directory);
@@ -415,10 +418,9 @@ impl LaunchSpec {
             size: self.size,
             program: Bytes::of_path(&self.program),
             words: self.words[..].into(),
-            script: self
-                .script
-                .as_ref()
-                .map(|script| (script.text.as_str().into(), script.has_pipes)),
+            script: self.script.as_ref().map(|script| {
+                (script.text.as_str().into(), script.has_pipes, script.secrets.clone())
+            }),
             skips_rc: self.skips_rc,
             client: self.client,
             environment: Cow::Borrowed(&self.environment),
@@ -442,7 +444,11 @@ impl LaunchSpec {
             size: saved.size,
             program: saved.program.into_path(),
             words: saved.words.into(),
-            script: saved.script.map(|(text, has_pipes)| Script { text: text.into(), has_pipes }),
+            script: saved.script.map(|(text, has_pipes, secrets)| Script {
+                text: text.into(),
+                has_pipes,
+                secrets,
+            }),
             skips_rc: saved.skips_rc,
             client: saved.client,
             environment: saved.environment.into_owned(),

@@ -28,7 +28,8 @@ pub fn paths(stem: &Path) -> [PathBuf; 2] {
     ["stdout", "stderr"].map(|extension| stem.with_extension(extension))
 }
 
-/// Gives `command` the `terminal` as its stdin, stdout and stderr, or else no stdin and the `pipes`.
+/// Gives `command` the `terminal` as its stdin, stdout and stderr, or else no stdin and the
+/// `pipes`.
 pub fn connect(
     command: &mut Command,
     terminal: &File,

@@ -64,8 +64,8 @@ impl Spawner {
         Ok(Self { terminal: terminal.into(), slave })
     }
 
-    /// Starts the process, in a sandbox if it is `confined`. That waits for `exec`, so it belongs on
-    /// a thread that may block.
+    /// Starts the process, in a sandbox if it is `confined`. That waits for `exec`, so it belongs
+    /// on a thread that may block.
     pub fn spawn(self, new: NewProcess, confined: Option<Confined>) -> anyhow::Result<Started> {
         let NewProcess { mut command, name, umask, limits, pipes } = new;
         if command.get_envs().all(|(name, _)| name != "SHELL") {

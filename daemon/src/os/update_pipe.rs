@@ -1,5 +1,5 @@
-//! The pipe that gives a running shell a new client's variables. Unlike the command file, a pipe
-//! keeps them off the disk on every system.
+//! The pipe that gives a running shell a new client's variables, or a command's secrets. Unlike the
+//! command file, a pipe keeps them off the disk on every system.
 //!
 //! It exists only until the shell has read it, and does not outlive a daemon. The next daemon makes
 //! another, and a shell that finds the first one cut short starts again on that.
@@ -22,8 +22,8 @@ pub struct UpdatePipe {
 
 impl UpdatePipe {
     /// Creates the pipe beside the channel files that start with `stem`, and sends `contents`.
-    pub fn create(stem: &Path, contents: Vec<u8>) -> io::Result<Self> {
-        let (path, draft) = (stem.with_extension("update"), stem.with_extension("draft"));
+    pub fn create(stem: &Path, extension: &str, contents: Vec<u8>) -> io::Result<Self> {
+        let (path, draft) = (stem.with_extension(extension), stem.with_extension("draft"));
         // A shell may be waiting for a writer on an earlier daemon's pipe. Closing this wakes it.
         let _earlier = open_pipe(&path);
         let _ = fs::remove_file(&draft);

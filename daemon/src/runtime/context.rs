@@ -6,6 +6,7 @@
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cleat_proto::ClientId;
@@ -17,6 +18,7 @@ use tokio_util::task::TaskTracker;
 
 use super::orphans::Orphans;
 use super::registry::{CallKey, Registry};
+use crate::engine::Masks;
 use crate::os::channel::RunFolder;
 use crate::os::keeper_link;
 use crate::os::kept::Kept;
@@ -34,6 +36,9 @@ pub struct Daemon {
     pub run_folder: RunFolder,
     pub disk: Disk,
     pub registry: RefCell<Registry>,
+    /// The masks for the registry's secrets, and whether any session has masked anything.
+    pub masks: RefCell<Arc<Masks>>,
+    pub has_had_masks: Cell<bool>,
     pub orphans: Orphans,
     pub handover: HandoverState,
     /// Held for reading while a session opens or closes, and for writing during a handover.
@@ -81,6 +86,9 @@ impl Daemon {
             run_folder: RunFolder::of(&paths, handover.lineage),
             paths,
             disk: Disk::start()?,
+            masks: Arc::new(Masks::new(&registry.secrets.all(), false).map_err(io::Error::other)?)
+                .into(),
+            has_had_masks: Cell::new(false),
             registry: registry.into(),
             orphans: Orphans::default(),
             handover,

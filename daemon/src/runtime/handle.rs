@@ -88,6 +88,8 @@ pub enum Message {
     FollowClient(Arc<Identity>, Arc<ProcessLimits>),
     /// Hands the session's history to the disk, so that it can be read from there.
     Flush(Answer<()>),
+    /// The daemon's secrets have changed.
+    UpdateMasks(Answer<()>),
     /// Says whether the command with this id is so old that only the disk still knows of it.
     HasForgotten(u64, Answer<bool>),
     /// Gives a range of the log for reading, and the terminal's width.

@@ -1,5 +1,5 @@
-//! The settings for the sandbox and for secrets. They share the file with [`Config`](super::Config),
-//! which is released and so cannot gain fields.
+//! The settings for the sandbox and for secrets. They share the file with
+//! [`Config`](super::Config), which is released and so cannot gain fields.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -18,7 +18,8 @@ pub(super) const KEYS: [&str; 3] = ["mask_secrets", "sandbox", "secrets"];
 #[serde(default)]
 #[non_exhaustive]
 pub struct Protection {
-    /// Whether text that looks like a secret is masked, besides the values that were given to cleat.
+    /// Whether text that looks like a secret is masked, besides the values that were given to
+    /// cleat.
     pub mask_secrets: bool,
     /// What confines the sessions that `cleat-mcp` creates.
     pub sandbox: SandboxSettings,

@@ -64,6 +64,9 @@ calls! {
         tty: bool = true,
             tool_help("false: pipes and no stdin, as in a script. Plainer and faster, and stderr \
                        comes apart");
+        /// A secret to export for this command alone. It can be repeated
+        secrets: Vec<String> = Vec::new(), value_name("NAME"),
+            tool_help("Names of the person's secrets, to export for this command alone");
         /// Send the output as it comes, in this style, and reply only when the command ends
         stream: Option<Style> = None, internal;
     }
@@ -151,6 +154,11 @@ calls! {
         confirm_password_prompt: bool = false,
             tool_help("Needed at a password prompt; only for a secret that the person gave you \
                        for it");
+        /// At a password prompt, type this secret's value and Enter
+        secret: Option<String> = None, value_name("NAME"), rule(|call| {
+            let has_keys = !call.keys.is_empty() || !call.press.is_empty() || call.paste;
+            refuse_if(call.secret.is_some() && has_keys, "cannot be given with other keys")
+        });
     }
 
     /// Gives the screen.
@@ -295,6 +303,17 @@ calls! {
         /// Its inode
         inode: u64 = 0, internal;
     }
+
+    /// Gives the client's project a secret, or takes one away.
+    SetSecret = "set_secret" {
+        /// Its name
+        name: String = String::new(), internal;
+        /// Its value, unless it is to be removed
+        value: Option<String> = None, internal;
+    }
+
+    /// Gives the names of the project's secrets.
+    ListSecrets = "list_secrets" {}
 
     /// Gives the shell that new sessions get, and the earlier sessions that the client can use.
     Welcome = "welcome" {}

@@ -115,6 +115,9 @@ fields! {
     /// When a command started, in milliseconds since 1970.
     StartedMs(u64) = "started_ms";
 
+    /// The names of a project's secrets.
+    Secrets(Vec<String>) = "secrets";
+
     /// The daemon's release.
     Version(String) = "version";
     /// The daemon's socket.

@@ -12,6 +12,17 @@ use crate::{FileChanges, SessionId, SessionName, Size};
 pub struct Report(pub Vec<Field>);
 
 impl Report {
+    /// The fields that hold what a terminal has shown.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|field| match field {
+            Field::Stdout(text)
+            | Field::Output(text)
+            | Field::Stderr(text)
+            | Field::Screen(text) => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
     /// Appends a field.
     pub fn push(&mut self, field: Field) {
         self.0.push(field);

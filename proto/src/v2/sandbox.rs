@@ -94,7 +94,8 @@ impl Sandbox {
         Ok(())
     }
 
-    /// Refuses a command that is to run unconfined in `/`, if a session could change one of its files.
+    /// Refuses a command that is to run unconfined in `/`, if a session could change one of its
+    /// files.
     pub fn check_command(&self, words: &[String]) -> Result<(), String> {
         let is_open =
             |word: &&String| word.contains('/') && self.can_change(&Path::new("/").join(word));

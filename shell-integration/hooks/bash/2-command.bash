@@ -55,6 +55,11 @@ __cleat_read_command() {
     done
     __cleat_status=${__cleat_request%% *}
     [[ $__cleat_request != *update* ]] || __cleat_update_exports
+    if [[ $__cleat_request == *secrets* ]]; then
+        __cleat_take_secrets
+        # The end of a plain command would not drop them.
+        __cleat_names=
+    fi
 }
 
 # Gets ready for a command that is not plain, and succeeds unless it is left to the prompt hook.

@@ -10,6 +10,7 @@ __cleat_startup_path=("")          # PATH as the start-up files left it
 
 # Writes them to the daemon's pipe as declarations, followed by the umask and a NUL.
 __cleat_report_exports() {
+    [[ -z ${CLEAT_SECRETS-} ]] || __cleat_drop_secrets
     # Once the daemon has removed the pipe, they would land in a new file on disk.
     [[ -p $__cleat_channel.exports ]] || builtin return 0
     # Before bash 5 the clock has only seconds.
@@ -161,3 +162,30 @@ __cleat_name_variables() {
         __cleat_notice "$1: ${*:2:30}$rest."
     fi
 }
+
+# Exports the command's secrets, from the daemon's pipe. `secrets.rs` describes what is in it. Their
+# names go in an exported variable, so that a shell which `exec` starts can drop them too.
+__cleat_take_secrets() {
+    builtin local IFS=' ' __cleat_attempt __cleat_name __cleat_value __cleat_dot __cleat_now
+    # A daemon that ends cuts the list short, and the next one sends all of it again.
+    for __cleat_attempt in 1 2 3; do
+        [[ -p $__cleat_channel.secrets ]] || builtin return 0
+        while builtin read -r __cleat_name __cleat_value __cleat_dot; do
+            [[ -n $__cleat_dot ]] || builtin return 0
+            __cleat_look_up_variable
+            [[ $__cleat_now != =* ]] || __cleat_replaced_variables+=("$__cleat_name$__cleat_now")
+            builtin printf -v __cleat_value %b "$__cleat_value"
+            builtin export CLEAT_SECRETS="${CLEAT_SECRETS-} $__cleat_name" "$__cleat_name$__cleat_value"
+        done <"$__cleat_channel.secrets"
+        __cleat_drop_secrets
+    done
+} 2>/dev/null
+
+# Removes them, and brings back the variables whose place they took.
+__cleat_drop_secrets() {
+    builtin local IFS=' '
+    # shellcheck disable=SC2086
+    builtin unset -v ${CLEAT_SECRETS-} CLEAT_SECRETS
+    [[ -z ${__cleat_replaced_variables[*]-} ]] || builtin export "${__cleat_replaced_variables[@]}"
+    __cleat_replaced_variables=()
+} 2>/dev/null

@@ -36,6 +36,9 @@ function __cleat_begin
     if string match -q -- '*update*' "$__cleat_request"
         __cleat_update_exports
     end
+    if string match -q -- '*secrets*' "$__cleat_request"
+        __cleat_take_secrets
+    end
     # The daemon notes the terminal's settings, to put them back after each command.
     if not set -q __cleat_settings_seen
         set -g __cleat_settings_seen

@@ -13,6 +13,8 @@ end
 function __cleat_report_exports
     # A trace would show the values.
     set -l fish_trace
+    set -q CLEAT_SECRETS
+    and __cleat_drop_secrets
     # Once the daemon has removed the pipe, they would land in a new file on disk.
     test -p $__cleat_channel.exports
     or return 0
@@ -150,5 +152,38 @@ function __cleat_name_variables -a text
     end
     if set -q names[1]
         __cleat_notice "$text: $names."
+    end
+end
+
+# Exports the command's secrets, from the daemon's pipe. `secrets.rs` describes what is in it. Their
+# names go in an exported variable, so that a shell which `exec` starts can drop them too.
+function __cleat_take_secrets
+    set -l fish_trace
+    # A daemon that ends cuts the list short, and the next one sends all of it again.
+    for __cleat_attempt in 1 2 3
+        test -p $__cleat_channel.secrets
+        or return 0
+        while read -l __cleat_name __cleat_value __cleat_dot
+            test -n "$__cleat_name"
+            or return 0
+            test -n "$__cleat_dot"
+            or break
+            set -qgx $__cleat_name
+            and set -g __cleat_replaced_$__cleat_name $$__cleat_name
+            set -gx CLEAT_SECRETS "$CLEAT_SECRETS $__cleat_name"
+            __cleat_set_variable $__cleat_name $__cleat_value
+        end <$__cleat_channel.secrets
+        __cleat_drop_secrets
+    end 2>/dev/null
+end
+
+# Removes them, and brings back the variables whose place they took.
+function __cleat_drop_secrets
+    for __cleat_name in (string split --no-empty ' ' -- "$CLEAT_SECRETS") CLEAT_SECRETS
+        set -l __cleat_copy __cleat_replaced_$__cleat_name
+        set -eg $__cleat_name
+        set -q $__cleat_copy
+        and set -gx $__cleat_name $$__cleat_copy
+        set -eg $__cleat_copy
     end
 end

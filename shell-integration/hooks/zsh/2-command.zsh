@@ -85,6 +85,7 @@ __cleat_read_command() {
     __cleat[status]=${__cleat_heading%% *}
     [[ $__cleat_heading != *pipes* ]] || __cleat_command[has_pipes]=yes
     [[ $__cleat_heading != *update* ]] || { __cleat_load && __cleat_update_exports; }
+    [[ $__cleat_heading != *secrets* ]] || { __cleat_load && __cleat_take_secrets; }
     # The daemon notes the terminal's settings once, to put them back after each command.
     if [[ -z $__cleat[has_run_a_command] ]]; then
         __cleat[has_run_a_command]=yes
@@ -122,7 +123,7 @@ __cleat_forget_ended_jobs() {
 __cleat_send_end_mark() {
     # `(j: :)` joins with spaces.
     __cleat_mark D "$__cleat[status];${(j: :)@};${jobstates:+jobs};" $PWD
-    [[ $__cleat[was_plain] == inert ]] || __cleat_report_exports
+    [[ $__cleat[was_plain] == inert && -z $CLEAT_SECRETS ]] || __cleat_report_exports
     __cleat_await_daemon && ((1))
 }
 

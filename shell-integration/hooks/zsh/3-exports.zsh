@@ -4,6 +4,7 @@
 # Writes them to the daemon's pipe, one declaration on each line, followed by the umask and a NUL.
 __cleat_report_exports() {
     builtin emulate -L zsh +o xtrace
+    [[ -z $CLEAT_SECRETS ]] || __cleat_drop_secrets
     # Once the daemon has removed the pipe, they would land in a new file on disk.
     [[ -p $__cleat[channel].exports ]] || builtin return 0
     {
@@ -54,4 +55,11 @@ __cleat_restore_exports() {
     # The previous shell's PWD is among them, and that directory may be gone.
     PWD=$__cleat_directory
     __cleat[previous_exports]=
+}
+
+# Removes the command's secrets, and brings back the variables whose place they took.
+__cleat_drop_secrets() {
+    builtin unset ${(s: :)CLEAT_SECRETS} CLEAT_SECRETS
+    [[ -z $__cleat_replaced_variables ]] || builtin export "${__cleat_replaced_variables[@]}"
+    builtin unset __cleat_replaced_variables
 }

@@ -1,4 +1,5 @@
-# A new client's variables, for a shell that it resumes. This is also read on first use.
+# A new client's variables, for a shell that it resumes, and a command's secrets. This is also read
+# on first use.
 
 # Takes the variables that a new client has changed, from the daemon's pipe. `changes.rs` describes
 # what is in it.
@@ -75,4 +76,24 @@ __cleat_name_variables() {
     if (($# > 1)); then
         __cleat_notice "$1: ${(j: :)@[2,31]}$rest."
     fi
+}
+
+# Exports the command's secrets, from the daemon's pipe. `secrets.rs` describes what is in it. Their
+# names go in an exported variable, so that a shell which `exec` starts can drop them too.
+__cleat_take_secrets() {
+    builtin emulate -L zsh
+    builtin setopt no_xtrace
+    builtin local IFS=' ' __cleat_name __cleat_value __cleat_dot __cleat_now
+    # A daemon that ends cuts the list short, and the next one sends all of it again.
+    repeat 3; do
+        [[ -p $__cleat[channel].secrets ]] || builtin return 0
+        builtin typeset -gaH __cleat_replaced_variables
+        while builtin read -r __cleat_name __cleat_value __cleat_dot; do
+            [[ -n $__cleat_dot ]] || builtin return 0
+            __cleat_look_up_variable
+            [[ $__cleat_now != '='* ]] || __cleat_replaced_variables+=("$__cleat_name$__cleat_now")
+            builtin export CLEAT_SECRETS="$CLEAT_SECRETS $__cleat_name" "$__cleat_name${(g::)__cleat_value}"
+        done <$__cleat[channel].secrets
+        __cleat_drop_secrets
+    done 2>/dev/null
 }

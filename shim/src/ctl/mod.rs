@@ -16,6 +16,7 @@ mod open;
 pub(crate) mod print;
 mod run;
 mod screen;
+mod secret;
 mod send;
 mod service;
 mod start;
@@ -63,6 +64,8 @@ enum Command {
     Wait(wait::Wait),
     Interrupt(interrupt::Interrupt),
     Kill(kill::Kill),
+    #[command(subcommand)]
+    Secret(secret::Secret),
     Status(status::Status),
     #[command(subcommand)]
     Daemon(daemon::Daemon),
@@ -123,6 +126,7 @@ async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Command::List(command) => command.run(&client()?).await?,
         Command::Interrupt(command) => command.run(&client()?).await?,
         Command::Kill(command) => command.run(&client()?).await?,
+        Command::Secret(command) => command.run(&client()?).await?,
         Command::Status(command) => command.run(&client()?).await?,
         Command::Daemon(command) => command.run(&client()?).await?,
     }

@@ -3,14 +3,14 @@
 use cleat_proto::v2::{Report, Sandbox, field};
 
 /// The most bytes for the list of sessions. Clients cut instructions at about 4,000 characters.
-const SESSIONS_ROOM: usize = 2000;
+const SESSIONS_ROOM: usize = 1800;
 
 const GUIDE: &str = "\
 run_command takes any script text. The directory, variables and background jobs last between \
     calls, and outlive you.
 A session runs one command at a time. To do more at once:
-- For a one-off command while the shell is busy, or checks in parallel, pass fork:true and send the \
-    calls together.
+- For a one-off command while the shell is busy, or checks in parallel, pass fork:true and send \
+    the calls together.
 - Give a server, a watcher or a subagent its own `session` name, with `from` to copy another's \
     directory and variables. Subagents share your default shell unless they do.
 Pass tty:false for builds, tests and anything else that needs no input: less text, faster, and \
@@ -30,6 +30,8 @@ Every result has a state:
     again.
 After `ssh host`, `docker exec -it` or `sudo -s` shows a prompt, run_command runs there, marked \
     `inside`, until you run `exit`.
+Never ask for a password or token in the chat. The person runs `cleatctl secret set NAME`, and you \
+    pass the name as `secrets`, or as send_keys `secret`.
 Cut output is stored: read_output pages and greps it, so do not run a command again to see more. \
     Read `notices`.";
 

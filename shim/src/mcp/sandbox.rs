@@ -126,7 +126,8 @@ fn of_codex(state: &Value, meta: &JsonObject) -> anyhow::Result<Option<Sandbox>>
     // That file goes when Codex exits, and sessions outlive it.
     state["codexLinuxSandboxExe"] = Value::Null;
     launcher.state = state.to_string();
-    // A path that is only readable is an exception inside a writable one. One that is hidden always is.
+    // A path that is only readable is an exception inside a writable one. One that is hidden always
+    // is.
     let is_exception = |entry: &&Value| {
         entry["access"] != "read"
             || path_of(&entry["path"]).is_some_and(|it| sandbox.can_change(&it))

@@ -24,6 +24,8 @@ pub struct Keystrokes {
     pattern: Option<Regex>,
     wants_output: bool,
     confirms_password: bool,
+    /// Whether `text` is the value of one of the person's secrets.
+    is_secret: bool,
     /// How long the call waits.
     pub timeout: Timeout,
 }
@@ -53,7 +55,8 @@ impl Keystrokes {
             presses,
             pattern,
             wants_output: call.view == v2::View::Output,
-            confirms_password: call.confirm_password_prompt,
+            confirms_password: call.confirm_password_prompt || call.secret.is_some(),
+            is_secret: call.secret.is_some(),
             timeout,
         })
     }
@@ -73,6 +76,12 @@ impl Keystrokes {
         screen: &Screen,
         attach_command: &str,
     ) -> Result<(), String> {
+        if self.is_secret && state != State::Password {
+            return Err(format!(
+                "Nothing was sent: a secret is typed only at a password prompt, and the state is \
+                 {state}."
+            ));
+        }
         if self.confirms_password && state == State::Idle {
             return Err("Nothing was sent: there is no password prompt, and the shell would run \
                         the text as a command."

@@ -132,7 +132,7 @@ impl Session {
         let id = self.commands.take_id();
         let goal = Goal::own(id, &run, Some(self.screen.size()));
         let recover_after = run.recover_after().map(Timeout::duration);
-        self.pipes.are_wanted = !run.tty;
+        (self.pipes.are_wanted, self.secret_names) = (!run.tty, run.secrets);
         let text = String::from(run.command);
         self.nesting.note_text(&text);
         self.dispatch.accept(Order { id, text, by: caller.role, recover_after }, view);
@@ -177,6 +177,13 @@ impl Session {
                 self.nesting.place_name()
             ));
             return;
+        }
+        if !self.secret_names.is_empty() && self.nesting.depth() > 0 {
+            return self.abandon_pending(&format!(
+                "Nothing ran: `secrets` reach only the session's own shell, and not the one that \
+                 `{}` opened. At a password prompt, use send_keys with `secret`.",
+                self.nesting.place_name()
+            ));
         }
         let Some((text, status)) = self.dispatch.script(self.commands.last_status()) else {
             return;

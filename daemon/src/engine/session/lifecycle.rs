@@ -242,6 +242,8 @@ impl Session {
 
     fn flush_decoder(&mut self) {
         let rest = self.decoder.take_rest();
-        self.on_text(&rest);
+        let masked = self.masking.push(self.now, None, &rest);
+        self.on_text(&masked);
+        self.release_terminal_text();
     }
 }

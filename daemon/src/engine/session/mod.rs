@@ -25,6 +25,7 @@ mod nested;
 mod output;
 mod piped;
 mod saving;
+mod secrets;
 #[cfg(test)]
 mod tests;
 
@@ -40,6 +41,7 @@ use super::decoder::Decoder;
 use super::dispatch::Dispatch;
 use super::input_line::InputLine;
 use super::ladder::Ladder;
+use super::masking::Masking;
 use super::nesting::{self, Nesting};
 use super::pipes::Pipes;
 use super::probe_schedule::{Demand, ProbeSchedule};
@@ -63,6 +65,9 @@ pub struct Session {
 
     shell: ShellState,
     decoder: Decoder,
+    masking: Masking,
+    /// The secrets that the pending command is to have.
+    secret_names: Vec<String>,
     pipes: Pipes,
     screen: Screen,
     settings: KeptSettings,
@@ -91,6 +96,8 @@ impl Session {
             effects: VecDeque::new(),
             shell: ShellState::new(setup.directory.clone()),
             decoder: Decoder::default(),
+            masking: Masking::default(),
+            secret_names: Vec::new(),
             pipes: Pipes::default(),
             screen: Screen::new(setup.size),
             settings: KeptSettings::default(),
@@ -122,6 +129,7 @@ impl Session {
             self.queue.deadline(),
             self.waits.deadline(&view),
             self.ladder.deadline(),
+            self.masking.deadline(),
             self.nesting.deadline(&view),
             self.probe_deadline(&view),
         ];
@@ -130,6 +138,9 @@ impl Session {
 
     /// The deadline has passed.
     pub fn on_deadline(&mut self, now: Moment) {
+        if self.masking.deadline().is_some_and(|deadline| deadline <= now) {
+            self.release_held_text();
+        }
         self.advance(now, None);
         let view = self.view(None);
         if self.nesting.look_for_prompt(&view, &self.screen)
@@ -145,6 +156,10 @@ impl Session {
         self.probes.note_answer(now);
         let shell_in_front = probe.shell_in_front && self.setup.program.is_none();
         let probe = ProbeResult { shell_in_front, ..probe.clone() };
+        // What is held back may be the end of a question.
+        if probe.settled(self.probes.quiet(now)) {
+            self.release_held_text();
+        }
         let probe = self.interpret_stop(self.interpret_front(probe));
 
         let view = self.view(Some(&probe));
@@ -231,8 +246,9 @@ impl Session {
     }
 
     fn probe_deadline(&self, view: &View) -> Option<Moment> {
+        let has_waiters = !self.waits.is_empty() || self.masking.deadline().is_some();
         let has_writers = !self.queue.is_empty() || self.waits.has_keys_left();
-        self.probes.deadline(view, Demand { has_waiters: !self.waits.is_empty(), has_writers })
+        self.probes.deadline(view, Demand { has_waiters, has_writers })
     }
 
     fn request_probe(&mut self) {

@@ -19,6 +19,8 @@ use crate::engine::{Began, Effect, Ended, Moment, Source};
 
 /// The status of a command that Ctrl-C stopped.
 const INTERRUPTED: i32 = 130;
+/// No echo of keys is this long.
+const LONG_CHUNK: usize = 1 << 10;
 
 impl Session {
     /// The terminal has output.
@@ -28,7 +30,10 @@ impl Session {
         self.nesting.note_output(chunk);
         let mut decoder = std::mem::take(&mut self.decoder);
         decoder.feed(chunk, |decoded| match decoded {
-            Decoded::Text(text) => self.on_text(text),
+            Decoded::Text(text) => {
+                let masked = self.masking.push(now, None, text);
+                self.on_text(&masked);
+            }
             Decoded::Mark(mark, depth) if depth <= self.nesting.depth() => {
                 self.on_mark(mark, depth)
             }
@@ -38,6 +43,10 @@ impl Session {
         });
         decoder.keep_shells(self.nesting.depth() + 1);
         self.decoder = decoder;
+        // Typing at a prompt must show at once. After a job's long chunk, more is on its way.
+        if self.commands.printing().is_none() && chunk.len() < LONG_CHUNK {
+            self.release_terminal_text();
+        }
         self.advance(now, None);
         self.probe_after_keys();
     }
@@ -111,6 +120,7 @@ impl Session {
     }
 
     fn on_mark(&mut self, mark: Mark, depth: usize) {
+        self.release_terminal_text();
         if let Some(notice) = mark.notice() {
             return self.notify(notice);
         }
@@ -194,6 +204,7 @@ impl Session {
             return;
         };
         let (run_line, has_jobs) = (self.shell.kind().run_line(), self.shell.has_jobs());
+        let text = self.masking.mask(text);
         if self.nesting.finish_delivery() {
             self.draw(|screen| screen.show_delivered(&text));
         } else {
@@ -267,7 +278,7 @@ impl Session {
 
     pub(super) fn begin_command(&mut self, id: u64, text: String, by: Role) {
         let (directory, cols) = (self.shell.directory().into(), self.screen.size().cols.get());
-        let began = Began { id, text, directory, by, cols };
+        let began = Began { id, text: self.masking.mask(text), directory, by, cols };
         self.commands.begin(self.now, &began, self.nesting.opener());
         self.nesting.on_command_start(&began.text, &self.setup.launchers);
         self.shell.on_command_start();
@@ -279,6 +290,7 @@ impl Session {
     /// Ends the running command, if there is one.
     pub(super) fn finish_command(&mut self, ending: Ending) {
         self.flush_pipes();
+        self.release_held_text();
         let (status, directory) = (ending.status, self.shell.directory());
         let Some(Finished { outcome, persons_notice }) =
             self.commands.finish(self.now, ending, directory)

@@ -16,6 +16,7 @@ impl Session {
         self.now = now;
         self.probes.note_output(now);
         let text = self.pipes.convert(stream, chunk);
+        let text = self.masking.push(now, Some(stream), &text);
         self.show_piped(stream, &text);
         self.advance(now, None);
     }
@@ -38,11 +39,12 @@ impl Session {
         self.pipes.held_end = None;
         for stream in Stream::BOTH {
             let rest = self.pipes.take_rest(stream);
+            let rest = self.masking.push(self.now, Some(stream), &rest);
             self.show_piped(stream, &rest);
         }
     }
 
-    fn show_piped(&mut self, stream: Stream, text: &[u8]) {
+    pub(super) fn show_piped(&mut self, stream: Stream, text: &[u8]) {
         if text.is_empty() {
             return;
         }

@@ -3,6 +3,7 @@
 mod changes;
 pub mod exports;
 mod names;
+pub mod secrets;
 mod words;
 
 use std::collections::BTreeMap;

@@ -6,8 +6,8 @@
 //!
 //! The launcher is not confined, so it gets nothing that a session can choose, and no terminal that
 //! would send it Ctrl-C. The second `cleatd` reads what to run from its stdin, and takes its stdout
-//! as its terminal. It adds cleat's own restriction, since Codex's leaves the daemon's socket and the
-//! other sessions' pipes open.
+//! as its terminal. It adds cleat's own restriction, since Codex's leaves the daemon's socket and
+//! the other sessions' pipes open.
 
 use std::ffi::OsString;
 use std::fs::File;
@@ -63,11 +63,15 @@ impl Plan {
     }
 }
 
-/// The command that starts `cleatd` in the sandbox. It may also write to `own`, the session's files.
+/// The command that starts `cleatd` in the sandbox. It may also write to `own`, the session's
+/// files.
 pub fn launcher(codex: &CodexLauncher, cleatd: &Path, own: &[PathBuf]) -> anyhow::Result<Command> {
     let mut state: Value = serde_json::from_str(&codex.state)?;
     let entries = state.pointer_mut("/permissionProfile/file_system/entries");
-    let entry = |path: &PathBuf| json!({"path": {"type": "path", "path": path.to_string_lossy()}, "access": "write"});
+    let entry = |path: &PathBuf| {
+        let path = json!({"type": "path", "path": path.to_string_lossy()});
+        json!({"path": path, "access": "write"})
+    };
     // On Linux a pipe can be written even in a read-only mount.
     let own = own.iter().filter(|path| cfg!(target_os = "macos") || path.is_dir());
     entries

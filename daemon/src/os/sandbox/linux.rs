@@ -1,5 +1,5 @@
-//! Landlock limits the files, sockets and processes that can be reached. seccomp closes the network,
-//! and whatever this kernel's Landlock is too old for.
+//! Landlock limits the files, sockets and processes that can be reached. seccomp closes the
+//! network, and whatever this kernel's Landlock is too old for.
 
 use std::collections::BTreeMap;
 use std::fs::File;

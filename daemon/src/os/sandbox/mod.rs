@@ -65,7 +65,8 @@ impl Confinement {
         Ok(Self { sandbox, temporary: paths.of_host("run").join(name), owns_temporary: true })
     }
 
-    /// Creates the temporary folder, and gives the grants for a shell whose pipes start with `stem`.
+    /// Creates the temporary folder, and gives the grants for a shell whose pipes start with
+    /// `stem`.
     pub fn prepare(&self, stem: &Path) -> anyhow::Result<Grants> {
         let created = DirBuilder::new().recursive(true).mode(0o700).create(&self.temporary);
         created.context("cannot create its temporary folder")?;

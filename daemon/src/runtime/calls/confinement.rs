@@ -56,19 +56,14 @@ pub async fn check_old_server(context: &CallContext, call: &Call) -> Result<(), 
 
 /// The notice for a `report` of a failure that looks like the work of the `sandbox`.
 pub fn denial_notice(sandbox: &Sandbox, report: &Report) -> Option<String> {
-    let looks_denied = |field: &Field| match field {
-        Field::Stdout(text) | Field::Output(text) | Field::Stderr(text) | Field::Screen(text) => {
-            let text = text.to_ascii_lowercase();
-            DENIALS.iter().any(|denial| text.contains(denial))
-        }
-        _ => false,
-    };
+    let looks_denied = |text: String| DENIALS.iter().any(|denial| text.contains(denial));
     let has_failed = report.0.iter().any(|it| matches!(it, Field::ExitCode(Some(1..))));
-    (has_failed && report.0.iter().any(looks_denied)).then(|| {
-        let paths: String = sandbox.writable.iter().map(|it| format!(", {}", it.display())).collect();
+    (has_failed && report.texts().map(str::to_ascii_lowercase).any(looks_denied)).then(|| {
+        let paths: String =
+            sandbox.writable.iter().map(|it| format!(", {}", it.display())).collect();
         format!(
-            "The {} sandbox may have denied this. It lets the session write only in $TMPDIR{paths}, \
-             with the network {}. Only the person can change that.",
+            "The {} sandbox may have denied this. It lets the session write only in \
+             $TMPDIR{paths}, with the network {}. Only the person can change that.",
             sandbox.mode,
             if sandbox.network { "on" } else { "off" }
         )

@@ -18,13 +18,14 @@ pub async fn carry_out(
     context: &CallContext,
     intent: &Intent,
     run: &Run,
+    secrets: Vec<(String, String)>,
     serve: impl AsyncFnOnce(&SessionEntry) -> Result<Report, Refusal>,
 ) -> Result<Report, Refusal> {
     let earlier =
         context.daemon.registry.borrow().created_by(context.key()).find(|it| it.is_fork()).cloned();
     let fork = match earlier {
         Some(fork) => fork,
-        None => open(context, intent, run).await?,
+        None => open(context, intent, run, secrets).await?,
     };
     let mut report = serve(&fork).await.inspect_err(|_| {
         // Its program could not be started, or it has been closed.
@@ -40,7 +41,12 @@ pub async fn carry_out(
     Ok(context.conclude(&fork, report).await)
 }
 
-async fn open(context: &CallContext, intent: &Intent, run: &Run) -> Result<SessionEntry, Refusal> {
+async fn open(
+    context: &CallContext,
+    intent: &Intent,
+    run: &Run,
+    secrets: Vec<(String, String)>,
+) -> Result<SessionEntry, Refusal> {
     let name = SessionName::of_fork(context.client.id, context.replies.sequence());
     let target = Target::Name(name.clone());
     opening::check_retry(context, &intent.for_target(target.clone()))?;
@@ -49,7 +55,7 @@ async fn open(context: &CallContext, intent: &Intent, run: &Run) -> Result<Sessi
         None => context.snapshot(&opening::enter(context, intent).await?, run.timeout).await?,
     };
     context.place.leave();
-    let script = Script { text: run.command.as_str().into(), has_pipes: !run.tty };
+    let script = Script { text: run.command.as_str().into(), has_pipes: !run.tty, secrets };
     let new = plan(context, move |planner| planner.fork(name, *snapshot, script)).await?;
     let id = opening::open(context, new, &target).await?;
     opening::note_use(context, id.ok_or("Nothing ran: the fork's name was taken. Try again.")?)

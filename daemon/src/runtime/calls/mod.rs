@@ -18,6 +18,7 @@ mod planning;
 mod read_output;
 mod run;
 mod screen;
+mod secrets;
 mod send_keys;
 mod start;
 mod stream;
@@ -87,6 +88,8 @@ pub async fn carry_out(context: &CallContext, call: Call) -> Result<Report, Refu
         Call::List(call) => Ok(list::list(context, call).await),
         Call::Describe(_) => list::describe(context, intent).await,
         Call::Locate(call) => locate::carry_out(context, call).await,
+        Call::SetSecret(call) => secrets::set(context, call).await,
+        Call::ListSecrets(_) => secrets::list(context).await,
         Call::Welcome(_) => list::welcome(context).await,
         Call::Status(_) => Ok(daemon::status(context)),
         Call::StopDaemon(call) => daemon::stop(context, call).await,
@@ -193,7 +196,7 @@ impl CallContext {
     async fn conclude(&self, session: &SessionEntry, mut report: Report) -> Report {
         let denial =
             session.sandbox.as_ref().and_then(|it| confinement::denial_notice(it, &report));
-        report.add_notices(denial);
+        report.add_notices(denial.into_iter().chain(secrets::notice(self, &report)));
         if session.is_fork() {
             fork::close_if_ended(self, session, &mut report).await;
         }

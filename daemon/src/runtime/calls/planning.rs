@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cleat_proto::config::Config;
+use cleat_proto::config::{Config, Protection};
 use cleat_proto::paths::Paths;
 use cleat_proto::v2::{ProcessLimits, Refusal, Sandbox, Start};
 use cleat_proto::{Identity, SessionName};
@@ -67,6 +67,17 @@ impl Planner {
         Config::load(&self.paths.config).map_err(refusals::from_error)
     }
 
+    fn spec(
+        &self,
+        launch: LaunchSpec,
+        asked_shell: Option<String>,
+    ) -> Result<SessionSpec, Refusal> {
+        let protection = Protection::load(&self.paths.config).map_err(refusals::from_error)?;
+        let mut spec = SessionSpec::new(launch, asked_shell);
+        spec.masks_likely_secrets = protection.mask_secrets;
+        Ok(spec)
+    }
+
     /// Confines a new session. A copy keeps the sandbox of its `source`, unless the client's is not
     /// as wide as that.
     fn confinement(&self, source: Option<&LaunchSpec>) -> Result<Option<Confinement>, Refusal> {
@@ -96,7 +107,7 @@ impl Planner {
         let exports = launch.shell.filter(|_| is_copy).map(|shell| {
             exports::report(&launch.environment_for_commands(), Some(launch.umask()), shell)
         });
-        let mut spec = SessionSpec::new(launch, asked_shell);
+        let mut spec = self.spec(launch, asked_shell)?;
         spec.exports = exports.unwrap_or_default();
         Ok((config, spec))
     }
@@ -131,7 +142,7 @@ impl Planner {
         let launch = LaunchSpec::fork(snapshot.into_inheritance(), size, script);
         let mut launch = launch.map_err(refusals::from_error)?;
         confinement.into_iter().for_each(|confinement| launch.confine(confinement));
-        let spec = SessionSpec::new(launch, None);
+        let spec = self.spec(launch, None)?;
         Ok(NewSession { name, config: self.config()?, spec, resumes: None, watch_root })
     }
 

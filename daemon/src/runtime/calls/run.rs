@@ -3,7 +3,7 @@
 use cleat_proto::v2::{Field, Refusal, Report, Run};
 
 use super::opening::Intent;
-use super::{CallContext, fork, stream};
+use super::{CallContext, fork, secrets, stream};
 use crate::engine::SessionCall;
 use crate::runtime::handle::Extras;
 use crate::runtime::registry::SessionEntry;
@@ -12,6 +12,7 @@ use crate::runtime::search::{Conditions, OldListeners};
 pub async fn carry_out(context: &CallContext, intent: Intent, run: Run) -> Result<Report, Refusal> {
     let (port, style, old_listeners) = (run.port, run.stream, OldListeners::default());
     let mut conditions = Conditions::of(&run.wait()).await?;
+    let secrets = secrets::values(context, &run.secrets).await?;
     if port.is_some() {
         old_listeners.clone().take_snapshot(false).await;
         conditions.old_listeners = Some(old_listeners.clone());
@@ -22,10 +23,16 @@ pub async fn carry_out(context: &CallContext, intent: Intent, run: Run) -> Resul
     };
     let mut report = if run.fork {
         let call = SessionCall::RunProgram(run.clone());
-        fork::carry_out(context, &intent, &run, async |fork| serve(fork, call).await).await?
+        fork::carry_out(context, &intent, &run, secrets, async |fork| serve(fork, call).await)
+            .await?
     } else {
-        let call = SessionCall::Run(run);
-        context.in_session(&intent, async |session| serve(session, call).await).await?
+        let serve = async |session: &SessionEntry| {
+            if !secrets.is_empty() && session.project != context.client.project {
+                return Err("Nothing ran: `secrets` are for this project's sessions.".into());
+            }
+            serve(session, SessionCall::Run(run)).await
+        };
+        context.in_session(&intent, serve).await?
     };
     // A command that starts a service can end between two looks at the port.
     if let Some(port) = port

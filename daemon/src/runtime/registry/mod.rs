@@ -4,6 +4,7 @@
 mod ended;
 mod news;
 mod saving;
+mod secrets;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsString;
@@ -16,6 +17,7 @@ use cleat_proto::{ClientId, Identity, Role, SessionId, SessionName, Target};
 use rustix::process::Pid;
 
 use self::ended::EndedSessions;
+use self::secrets::Secrets;
 use super::handle::SessionHandle;
 use crate::engine::Moment;
 use crate::os::inspect::processes;
@@ -79,6 +81,8 @@ struct Peer {
     identity: Option<Arc<Identity>>,
     /// What it was confined to at its latest call.
     sandbox: Option<Arc<Sandbox>>,
+    /// Whether it has been told what a mask is.
+    knows_of_masks: bool,
 }
 
 impl Peer {
@@ -122,6 +126,7 @@ pub struct Registry {
     last_id: u64,
     /// How many calls have used a session. It orders the sessions by their last use.
     uses: u64,
+    pub secrets: Secrets,
 }
 
 /// The name of the default shell with this number, from 1.
@@ -165,6 +170,12 @@ impl Registry {
 
     pub fn note_sandbox(&mut self, client: ClientId, sandbox: Option<Arc<Sandbox>>) {
         self.peers.entry(client).and_modify(|peer| peer.sandbox = sandbox);
+    }
+
+    /// Notes that the client is told what a mask is, and says whether that is news to it.
+    pub fn note_told_of_masks(&mut self, client: ClientId) -> bool {
+        let peer = self.peers.get_mut(&client);
+        peer.is_some_and(|peer| !std::mem::replace(&mut peer.knows_of_masks, true))
     }
 
     pub fn sandbox_of(&self, client: ClientId) -> Option<&Arc<Sandbox>> {

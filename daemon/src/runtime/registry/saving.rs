@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use cleat_proto::ClientId;
 
-use super::{EndedSessions, Peer, Registry, SessionEntry};
+use super::{EndedSessions, Peer, Registry, Secrets, SessionEntry};
 use crate::engine::Moment;
 use crate::runtime::handle::SessionHandle;
 use crate::saved::v2 as saved;
@@ -19,6 +19,12 @@ impl Registry {
             news: self.news.iter().map(|(client, news)| (client.0, Cow::Borrowed(news))).collect(),
             last_id: self.last_id,
             uses: self.uses,
+            secrets: self
+                .secrets
+                .0
+                .iter()
+                .map(|(project, own)| (project.into(), Cow::Borrowed(own)))
+                .collect(),
         }
     }
 
@@ -34,6 +40,13 @@ impl Registry {
             attached: Vec::new(),
             last_id: saved.last_id,
             uses: saved.uses,
+            secrets: Secrets(
+                saved
+                    .secrets
+                    .into_iter()
+                    .map(|(project, own)| (project.into(), own.into_owned()))
+                    .collect(),
+            ),
         }
     }
 }

@@ -120,7 +120,10 @@ impl SessionTask {
             Effect::ResumeOutput => shell.pty.resume_output(),
             Effect::Resize(size) => shell.pty.resize(size),
             // This shrinks the file, which cannot fail for lack of room.
-            Effect::Withdraw => drop(shell.channel.put(&offer(0, ""))),
+            Effect::Withdraw => {
+                drop(shell.channel.put(&offer(0, "")));
+                shell.secrets = None;
+            }
             Effect::Release => shell.channel.release(),
             Effect::Signal(signal, nested) => {
                 shell.signal(signal, nested.and_then(|pid| Pid::from_raw(pid as i32))).await

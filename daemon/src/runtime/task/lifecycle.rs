@@ -202,6 +202,7 @@ pub fn restore(daemon: &Rc<Daemon>, entry: SessionEntry, saved: SavedSession) {
         task.follow_orphan();
         // The shell may be waiting for them.
         task.offer_changes();
+        task.offer_secrets();
         match (task.records.replay_pipe, task.records.replay.recover(saved.round)) {
             (Some(stream), chunk) => task.session.on_piped_output(clock::now(), stream, chunk),
             (None, output) => feed(&mut task.session, output).await,
@@ -244,7 +245,7 @@ impl SessionTask {
         own_size: Size,
     ) -> Self {
         records.screen_at.1 = session.size();
-        Self {
+        let mut task = Self {
             daemon,
             id: entry.id,
             viewers: Viewers::new(entry.handle.clone(), own_size),
@@ -267,7 +268,10 @@ impl SessionTask {
             memory_kills: memory::kill_count(),
             watch: None,
             watches_started: 0,
-        }
+            masked: None,
+        };
+        task.update_masks();
+        task
     }
 
     /// Has the shell's end reported, if it is not this daemon's child.

@@ -33,8 +33,8 @@ impl SessionTask {
                 {
                     *timeout = Timeout::seconds(0);
                 }
-                if matches!(&call, SessionCall::Run(run) | SessionCall::RunProgram(run) if !run.tty)
-                    && let Err(refusal) = self.open_pipes()
+                if let SessionCall::Run(run) | SessionCall::RunProgram(run) = &call
+                    && let Err(refusal) = self.prepare_for(run)
                 {
                     let _ = answer.send(Err(refusal));
                     return ControlFlow::Continue(());
@@ -77,6 +77,12 @@ impl SessionTask {
             }
             Message::Flush(answer) => {
                 self.flush();
+                let _ = answer.send(());
+            }
+            Message::UpdateMasks(answer) => {
+                if self.update_masks() {
+                    self.save();
+                }
                 let _ = answer.send(());
             }
             Message::HasForgotten(id, answer) => {

@@ -23,12 +23,13 @@ mod other_shells;
 mod piped;
 mod probe;
 mod records;
+mod secrets;
 mod shell;
 mod supply;
 mod viewers;
 mod watching;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -93,6 +94,8 @@ struct SessionTask {
     records: RecordStore,
     shell: Option<ShellProcess>,
     pipes: Option<OutputPipes>,
+    /// The names and values that the engine masks, once it has been given any masks.
+    masked: Option<BTreeSet<(String, String)>>,
     /// The limits that the latest shell could not be given.
     refused_limits: Refused,
     /// Whether the client has been told that its changed variables wait for a command.
@@ -324,6 +327,7 @@ impl SessionTask {
     fn serve_channel(&mut self) {
         let Some(shell) = &mut self.shell else { return };
         shell.channel.send();
+        shell.secrets.iter_mut().for_each(|pipe| pipe.send());
         if let Some(exports) = shell.channel.receive_exports()
             && exports != self.spec.exports
         {

@@ -113,7 +113,7 @@ impl SessionTask {
         };
         // The shell may have read part of an earlier one before Ctrl-C stopped it.
         shell.update = None;
-        match UpdatePipe::create(shell.channel.stem(), contents) {
+        match UpdatePipe::create(shell.channel.stem(), "update", contents) {
             Ok(pipe) => shell.update = Some(Update { pipe, target: self.spec.launch.clone() }),
             Err(error) => self.session.notify(format!(
                 "The shell could not be given this client's changed variables: {error}."

@@ -8,16 +8,8 @@ use crate::os::clock;
 use crate::os::output_pipes::OutputPipes;
 
 impl SessionTask {
-    /// Gets ready for a command that is to have the pipes, or says why it cannot run.
+    /// Creates the pipes, unless the session has them, or says why no command can run on them.
     pub(super) fn open_pipes(&mut self) -> Result<(), Refusal> {
-        if self.shell.as_ref().is_some_and(|shell| shell.kind.is_some() && !shell.takes_requests())
-        {
-            return Err(
-                "Nothing ran: an earlier release started this shell, and its hooks cannot do \
-                        `tty: false`. Leave that out, or call restart_session."
-                    .into(),
-            );
-        }
         if self.pipes.is_none() {
             let pipes = OutputPipes::create(&self.daemon.run_folder.stem(self.id));
             self.pipes =

@@ -44,9 +44,11 @@ pub struct SessionSpec {
     /// The exported variables, as the shell last reported them.
     pub exports: Vec<u8>,
     /// The kind of shell that reported them, if it is not the kind that is launched.
-    exports_kind: Option<Shell>,
+    pub(super) exports_kind: Option<Shell>,
     /// An earlier client's environment, until the shell has taken the changes since.
     pub earlier_environment: Option<Environment>,
+    /// Whether `mask_secrets` was on when the session opened.
+    pub masks_likely_secrets: bool,
 }
 
 impl SessionSpec {
@@ -57,6 +59,7 @@ impl SessionSpec {
             exports: Vec::new(),
             exports_kind: None,
             earlier_environment: None,
+            masks_likely_secrets: false,
         }
     }
 
@@ -75,6 +78,7 @@ impl SessionSpec {
             exports: self.exports[..].into(),
             exports_kind: self.exports_kind,
             earlier_environment: self.earlier_environment.as_ref().map(Cow::Borrowed),
+            masks_likely_secrets: self.masks_likely_secrets,
         }
     }
 
@@ -85,6 +89,7 @@ impl SessionSpec {
             exports: saved.exports.into_vec(),
             exports_kind: saved.exports_kind,
             earlier_environment: saved.earlier_environment.map(Cow::into_owned),
+            masks_likely_secrets: saved.masks_likely_secrets,
         }
     }
 }
@@ -278,9 +283,14 @@ impl SessionTask {
     pub(super) fn save_spec(&mut self) {
         // If this fails, the next checkpoint tries again and reports it.
         self.records.is_spec_dirty = self.records.spec.write(&self.spec.save()).is_err();
+        // The variables may hold new secrets, and earlier output must not be played with their
+        // masks.
+        if self.spec.masks_likely_secrets && self.update_masks() {
+            self.save();
+        }
     }
 
-    fn save_screen(&mut self, scrollback: usize) {
+    pub(super) fn save_screen(&mut self, scrollback: usize) {
         let (offset, size) = (self.history.end(), self.session.size());
         let terminal = self.session.terminal();
         let bytes = [terminal.scroll_in(scrollback, size), terminal.redraw()].concat().into();

@@ -23,6 +23,7 @@ use crate::os::limits::Refused;
 use crate::os::output_pipes::OutputPipes;
 use crate::os::pty::{NewPty, Pty};
 use crate::os::spawn::Confined;
+use crate::os::update_pipe::UpdatePipe;
 use crate::runtime::context::Daemon;
 use crate::runtime::offload;
 use crate::saved::v2 as saved;
@@ -35,6 +36,8 @@ pub struct ShellProcess {
     pub kind: Option<Shell>,
     /// A new client's variables, until the shell has read them.
     pub update: Option<Update>,
+    /// The secrets of the command on offer.
+    pub secrets: Option<UpdatePipe>,
     /// The level of the hooks that it was started with, which it keeps across upgrades.
     hook_level: u32,
     /// Input that is held back, while input is paused.
@@ -124,6 +127,7 @@ impl ShellProcess {
             channel,
             kind: spec.shell,
             update: None,
+            secrets: None,
             hook_level: HOOK_LEVEL,
             held_input: None,
             signalled: Vec::new(),
@@ -188,16 +192,18 @@ impl ShellProcess {
 
     /// Without a shell this never returns.
     async fn next_own_event(shell: &mut Option<Self>) -> io::Result<ShellEvent> {
-        let Some(Self { pty, channel, update, .. }) = shell else {
+        let Some(Self { pty, channel, update, secrets, .. }) = shell else {
             return std::future::pending().await;
         };
         let update = OptionFuture::from(update.as_ref().map(|update| update.pipe.can_send_more()));
+        let secrets = OptionFuture::from(secrets.as_ref().map(UpdatePipe::can_send_more));
         tokio::select! {
             biased;
             ready = pty.readable() => ready.map(|()| ShellEvent::Output),
             // If a pipe cannot be watched, probes still move its transfer on.
             Ok(()) = channel.can_transfer_more() => Ok(ShellEvent::Channel),
             Some(Ok(())) = update => Ok(ShellEvent::Channel),
+            Some(Ok(())) = secrets => Ok(ShellEvent::Channel),
         }
     }
 

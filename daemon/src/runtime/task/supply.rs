@@ -4,6 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use cleat_proto::Size;
+use cleat_proto::v2::{Refusal, Run};
 use cleat_shell_integration::{Request, offer};
 
 use super::SessionTask;
@@ -51,6 +52,20 @@ impl SessionTask {
         }
     }
 
+    /// Gets ready for a command, or says why it cannot run.
+    pub(super) fn prepare_for(&mut self, run: &Run) -> Result<(), Refusal> {
+        let has_old_hooks =
+            self.shell.as_ref().is_some_and(|it| it.kind.is_some() && !it.takes_requests());
+        if has_old_hooks && !(run.tty && run.secrets.is_empty()) {
+            return Err(
+                "Nothing ran: an earlier release started this shell, and its hooks cannot \
+                        do `tty: false` or `secrets`. Use a fork, or call restart_session."
+                    .into(),
+            );
+        }
+        if run.tty { Ok(()) } else { self.open_pipes() }
+    }
+
     /// Puts a command in the shell's command file.
     pub(super) async fn offer(&mut self, mut bytes: Vec<u8>) {
         self.serve_channel();
@@ -64,6 +79,9 @@ impl SessionTask {
         }
         if self.offer_changes() {
             Request::Update.add_to(&mut bytes);
+        }
+        if self.offer_secrets() {
+            Request::Secrets.add_to(&mut bytes);
         }
         let Some(shell) = &mut self.shell else { return };
         shell.channel.forget_releases();

@@ -33,7 +33,11 @@ pub struct Registry<'a> {
     pub news: BTreeMap<u64, Cow<'a, BTreeMap<SessionId, String>>>,
     pub last_id: u64,
     pub uses: u64,
+    pub secrets: Vec<ProjectSecrets<'a>>,
 }
+
+/// A project, and its secrets by name.
+pub type ProjectSecrets<'a> = (Cow<'a, OsStr>, Cow<'a, BTreeMap<String, String>>);
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct SessionEntry<'a> {
@@ -103,6 +107,7 @@ impl<'a> From<v1::Registry<'a>> for Registry<'a> {
             news: old.news,
             last_id: old.last_id,
             uses: old.uses,
+            secrets: Vec::new(),
         }
     }
 }

@@ -41,6 +41,18 @@ pub struct Session<'a> {
     pub probes: Pace,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_alarm_raised: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub masking: Option<[Masker<'a>; 3]>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub secret_names: Vec<String>,
+}
+
+/// The latest output of stdout, stderr or the terminal, as it is searched for secrets.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Masker<'a> {
+    pub recent: crate::saved::Bytes<'a>,
+    pub searched: usize,
+    pub shown: usize,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -22,6 +22,7 @@ pub struct SessionSpec<'a> {
     pub exports_kind: Option<Shell>,
     #[serde(default)]
     pub earlier_environment: Option<Cow<'a, BTreeMap<OsString, OsString>>>,
+    pub masks_likely_secrets: bool,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -31,9 +32,8 @@ pub struct LaunchSpec<'a> {
     pub size: Size,
     pub program: Bytes<'a>,
     pub words: Cow<'a, [OsString]>,
-    /// A fork's command, and whether it has pipes.
     #[serde(default)]
-    pub script: Option<(Cow<'a, str>, bool)>,
+    pub script: Option<Script<'a>>,
     pub skips_rc: bool,
     #[serde(default)]
     pub client: Option<ClientId>,
@@ -51,6 +51,9 @@ pub struct LaunchSpec<'a> {
     pub confinement: Option<Confinement<'a>>,
 }
 
+/// A fork's command, whether it has pipes, and its secrets.
+pub type Script<'a> = (Cow<'a, str>, bool, Vec<(String, String)>);
+
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Confinement<'a> {
     pub sandbox: Cow<'a, Sandbox>,
@@ -66,6 +69,7 @@ impl<'a> From<v1::SessionSpec<'a>> for SessionSpec<'a> {
             exports,
             exports_kind: None,
             earlier_environment: None,
+            masks_likely_secrets: false,
         }
     }
 }

@@ -54,6 +54,8 @@ pub fn upgrade(old: v1::Session) -> Session {
         readers,
         probes: old.pace,
         is_alarm_raised: false,
+        masking: None,
+        secret_names: Vec::new(),
     }
 }
 

@@ -17,7 +17,8 @@ const WRAPPERS: &str = "\
     stdbuf strace sudo taskset time timeout unbuffer unshare uvx watch xargs";
 /// Programs that run an argument or their input as shell text.
 const SHELLS: &str = "\
-    alias ash bash cleatctl dash env eval fish flock ksh parallel script sh ssh su tmux trap watch zsh";
+    alias ash bash cleatctl dash env eval fish flock ksh parallel script sh ssh su tmux trap \
+    watch zsh";
 
 /// A wrapped command starts within this many words.
 const MOST_WRAPPER_WORDS: usize = 32;

@@ -45,7 +45,8 @@ pub fn normalize(path: &Path) -> PathBuf {
     })
 }
 
-/// Where `path` leads, through the links in as much of it as exists. A link to nothing gives `None`.
+/// Where `path` leads, through the links in as much of it as exists. A link to nothing gives
+/// `None`.
 pub fn resolve(path: &Path) -> Option<PathBuf> {
     let existing = path.ancestors().find(|part| part.symlink_metadata().is_ok())?;
     Some(normalize(&existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?)))

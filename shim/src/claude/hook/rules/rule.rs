@@ -20,8 +20,8 @@ pub struct Rule {
 struct Wildcard(Vec<String>);
 
 impl Rule {
-    /// The rule, unless it is for another tool. A file's path is relative to the project's `folder`,
-    /// or to `root` if it starts with one `/`.
+    /// The rule, unless it is for another tool. A file's path is relative to the project's
+    /// `folder`, or to `root` if it starts with one `/`.
     pub fn parse(source: &str, folder: &Path, root: &Path) -> Option<Self> {
         let source = source.trim();
         let (tool, content) = match source.split_once('(') {

@@ -5,8 +5,8 @@
 //! - To *allow* a text, it must be understood exactly. So all that goes beyond quoting, patterns,
 //!   plain variables and `|` is noted as a [`Construct`], and the caller accepts only those that it
 //!   can judge. The tests compare the words with the real shells'.
-//! - To *deny* one, no command in it may be missed. So substitutions and here-documents are searched
-//!   too, and a mistake should find too many commands rather than too few.
+//! - To *deny* one, no command in it may be missed. So substitutions and here-documents are
+//!   searched too, and a mistake should find too many commands rather than too few.
 //!
 //! Keywords such as `if` are words like any other. No crate parses all three shells.
 

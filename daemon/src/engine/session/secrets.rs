@@ -1,0 +1,42 @@
+//! What is masked in the session's output, and when text that is held back for that is let go.
+
+use std::sync::Arc;
+
+use super::Session;
+use crate::engine::masking::Masks;
+use crate::engine::text::Stream;
+use crate::engine::{Effect};
+
+impl Session {
+    /// Changes what is masked from now on.
+    pub fn set_masks(&mut self, masks: Arc<Masks>) {
+        self.masking.set_masks(masks);
+    }
+
+    /// The names of the secrets that the command which is about to start is to have.
+    pub fn pending_secrets(&self) -> &[String] {
+        if self.dispatch.pending().is_some() { &self.secret_names } else { &[] }
+    }
+
+    /// Shows what the terminal has printed that may have been the start of a secret.
+    pub(super) fn release_terminal_text(&mut self) {
+        let held = self.masking.release(None);
+        if !held.is_empty() {
+            self.on_text(&held);
+        }
+    }
+
+    /// The same for the pipes too, at a moment that output alone does not decide.
+    pub(super) fn release_held_text(&mut self) {
+        if self.masking.deadline().is_none() {
+            return;
+        }
+        self.release_terminal_text();
+        for stream in Stream::BOTH {
+            let held = self.masking.release(Some(stream));
+            self.show_piped(stream, &held);
+        }
+        // Played again after a crash, the output would give another log.
+        self.emit(Effect::Checkpoint);
+    }
+}

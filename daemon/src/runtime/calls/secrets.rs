@@ -1,0 +1,150 @@
+//! `cleatctl secret`, and finding the values of the secrets that a call names.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use cleat_proto::config::{Protection, SandboxMode};
+use cleat_proto::text::first_chars;
+use cleat_proto::v2::{Field, Refusal, Report, Sandbox, SetSecret};
+use futures_util::future::join_all;
+use tokio::io::AsyncReadExt;
+
+use super::CallContext;
+use crate::engine::Masks;
+use crate::os::environment::is_settable;
+use crate::runtime::handle::Message;
+use crate::runtime::{offload, refusals};
+
+const FEWEST_CHARS: usize = 6;
+const MOST_BYTES: usize = 32 << 10;
+/// A password manager may have to ask the person.
+const PROGRAM_TIME: Duration = Duration::from_secs(60);
+
+const MASK_NOTICE: &str = "`[secret NAME]` stands for a value that cleat has masked. Files and \
+                           programs have the real value, so never write the mask back into a file.";
+
+pub async fn set(context: &CallContext, call: SetSecret) -> Result<Report, Refusal> {
+    let (name, is_removal) = (call.name.as_str(), call.value.is_none());
+    if !store(context, name, call.value).await? && is_removal && context.retry.is_none() {
+        return Err(format!("This project has no secret {}.", first_chars(name, 100)).into());
+    }
+    Ok(Report::default())
+}
+
+pub async fn list(context: &CallContext) -> Result<Report, Refusal> {
+    let mut names: BTreeSet<_> = programs(context).await?.into_keys().collect();
+    names.extend(context.daemon.registry.borrow().secrets.names(&context.client.project).cloned());
+    Ok(Report(vec![Field::Secrets(names.into_iter().collect())]))
+}
+
+/// The name and value of each of `names`. A program in the config is run at its first use.
+pub async fn values(
+    context: &CallContext,
+    names: &[String],
+) -> Result<Vec<(String, String)>, Refusal> {
+    let (registry, project) = (&context.daemon.registry, &context.client.project);
+    let mut values = Vec::new();
+    for name in names {
+        let known = registry.borrow().secrets.get(project, name).cloned();
+        let value = match known {
+            Some(value) => value,
+            None => fetch(context, name).await?,
+        };
+        values.push((name.clone(), value));
+    }
+    Ok(values)
+}
+
+/// The notice for the first result with a mask that a client gets.
+pub fn notice(context: &CallContext, report: &Report) -> Option<String> {
+    let is_masked = || report.texts().any(|text| text.contains("[secret "));
+    let is_news = context.daemon.has_had_masks.get()
+        && is_masked()
+        && context.daemon.registry.borrow_mut().note_told_of_masks(context.client.id);
+    is_news.then(|| MASK_NOTICE.into())
+}
+
+async fn programs(context: &CallContext) -> Result<BTreeMap<String, Vec<String>>, Refusal> {
+    let config = context.daemon.paths.config.clone();
+    let loaded = offload::look_up("config.toml", move || Protection::load(&config)).await?;
+    Ok(loaded.map_err(refusals::from_error)?.secrets)
+}
+
+async fn fetch(context: &CallContext, name: &str) -> Result<String, Refusal> {
+    let Some(words) = programs(context).await?.remove(name) else {
+        let known = list(context).await?.into_json()["secrets"].to_string();
+        let name = first_chars(name, 100);
+        return Err(format!(
+            "Nothing was done: there is no secret {name}. This project has {known}. The person \
+             can add one with `cleatctl secret set NAME`."
+        )
+        .into());
+    };
+    let value = tokio::time::timeout(PROGRAM_TIME, run(context, &words)).await;
+    let value = value.context("it has not ended in a minute").flatten().map_err(|error| {
+        format!("Nothing was done: the program for the secret {name} has failed: {error:#}.")
+    })?;
+    store(context, name, Some(value.clone())).await?;
+    Ok(value)
+}
+
+/// What the program prints, without its last line end.
+async fn run(context: &CallContext, words: &[String]) -> anyhow::Result<String> {
+    let (program, arguments) = words.split_first().context("config.toml names none")?;
+    let client = &context.client;
+    // It is not confined, so nothing that a session can write may decide what it runs.
+    let project = || Sandbox::new(SandboxMode::Workspace, &[client.project.clone().into()], false);
+    let variable = |name: &str| client.environment.iter().find(|it| it.0 == name).map(|it| &*it.1);
+    let has_home_inside = variable("HOME").is_some_and(|it| project().can_change(it.as_ref()));
+    let mut command = tokio::process::Command::new(program);
+    command.args(arguments).env_clear().envs(client.environment.iter().cloned()).current_dir("/");
+    if let Some(sandbox) = &context.sandbox {
+        sandbox.check_command(words).map_err(anyhow::Error::msg)?;
+    }
+    // Another session of the project may be confined, even if this client is not.
+    let own = (!has_home_inside).then(project);
+    let path = variable("PATH").unwrap_or(OsStr::new("/usr/bin:/bin")).to_owned();
+    let sandboxes = own.iter().chain(context.sandbox.as_deref());
+    command.env("PATH", sandboxes.fold(path, |path, sandbox| sandbox.safe_path(&path)));
+    // What it says on stderr could hold the value, and is not shown.
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
+    let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
+    let mut value = String::new();
+    let output = child.stdout.take().context("it has no pipe")?;
+    output.take(MOST_BYTES as u64 + 3).read_to_string(&mut value).await?;
+    let status = child.wait().await?;
+    ensure!(status.success(), "{program} ended with {status}");
+    Ok(value.trim_end_matches(['\r', '\n']).into())
+}
+
+/// Sets or removes a secret, and returns once every session masks it. Says whether it had a value.
+async fn store(context: &CallContext, name: &str, value: Option<String>) -> Result<bool, Refusal> {
+    check(name, value.as_deref())?;
+    let daemon = &context.daemon;
+    let had_value = daemon.registry.borrow_mut().secrets.set(&context.client.project, name, value);
+    daemon.try_save().map_err(|error| format!("The secret cannot be kept: {error}."))?;
+    let masks = Masks::new(&daemon.registry.borrow().secrets.all(), false);
+    daemon.masks.replace(masks.map_err(refusals::from_error)?.into());
+    let sessions = daemon.registry.borrow().handles();
+    // One that has ended meanwhile gives no answer.
+    join_all(sessions.iter().map(|session| session.request(Message::UpdateMasks))).await;
+    Ok(had_value)
+}
+
+fn check(name: &str, value: Option<&str>) -> Result<(), String> {
+    if !is_settable(name) || name.len() > 100 || name.to_lowercase().contains("cleat_") {
+        return Err(
+            "A secret's name is that of a variable, such as API_KEY, and none of cleat's.".into()
+        );
+    }
+    let fault = match value {
+        Some(value) if value.trim().chars().count() < FEWEST_CHARS => "has fewer than 6 characters",
+        Some(value) if value.len() > MOST_BYTES => "is longer than 32 KiB",
+        Some(value) if value.contains(['\0', '\x1b']) => "holds a NUL or an escape character",
+        _ => return Ok(()),
+    };
+    Err(format!("The value for the secret {name} {fault}."))
+}
