@@ -188,3 +188,35 @@ fn mask_secrets_finds_variables_and_shapes() {
     assert_eq!(agent.out(show), masked);
     assert_eq!(agent.run_with(show, json!({"fork": true}))["stdout"], masked);
 }
+
+#[test]
+fn forget_removes_one_command_or_all_for_good() {
+    let user = User::new();
+    let agent = user.agent();
+    for command in ["echo earliest-one", "echo leaked; seq 100000", "echo third"] {
+        agent.run(command);
+    }
+    let listed = || user.ctl_text(&["history", "main"]);
+    user.ctl_text(&["forget", "main", "2"]);
+    user.crash();
+    assert_eq!(agent.out("echo fourth"), "fourth");
+    let read = |id| agent.call("read_output", json!({"command_id": id}))["output"].to_string();
+    assert_eq!([read(1), read(3)], ["\"earliest-one\"", "\"third\""]);
+    let screen = agent.call("read_screen", json!({"scrollback": 9999})).to_string();
+    assert!(!(screen + &read(2) + &listed()).contains("leaked") && !user.state_holds("leaked"));
+    assert!(!user.ctl(&["forget", "main", "9"]).status.success());
+
+    agent.call("close_session", json!({}));
+    user.ctl_text(&["forget", "main", "4"]);
+    assert!(listed().contains("third") && !user.state_holds("fourth"));
+    agent.run_with("echo serving; read line; echo later", json!({"until": "attention"}));
+    user.ctl_text(&["forget", "main"]);
+    assert!(["earliest-one", "third", "serving"].iter().all(|text| !user.state_holds(text)));
+    agent.enter("");
+    assert_eq!(agent.out("echo new"), "new");
+    user.ctl_text(&["daemon", "stop", "--force"]);
+    assert_eq!(
+        (listed().lines().count(), user.ctl_text(&["log", "main", "6"])),
+        (2, "new\n".into())
+    );
+}

@@ -172,6 +172,15 @@ impl Commands {
         }
     }
 
+    /// Drops what is kept of the text of the command with this `id`, or else of all.
+    pub fn forget_text(&mut self, id: Option<u64>) {
+        let running = self.running.iter_mut().map(|command| (command.id, &mut command.brief));
+        let all = running.chain(self.recent.iter_mut().map(|it| (it.id, &mut it.brief)));
+        for (_, brief) in all.filter(|(own, _)| id.is_none_or(|id| id == *own)) {
+            *brief = "(forgotten)".into();
+        }
+    }
+
     /// Notes more `bytes` in the log.
     pub fn note_output(&mut self, bytes: &[u8], source: Source) {
         self.transcript.append(bytes.len(), source);

@@ -90,6 +90,8 @@ pub enum Message {
     Flush(Answer<()>),
     /// The daemon's secrets have changed.
     UpdateMasks(Answer<()>),
+    /// Removes the command with this id, or else all, from the history and the screen.
+    Forget(Option<u64>, Answer<Result<(), Refusal>>),
     /// Says whether the command with this id is so old that only the disk still knows of it.
     HasForgotten(u64, Answer<bool>),
     /// Gives a range of the log for reading, and the terminal's width.

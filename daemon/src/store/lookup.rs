@@ -144,7 +144,7 @@ impl StoredCommand {
             let offset = snapshot.journal.rfind(|record| {
                 let Record::Began(began) = record else { return false };
                 latest.get_or_insert(began.id);
-                id.is_none_or(|id| id == began.id)
+                !began.forgotten && id.is_none_or(|id| id == began.id)
             })?;
             let Some(offset) = offset else {
                 let last_id = snapshot.last_id().map(LastId::highest).max(latest).unwrap_or(0);
@@ -219,7 +219,9 @@ fn list(journal: &Journal, count: usize) -> io::Result<Vec<PastCommand>> {
             Record::Ended(ended) => drop(ends.insert(ended.id, (ended.status, ended.time_ms))),
             // After a crash, a command can be recorded twice.
             Record::Began(began)
-                if commands.len() < count && seen.insert((began.id, began.start)) =>
+                if commands.len() < count
+                    && !began.forgotten
+                    && seen.insert((began.id, began.start)) =>
             {
                 let end = ends.remove(&began.id);
                 commands.push(PastCommand::new(began, end));

@@ -12,6 +12,7 @@
 mod disk;
 mod files;
 mod folder;
+mod forgetting;
 mod history;
 mod ids;
 mod index;
@@ -27,6 +28,7 @@ mod writer;
 
 pub use disk::Disk;
 pub use folder::{Folder, Resumption};
+pub use forgetting::forget;
 pub use history::{History, Memory, Policy};
 pub use lookup::{PastCommand, StoredCommand, latest_commands};
 pub use selection::{Part, Selection};

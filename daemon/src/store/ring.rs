@@ -20,6 +20,12 @@ impl Ring {
         (0..2).for_each(|index| publish(&mut self.0, index, offset));
     }
 
+    /// The same, and it overwrites what the ring held.
+    pub fn erase(&mut self, offset: u64) {
+        self.begin_at(offset);
+        self.0[HEADER..].fill(0);
+    }
+
     fn capacity(&self) -> u64 {
         (self.0.len() - HEADER) as u64
     }

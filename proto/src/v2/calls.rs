@@ -304,6 +304,14 @@ calls! {
         inode: u64 = 0, internal;
     }
 
+    /// Removes a session's stored commands and output, and clears its screen. It may be closed.
+    Forget = "forget" on session {
+        /// The session
+        session: Target = Target::Default, no_flag;
+        /// Only this command
+        command_id: Option<u64> = None, no_flag;
+    }
+
     /// Gives the client's project a secret, or takes one away.
     SetSecret = "set_secret" {
         /// Its name

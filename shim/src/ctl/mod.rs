@@ -5,6 +5,7 @@ mod claude;
 mod config;
 mod daemon;
 mod doctor;
+mod forget;
 mod history;
 mod hook;
 mod interrupt;
@@ -66,6 +67,7 @@ enum Command {
     Kill(kill::Kill),
     #[command(subcommand)]
     Secret(secret::Secret),
+    Forget(forget::Forget),
     Status(status::Status),
     #[command(subcommand)]
     Daemon(daemon::Daemon),
@@ -127,6 +129,7 @@ async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Command::Interrupt(command) => command.run(&client()?).await?,
         Command::Kill(command) => command.run(&client()?).await?,
         Command::Secret(command) => command.run(&client()?).await?,
+        Command::Forget(command) => command.run(&client()?).await?,
         Command::Status(command) => command.run(&client()?).await?,
         Command::Daemon(command) => command.run(&client()?).await?,
     }

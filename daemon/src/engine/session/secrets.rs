@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::Session;
 use crate::engine::masking::Masks;
+use crate::engine::screen::Screen;
 use crate::engine::text::Stream;
-use crate::engine::{Effect};
+use crate::engine::{Effect, Moment};
 
 impl Session {
     /// Changes what is masked from now on.
@@ -16,6 +17,14 @@ impl Session {
     /// The names of the secrets that the command which is about to start is to have.
     pub fn pending_secrets(&self) -> &[String] {
         if self.dispatch.pending().is_some() { &self.secret_names } else { &[] }
+    }
+
+    /// Clears the screen, and drops the text of the command with this `id`, or else of all.
+    pub fn forget(&mut self, now: Moment, id: Option<u64>) {
+        self.now = now;
+        self.commands.forget_text(id);
+        self.reset_alarm();
+        self.draw(Screen::clear);
     }
 
     /// Shows what the terminal has printed that may have been the start of a secret.

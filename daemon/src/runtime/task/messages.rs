@@ -85,6 +85,7 @@ impl SessionTask {
                 }
                 let _ = answer.send(());
             }
+            Message::Forget(id, answer) => drop(answer.send(Box::pin(self.forget(id)).await)),
             Message::HasForgotten(id, answer) => {
                 let _ = answer.send(self.session.is_before_transcript(id));
             }

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use cleat_proto::v2::Refusal;
+
 use super::SessionTask;
 use crate::engine::Masks;
+use crate::os::clock;
 use crate::os::environment::{exports, secrets};
 use crate::os::update_pipe::UpdatePipe;
 
@@ -50,5 +53,19 @@ impl SessionTask {
         self.session.set_masks(masks);
         self.masked = Some(values);
         true
+    }
+
+    /// Removes the command with this `id`, or else all, from the history and the screen.
+    pub(super) async fn forget(&mut self, id: Option<u64>) -> Result<(), Refusal> {
+        if let Some(id) = id.filter(|&id| id > self.session.last_id()) {
+            return Err(format!("The session has no command {id}.").into());
+        }
+        self.flush();
+        let outcome = self.history.forget(id).await;
+        self.session.forget(clock::now(), id);
+        self.carry_out_effects().await;
+        self.save_screen(0);
+        self.save();
+        Ok(outcome?)
     }
 }

@@ -169,6 +169,17 @@ impl History {
         drop(self.disk.change(self.files.clone(), Writer::remove_folder));
     }
 
+    /// Removes the command with this `id`, or else all. What is in memory goes too, so the log must
+    /// have been flushed. An error is the text for a refusal.
+    pub async fn forget(&mut self, id: Option<u64>) -> Result<(), String> {
+        self.flushed().await;
+        let end = self.end();
+        // After a crash, what memory has and the disk lacks would be written again.
+        self.memory.output.erase(end);
+        self.memory.records.erase(self.recorded);
+        super::forget(&self.disk, self.files.folder.clone(), id, Some(end)).await
+    }
+
     /// Records how to resume the session.
     pub fn set_resumption(&mut self, resumption: Resumption) {
         self.batch.resumption = Some(resumption);
@@ -276,6 +287,7 @@ impl History {
             cols: *cols,
             start: self.end(),
             layout: self.open.section.layout.into(),
+            forgotten: false,
         }));
     }
 

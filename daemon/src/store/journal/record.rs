@@ -56,6 +56,9 @@ pub struct Began {
     /// Where its output starts in the log.
     pub start: u64,
     pub layout: Layout,
+    /// Whether its text and output have been removed on request.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub forgotten: bool,
 }
 
 /// Who gave a command.

@@ -1,0 +1,26 @@
+//! `cleatctl forget`
+
+use cleat_proto::v2::{Forget, Refusal, Report};
+
+use super::CallContext;
+use crate::runtime::handle::Message;
+use crate::runtime::registry::Found;
+use crate::store;
+
+pub async fn carry_out(context: &CallContext, call: Forget) -> Result<Report, Refusal> {
+    let CallContext { daemon, client, .. } = context;
+    let found = daemon.registry.borrow().find(client, &call.session)?;
+    match found {
+        Found::Open(_) => {
+            let session = daemon.registry.borrow().find_open(client, &call.session)?;
+            context.request(&session, |done| Message::Forget(call.command_id, done)).await??;
+        }
+        Found::Missing(name) if !context.folder(&name).exists() => {
+            return Err(daemon.registry.borrow().no_such_session(client, name));
+        }
+        Found::Missing(name) => {
+            store::forget(&daemon.disk, context.folder(&name), call.command_id, None).await?;
+        }
+    }
+    Ok(Report::default())
+}
