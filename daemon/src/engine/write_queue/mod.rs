@@ -49,6 +49,7 @@ pub struct Step {
 
 /// A call that has left the queue.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "it is taken apart as soon as it is made")]
 pub enum Next {
     /// Its turn has come, in this state of the session. [`WriteQueue::check`] may still refuse it.
     Write(Turn, State),
