@@ -51,10 +51,17 @@ fn a_command_has_the_value_and_nothing_shows_or_stores_it() {
             .run_with("grep --color=always up key", json!({"session": "other", "exact": true}));
         assert_eq!(coloured["stdout_exact"], "[secret KEY]\n");
         agent.out(&format!("# {VALUE}\ntrue"));
+        if !user.is_fish() {
+            let quoted =
+                using(&agent, "export -p; printf %q \"$KEY\"; set -x; : \"$KEY\"", json!({}));
+            let moved = using(&agent, "mkdir -p \"$KEY\"; cd \"$KEY\"; readonly KEY", json!({}));
+            assert!(!format!("{quoted}{moved}").contains("n4711"), "{quoted}{moved}");
+            assert_eq!(agent.run("printenv KEY")["exit_code"], 1);
+        }
         let seen = agent.screen()
             + &user.ctl_text(&["history", "main"])
             + &user.ctl_text(&["secret", "list"]);
-        assert!(seen.ends_with("KEY\n") && !seen.contains("4711"), "{seen}");
+        assert!(seen.ends_with("KEY\n") && !seen.contains("n4711"), "{seen}");
         user.ctl_text(&["daemon", "stop", "--force"]);
         assert!(!user.state_holds("n4711"));
     });

@@ -184,8 +184,12 @@ __cleat_take_secrets() {
 # Removes them, and brings back the variables whose place they took.
 __cleat_drop_secrets() {
     builtin local IFS=' '
-    # shellcheck disable=SC2086
-    builtin unset -v ${CLEAT_SECRETS-} CLEAT_SECRETS
+    # One that the command has made read-only cannot be unset, but can be kept from programs.
+    # shellcheck disable=SC2086,SC2163
+    {
+        builtin export -n ${CLEAT_SECRETS-} CLEAT_SECRETS
+        builtin unset -v ${CLEAT_SECRETS-} CLEAT_SECRETS
+    }
     [[ -z ${__cleat_replaced_variables[*]-} ]] || builtin export "${__cleat_replaced_variables[@]}"
     __cleat_replaced_variables=()
 } 2>/dev/null

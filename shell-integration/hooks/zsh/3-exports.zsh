@@ -59,6 +59,8 @@ __cleat_restore_exports() {
 
 # Removes the command's secrets, and brings back the variables whose place they took.
 __cleat_drop_secrets() {
+    # The command may have made one read-only.
+    builtin typeset -g +r ${(s: :)CLEAT_SECRETS} CLEAT_SECRETS=$CLEAT_SECRETS
     builtin unset ${(s: :)CLEAT_SECRETS} CLEAT_SECRETS
     [[ -z $__cleat_replaced_variables ]] || builtin export "${__cleat_replaced_variables[@]}"
     builtin unset __cleat_replaced_variables

@@ -1,4 +1,5 @@
-//! The ways in which programs write a value: as it is, and encoded for JSON, a URL or base64.
+//! The ways in which programs write a value: as it is, quoted for a shell, and encoded for JSON, a
+//! URL or base64.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -29,6 +30,13 @@ pub enum Breaks {
 
 pub fn of(value: &str) -> BTreeSet<Form> {
     let mut texts = vec![value.to_owned()];
+    texts.extend([r"'\''", r#"'"'"'"#].map(|quote| value.replace('\'', quote)));
+    // Between double quotes, in fish's single ones, and from bash's and zsh's `printf %q`.
+    let unquoted = " !\"$&'()*;<>?[\\]^`{|}";
+    for escaped in ["\"$\\`", "'\\", &format!("{unquoted},"), &format!("{unquoted}#")] {
+        let escape = |c| escaped.contains(c).then_some('\\').into_iter().chain([c]);
+        texts.push(value.chars().flat_map(escape).collect());
+    }
     for is_upper in [false, true] {
         // Encoders differ in the signs that they leave alone, and in how they write a space.
         for spared in ["-._~", "-._~/", "-._*", "-._", "-._~!*'()"] {

@@ -14,6 +14,7 @@ mod tests;
 mod view;
 
 use std::borrow::Cow;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -71,14 +72,8 @@ impl Masking {
         is_holding.then(|| self.held_at.unwrap_or_default() + LONGEST_HOLD)
     }
 
-    /// A whole `text`, such as a command, with its secrets masked.
-    pub fn mask(&self, text: String) -> String {
-        if self.masks.is_empty() {
-            return text;
-        }
-        let mut masker = Masker::default();
-        let masked = [masker.push(&self.masks, text.as_bytes()), masker.release(&self.masks)];
-        String::from_utf8_lossy(&masked.concat()).into()
+    pub fn masks(&self) -> &Masks {
+        &self.masks
     }
 
     /// The masks are not in the record. They must be set again before any output.
@@ -91,5 +86,22 @@ impl Masking {
             maskers: saved.map(|it| it.map(Masker::restore)).unwrap_or_default(),
             ..Self::default()
         }
+    }
+}
+
+impl Masks {
+    /// A whole `text`, such as a command, with its secrets masked.
+    pub fn mask(&self, text: String) -> String {
+        if self.is_empty() {
+            return text;
+        }
+        let mut masker = Masker::default();
+        let masked = [masker.push(self, text.as_bytes()), masker.release(self)];
+        String::from_utf8_lossy(&masked.concat()).into()
+    }
+
+    /// The same for a directory that is to be recorded.
+    pub fn mask_path(&self, path: &Path) -> PathBuf {
+        path.to_str().map_or(path.into(), |text| self.mask(text.into()).into())
     }
 }

@@ -15,7 +15,7 @@ fn masks() -> Masks {
 }
 
 fn masked(text: &str) -> String {
-    Masking { masks: masks().into(), ..Masking::default() }.mask(text.into())
+    masks().mask(text.into())
 }
 
 /// A made-up token, put together here so that no scanner finds one in this file.

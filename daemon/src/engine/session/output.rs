@@ -204,7 +204,7 @@ impl Session {
             return;
         };
         let (run_line, has_jobs) = (self.shell.kind().run_line(), self.shell.has_jobs());
-        let text = self.masking.mask(text);
+        let text = self.masks().mask(text);
         if self.nesting.finish_delivery() {
             self.draw(|screen| screen.show_delivered(&text));
         } else {
@@ -278,13 +278,14 @@ impl Session {
 
     pub(super) fn begin_command(&mut self, id: u64, text: String, by: Role) {
         let (directory, cols) = (self.shell.directory().into(), self.screen.size().cols.get());
-        let began = Began { id, text: self.masking.mask(text), directory, by, cols };
+        let began = Began { id, text: self.masks().mask(text), directory, by, cols };
         self.commands.begin(self.now, &began, self.nesting.opener());
         self.nesting.on_command_start(&began.text, &self.setup.launchers);
         self.shell.on_command_start();
         self.pipes.are_in_use = false;
         self.ladder.on_command_start(self.now);
-        self.emit(Effect::Began(began));
+        let directory = self.masks().mask_path(&began.directory);
+        self.emit(Effect::Began(Began { directory, ..began }));
     }
 
     /// Ends the running command, if there is one.
@@ -298,7 +299,8 @@ impl Session {
             return;
         };
         let (id, output_end) = (outcome.entry.id, outcome.entry.range.end);
-        self.emit(Effect::Ended(Ended { id, status, output_end, directory: directory.into() }));
+        let directory = self.masks().mask_path(directory);
+        self.emit(Effect::Ended(Ended { id, status, output_end, directory }));
         self.writes.conclude(id, Done::Ended(outcome.into()));
         self.nesting.on_command_end();
         self.reset_alarm();

@@ -14,6 +14,11 @@ impl Session {
         self.masking.set_masks(masks);
     }
 
+    /// What is masked now.
+    pub fn masks(&self) -> &Masks {
+        self.masking.masks()
+    }
+
     /// The names of the secrets that the command which is about to start is to have.
     pub fn pending_secrets(&self) -> &[String] {
         if self.dispatch.pending().is_some() { &self.secret_names } else { &[] }

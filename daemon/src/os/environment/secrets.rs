@@ -4,7 +4,7 @@ use super::Environment;
 use super::words::escape;
 
 /// A variable whose name ends in one of these holds a secret.
-const ENDINGS: [&str; 14] = [
+const ENDINGS: [&str; 15] = [
     "ACCESS_KEY",
     "APIKEY",
     "API_KEY",
@@ -19,6 +19,7 @@ const ENDINGS: [&str; 14] = [
     "SECRET_KEY_BASE",
     "TOKEN",
     "_PASS",
+    "_PWD",
 ];
 const SHORTEST_VALUE: usize = 8;
 const LONGEST_VALUE: usize = 32 << 10;

@@ -138,7 +138,8 @@ impl CallContext {
     ) -> Result<Report, Refusal> {
         let (caller, acknowledged) = (self.caller(session), self.acknowledged.clone());
         self.place.leave();
-        session.handle.call(EngineCall { caller, call, acknowledged, extras }).await
+        let report = session.handle.call(EngineCall { caller, call, acknowledged, extras }).await?;
+        Ok(secrets::mask_paths(self, report))
     }
 
     /// A session's state, directory and command. This uses up nothing that the client has not read.
@@ -149,7 +150,8 @@ impl CallContext {
     /// Makes a call that only looks, and keeps this call's place in the order.
     async fn look(&self, session: &SessionEntry, call: SessionCall) -> Result<Report, Refusal> {
         let (caller, extras) = (self.caller(session), Extras::default());
-        session.handle.call(EngineCall { caller, call, acknowledged: None, extras }).await
+        let call = EngineCall { caller, call, acknowledged: None, extras };
+        Ok(secrets::mask_paths(self, session.handle.call(call).await?))
     }
 
     /// A session's directory and variables. Its shell gets until the `timeout` to start.

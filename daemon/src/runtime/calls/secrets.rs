@@ -58,6 +58,24 @@ pub async fn values(
     Ok(values)
 }
 
+/// Masks the fields that can name a file, and so do not come from the terminal's output.
+pub fn mask_paths(context: &CallContext, mut report: Report) -> Report {
+    let masks = context.daemon.masks.borrow();
+    let mask = |text: &mut String| *text = masks.mask(std::mem::take(text));
+    for field in &mut report.0 {
+        match field {
+            Field::Cwd(text) | Field::Activity(text) | Field::Command(text) => mask(text),
+            Field::Notices(texts) => texts.iter_mut().for_each(mask),
+            Field::FilesChanged(files) => {
+                let lists = [&mut files.created, &mut files.modified, &mut files.deleted];
+                lists.into_iter().flatten().for_each(mask);
+            }
+            _ => {}
+        }
+    }
+    report
+}
+
 /// The notice for the first result with a mask that a client gets.
 pub fn notice(context: &CallContext, report: &Report) -> Option<String> {
     let is_masked = || report.texts().any(|text| text.contains("[secret "));

@@ -308,7 +308,7 @@ impl SessionTask {
         let entry = registry.get(self.id).filter(|_| launch.shell.is_some())?;
         Some(Resumption {
             origin: entry.origin.to_string_lossy().into(),
-            directory: self.session.directory().to_string_lossy().into(),
+            directory: self.session.masks().mask(self.session.directory().to_string_lossy().into()),
             shell: asked_shell.clone(),
             skip_rc: launch.skips_rc,
             size: launch.size,
