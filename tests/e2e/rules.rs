@@ -47,14 +47,19 @@ fn deny_and_ask_rules_find_a_command_wherever_it_is() {
         "find . -exec touch {} +", "bash -c 'cd; touch x'", "sh <<'END'\ntouch x\nEND",
         "cat <<END\n$(touch x)\nEND", "echo $(case a in a) touch x;; esac)", "true; and touch x",
         "echo $((1 << 2))\ntouch x", "echo 'a\\''; touch x; echo '\\''", "echo (touch x)",
+        "echo 'touch x' | sh", "uv run touch x", "ssh -p 22 host touch x", "ssh -t host touch x",
+        "ssh host 'cd; touch x'", "eval touch x", "xargs -I {} touch {}",
+        "timeout -s KILL 1m touch x",
         "cat .env", "cd sub; grep a ../.env", "wc < .env", "echo >> ~/notes/a",
     ]);
     expect(&user, "ask", &["git push", "git -C sub push origin", "for x in push; do git $x; done"]);
     #[rustfmt::skip]
     expect(&user, "allow", &[
         "echo touch x", "git commit -m 'touch; git push'", "cat <<'END'\ntouch $(touch)\nEND",
-        "touchy", "cat env",
+        "touchy", "cat env", "sudo apt install touch", "time git touch", "find . -name touch",
+        "bash build.sh touch", "ssh host grep touch file", "grep -n .env file", "command -v touch",
     ]);
+    expect(&user, "none", &["grep -r KEY .", "cp ~/notes/a b"]);
     let program = json!({"session": "s", "command": "sh", "args": ["-c", "touch x"]});
     assert_eq!(decision(&user, "start_session", program), "deny");
     let keys = json!({"keys": "junk\u{15}touc", "press": ["h", "Space", "x", "Enter"]});

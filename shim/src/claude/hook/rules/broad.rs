@@ -5,23 +5,12 @@ use std::path::PathBuf;
 
 use super::files::{self, Access};
 use super::rule::Rule;
+use super::wrappers::{self, name};
 use crate::claude::hook::is_among;
 use crate::claude::hook::syntax::{Command, Dialect, Word, parse};
 
 /// Words that a command can follow at once.
 const KEYWORDS: &str = "! - and begin do elif else if not or then until while { }";
-/// Programs and keywords that run the command which some of their later words make up.
-const WRAPPERS: &str = "\
-    always builtin bunx busybox caffeinate chroot chrt command coproc direnv doas env exec fd find \
-    flock function ionice nice nocorrect noglob nohup npx nsenter parallel pkexec repeat setsid \
-    stdbuf strace sudo taskset time timeout unbuffer unshare uvx watch xargs";
-/// Programs that run an argument or their input as shell text.
-const SHELLS: &str = "\
-    alias ash bash cleatctl dash env eval fish flock ksh parallel script sh ssh su tmux trap \
-    watch zsh";
-
-/// A wrapped command starts within this many words.
-const MOST_WRAPPER_WORDS: usize = 32;
 /// How often text inside an argument is parsed in its turn.
 const MOST_LEVELS: usize = 4;
 /// So many values of variables are tried in each command, and so many directories for each file.
@@ -91,7 +80,13 @@ impl Findings {
                 has_shell |= self.add(command, level);
             }
             if has_shell {
-                script.here_documents.iter().for_each(|text| self.search(text, level + 1));
+                // Any of these may be its input.
+                let redirections = script.commands.iter().flat_map(|it| &it.redirections);
+                let strings = redirections.filter(|it| it.0 == "<<<").map(|it| &it.1);
+                let printers = script.commands.iter().filter_map(|it| it.words.split_first());
+                let printed = printers.filter(|it| is_among("echo printf", &it.0.text));
+                let words = strings.chain(printed.flat_map(|it| it.1)).map(|word| &word.text);
+                words.chain(&script.here_documents).for_each(|text| self.search(text, level + 1));
             }
             if script.is_incomplete && dialect == Dialect::Bash {
                 let bare = text.replace(['\'', '"', '\\'], "").replace("<<", " ");
@@ -113,20 +108,11 @@ impl Findings {
         let assignments = words[..start].iter().position(|word| assignment(word).is_some());
         self.lines.extend(assignments.map(|first| join(&words[first..])));
 
-        let words = &words[start..];
-        let Some(first) = words.first() else { return false };
-        let runs_others = is_among(WRAPPERS, name(first)) || is_among(SHELLS, name(first));
-        let starts = if runs_others { words.len().min(MOST_WRAPPER_WORDS) } else { 1 };
         let mut has_shell = false;
-        for words in (0..starts).map(|start| &words[start..]) {
+        for words in wrappers::commands(&words[start..]) {
             self.add_simple(words, level);
-            if !has_shell && is_among(SHELLS, name(&words[0])) {
-                has_shell = true;
-                let input = redirections.iter().filter(|(operator, _)| *operator == "<<<");
-                for word in words[1..].iter().chain(input.map(|(_, word)| word)) {
-                    self.search(&word.text, level + 1);
-                }
-            }
+            has_shell |= wrappers::reads_script(words);
+            wrappers::scripts(words).iter().for_each(|text| self.search(text, level + 1));
         }
         has_shell
     }
@@ -148,10 +134,8 @@ impl Findings {
             }
             self.lines.insert(format!("git {}", join(rest)));
         }
-        if let Some(access) = files::access_of(program) {
-            let named = words[1..].iter().flat_map(files::candidates);
-            self.files.extend(named.map(|file| (access, file.into())));
-        }
+        let named = files::named_by(program, &words[1..]).into_iter().flatten();
+        self.files.extend(named.map(|(access, _, file)| (access, file.into())));
         if let ("cd" | "pushd", Some(folder)) = (program, words.get(1)) {
             let reached: Vec<_> = self.directories.iter().map(|it| it.join(&folder.text)).collect();
             self.directories.extend(reached);
@@ -188,11 +172,6 @@ pub fn assignment(word: &Word) -> Option<(&str, &str)> {
     let name = name.strip_suffix('+').unwrap_or(name);
     let is_name = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     (is_name && word.source.starts_with(name)).then_some((name, value))
-}
-
-/// A program's name without its folder. zsh reads `=rm` as the path of `rm`.
-fn name(word: &Word) -> &str {
-    word.text.rsplit('/').next().unwrap_or_default().trim_start_matches('=')
 }
 
 pub fn join(words: &[Word]) -> String {

@@ -20,14 +20,31 @@ pub enum Access {
     Write,
 }
 
-/// What the program with this `name` does to the files among its arguments, if that is known.
-pub fn access_of(name: &str) -> Option<Access> {
+/// The files that the program with this `name` may use, if it is known: what it does to each, the
+/// argument that names it, and the part of that which is the path.
+pub fn named_by<'a>(name: &str, arguments: &'a [Word]) -> Option<Vec<(Access, &'a Word, &'a str)>> {
     let known = [(READERS, Access::Read), (WRITERS, Access::Write)];
-    known.into_iter().find(|(names, _)| is_among(names, name)).map(|(_, access)| access)
+    let (_, access) = known.into_iter().find(|(names, _)| is_among(names, name))?;
+    let has_option = |letters: &[char]| {
+        arguments.iter().any(|word| word.text.starts_with('-') && word.text.contains(letters))
+    };
+    // grep's first operand is its pattern, unless an option gives that.
+    let pattern = arguments.iter().position(|word| !word.text.starts_with('-'));
+    let pattern =
+        pattern.filter(|_| is_among("egrep fgrep grep rg", name) && !has_option(&['e', 'f']));
+    let mut named = Vec::new();
+    for (at, word) in arguments.iter().enumerate() {
+        let is_source = name == "cp" && at + 1 < arguments.len() && !has_option(&['t']);
+        if Some(at) != pattern && !word.text.starts_with("--exclude=") || word.expands {
+            let access = if is_source { Access::Read } else { access };
+            named.extend(candidates(word).map(|file| (access, word, file)));
+        }
+    }
+    Some(named)
 }
 
 /// The parts of an argument that may be a path: all of it, or the value of an option.
-pub fn candidates(Word { text, .. }: &Word) -> impl Iterator<Item = &str> {
+fn candidates(Word { text, .. }: &Word) -> impl Iterator<Item = &str> {
     let is_short_option = text.starts_with('-') && !text.starts_with("--");
     let attached = text.get(2..).filter(|_| is_short_option);
     let value = text.split_once('=').map(|(_, value)| value);

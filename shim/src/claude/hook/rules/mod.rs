@@ -3,13 +3,14 @@
 //! - `sources` reads the rules from wherever Claude Code does, and `rule` matches one.
 //! - `broad` finds every command that a text may run, for deny and ask rules.
 //! - `narrow` decides whether all of a text is allowed. Where it is unsure, there is no decision.
-//! - `files` knows which words of a command name files.
+//! - `files` and `wrappers` know which words of a command name files, and other commands.
 
 mod broad;
 mod files;
 mod narrow;
 mod rule;
 pub mod sources;
+mod wrappers;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;

@@ -118,9 +118,9 @@ impl Judge<'_> {
     /// Whether the files that the command names are in the project. `xargs` can have `added` any.
     fn allows_files(&self, words: &[Word], added: bool, progress: &mut Progress) -> bool {
         let program = words[0].text.rsplit('/').next().unwrap_or_default();
-        let Some(access) = files::access_of(program) else { return true };
+        let Some(named) = files::named_by(program, &words[1..]) else { return true };
         let has_file_rules = self.settings.limits().any(Rule::is_for_files);
-        let is_inside = |word: &Word, file: &str| {
+        let is_inside = |(access, word, file): (Access, &Word, &str)| {
             // Where a pattern leads is known only if it stays in one folder that is named outright.
             let is_located = !word.expands
                 || !has_file_rules
@@ -130,10 +130,14 @@ impl Judge<'_> {
             let paths = progress.directories.iter().map(|it| files::resolve(&it.join(file)));
             is_located && { paths }.all(|path| path.is_some_and(|it| self.may_use(&it, access)))
         };
-        let all_inside = |word| files::candidates(word).all(|file| is_inside(word, file));
+        // A search through a folder could reach a file that a rule covers.
+        let is_recursive =
+            |word: &Word| word.text.starts_with('-') && word.text.contains(['r', 'R']);
+        let searches =
+            program == "rg" || program.ends_with("grep") && words.iter().any(is_recursive);
         // sed's script can write and execute, and git obeys the config of the folder that it is in.
         let is_risky = program == "sed" || program == "git" && progress.directories.len() > 1;
-        if added || is_risky || !words[1..].iter().all(all_inside) {
+        if added || is_risky || searches && has_file_rules || !named.into_iter().all(is_inside) {
             return false;
         }
         if let ("cd" | "pushd", arguments) = (program, &words[1..]) {

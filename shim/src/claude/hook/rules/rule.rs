@@ -72,7 +72,7 @@ impl fmt::Display for Rule {
 fn for_commands(content: &str) -> Vec<String> {
     match content.strip_suffix(":*").or(content.strip_suffix(" *")) {
         Some(start) if content.ends_with(":*") || !start.contains('*') => {
-            vec![start.into(), format!("{start} *")]
+            vec![start.trim_end().into(), format!("{} *", start.trim_end())]
         }
         _ => vec![content.into()],
     }

@@ -5,8 +5,8 @@ use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
 use anyhow::{Context, ensure};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::rule::Rule;
@@ -47,6 +47,7 @@ pub struct Settings {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct File {
+    #[serde(deserialize_with = "or_default")]
     permissions: Permissions,
     sandbox: Value,
     hooks: Value,
@@ -56,9 +57,19 @@ struct File {
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Permissions {
+    #[serde(deserialize_with = "or_default")]
     deny: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
     ask: Vec<String>,
+    #[serde(deserialize_with = "or_default")]
     allow: Vec<String>,
+}
+
+/// Reads `null` as nothing.
+fn or_default<'a, D: Deserializer<'a>, T: Deserialize<'a> + Default>(
+    from: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(from).map(Option::unwrap_or_default)
 }
 
 impl Settings {
