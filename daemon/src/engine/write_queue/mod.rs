@@ -212,7 +212,10 @@ impl Turn {
             return false;
         }
         let is_launching = view.nesting.expects_new_shell && view.quiet < READING_TIME;
-        if self.waits_for_shell_until.is_none() && (is_launching || screen.shows_shell_prompt()) {
+        // One that has been at its prompt can be caught at work too, and that can look like
+        // anything.
+        let is_likely = is_launching || view.nesting.has_new_shell || screen.shows_shell_prompt();
+        if self.waits_for_shell_until.is_none() && is_likely {
             self.waits_for_shell_until = Some(view.now + READING_TIME);
         }
         self.waits_for_shell_until.is_some_and(|until| view.now < until)
