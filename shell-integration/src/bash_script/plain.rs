@@ -33,7 +33,7 @@ pub fn command_names<'a>(text: &str, outline: &Outline<'a>) -> Option<Vec<&'a st
 fn harmless_name<'a>(words: &[&'a str]) -> Option<&'a str> {
     let is_literal = |word: &str| {
         word.starts_with(|first| first != '-')
-            && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_./+-".contains(&byte))
+            && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_./+-:".contains(&byte))
     };
     match *words {
         // `printf -v` and `%n` assign, and an expansion could hold either.
