@@ -1,7 +1,6 @@
 //! Claude Code's permission rules, applied to the tools by the PreToolUse hook.
 
 use std::fs;
-use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -164,7 +163,7 @@ fn a_project_allows_nothing_until_it_is_trusted() {
 fn rules_on_claude_codes_command_line_count() {
     let user = User::new();
     set_rules(&user, json!({"allow": ["Bash(mine)"]}));
-    let mut claude = Command::new("sh")
+    let mut claude = std::process::Command::new("sh")
         .args([
             "-c",
             "echo started; read line",

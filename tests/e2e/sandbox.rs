@@ -104,7 +104,7 @@ fn old_kernels_keep_the_same_doors_shut() {
 
 #[test]
 fn the_sandbox_follows_a_session_through_everything() {
-    let user = User::new();
+    let user = User::ordinary();
     let agent = confined(&user, "read-only");
     let stays = |arguments| drop(is_denied(&agent, "touch made", arguments));
     agent.run("exit");
