@@ -44,7 +44,7 @@ const PLAIN_SLEEPS: [libc::c_long; 6] = [
 ];
 
 /// A system call that a thread is blocked in. Its number is -1 for a page fault.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Blocked {
     pub call: libc::c_long,
     pub arguments: [u64; 6],
@@ -107,6 +107,11 @@ pub fn activity(
                     if device == query.device
                         || device == OWN_TERMINAL && query.device != ANY_MASTER =>
                 {
+                    // It may have been reading a pipe, and have opened the terminal under the same
+                    // number since, as a shell does after `$(...)`.
+                    if is_read && thread.blocked_in().ok().flatten() != Some(call) {
+                        return Some((Activity::Working, None));
+                    }
                     reads |= is_read || waits_for_one || !query.is_line_mode;
                     watches = true;
                     pause = timeout.filter(|timeout| *timeout <= PAUSE);
