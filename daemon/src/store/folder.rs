@@ -134,6 +134,14 @@ pub fn writable() -> OpenOptions {
     File::options().read(true).write(true).create(true).truncate(false).mode(0o600).clone()
 }
 
+/// Frees `range` of the `file`, which then reads as zeros. Says whether the file system could.
+#[cfg(target_os = "linux")]
+pub fn punch_hole(file: &File, range: std::ops::Range<u64>) -> bool {
+    use rustix::fs::{FallocateFlags as Flags, fallocate};
+    let length = range.end.saturating_sub(range.start);
+    fallocate(file, Flags::PUNCH_HOLE | Flags::KEEP_SIZE, range.start, length).is_ok()
+}
+
 /// Replaces a file, with no moment in which it is partly written.
 pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let draft = path.with_extension("new");

@@ -113,11 +113,8 @@ fn without_text(journal: &[u8], id: Option<u64>, end: Place) -> (Vec<u8>, Option
 fn erase(mut file: File, range: Range<u64>) -> io::Result<()> {
     let length = range.end.saturating_sub(range.start);
     #[cfg(target_os = "linux")]
-    {
-        use rustix::fs::{FallocateFlags as Flags, fallocate};
-        if fallocate(&file, Flags::PUNCH_HOLE | Flags::KEEP_SIZE, range.start, length).is_ok() {
-            return file.sync_data();
-        }
+    if super::folder::punch_hole(&file, range.clone()) {
+        return file.sync_data();
     }
     file.seek(SeekFrom::Start(range.start))?;
     io::copy(&mut io::repeat(0).take(length), &mut file)?;

@@ -154,9 +154,8 @@ fn keep_end(path: &Path, start: &[u8], from: u64, to: u64) -> io::Result<()> {
 fn free_start(path: &Path, offset: u64) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     {
-        use rustix::fs::{FallocateFlags as Flags, fallocate};
         let file = File::options().write(true).open(path)?;
-        if offset == 0 || fallocate(file, Flags::PUNCH_HOLE | Flags::KEEP_SIZE, 0, offset).is_ok() {
+        if offset == 0 || super::folder::punch_hole(&file, 0..offset) {
             return Ok(());
         }
     }
