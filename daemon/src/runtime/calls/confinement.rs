@@ -41,10 +41,13 @@ pub fn check_write(context: &CallContext, session: &SessionEntry) -> Result<(), 
 /// Refuses the writes of a `cleat-mcp` from before sandboxes, if the config asks for one.
 pub async fn check_old_server(context: &CallContext, call: &Call) -> Result<(), Refusal> {
     let is_old = context.acknowledged.is_none() && context.client.role == Role::Agent;
+    if !is_old || !call.writes(Role::Agent) {
+        return Ok(());
+    }
     let config = context.daemon.paths.config.clone();
     let is_wanted =
         move || !Protection::load(&config).is_ok_and(|it| it.sandbox.mode == SandboxMode::Off);
-    if is_old && call.writes(Role::Agent) && offload::look_up("config.toml", is_wanted).await? {
+    if offload::look_up("config.toml", is_wanted).await? {
         return Err(
             "Nothing was done: config.toml asks for a sandbox or cannot be read, and this \
                     cleat-mcp is too old to apply one. Restart it."

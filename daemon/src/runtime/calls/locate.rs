@@ -55,7 +55,7 @@ async fn place(
     let open: Vec<_> = registry.borrow().of_project(&server).map(|it| it.name.clone()).collect();
     let project = Field::Project(server.project.to_string_lossy().into());
     let foresee = move |planner: &Planner| {
-        let name = planner.default_to_resume(&open).filter(|_| !has_named).unwrap_or(name);
+        let name = if has_named { name } else { planner.default_to_resume(&open).unwrap_or(name) };
         match planner.resumption(&name, has_named) {
             Some(earlier) => planner.resumed(name, earlier),
             None => planner.fresh(name, Start::default(), None),
