@@ -201,7 +201,9 @@ fn an_old_match_is_no_news_if_new_text_matches_too() {
 fn a_cleared_screen_or_a_blank_line_is_no_new_output() {
     let user = User::new();
     let agent = user.agent();
-    let [first, second] = ["first", "second"].map(until_exists);
+    // A loop of short-lived programs need not have an `activity`, and a reader of a pipe does.
+    let (first, second) = (until_exists("first"), "cat second");
+    agent.out("mkfifo second");
     agent.leave_running(&format!("echo ready; {first}; clear; echo; {second}; echo new; sleep 90"));
     user.write("first", "");
     let call = agent.begin("wait_for", json!({"until": "output"}));
