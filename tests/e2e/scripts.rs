@@ -172,7 +172,8 @@ fn a_job_has_an_empty_stdin_and_ends_without_a_notice() {
         POSIX,
         &[
             ("cat & wait $!", "", 0),
-            ("start() { sh -c 'read line || exit 4' & }; start; wait $!", "", 4),
+            ("start() { sh -c 'read line || echo empty' & }; start; wait", "empty", 0),
+            ("sh -c 'read line || exit 4' & wait $!", "", 4),
             ("env true; sleep 90 & kill %1; wait; echo on", "on", 0),
             ("mkfifo gate; cat gate & job=$!", "", 0),
             (": >gate; while kill -0 $job 2>/dev/null; do env true; done; env true", "", 0),
