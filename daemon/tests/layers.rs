@@ -18,8 +18,8 @@ const LAYERS: [(&str, &str); 3] = [
     ),
     (
         "crate::runtime",
-        "refusals offload patterns reply render search snapshot handle registry orphans context \
-         task takeover handover housekeeping calls connection server",
+        "refusals offload patterns programs reply render search snapshot handle registry orphans \
+         events context notifications task takeover handover housekeeping calls connection server",
     ),
 ];
 

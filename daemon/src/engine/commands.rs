@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use cleat_proto::{Recovery, Role};
 use nix::sys::signal::Signal;
@@ -77,6 +78,9 @@ pub struct Finished {
     pub outcome: Outcome,
     /// If the person gave the command: what agents are told of it.
     pub persons_notice: Option<String>,
+    pub brief: String,
+    pub by: Role,
+    pub took: Duration,
 }
 
 #[derive(Debug)]
@@ -197,7 +201,8 @@ impl Commands {
     /// Ends the running command, if there is one. It leaves the shell in `directory`.
     pub fn finish(&mut self, now: Moment, ending: Ending, directory: &Path) -> Option<Finished> {
         let (command, Ending { status, pipeline, recovered }) = (self.running.take()?, ending);
-        let Command { id, brief, .. } = command;
+        let Command { id, brief, by, .. } = command;
+        let took = now - command.started;
         self.transcript.finish(status);
         (self.last_status, self.last_end) = (status, now);
         let hid_failure = status == 0
@@ -209,14 +214,14 @@ impl Commands {
         self.has_failed_start = command.expects_keys && status != 0 && recovered.is_none();
         let details = Details {
             signal,
-            duration_ms: Some((now - command.started).as_millis() as u64).filter(|ms| *ms >= 1000),
+            duration_ms: Some(took.as_millis() as u64).filter(|ms| *ms >= 1000),
             directory: (command.directory != directory).then(|| directory.into()),
             forged_marks: command.forged_marks,
             recovered,
             pipeline: hid_failure.then_some(pipeline),
             inside: command.inside,
         };
-        let persons_notice = (command.by == Role::Person).then(|| {
+        let persons_notice = (by == Role::Person).then(|| {
             let moved = details.directory.as_ref();
             let moved = moved.map(|path| format!(" The directory is now {}.", path.display()));
             let moved = moved.unwrap_or_default();
@@ -225,8 +230,8 @@ impl Commands {
         if self.recent.len() >= MOST_RECENT {
             self.recent.pop_front();
         }
-        self.recent.push_back(Recent { id, brief, details });
-        Some(Finished { outcome: self.outcome(id)?, persons_notice })
+        self.recent.push_back(Recent { id, brief: brief.clone(), details });
+        Some(Finished { outcome: self.outcome(id)?, persons_notice, brief, by, took })
     }
 
     /// Sets the status that the next command finds in `$?`, or that a program has exited with.
@@ -245,6 +250,11 @@ impl Commands {
     /// The running command's number, and the start of its text.
     pub fn running(&self) -> Option<(u64, &str)> {
         self.running.as_ref().map(|command| (command.id, command.brief.as_str()))
+    }
+
+    /// Who gave the running command.
+    pub fn author(&self) -> Option<Role> {
+        self.running.as_ref().map(|command| command.by)
     }
 
     /// The command that output belongs to just now.

@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use cleat_proto::v2::{Interrupt, ReadOutput, Refusal, Report, Run, Wait};
-use cleat_proto::{ClientId, MaxChars, Role, ScreenFormat, Size, Timeout};
+use cleat_proto::{ClientId, MaxChars, Role, ScreenFormat, Size, State, Timeout};
 use cleat_shell_integration::Shell;
 use regex::Regex;
 
@@ -73,6 +74,12 @@ impl SessionCall {
     pub fn describes(&self) -> bool {
         matches!(self, Self::Describe | Self::Settle(_))
     }
+
+    /// Whether the call shows that its client works in the session, and does not only look at it.
+    pub fn is_work(&self) -> bool {
+        use SessionCall::*;
+        matches!(self, Run(_) | RunProgram(_) | SendKeys(_) | Started(_) | Wait(_))
+    }
 }
 
 /// Something for the runtime to do. Effects are carried out in order.
@@ -134,6 +141,8 @@ pub enum Effect {
     Began(Began),
     /// The command has ended.
     Ended(Ended),
+    /// Tell those who follow the daemon's events.
+    Publish(Box<Milestone>),
     /// A streaming call's output now covers this range of the log.
     Stream(CallId, Range<u64>),
     /// Send this notice to a streaming call's client now, ahead of the reply.
@@ -238,6 +247,30 @@ pub struct Ended {
     pub output_end: u64,
     /// The shell's directory afterwards.
     pub directory: PathBuf,
+}
+
+/// A command has ended, or waits for input.
+#[derive(Debug, PartialEq)]
+pub struct Milestone {
+    /// The command's number.
+    pub id: u64,
+    /// The start of its text.
+    pub brief: String,
+    /// How it stands.
+    pub stage: Stage,
+    /// Whether any call was waiting on the session.
+    pub is_awaited: bool,
+    /// Whether an agent has left it running, and has no call that would tell it of this.
+    pub is_owed: bool,
+}
+
+/// What a [`Milestone`] is.
+#[derive(Debug, PartialEq)]
+pub enum Stage {
+    /// The command waits for input, in this state.
+    Asks(State),
+    /// It has ended with this status, after so long.
+    Ended(i32, Duration),
 }
 
 /// A result, and the parts that the runtime must still fetch for it.

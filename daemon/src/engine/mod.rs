@@ -20,6 +20,7 @@
 //! | `settings` | Which `stty` settings outlast the command |
 //! | `probe_schedule` | When to ask the kernel |
 //! | `stops` | When to say that its work has been stopped |
+//! | `questions` | When to announce that it waits for input |
 //! | `masking` | Which of its output is a secret |
 //! | `alarm` | When to tell other sessions' clients of an error in it |
 //! | `ladder` | How to stop the command |
@@ -44,6 +45,7 @@ mod outcome;
 mod pipes;
 mod probe;
 mod probe_schedule;
+mod questions;
 mod readers;
 mod report;
 mod screen;

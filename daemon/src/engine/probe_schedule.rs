@@ -1,8 +1,8 @@
 //! When to ask the kernel what the terminal's processes are doing.
 //!
 //! The kernel does not announce that a process has blocked. One usually does so just after it
-//! prints or reads, so probes are dense then and thin out afterwards. There are none while nothing
-//! depends on the answer.
+//! prints or reads, so probes are dense then and thin out afterwards. While no call waits they are
+//! sparse, and only there to notice a question. An idle shell gets none.
 
 use std::time::Duration;
 
@@ -14,6 +14,9 @@ use crate::saved::v2 as saved;
 const SHORTEST_GAP: Duration = Duration::from_millis(1);
 const LONGEST_GAP: Duration = Duration::from_millis(100);
 
+/// The same two while no call waits.
+const SHORTEST_SPARSE_GAP: Duration = Duration::from_millis(250);
+const LONGEST_SPARSE_GAP: Duration = Duration::from_secs(2);
 /// How long a prompt that never finishes drawing is probed, when nobody waits for it.
 const UNATTENDED_PROBING: Duration = Duration::from_secs(5);
 
@@ -23,6 +26,8 @@ pub struct Demand {
     pub has_waiters: bool,
     /// Whether one waits for its turn to write, or has keys left to type.
     pub has_writers: bool,
+    /// Whether a command may come to wait for input, which is announced even without a call.
+    pub may_ask: bool,
 }
 
 #[derive(Debug)]
@@ -89,9 +94,16 @@ impl ProbeSchedule {
             Phase::Starting | Phase::Busy => is_attended,
             Phase::Hooks | Phase::Prompt { .. } => is_attended || view.quiet < UNATTENDED_PROBING,
         };
-        let gap = (self.quiet(self.last_probe) / 2).max(SHORTEST_GAP);
+        let (shortest, longest) = match view.phase {
+            _ if is_needed => (SHORTEST_GAP, LONGEST_GAP),
+            Phase::Starting | Phase::Busy if demand.may_ask && !view.nesting.is_delivering => {
+                (SHORTEST_SPARSE_GAP, LONGEST_SPARSE_GAP)
+            }
+            _ => return None,
+        };
+        let gap = (self.quiet(self.last_probe) / 2).max(shortest);
         let next = self.last_probe.max(self.last_activity) + gap;
-        is_needed.then(|| next.min(self.last_probe + LONGEST_GAP))
+        Some(next.min(self.last_probe + longest))
     }
 
     pub fn save(&self) -> saved::Pace {

@@ -16,6 +16,7 @@ use tokio::sync::{Notify, RwLock};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::events::EventStream;
 use super::orphans::Orphans;
 use super::registry::{CallKey, Registry};
 use crate::engine::Masks;
@@ -63,6 +64,7 @@ pub struct HandoverState {
     /// The memory that holds `record`.
     pub memory: SharedMemory,
     pub record: RefCell<RecordCell>,
+    pub events: EventStream,
     /// The running program, for the keeper to start again.
     pub program: Kept,
     /// Whether the daemon before this one crashed.
@@ -136,6 +138,7 @@ impl HandoverState {
             upgrade: self.upgrade.borrow().save(),
             registry: registry.save(),
             is_keeper_current: keeper_link::is_flushed(),
+            events: self.events.descriptor(),
         })
     }
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cleat_proto::v2::{Acknowledged, Attach, ProcessLimits, Refusal, Report};
-use cleat_proto::{ClientId, Identity, Size, ViewerEvent};
+use cleat_proto::{ClientId, Identity, Size, State, ViewerEvent};
 use rustix::process::Pid;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -77,6 +77,8 @@ pub enum Message {
     Snapshot(Caller, Answer<Result<Box<Snapshot>, String>>),
     /// Gives the running command, for a look at what it is doing.
     RunningCommand(Answer<Option<RunningCommand>>),
+    /// Says whether it is news to this client that a command has ended, or asks in this state.
+    IsNews(ClientId, u64, Option<State>, Answer<bool>),
     /// A client has been told of a command's end here, with another session's result.
     EndReported(ClientId),
     /// The session has become `successor`'s default, which reads on where `predecessor` stopped.

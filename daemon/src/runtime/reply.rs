@@ -7,7 +7,7 @@ use std::any::Any;
 use std::io;
 use std::sync::Arc;
 
-use cleat_proto::v2::{Form, Frame, Refusal, Report, ToClient};
+use cleat_proto::v2::{Form, Frame, Item, Refusal, Report, ToClient};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
@@ -93,6 +93,15 @@ impl ReplySender {
     pub async fn output(&self, bytes: Vec<u8>, mark: Option<u64>) {
         let room = self.queue.room.clone().acquire_many_owned(room_for(&bytes)).await.ok();
         self.queue.send(&ToClient::Output { sequence: self.sequence, bytes, mark }, room);
+    }
+
+    /// Sends a record of some `kind` once the client has room for it.
+    pub async fn item(&self, kind: &str, report: &Report) {
+        let Ok(frame) = Frame::new(&ToClient::Item(Item::new(self.sequence, kind, report))) else {
+            return;
+        };
+        let room = self.queue.room.clone().acquire_many_owned(room_for(frame.as_bytes())).await;
+        self.queue.push(frame, Some(Box::new(room)));
     }
 
     /// Sends output if the client has room for it now, and says whether it had.

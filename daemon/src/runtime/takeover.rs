@@ -14,6 +14,7 @@ use anyhow::Context;
 use cleat_proto::paths::Paths;
 
 use super::context::{Daemon, HandoverState, Upgrade, restore_paths};
+use super::events::EventStream;
 use super::registry::Registry;
 use super::task::{self, SavedSession};
 use crate::os::channel::RunFolder;
@@ -62,6 +63,7 @@ impl Startup {
             upgrade: Upgrade { installed, successor: None, calls: Vec::new() }.into(),
             record: memory.record_cell(0)?.into(),
             memory,
+            events: EventStream::new(SharedMemory::create(1)?)?,
             program: open_own_program()?,
             follows_crash: false,
         };
@@ -89,7 +91,13 @@ impl Startup {
             (Some(successor), _) if !follows_crash => upgrade.installed = successor,
             _ => {}
         }
+        // A crash just after an upgrade from release 0.1 can come before the keeper has a copy.
+        let events = match root.events.and_then(|number| files.take(number).ok()) {
+            Some(file) => SharedMemory::adopt(file, 1)?,
+            None => SharedMemory::create(1)?,
+        };
         let handover = HandoverState {
+            events: EventStream::new(events)?,
             lineage: root.lineage,
             claim: Claim::restore(root.claim, &mut files)?.into(),
             upgrade: upgrade.into(),

@@ -31,4 +31,5 @@ pub use folder::{Folder, Resumption};
 pub use forgetting::forget;
 pub use history::{History, Memory, Policy};
 pub use lookup::{PastCommand, StoredCommand, latest_commands};
+pub use ring::Ring;
 pub use selection::{Part, Selection};

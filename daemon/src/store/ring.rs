@@ -35,6 +35,11 @@ impl Ring {
         word(&self.0, 0).max(word(&self.0, 1).saturating_sub(self.capacity()))
     }
 
+    /// The offset after the latest byte.
+    pub fn end(&self) -> u64 {
+        word(&self.0, 1)
+    }
+
     /// Where `range` of the stream is in the mapping: up to its end, and the rest after wrapping.
     fn places(&self, range: Range<u64>) -> [Range<usize>; 2] {
         let at = ((range.start - word(&self.0, 0)) % self.capacity()) as usize + HEADER;

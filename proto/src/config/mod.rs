@@ -2,6 +2,7 @@
 //! mistake costs no running session.
 
 mod known;
+mod notifications;
 mod prompt_box;
 mod protection;
 
@@ -13,10 +14,14 @@ use std::{fs, io};
 use serde::{Deserialize, Serialize};
 
 pub use self::known::KnownSettings;
+pub use self::notifications::Notifications;
 pub use self::prompt_box::{Look, Mode, PromptBox, UpTo};
 pub use self::protection::{Protection, SandboxMode, SandboxSettings};
 use crate::{DetachKey, Invalid, MaxChars, Timeout};
 
+/// The keys at the top of the file that belong to [`Protection`] and [`Notifications`].
+const OTHER_KEYS: [&str; 5] =
+    ["mask_secrets", "sandbox", "secrets", "notify_command", "notify_after"];
 /// What a person is told in place of a Rust type's name.
 const COUNT: &str = "whole number from 1 up";
 
@@ -177,8 +182,9 @@ impl Config {
     /// Reads the `text` of the file at `path`.
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
         Protection::parse(text, path)?;
+        Notifications::parse(text, path)?;
         let own = toml::de::DeTable::parse(text).and_then(|mut table| {
-            protection::KEYS.into_iter().for_each(|key| drop(table.get_mut().remove(key)));
+            OTHER_KEYS.into_iter().for_each(|key| drop(table.get_mut().remove(key)));
             Self::deserialize(toml::de::Deserializer::from(table))
         });
         own.map_err(|error| invalid_here(text, path, &error))

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::ConfigError;
 
 /// The keys of [`Protection`] at the top of the file.
-pub(super) const KEYS: [&str; 3] = ["mask_secrets", "sandbox", "secrets"];
+const KEYS: [&str; 3] = ["mask_secrets", "sandbox", "secrets"];
 
 /// The settings that protect the person from the agent's commands.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -304,6 +304,14 @@ calls! {
         inode: u64 = 0, internal;
     }
 
+    /// Streams what happens in sessions from now on, as items of the kind `event`.
+    Events = "events" {
+        /// Those of every project
+        all: bool = false, short('a');
+        /// Give only the ends and questions that the agent in this process has not been told of
+        agent: Option<u32> = None, internal;
+    }
+
     /// Removes a session's stored commands and output, and clears its screen. It may be closed.
     Forget = "forget" on session {
         /// The session

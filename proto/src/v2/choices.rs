@@ -51,6 +51,12 @@ macro_rules! choices {
         }
 
         name_values!($type { $($variant = $name),* });
+
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(self.name())
+            }
+        }
     )*};
 }
 
@@ -79,6 +85,22 @@ choices! {
         Screen = "screen",
         /// The output that the caller has not had.
         Output = "output",
+    }
+
+    /// What an event tells of.
+    EventKind {
+        /// The stream has begun.
+        Ready = "ready",
+        /// A command has started.
+        Started = "started",
+        /// A command has ended.
+        Ended = "ended",
+        /// A command waits for input.
+        Input = "input",
+        /// A session has been closed.
+        Closed = "closed",
+        /// The reader has fallen so far behind that events were dropped.
+        Missed = "missed",
     }
 }
 

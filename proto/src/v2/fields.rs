@@ -9,9 +9,9 @@
 //! Clients of protocol 1 never see a new field, and other clients skip those that they lack. Once
 //! a row is released, its name and type never change.
 
-use super::Report;
 use super::report::{JsonKey, ToJson, fields};
 use super::value::{BadValue, Value};
+use super::{EventKind, Report};
 use crate::{FileChanges, Recovery, Role, SessionId, SessionName, Size, State};
 
 fields! {
@@ -114,6 +114,13 @@ fields! {
     By(Role) = "by";
     /// When a command started, in milliseconds since 1970.
     StartedMs(u64) = "started_ms";
+
+    /// What has happened.
+    Event(EventKind) = "event";
+    /// How many events a reader has missed.
+    Count(u64) = "count";
+    /// Names the place after a streamed record, for a retry to go on from.
+    Mark(u64) = "mark", JsonKey::Hidden;
 
     /// The names of a project's secrets.
     Secrets(Vec<String>) = "secrets";

@@ -31,7 +31,7 @@ mod value;
 pub use self::acknowledged::Acknowledged;
 pub use self::argument::{Argument, Arguments, EncodedArgument};
 pub use self::calls::*;
-pub use self::choices::{OnTimeout, Until, View};
+pub use self::choices::{EventKind, OnTimeout, Until, View};
 pub use self::fields::Field;
 pub use self::frame::{Frame, FrameReader, TooLarge, Undecodable};
 pub use self::input::{Input, Kind};

@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use cleat_proto::paths::Paths;
-use cleat_proto::v2::{Frame, ProcessLimits, Report, ToClient, ToDaemon, Undecodable};
+use cleat_proto::v2::{Frame, ProcessLimits, Report, ToClient, ToDaemon, Undecodable, field};
 use cleat_proto::{Identity, Request, VERSION, ViewerEvent, uptime};
 use futures_util::StreamExt;
 use tokio::io::AsyncWriteExt;
@@ -37,6 +37,9 @@ const MOST_BREAKS: u32 = 40;
 const SHORT_CONNECTION: Duration = Duration::from_secs(10);
 /// Each such break lengthens the pause before the next connection by this much.
 const PAUSE_STEP: Duration = Duration::from_millis(10);
+
+/// The kinds of streamed record that this release has a use for.
+const ITEM_KINDS: [&str; 3] = ["event", "stdin", "stderr"];
 
 /// What the task and the handles share.
 struct Shared {
@@ -135,6 +138,17 @@ impl Invocation {
         loop {
             if let Update::Reply(report) = self.next().await? {
                 return Ok(report);
+            }
+        }
+    }
+
+    /// Waits for the next streamed record. There is none once the call has ended.
+    pub async fn next_item(&mut self) -> Result<Option<Report>, Error> {
+        loop {
+            match self.next().await? {
+                Update::Item(report) => return Ok(Some(report)),
+                Update::Reply(_) => return Ok(None),
+                Update::Output(_) | Update::Notice(_) => {}
             }
         }
     }
@@ -321,6 +335,12 @@ impl Shared {
             }
             Ok(ToClient::Notice { sequence, text }) => {
                 return Some((calls.updates(sequence)?, Update::Notice(text)));
+            }
+            Ok(ToClient::Item(item)) if ITEM_KINDS.contains(&item.kind.as_str()) => {
+                let report = item.report().ok()?;
+                calls.note_output(item.sequence, &mut Vec::new(), field!(report, Mark).copied());
+                calls.note_progress(item.sequence);
+                return Some((calls.updates(item.sequence)?, Update::Item(report)));
             }
             Ok(ToClient::Reply { sequence, result }) => {
                 calls.end(sequence, result.map(Into::into).map_err(Error::Refused));

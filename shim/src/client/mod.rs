@@ -156,6 +156,14 @@ impl Client {
         self.ask(Question::V2(call.into(), None)).await
     }
 
+    /// As [`Client::start`], but it neither starts nor upgrades a daemon.
+    pub(crate) async fn start_if_running(
+        &self,
+        call: impl Into<v2::Call>,
+    ) -> Result<Invocation, Error> {
+        self.deliver(Question::V2(call.into(), None), false).await
+    }
+
     async fn ask(&self, question: Question) -> Result<Invocation, Error> {
         let daemon = self.link(true).await?.daemon();
         if upgrade::is_older(&daemon) {

@@ -49,6 +49,8 @@ impl Call {
         Ok(match self.0.next().await? {
             Update::Output(bytes) => Event::Output(bytes),
             Update::Notice(text) => Event::Notice(text),
+            // No call of protocol 1 brings any.
+            Update::Item(_) => Event::Output(Vec::new()),
             Update::Reply(report) => Event::Reply(report.into()),
         })
     }

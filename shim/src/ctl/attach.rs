@@ -110,7 +110,7 @@ impl View {
                 }
                 event = self.call.next(), if unshown.is_empty() => match event? {
                     Update::Output(bytes) => unshown = bytes,
-                    Update::Notice(_) => {}
+                    Update::Notice(_) | Update::Item(_) => {}
                     Update::Reply(report) => return Ok(ViewEnd::Ended(report)),
                 },
                 input = terminal.input() => match input {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cleat_proto::config::{Config, Protection};
+use cleat_proto::config::{Config, Notifications, Protection};
 use cleat_proto::v2::field;
 use serde_json::json;
 
@@ -27,9 +27,11 @@ impl ShowConfig {
         let path = path_in_force(client).await;
         let config = Config::load(&path)?;
         let protection = Protection::load(&path)?;
+        let notifications = Notifications::load(&path)?;
         if self.format.is_json() {
             let mut config = json!(config);
-            for (key, value) in json!(protection).as_object().into_iter().flatten() {
+            let others = [json!(protection), json!(notifications)];
+            for (key, value) in others.iter().filter_map(|it| it.as_object()).flatten() {
                 config[key] = value.clone();
             }
             let found =
@@ -44,6 +46,8 @@ impl ShowConfig {
         // A plain key must come before the first table.
         let protection = protection.to_toml()?;
         let (keys, tables) = protection.split_at(protection.find("\n[").unwrap_or(0));
-        Ok(print::bytes([keys, &config.to_toml()?, tables].concat().as_bytes())?)
+        Ok(print::bytes(
+            [keys, &notifications.to_toml()?, &config.to_toml()?, tables].concat().as_bytes(),
+        )?)
     }
 }

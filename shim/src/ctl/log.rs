@@ -33,6 +33,7 @@ impl Log {
                 Update::Output(bytes) if self.format.is_json() => output.extend(bytes),
                 Update::Output(bytes) => print::bytes(&bytes)?,
                 Update::Notice(notice) => print::note(&notice),
+                Update::Item(_) => {}
                 Update::Reply(mut report) => {
                     report.0.insert(
                         0,

@@ -5,6 +5,7 @@ mod claude;
 mod config;
 mod daemon;
 mod doctor;
+mod events;
 mod forget;
 mod history;
 mod hook;
@@ -13,6 +14,7 @@ mod kill;
 mod list;
 mod log;
 mod manual;
+mod monitor;
 mod open;
 pub(crate) mod print;
 mod run;
@@ -56,6 +58,7 @@ enum Command {
     Attach(attach::Attach),
     Open(open::Open),
     Top(top::Top),
+    Events(events::Events),
     Start(start::Start),
     Restart(start::Restart),
     Send(send::Send),
@@ -76,6 +79,7 @@ enum Command {
     Doctor(doctor::Doctor),
     Config(config::ShowConfig),
     Hook(hook::Hook),
+    Monitor(monitor::Monitor),
     Claude(claude::Claude),
     Completions(manual::Completions),
     Man(manual::Man),
@@ -108,6 +112,7 @@ async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
     match arguments.command {
         // A hook's input says which directory its client is for.
         Command::Hook(command) => command.run(project).await?,
+        Command::Monitor(command) => command.run(project).await?,
         Command::Claude(command) => return command.run(&client()?).await,
         Command::Run(command) => return command.run(&client()?).await,
         Command::Attach(command) => return command.run(&client()?).await,
@@ -119,6 +124,7 @@ async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Command::Service(command) => command.run(client()?.paths())?,
         Command::Completions(command) => command.run()?,
         Command::Man(command) => command.run()?,
+        Command::Events(command) => command.run(&client()?).await?,
         Command::Open(command) => command.run(&client()?).await?,
         Command::Start(command) => command.run(&client()?).await?,
         Command::Restart(command) => command.run(&client()?).await?,

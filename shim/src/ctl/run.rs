@@ -59,6 +59,7 @@ impl Run {
                 event = call.next() => match event? {
                     Update::Reply(report) => break report,
                     Update::Notice(notice) => print::note(&notice),
+                    Update::Item(_) => {}
                     Update::Output(bytes) => {
                         started = true;
                         if unwritable.is_none() && let Err(error) = print::bytes(&bytes) {

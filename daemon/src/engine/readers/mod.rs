@@ -45,9 +45,15 @@ impl Readers {
         self.receipts.acknowledge(client, is_settled);
     }
 
-    /// Makes the caller known, so that it gets the notices from now on.
-    pub fn note_call(&mut self, caller: &Caller, transcript: &Transcript) {
-        self.reader(caller, transcript);
+    /// Makes the caller known, so that it gets the notices from now on. Its call `is_work` if it
+    /// writes or waits.
+    pub fn note_call(&mut self, caller: &Caller, is_work: bool, transcript: &Transcript) {
+        self.reader(caller, transcript).works_here |= is_work && caller.role == Role::Agent;
+    }
+
+    /// Whether `client` is an agent that has made such a call.
+    pub fn works_here(&self, client: ClientId) -> bool {
+        self.find(client).is_some_and(|reader| reader.works_here)
     }
 
     /// Notes who is behind a client that may have just acknowledged.
@@ -123,9 +129,14 @@ impl Readers {
         reader.left_running
     }
 
-    /// Whether `client` has been told of this request for input by command `id`.
-    pub fn knows_of_request(&self, client: ClientId, id: u64, request: u64) -> bool {
-        self.find(client).is_some_and(|reader| reader.known_request == Some((id, request)))
+    /// The command that `client` was last told wants input, and which of its requests that was.
+    pub fn known_request(&self, client: ClientId) -> Option<(u64, u64)> {
+        self.find(client)?.known_request
+    }
+
+    /// Whether `client` has had the news of a command's end with another session's result.
+    pub fn has_heard_elsewhere(&self, client: ClientId) -> bool {
+        self.find(client).is_some_and(|reader| reader.heard_elsewhere)
     }
 
     /// If the command that `client` last saw running has ended: the notice of that, which the

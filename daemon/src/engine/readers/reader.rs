@@ -11,6 +11,8 @@ pub struct Reader {
     pub position: Position,
     /// The command that it last saw running, until it hears of that command's end.
     pub watching: Option<u64>,
+    /// Whether it has written to the session or waited on it, and has not only looked.
+    pub works_here: bool,
     /// Whether it has had the news of that end with another session's result.
     pub heard_elsewhere: bool,
     /// The latest command whose end it has had the details of.
@@ -63,6 +65,7 @@ impl Reader {
         saved::Reader {
             position: self.position.save(),
             watching: self.watching,
+            works_here: self.works_here,
             heard_elsewhere: self.heard_elsewhere,
             reported: self.reported,
             left_running: self.left_running,
@@ -79,6 +82,7 @@ impl Reader {
         Self {
             position: Position::restore(saved.position),
             watching: saved.watching,
+            works_here: saved.works_here,
             heard_elsewhere: saved.heard_elsewhere,
             reported: saved.reported,
             left_running: saved.left_running,

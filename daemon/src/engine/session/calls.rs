@@ -46,7 +46,7 @@ impl Session {
             self.waits.note_call(now);
         }
         if !call.describes() {
-            self.readers.note_call(&caller, self.commands.transcript());
+            self.readers.note_call(&caller, call.is_work(), self.commands.transcript());
         }
         if self.supersede(&caller) {
             self.admit(caller, call);

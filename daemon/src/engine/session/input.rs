@@ -274,6 +274,7 @@ impl Session {
             self.commands.set_keeps_input(false);
         }
         self.nesting.note_keys();
+        self.questions.note_keys(bytes);
         self.press(bytes);
         match entered {
             Some(Entered::Line(line)) => self.note_entered_line(line),

@@ -10,6 +10,7 @@
 //! - `input`: commands and keys on their way to the terminal
 //! - `output`: the terminal's bytes, and the shells' marks in them
 //! - `piped`: the bytes from the pipes of `tty: false`
+//! - `milestones`: a command's end and its questions, for those who have no call waiting
 //! - `leftovers`: what a command leaves behind in the terminal
 //! - `nested`: entering and leaving nested shells
 //! - `lifecycle`: the shell's start, recovery and end
@@ -21,6 +22,7 @@ mod fallback;
 mod input;
 mod leftovers;
 mod lifecycle;
+mod milestones;
 mod nested;
 mod output;
 mod piped;
@@ -45,6 +47,7 @@ use super::masking::Masking;
 use super::nesting::{self, Nesting};
 use super::pipes::Pipes;
 use super::probe_schedule::{Demand, ProbeSchedule};
+use super::questions::Questions;
 use super::readers::Readers;
 use super::screen::Screen;
 use super::settings::KeptSettings;
@@ -82,6 +85,7 @@ pub struct Session {
     readers: Readers,
     probes: ProbeSchedule,
     stops: Stops,
+    questions: Questions,
     alarm: Alarm,
 }
 
@@ -112,6 +116,7 @@ impl Session {
             readers: Readers::default(),
             probes: ProbeSchedule::new(now),
             stops: Stops::default(),
+            questions: Questions::default(),
             alarm: Alarm::default(),
             setup,
         }
@@ -166,6 +171,7 @@ impl Session {
         let (is_open, is_drawn) = nesting::judge_prompt(&view, &self.screen);
         self.shell.confirm_prompt(is_open, is_drawn);
         self.observe_nested_prompt(&view);
+        self.publish_question(&self.view(Some(&probe)));
         self.advance(now, Some(&probe));
         if probe.activity == Activity::Working || probe.stale || probe.input_pending {
             self.probe_after_keys();
@@ -248,7 +254,8 @@ impl Session {
     fn probe_deadline(&self, view: &View) -> Option<Moment> {
         let has_waiters = !self.waits.is_empty() || self.masking.deadline().is_some();
         let has_writers = !self.queue.is_empty() || self.waits.has_keys_left();
-        self.probes.deadline(view, Demand { has_waiters, has_writers })
+        let may_ask = self.questions.needs_probes(view);
+        self.probes.deadline(view, Demand { has_waiters, has_writers, may_ask })
     }
 
     fn request_probe(&mut self) {

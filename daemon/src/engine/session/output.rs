@@ -15,7 +15,7 @@ use crate::engine::screen::{Screen, Shown};
 use crate::engine::settings::KeptSettings;
 use crate::engine::shell_state::Phase;
 use crate::engine::write_log::Done;
-use crate::engine::{Began, Effect, Ended, Moment, Source};
+use crate::engine::{Began, Effect, Ended, Moment, Source, Stage};
 
 /// The status of a command that Ctrl-C stopped.
 const INTERRUPTED: i32 = 130;
@@ -293,7 +293,7 @@ impl Session {
         self.flush_pipes();
         self.release_held_text();
         let (status, directory) = (ending.status, self.shell.directory());
-        let Some(Finished { outcome, persons_notice }) =
+        let Some(Finished { outcome, persons_notice, brief, by, took }) =
             self.commands.finish(self.now, ending, directory)
         else {
             return;
@@ -301,6 +301,7 @@ impl Session {
         let (id, output_end) = (outcome.entry.id, outcome.entry.range.end);
         let directory = self.masks().mask_path(directory);
         self.emit(Effect::Ended(Ended { id, status, output_end, directory }));
+        self.publish(id, brief, by, Stage::Ended(status, took));
         self.writes.conclude(id, Done::Ended(outcome.into()));
         self.nesting.on_command_end();
         self.reset_alarm();

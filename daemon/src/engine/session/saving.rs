@@ -33,6 +33,7 @@ impl Session {
             waits: self.waits.save(),
             readers: self.readers.save(),
             probes: self.probes.save(),
+            question: self.questions.announced(),
             is_alarm_raised: self.alarm.is_raised(),
         }
     }
@@ -61,6 +62,7 @@ impl Session {
             readers: Readers::restore(saved.readers),
             probes: ProbeSchedule::restore(saved.probes),
             stops: Stops::default(),
+            questions: Questions::restore(saved.question),
             alarm: Alarm::restore(saved.is_alarm_raised),
         })
     }

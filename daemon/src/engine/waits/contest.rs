@@ -41,7 +41,9 @@ impl Standing {
                 // Only a probe can tell whether it still wants input.
                 () if !is_met && view.probe.is_none() => earlier.unwrap_or(Self::Working),
                 () if !is_met => Self::Working,
-                () if readers.knows_of_request(caller.client, id, context.end_of_request()) => {
+                () if readers.known_request(caller.client)
+                    == Some((id, context.end_of_request())) =>
+                {
                     Self::Asking
                 }
                 () => news(),

@@ -6,6 +6,7 @@ mod attach;
 mod close;
 mod confinement;
 mod daemon;
+mod events;
 mod forget;
 mod fork;
 mod history;
@@ -89,6 +90,7 @@ pub async fn carry_out(context: &CallContext, call: Call) -> Result<Report, Refu
         Call::List(call) => Ok(list::list(context, call).await),
         Call::Describe(_) => list::describe(context, intent).await,
         Call::Locate(call) => locate::carry_out(context, call).await,
+        Call::Events(call) => events::carry_out(context, call).await,
         Call::Forget(call) => forget::carry_out(context, call).await,
         Call::SetSecret(call) => secrets::set(context, call).await,
         Call::ListSecrets(_) => secrets::list(context).await,

@@ -1,14 +1,13 @@
 //! `cleatctl secret`, and finding the values of the secrets that a call names.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
 use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use cleat_proto::config::{Protection, SandboxMode};
+use cleat_proto::config::Protection;
 use cleat_proto::text::first_chars;
-use cleat_proto::v2::{Field, Refusal, Report, Sandbox, SetSecret};
+use cleat_proto::v2::{Field, Refusal, Report, SetSecret};
 use futures_util::future::join_all;
 use tokio::io::AsyncReadExt;
 
@@ -16,7 +15,7 @@ use super::CallContext;
 use crate::engine::Masks;
 use crate::os::environment::is_settable;
 use crate::runtime::handle::Message;
-use crate::runtime::{offload, refusals};
+use crate::runtime::{offload, programs, refusals};
 
 const FEWEST_CHARS: usize = 6;
 const MOST_BYTES: usize = 32 << 10;
@@ -111,25 +110,15 @@ async fn fetch(context: &CallContext, name: &str) -> Result<String, Refusal> {
 
 /// What the program prints, without its last line end.
 async fn run(context: &CallContext, words: &[String]) -> anyhow::Result<String> {
-    let (program, arguments) = words.split_first().context("config.toml names none")?;
-    let client = &context.client;
-    // It is not confined, so nothing that a session can write may decide what it runs.
-    let project = || Sandbox::new(SandboxMode::Workspace, &[client.project.clone().into()], false);
-    let variable = |name: &str| client.environment.iter().find(|it| it.0 == name).map(|it| &*it.1);
-    let has_home_inside = variable("HOME").is_some_and(|it| project().can_change(it.as_ref()));
-    let mut command = tokio::process::Command::new(program);
-    command.args(arguments).env_clear().envs(client.environment.iter().cloned()).current_dir("/");
-    if let Some(sandbox) = &context.sandbox {
-        sandbox.check_command(words).map_err(anyhow::Error::msg)?;
-    }
-    // Another session of the project may be confined, even if this client is not.
-    let own = (!has_home_inside).then(project);
-    let path = variable("PATH").unwrap_or(OsStr::new("/usr/bin:/bin")).to_owned();
-    let sandboxes = own.iter().chain(context.sandbox.as_deref());
-    command.env("PATH", sandboxes.fold(path, |path, sandbox| sandbox.safe_path(&path)));
+    let (client, words) = (context.client.clone(), words.to_vec());
+    let sandboxes = Vec::from_iter(context.sandbox.clone());
+    let program = words.first().cloned().unwrap_or_default();
+    let prepare =
+        move || programs::command(&words, &client.environment, client.project.as_ref(), &sandboxes);
+    let mut command = offload::look_up("the folders in PATH", prepare).await??;
     // What it says on stderr could hold the value, and is not shown.
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).kill_on_drop(true);
-    let mut child = command.spawn().with_context(|| format!("cannot run {program}"))?;
+    let child = command.stdout(Stdio::piped()).spawn();
+    let mut child = child.with_context(|| format!("cannot run {program}"))?;
     let mut value = String::new();
     let output = child.stdout.take().context("it has no pipe")?;
     output.take(MOST_BYTES as u64 + 3).read_to_string(&mut value).await?;

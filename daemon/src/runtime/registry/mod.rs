@@ -188,16 +188,21 @@ impl Registry {
         self.news.retain(|client, _| self.peers.contains_key(client));
     }
 
-    /// The connected MCP servers that the `agent`'s process has started, other than the `asker`.
-    pub fn servers_of(&self, agent: Option<Pid>, asker: ClientId) -> Vec<Arc<Identity>> {
+    /// The clients that the `agent`'s process has started, connected or not.
+    pub fn clients_of(&self, agent: Option<Pid>) -> impl Iterator<Item = ClientId> {
         // A launcher such as `npx` can stand between the two.
-        let descends = |peer: &&Peer| {
+        let descends = move |peer: &Peer| {
             let line = std::iter::successors(peer.pid.and_then(Pid::from_raw), |&it| {
                 processes::parent_of(it)
             });
             line.skip(1).take(4).any(|ancestor| Some(ancestor) == agent)
         };
-        let clients = self.peers.values().filter(descends).filter_map(|peer| peer.identity.clone());
+        self.peers.iter().filter(move |(_, peer)| descends(peer)).map(|(client, _)| *client)
+    }
+
+    /// The connected MCP servers among those, other than the `asker`.
+    pub fn servers_of(&self, agent: Option<Pid>, asker: ClientId) -> Vec<Arc<Identity>> {
+        let clients = self.clients_of(agent).filter_map(|id| self.peers.get(&id)?.identity.clone());
         clients.filter(|client| client.role == Role::Agent && client.id != asker).collect()
     }
 

@@ -24,6 +24,7 @@ use crate::os::limits::Refused;
 use crate::os::shared_memory::SharedMemory;
 use crate::os::watch::Watch;
 use crate::runtime::context::Daemon;
+use crate::runtime::events::Change;
 use crate::runtime::handle::{Answer, Message, SessionHandle};
 use crate::runtime::offload;
 use crate::runtime::registry::SessionEntry;
@@ -249,7 +250,9 @@ impl SessionTask {
             daemon,
             id: entry.id,
             viewers: Viewers::new(entry.handle.clone(), own_size),
-            handle: entry.handle,
+            handle: entry.handle.clone(),
+            entry,
+            is_closing: false,
             session,
             effects: VecDeque::new(),
             history,
@@ -301,7 +304,9 @@ impl SessionTask {
         self.read_last_output(Some(clock::now() + LAST_OUTPUT_TIME)).await;
         self.forget_finished_shells().await;
         if self.session.on_restart(clock::now(), &caller) {
+            self.is_closing = true;
             let survivors = self.end_processes().await;
+            self.is_closing = false;
             if let Some(notice) = processes::survivors_notice(&survivors) {
                 self.session.notify(notice);
             }
@@ -313,8 +318,10 @@ impl SessionTask {
     /// Closes the session, and returns notices about the processes that live on, if a call
     /// `wants_notices`.
     async fn close(&mut self, may_resume: bool, wants_notices: bool) -> Vec<String> {
+        self.is_closing = true;
         self.session.on_close(clock::now());
         self.flush();
+        self.publish(Change::Closed);
         // A command that was still waiting for the prompt has an id, and no record.
         self.history.note_id(self.session.last_id());
         let written = self.history.close(may_resume);

@@ -68,6 +68,9 @@ impl SessionTask {
                     answer.send(self.session.check_copy(&caller).map(|()| self.snapshot().into()));
             }
             Message::RunningCommand(answer) => drop(answer.send(self.running_command())),
+            Message::IsNews(client, id, asks, answer) => {
+                let _ = answer.send(self.session.is_news_to(client, id, asks));
+            }
             Message::EndReported(client) => self.session.note_heard(client),
             Message::HolderChanged { successor, predecessor } => {
                 self.session.inherit(successor, predecessor)

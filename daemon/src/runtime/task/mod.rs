@@ -9,6 +9,7 @@
 //! - `supply` starts a shell, and puts commands in its command file.
 //! - `piped` reads the pipes of commands that run with `tty: false`.
 //! - `new_client` gives a resumed shell its new client's variables and limits.
+//! - `publishing` adds to the daemon's events.
 //! - `records` writes the checkpoints that the next daemon would go on from.
 //! - `lifecycle` starts, restores and ends the task.
 //! - `shell` is the running shell or program, and `probe` asks the kernel what that is doing.
@@ -22,6 +23,7 @@ mod new_client;
 mod other_shells;
 mod piped;
 mod probe;
+mod publishing;
 mod records;
 mod secrets;
 mod shell;
@@ -51,6 +53,7 @@ use self::viewers::Viewers;
 use super::context::Daemon;
 use super::handle::{Answer, Extras, Message, SessionHandle};
 use super::offload;
+use super::registry::SessionEntry;
 use super::render::Draft;
 use super::search::OldListeners;
 use crate::engine::{CallId, Effect, Moment, Session};
@@ -82,6 +85,10 @@ struct OpenCall {
 struct SessionTask {
     daemon: Rc<Daemon>,
     id: SessionId,
+    /// The session as it was registered. Who holds it now is only in the registry.
+    entry: SessionEntry,
+    /// Whether it is being closed or restarted, which ends its command on purpose.
+    is_closing: bool,
     handle: SessionHandle,
     session: Session,
     /// Effects that history has been told of, and that are still to be carried out.

@@ -197,14 +197,18 @@ impl SavedSession {
 }
 
 impl SessionTask {
-    /// Takes the engine's effects, and brings history level with it. Says whether any of them needs
+    /// Takes the engine's effects, and brings history and the events level with it. Says whether any of them needs
     /// a checkpoint first.
     pub(super) fn take_effects(&mut self) -> bool {
         let mut is_final = false;
         while let Some(effect) = self.session.poll_effect() {
             match &effect {
                 Effect::Show(bytes, source) => self.history.append(bytes, *source),
-                Effect::Began(began) => self.history.began(began),
+                Effect::Began(began) => {
+                    self.history.began(began);
+                    self.publish_start(began);
+                }
+                Effect::Publish(milestone) => self.publish_milestone(milestone),
                 Effect::Ended(ended) => self.history.ended(ended),
                 _ => {}
             }

@@ -6,7 +6,7 @@ use std::ffi::OsStr;
 use std::os::fd::RawFd;
 
 use cleat_proto::v2::Sandbox;
-use cleat_proto::{ClientId, SessionId, SessionName};
+use cleat_proto::{ClientId, SessionId, SessionName, State};
 use serde::{Deserialize, Serialize};
 
 use crate::saved::v1::{self, Nanoseconds};
@@ -21,6 +21,27 @@ pub struct Root<'a> {
     pub registry: Registry<'a>,
     /// Whether the keeper is known to hold the daemon's descriptors under their right numbers.
     pub is_keeper_current: bool,
+    /// The descriptor of the shared memory that holds the latest [`Event`]s.
+    pub events: Option<RawFd>,
+}
+
+/// Something that has happened in a session. Each is stored as a line of JSON.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    /// Counts the events of one lineage of daemons, from 1.
+    pub number: u64,
+    pub id: SessionId,
+    pub name: SessionName,
+    pub project: String,
+    pub change: Change,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Change {
+    Started { command_id: u64, command: String },
+    Ended { command_id: u64, command: String, status: i32, duration_ms: u64, is_owed: bool },
+    Input { command_id: u64, command: String, state: State, is_owed: bool },
+    Closed,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -70,7 +91,15 @@ pub struct EndedSessions<'a> {
 impl<'a> From<v1::Root<'a>> for Root<'a> {
     fn from(v1::Root { paths, lineage, claim, upgrade, registry }: v1::Root<'a>) -> Self {
         // The release could leave its keeper with descriptors under the wrong numbers.
-        Self { paths, lineage, claim, upgrade, registry: registry.into(), is_keeper_current: false }
+        Self {
+            paths,
+            lineage,
+            claim,
+            upgrade,
+            registry: registry.into(),
+            is_keeper_current: false,
+            events: None,
+        }
     }
 }
 

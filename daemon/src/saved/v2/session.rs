@@ -8,7 +8,7 @@ mod upgrade;
 
 use std::borrow::Cow;
 
-use cleat_proto::{ClientId, Recovery};
+use cleat_proto::{ClientId, Recovery, State};
 use serde::{Deserialize, Serialize};
 
 pub use self::parts::*;
@@ -39,6 +39,9 @@ pub struct Session<'a> {
     pub waits: Waits,
     pub readers: Readers<'a>,
     pub probes: Pace,
+    /// The command whose wait for input has been announced, and its state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub question: Option<(u64, State)>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_alarm_raised: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -133,6 +136,7 @@ pub struct Notices<'a> {
 pub struct Reader<'a> {
     pub position: Position,
     pub watching: Option<u64>,
+    pub works_here: bool,
     pub heard_elsewhere: bool,
     pub reported: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]

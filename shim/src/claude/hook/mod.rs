@@ -1,11 +1,13 @@
 //! Answers Claude Code's hooks.
 //!
 //! - `rules` applies the person's permission rules to the agent's commands.
+//! - `monitor` wakes the model, and `calls` shows the person what the model has run.
 //! - `gate` decides what the prompt box may run. Both read a command with `syntax`.
 //! - `shell` runs it, and `show` presents the result.
 //! - `verbs` are the `cleat ...` prompts, which change the `settings`.
 
 mod gate;
+pub mod monitor;
 pub mod rules;
 mod settings;
 mod shell;

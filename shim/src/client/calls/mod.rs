@@ -46,6 +46,8 @@ pub enum Update {
     Output(Vec<u8>),
     /// Something that the person should know now.
     Notice(String),
+    /// One of a stream's records.
+    Item(Report),
     /// The result, which ends the call.
     Reply(Report),
 }
@@ -241,8 +243,13 @@ impl Calls {
         let Some(call) = self.open.get_mut(&sequence) else { return };
         call.position.advance(bytes, mark);
         if !bytes.is_empty() {
-            call.broken_connections = 0;
+            self.note_progress(sequence);
         }
+    }
+
+    /// Notes that a call has brought something new, and so is not what breaks the connections.
+    pub fn note_progress(&mut self, sequence: u64) {
+        self.open.entry(sequence).and_modify(|call| call.broken_connections = 0);
     }
 
     /// Ends a call.

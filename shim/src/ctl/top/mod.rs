@@ -3,17 +3,20 @@
 mod draw;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
-use cleat_proto::v2::{Attach, Call, Close, Interrupt, List, ReadScreen, Report, field};
+use cleat_proto::v2::{Attach, Call, Close, Events, Interrupt, List, ReadScreen, Report, field};
 use cleat_proto::{Access, SessionId, State, Target};
 use futures_util::stream::{FuturesUnordered, StreamExt};
+use tokio::sync::Notify;
 
 use self::draw::Painter;
 use super::attach::{View, ViewEnd};
 use super::terminal::{self, Input, RawTerminal};
 use crate::client::Client;
 
+/// How often the preview is read again. Events bring other changes at once.
 const REFRESH: Duration = Duration::from_millis(500);
 
 /// Watch every session live, those that need input first
@@ -117,6 +120,7 @@ impl Top {
         terminal::require("top")?;
         let mut overview = Overview::default();
         overview.refresh(client).await?;
+        let changed = follow_events(client).await?;
         let (mut terminal, mut painter) = (RawTerminal::enter()?, Painter::default());
         // A recovery takes seconds, and the overview stays live meanwhile.
         let mut actions = FuturesUnordered::new();
@@ -132,6 +136,7 @@ impl Top {
                     overview.message = format!("{error}");
                     Vec::new()
                 }
+                () = changed.notified() => Vec::new(),
                 () = tokio::time::sleep(REFRESH) => Vec::new(),
             };
             for key in split_keys(&keys) {
@@ -152,6 +157,19 @@ impl Top {
             overview.refresh(client).await?;
         }
     }
+}
+
+/// Has a task notify the result of each event. Left unread, events would hold up the other calls.
+async fn follow_events(client: &Client) -> anyhow::Result<Arc<Notify>> {
+    let mut events = client.start(Events::default().all(true)).await?;
+    let changed = Arc::new(Notify::new());
+    let sender = changed.clone();
+    tokio::spawn(async move {
+        while let Ok(Some(_)) = events.next_item().await {
+            sender.notify_one();
+        }
+    });
+    Ok(changed)
 }
 
 async fn attach(

@@ -53,6 +53,7 @@ pub fn upgrade(old: v1::Session) -> Session {
         waits: Waits { last_call: old.last_call },
         readers,
         probes: old.pace,
+        question: None,
         is_alarm_raised: false,
         masking: None,
         secret_names: Vec::new(),
@@ -174,6 +175,7 @@ fn readers<'a>(
             receipts.clients.push(ClientRecords(client, (false, false), now, (None, 0), records));
         }
         let reader = Reader {
+            works_here: true,
             position: reader.position,
             watching: reader.watching,
             heard_elsewhere: reader.heard_elsewhere,
