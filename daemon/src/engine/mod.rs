@@ -25,6 +25,7 @@
 //! | `alarm` | When to tell other sessions' clients of an error in it |
 //! | `ladder` | How to stop the command |
 //! | `waits` | When the call returns |
+//! | `exclusive` | Whether it must first wait for a person to let go |
 //! | `readers` | What is news to its client, for the `report` |
 
 mod alarm;
@@ -34,6 +35,7 @@ mod decoder;
 mod dispatch;
 mod effect;
 pub mod escape;
+mod exclusive;
 mod input_line;
 mod keys;
 mod ladder;

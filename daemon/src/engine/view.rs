@@ -24,6 +24,8 @@ pub struct View {
     pub next_id: u64,
     pub pending: Option<PendingView>,
     pub is_recovering: bool,
+    /// Whether a person holds the session with `--exclusive`.
+    pub is_taken_over: bool,
     pub line: LineView,
     pub nesting: NestingView,
     /// The time since the last input or output.

@@ -6,9 +6,9 @@ use cleat_proto::SessionId;
 use cleat_proto::v2::Refusal;
 
 /// For a write to a session that a person has attached to with `--exclusive`.
-pub const TAKEN_OVER: &str = "Nothing was done: the person has attached to this session \
-                              exclusively. You can still read it. Try again once they have \
-                              detached, or name another session.";
+pub const TAKEN_OVER: &str = "Nothing was done: the person is using this session exclusively. You \
+                              can still read it. Call wait_for to wait until they detach, or name \
+                              another session.";
 
 /// For a bug in the daemon.
 pub fn internal_fault() -> Refusal {

@@ -68,6 +68,11 @@ impl Keystrokes {
             && self.presses.iter().all(|key| *key == Key::CTRL_C)
     }
 
+    /// Whether Ctrl-C is among them.
+    pub fn has_ctrl_c(&self) -> bool {
+        self.text.contains('\x03') || self.presses.contains(&Key::CTRL_C)
+    }
+
     /// Refuses keys that could expose a secret, or that the program has no way to receive.
     pub fn check(
         &self,

@@ -148,7 +148,7 @@ impl Session {
                 let position = self.readers.position(caller.client, transcript);
                 (
                     after(wait.timeout),
-                    Goal::Command(CommandWait::any(&wait, &view, latest, position)),
+                    Goal::Command(CommandWait::any(&wait, &view, latest, position).by(caller.role)),
                 )
             }
             SessionCall::WaitAmongMany(wait) => {
@@ -156,7 +156,7 @@ impl Session {
                 let position = self.readers.position(caller.client, transcript);
                 let owed = self.readers.note_wait(caller.client, view.current());
                 let wait = CommandWait::among_many(&wait, &view, owed, latest, position);
-                (None, Goal::Contest(wait, None))
+                (None, Goal::Contest(wait.by(caller.role), None))
             }
             SessionCall::Log(id, follow) => match transcript.find(id) {
                 Ok(entry) => ((!follow).then_some(now), Goal::stream(entry.id, false)),

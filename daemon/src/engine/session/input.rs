@@ -32,6 +32,12 @@ impl Session {
         self.advance(now, None);
     }
 
+    /// Notes whether any attached terminal holds the session with `--exclusive`.
+    pub fn on_viewers_changed(&mut self, now: Moment, is_taken_over: bool) {
+        self.exclusive.set(is_taken_over);
+        self.advance(now, None);
+    }
+
     /// Changes the terminal's size.
     pub fn resize(&mut self, now: Moment, size: Size) {
         if size != self.screen.size() {
@@ -109,6 +115,7 @@ impl Session {
             command: self.commands.running().or(self.dispatch.pending()),
             opener: self.nesting.opener(),
             last_status: self.commands.last_status(),
+            is_persons: caller.role == Role::Agent && self.persons_work().is_some(),
         };
         self.queue.check(write, state, view, &holder)?;
         let Write::Keys(keys) = write else { return Ok(()) };
@@ -125,7 +132,7 @@ impl Session {
 
     pub(super) fn holder(&self) -> Holder<'_> {
         let (command, opener) = (self.current(), self.nesting.opener());
-        Holder { command, opener, last_status: self.commands.last_status() }
+        Holder { command, opener, last_status: self.commands.last_status(), is_persons: false }
     }
 
     fn accept_command(&mut self, caller: &Caller, run: Run, view: &View) -> (Done, Goal) {

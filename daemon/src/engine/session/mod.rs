@@ -41,6 +41,7 @@ use super::alarm::Alarm;
 use super::commands::Commands;
 use super::decoder::Decoder;
 use super::dispatch::Dispatch;
+use super::exclusive::ExclusiveHold;
 use super::input_line::InputLine;
 use super::ladder::Ladder;
 use super::masking::Masking;
@@ -82,6 +83,7 @@ pub struct Session {
     queue: WriteQueue,
     writes: WriteLog,
     waits: Waits,
+    exclusive: ExclusiveHold,
     readers: Readers,
     probes: ProbeSchedule,
     stops: Stops,
@@ -113,6 +115,7 @@ impl Session {
             queue: WriteQueue::default(),
             writes: WriteLog::default(),
             waits: Waits::new(now),
+            exclusive: ExclusiveHold::default(),
             readers: Readers::default(),
             probes: ProbeSchedule::new(now),
             stops: Stops::default(),
@@ -133,6 +136,7 @@ impl Session {
         let deadlines = [
             self.queue.deadline(),
             self.waits.deadline(&view),
+            self.exclusive.deadline(self.now),
             self.ladder.deadline(),
             self.masking.deadline(),
             self.nesting.deadline(&view),
@@ -229,6 +233,7 @@ impl Session {
             next_id: self.commands.next_id(),
             pending: self.dispatch.view(),
             is_recovering: self.ladder.is_active(),
+            is_taken_over: self.exclusive.is_held(self.now),
             line: self.line.view(),
             nesting: self.nesting.view(),
             quiet: self.probes.quiet(self.now),
@@ -352,6 +357,18 @@ impl Session {
     /// Whether a person's keys came after the latest command that was not typed.
     pub fn follows_person(&self) -> bool {
         self.line.typist() == Role::Person
+    }
+
+    /// Words for what the person has running or is typing, if anything.
+    pub fn persons_work(&self) -> Option<String> {
+        match self.current() {
+            Some((_, brief)) => {
+                (self.commands.author() == Some(Role::Person)).then(|| format!("run `{brief}`"))
+            }
+            // bash 3.2 and nested shells do not mark the start of a typed command.
+            None if self.line.has_persons_line() => Some("entered a command".into()),
+            None => self.line.view().is_persons.then(|| "begun to type a command".into()),
+        }
     }
 
     /// Whether nothing runs or is about to, as far as the marks tell. A nested shell's jobs may be

@@ -33,6 +33,7 @@ impl Session {
             waits: self.waits.save(),
             readers: self.readers.save(),
             probes: self.probes.save(),
+            is_taken_over: self.exclusive.is_held(self.now),
             question: self.questions.announced(),
             is_alarm_raised: self.alarm.is_raised(),
         }
@@ -61,6 +62,7 @@ impl Session {
             waits: Waits::restore(saved.waits),
             readers: Readers::restore(saved.readers),
             probes: ProbeSchedule::restore(saved.probes),
+            exclusive: if saved.is_taken_over { ExclusiveHold::Held } else { ExclusiveHold::Free },
             stops: Stops::default(),
             questions: Questions::restore(saved.question),
             alarm: Alarm::restore(saved.is_alarm_raised),
@@ -74,6 +76,7 @@ impl Session {
         self.commands.refill(past);
         self.screen.note_run_key();
         self.queue.expect_retries(now);
+        self.exclusive.expect_return(now);
         if follows_crash {
             self.writes.note_crash();
         }

@@ -1,7 +1,7 @@
 //! The wait of `run_command` and `wait_for`: for a command's end, a match, or a need for input.
 
 use cleat_proto::v2::{Run, Until, Wait};
-use cleat_proto::{MaxChars, Size, State};
+use cleat_proto::{MaxChars, Role, Size, State};
 
 use super::Context;
 use super::search::SearchState;
@@ -24,6 +24,8 @@ pub struct CommandWait {
     max_chars: MaxChars,
     /// Whether a need for input ends the wait.
     stops_for_input: bool,
+    /// Whether it goes on while a person holds the session with `--exclusive`.
+    yields_to_person: bool,
     full_screen_since: Option<Moment>,
     /// Whether any new output ends the wait, and since when there has been some.
     stops_for_output: bool,
@@ -39,6 +41,7 @@ impl CommandWait {
             stops_for_input: search.is_none() && wait.until == Until::Attention,
             search,
             max_chars: wait.max_chars,
+            yields_to_person: false,
             full_screen_since: None,
             stops_for_output: wait.until == Until::Output && wait.pattern.is_none(),
             output_since: None,
@@ -80,6 +83,15 @@ impl CommandWait {
         }
     }
 
+    /// Has an agent's wait go on while the session is taken over, unless it is for a match.
+    pub fn by(self, role: Role) -> Self {
+        Self { yields_to_person: role == Role::Agent && self.search.is_none(), ..self }
+    }
+
+    pub(super) fn waits_for_person(&self, view: &View) -> bool {
+        self.yields_to_person && view.is_taken_over
+    }
+
     pub(super) fn has_matched(&self) -> bool {
         self.search.as_ref().is_some_and(SearchState::has_matched)
     }
@@ -114,6 +126,9 @@ impl CommandWait {
 
     /// A call that `waits_out_recovery` does not return for input.
     pub(super) fn is_met(&self, view: &View, waits_out_recovery: bool) -> bool {
+        if self.waits_for_person(view) {
+            return false;
+        }
         let Some(id) = self.id else {
             let is_idle = matches!(view.state(), Some(State::Idle | State::Exited));
             return is_idle && !view.is_recovering && !self.waits_for_jobs(view)

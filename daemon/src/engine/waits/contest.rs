@@ -37,6 +37,7 @@ impl Standing {
             // This is a retry, whose first attempt took this session's result.
             _ if readers.receipt(caller).is_some() => Self::News(Moment::default()),
             _ if has_output || is_met && wait.has_matched() => news(),
+            _ if wait.waits_for_person(view) => Self::Working,
             Some(id) if view.is_current(id) => match () {
                 // Only a probe can tell whether it still wants input.
                 () if !is_met && view.probe.is_none() => earlier.unwrap_or(Self::Working),

@@ -11,6 +11,8 @@ pub struct Holder<'a> {
     pub opener: Option<&'a str>,
     /// The status of the last command, or of a program that has ended.
     pub last_status: i32,
+    /// Whether the person gave the command, and the write is an agent's.
+    pub is_persons: bool,
 }
 
 pub const RESUMED: &str = "Nothing was sent: the session's earlier shell and its programs are \
@@ -45,6 +47,14 @@ impl Holder<'_> {
     }
 
     pub(super) fn busy_refusal(&self, state: State) -> String {
+        if self.is_persons {
+            return format!(
+                "Nothing ran: the person is using this session, for {} (state: {state}). Leave \
+                 that to them. Use fork or name another session, or call wait_for with until: \
+                 \"exit\".",
+                self.name()
+            );
+        }
         let first_choice = match state {
             State::Idle | State::Running => "Call wait_for to wait for it",
             _ => "Use send_keys to answer or quit it",

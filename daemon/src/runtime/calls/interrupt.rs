@@ -2,8 +2,8 @@
 
 use cleat_proto::v2::{Interrupt, Refusal, Report};
 
-use super::CallContext;
 use super::opening::Intent;
+use super::{CallContext, person};
 use crate::engine::SessionCall;
 
 pub async fn carry_out(
@@ -11,5 +11,11 @@ pub async fn carry_out(
     intent: Intent,
     interrupt: Interrupt,
 ) -> Result<Report, Refusal> {
-    context.call_session(&intent, SessionCall::Interrupt(interrupt)).await
+    let serve = async |session: &_| {
+        if !interrupt.force {
+            person::spare_their_work(context, session).await?;
+        }
+        context.call(session, SessionCall::Interrupt(interrupt)).await
+    };
+    context.in_session(&intent, serve).await
 }

@@ -16,6 +16,7 @@ mod locate;
 mod log;
 mod opening;
 mod order;
+mod person;
 mod planning;
 mod read_output;
 mod run;
@@ -27,13 +28,14 @@ mod stream;
 mod wait;
 mod wait_many;
 mod watch;
+mod wording;
 
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use cleat_proto::v2::{Acknowledged, Call, ProcessLimits, Refusal, Report, Retry, Sandbox};
-use cleat_proto::{Identity, SessionId, SessionName, Target, Timeout};
+use cleat_proto::{Identity, Role, SessionId, SessionName, Target, Timeout};
 
 use self::opening::Intent;
 pub use self::order::CallOrder;
@@ -68,6 +70,14 @@ pub struct CallContext {
 
 /// Carries out one call.
 pub async fn carry_out(context: &CallContext, call: Call) -> Result<Report, Refusal> {
+    if context.client.role == Role::Agent {
+        return dispatch(context, call).await;
+    }
+    let target = call.target().cloned();
+    wording::for_command_line(dispatch(context, call).await, target.as_ref())
+}
+
+async fn dispatch(context: &CallContext, call: Call) -> Result<Report, Refusal> {
     context.place.reach_front().await;
     confinement::check_old_server(context, &call).await?;
     let intent = Intent::of(&call, context.client.role);

@@ -3,7 +3,7 @@
 use cleat_proto::v2::{Refusal, Report, SendKeys};
 
 use super::opening::Intent;
-use super::{CallContext, secrets};
+use super::{CallContext, person, secrets};
 use crate::engine::{Keystrokes, SessionCall};
 use crate::runtime::patterns;
 
@@ -23,6 +23,13 @@ pub async fn carry_out(
     }
     let pattern = patterns::compile("pattern", keys.pattern.as_deref()).await?;
     let regex = pattern.as_ref().map(|pattern| pattern.regex.clone());
-    let call = SessionCall::SendKeys(Keystrokes::new(keys, regex)?);
-    context.call_session(&intent, call).await
+    let keys = Keystrokes::new(keys, regex)?;
+    let serve = async |session: &_| {
+        // That would be `interrupt` by another name.
+        if keys.has_ctrl_c() {
+            person::spare_their_work(context, session).await?;
+        }
+        context.call(session, SessionCall::SendKeys(keys)).await
+    };
+    context.in_session(&intent, serve).await
 }

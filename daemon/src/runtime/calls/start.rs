@@ -5,7 +5,7 @@ use cleat_proto::{SessionId, SessionName, State, Target, Timeout};
 
 use super::opening::{self, Intent};
 use super::planning::plan;
-use super::{CallContext, confinement};
+use super::{CallContext, confinement, person};
 use crate::engine::SessionCall;
 use crate::runtime::handle::Message;
 use crate::runtime::registry::{Found, SessionEntry};
@@ -34,6 +34,7 @@ pub async fn restart(
     restart: Restart,
 ) -> Result<Report, Refusal> {
     let serve = async |session: &SessionEntry| {
+        person::spare_their_work(context, session).await?;
         context.request(session, |done| Message::Restart(context.caller(session), done)).await?;
         await_first_screen(context, session, restart.timeout).await
     };

@@ -2,8 +2,8 @@
 
 use cleat_proto::v2::{Refusal, Report, Wait};
 
-use super::CallContext;
 use super::opening::Intent;
+use super::{CallContext, person};
 use crate::engine::SessionCall;
 use crate::runtime::handle::Extras;
 use crate::runtime::search::Conditions;
@@ -14,8 +14,13 @@ pub async fn carry_out(
     wait: Wait,
 ) -> Result<Report, Refusal> {
     let extras = Extras { conditions: Conditions::of(&wait).await?, ..Extras::default() };
-    let call = SessionCall::Wait(wait);
-    context
-        .in_session(&intent, async |session| context.call_with(session, call, extras).await)
-        .await
+    let is_for_match = wait.pattern.is_some() || wait.port.is_some();
+    let serve = async |session: &_| {
+        let mut report = context.call_with(session, SessionCall::Wait(wait), extras).await?;
+        if !is_for_match {
+            person::note_takeover(context, session, &mut report);
+        }
+        Ok(report)
+    };
+    context.in_session(&intent, serve).await
 }

@@ -68,6 +68,10 @@ impl SessionTask {
                     answer.send(self.session.check_copy(&caller).map(|()| self.snapshot().into()));
             }
             Message::RunningCommand(answer) => drop(answer.send(self.running_command())),
+            Message::PersonsWork(answer) => {
+                let _ =
+                    answer.send(self.session.persons_work().filter(|_| self.viewers.count() > 0));
+            }
             Message::IsNews(client, id, asks, answer) => {
                 let _ = answer.send(self.session.is_news_to(client, id, asks));
             }

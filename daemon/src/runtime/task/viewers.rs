@@ -118,11 +118,18 @@ impl Viewers {
         let scrollback = if viewer.is_returning { 0 } else { SCROLLBACK };
         viewer.redraw(scrollback, session, &self.handle);
         self.viewers.push(viewer);
+        self.report_change(session);
+    }
+
+    fn report_change(&self, session: &mut Session) {
+        let is_taken_over = self.viewers.iter().any(|viewer| viewer.access == Access::Exclusive);
+        session.on_viewers_changed(clock::now(), is_taken_over);
     }
 
     pub fn remove(&mut self, call: CallId, session: &mut Session) {
         if self.take(call).is_some() {
             self.fit(session);
+            self.report_change(session);
         }
     }
 
@@ -142,6 +149,7 @@ impl Viewers {
             let _ = viewer.answer.send(Ok(report.clone()));
         }
         self.fit(session);
+        self.report_change(session);
     }
 
     pub fn type_keys(&mut self, call: CallId, bytes: Vec<u8>, session: &mut Session) {

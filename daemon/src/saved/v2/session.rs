@@ -44,6 +44,8 @@ pub struct Session<'a> {
     pub question: Option<(u64, State)>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_alarm_raised: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_taken_over: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub masking: Option<[Masker<'a>; 3]>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

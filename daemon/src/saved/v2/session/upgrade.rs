@@ -54,6 +54,7 @@ pub fn upgrade(old: v1::Session) -> Session {
         readers,
         probes: old.pace,
         question: None,
+        is_taken_over: false,
         is_alarm_raised: false,
         masking: None,
         secret_names: Vec::new(),

@@ -1,0 +1,34 @@
+//! What the person is doing in a session is theirs.
+
+use cleat_proto::Role;
+use cleat_proto::v2::{Field, Refusal, Report};
+
+use super::CallContext;
+use crate::runtime::handle::Message;
+use crate::runtime::registry::SessionEntry;
+
+/// Refuses an agent's call that would end the work of a person who is attached.
+pub async fn spare_their_work(
+    context: &CallContext,
+    session: &SessionEntry,
+) -> Result<(), Refusal> {
+    // A retry may have been done already, and must not be told otherwise.
+    if context.client.role == Role::Person || context.retry.is_some() {
+        return Ok(());
+    }
+    let Some(work) = session.handle.request(Message::PersonsWork).await? else { return Ok(()) };
+    Err(Refusal::Other(format!(
+        "Nothing was done: the person is using this session, and has {work}. Use fork or name \
+         another session. Only if they ask you to stop it, call interrupt with force."
+    )))
+}
+
+/// Corrects the result of an agent's wait that has ended before the person let go.
+pub fn note_takeover(context: &CallContext, session: &SessionEntry, report: &mut Report) {
+    let is_taken_over = context.daemon.registry.borrow().is_taken_over(session.id);
+    if is_taken_over && context.client.role == Role::Agent {
+        let completed = report.0.iter_mut().filter(|field| matches!(field, Field::Completed(_)));
+        completed.for_each(|field| *field = Field::Completed(false));
+        report.add_notices(["The person is still using this session exclusively.".into()]);
+    }
+}

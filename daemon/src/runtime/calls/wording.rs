@@ -1,0 +1,91 @@
+//! Refusals and notices advise an agent, and so name tools. For a person, this puts the commands of
+//! `cleatctl` in their place.
+
+use std::sync::LazyLock;
+
+use cleat_proto::Target;
+use cleat_proto::v2::{Field, Refusal, Report};
+use regex::{Captures, Regex};
+
+/// A pattern for each piece of advice, the longer first, and what takes its place. `NAME` stands
+/// for the session, and `$1` for the pattern's group.
+const ADVICE: [(&str, &str); 19] = [
+    ("read_output with command_id ([0-9]+)", "`cleatctl log NAME $1`"),
+    ("read_output with a command_id", "`cleatctl log NAME ID`"),
+    ("give read_output session=([a-z0-9-]+)", "run `cleatctl log $1`"),
+    ("send_keys with `secret`", "`cleatctl send NAME --secret`"),
+    ("send_keys", "`cleatctl send NAME`"),
+    ("interrupt with force", "`cleatctl interrupt --force NAME`"),
+    ("Call interrupt", "Run `cleatctl interrupt NAME`"),
+    ("call interrupt", "run `cleatctl interrupt NAME`"),
+    ("Call wait_for", "Run `cleatctl wait NAME`"),
+    ("call wait_for", "run `cleatctl wait NAME`"),
+    ("Call restart_session", "Run `cleatctl restart NAME`"),
+    ("call restart_session", "run `cleatctl restart NAME`"),
+    ("restart_session", "`cleatctl restart NAME`"),
+    ("read_screen", "`cleatctl screen NAME`"),
+    ("run_command", "`cleatctl run`"),
+    ("list_sessions with history", "`cleatctl history NAME`"),
+    (
+        "Set confirm_password_prompt if the person gave you the secret for this",
+        "Give --confirm-password-prompt to answer it",
+    ),
+    ("`tty: false`", "`--no-tty`"),
+    ("`tty`", "`--no-tty`"),
+];
+/// A command in backticks, or a screen, which ends its message. Both are the user's own text.
+const QUOTATION: &str = "`[^`]*`|(?s:\n.*)";
+
+/// The `outcome` of a call for `target`, as a person should read it.
+pub fn for_command_line(
+    outcome: Result<Report, Refusal>,
+    target: Option<&Target>,
+) -> Result<Report, Refusal> {
+    let reword = |text: &str| match target {
+        Some(Target::Name(name)) => reword(text, name.as_str()),
+        Some(Target::Id(id)) => reword(text, &id.to_string()),
+        _ => reword(text, "NAME"),
+    };
+    let mut report =
+        outcome.map_err(|it| Refusal::with_code(it.code(), reword(&it.to_string())))?;
+    for field in &mut report.0 {
+        if let Field::Notices(notices) = field {
+            notices.iter_mut().for_each(|notice| *notice = reword(notice));
+        }
+    }
+    Ok(report)
+}
+
+fn reword(text: &str, session: &str) -> String {
+    static ANY: LazyLock<Option<Regex>> = LazyLock::new(|| {
+        let named = ADVICE.iter().enumerate().map(|(at, it)| format!("(?<advice{at}>{})", it.0));
+        Regex::new(&format!("{}|{QUOTATION}", named.collect::<Vec<_>>().join("|"))).ok()
+    });
+    let replace = |found: &Captures| {
+        let is_found = |at: &usize| found.name(&format!("advice{at}")).is_some();
+        let Some(at) = (0..ADVICE.len()).find(is_found) else { return found[0].to_owned() };
+        let group = found.iter().flatten().nth(2).map_or("", |group| group.as_str());
+        ADVICE[at].1.replace("NAME", session).replace("$1", group)
+    };
+    ANY.as_ref().map_or(text.into(), |any| any.replace_all(text, replace).into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn advice_is_reworded_and_the_users_text_is_not() {
+        for (text, expected) in [
+            (
+                "`grep send_keys` has it. Call wait_for to wait, call interrupt to stop it.",
+                "`grep send_keys` has it. Run `cleatctl wait db` to wait, run `cleatctl interrupt \
+                 db` to stop it.",
+            ),
+            ("read_output with command_id 12 gives it.", "`cleatctl log db 12` gives it."),
+            ("Use send_keys:\n$ read_screen", "Use `cleatctl send db`:\n$ read_screen"),
+        ] {
+            assert_eq!(reword(text, "db"), expected);
+        }
+    }
+}
