@@ -78,6 +78,8 @@ impl Reporter<'_> {
         fields.extend(command.map(|brief| Field::Command(brief.into())));
         fields.extend(self.opener.map(|opener| Field::Inside(opener.into())));
         fields.extend(self.exit_status().map(|status| Field::ExitCode(Some(status))));
+        fields
+            .extend(self.view.last_ended.map(|_| Field::LastExitCode(self.commands.last_status())));
         fields.push(Field::AgeMs((self.view.now - self.commands.last_change()).as_millis() as u64));
         answer
     }

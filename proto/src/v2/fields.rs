@@ -93,6 +93,10 @@ fields! {
     Shell(String) = "shell";
     /// What confines a session: `off`, `read-only`, `workspace` or `client`.
     Sandbox(String) = "sandbox";
+    /// Who holds a session: `agent`, `person`, or `exclusive` for a person who keeps agents out.
+    HeldBy(String) = "held_by";
+    /// The status of a session's latest command that has ended.
+    LastExitCode(i32) = "last_exit_code";
     /// The TCP ports that the session's processes listen on.
     Ports(Vec<u16>) = "ports";
     /// How many terminals are attached.

@@ -6,7 +6,7 @@ use anyhow::{Context, bail, ensure};
 use cleat_proto::Target;
 use cleat_proto::v2::{self, Report, field};
 
-use super::print::{self, Format, cell, table};
+use super::print::{self, Format, cell, or_dash, table};
 use crate::client::Client;
 use crate::schema::Flags;
 
@@ -84,9 +84,8 @@ fn describe(report: &Report, with_projects: bool) -> String {
         }
         .into();
     };
-    let header = ["SESSION", "ID", "STATE", "PID", "PROJECT", "DIRECTORY", "COMMAND"]
-        .map(String::from)
-        .to_vec();
+    let header = "SESSION ID STATE PID PROJECT HOLDER STATUS SANDBOX DIRECTORY COMMAND";
+    let header: Vec<_> = header.split(' ').map(String::from).collect();
     let rows = sessions.iter().map(|session| {
         vec![
             cell(field!(session, Session)),
@@ -94,6 +93,9 @@ fn describe(report: &Report, with_projects: bool) -> String {
             cell(field!(session, State)),
             cell(field!(session, Pid).and_then(Option::as_ref)),
             cell(field!(session, Project)),
+            or_dash(field!(session, HeldBy)),
+            or_dash(field!(session, LastExitCode)),
+            or_dash(field!(session, Sandbox)),
             cell(field!(session, Cwd)),
             cell(field!(session, Command)),
         ]

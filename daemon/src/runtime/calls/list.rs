@@ -1,7 +1,7 @@
 //! `list_sessions`, and the other calls that describe sessions.
 
 use cleat_proto::v2::{Field, List, Refusal, Report, Start, field};
-use cleat_proto::{Target, VERSION};
+use cleat_proto::{Role, Target, VERSION};
 use futures_util::future::join_all;
 
 use super::CallContext;
@@ -77,8 +77,27 @@ pub async fn describe_one(
     report.push(Field::Sandbox(
         session.sandbox.as_ref().map(|it| it.mode).unwrap_or_default().to_string(),
     ));
+    let holder = holder(context, session, &report);
+    if context.client.role == Role::Person {
+        report.0.extend(holder.map(|holder| Field::HeldBy(holder.into())));
+    } else {
+        // An agent pays for every byte, and has `history` for the statuses.
+        report.0.retain(|field| !matches!(field, Field::LastExitCode(_)));
+        report.0.extend(holder.filter(|it| *it != "agent").map(|it| Field::HeldBy(it.into())));
+    }
     if commands > 0 {
         report.push(history::of_open_session(context, session, commands).await?);
     }
     Ok(report)
+}
+
+fn holder(context: &CallContext, session: &SessionEntry, details: &Report) -> Option<&'static str> {
+    let registry = context.daemon.registry.borrow();
+    if registry.is_taken_over(session.id) {
+        Some("exclusive")
+    } else if field!(details, Viewers).is_some_and(|count| *count > 0) {
+        Some("person")
+    } else {
+        registry.has_agent(session).then_some("agent")
+    }
 }

@@ -254,8 +254,12 @@ impl Registry {
 
     /// The sessions whose agents have all gone.
     pub fn unattended(&self) -> impl Iterator<Item = &SessionEntry> {
-        let is_present = |client: Option<_>| client.is_some_and(|client| self.is_present(client));
-        self.all().filter(move |entry| !is_present(entry.holder) && !is_present(entry.last_user))
+        self.all().filter(|entry| !self.has_agent(entry))
+    }
+
+    /// Whether the agent whose default the session is, or else its latest user, is still there.
+    pub fn has_agent(&self, entry: &SessionEntry) -> bool {
+        entry.holder.into_iter().chain(entry.last_user).any(|client| self.is_present(client))
     }
 
     /// Whether the session is the default of a live agent other than `client`.

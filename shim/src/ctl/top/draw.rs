@@ -55,7 +55,10 @@ impl Painter {
         ])
         .areas(buffer.area);
 
-        let header = ["SESSION", "ID", "PROJECT", "STATE", "AGE", "PORTS", "COMMAND"];
+        let header = [
+            "SESSION", "ID", "PROJECT", "STATE", "AGE", "HOLDER", "STATUS", "SANDBOX", "PORTS",
+            "COMMAND",
+        ];
         let rows: Vec<_> = overview.sessions.iter().map(columns).collect();
         let width = |column: usize| {
             let widest = rows.iter().map(|row| Line::raw(&row[column]).width()).max().unwrap_or(0);
@@ -69,7 +72,7 @@ impl Painter {
             .map(|(row, session)| Row::new(row).style(style(session)));
         let table = Table::new(rows, widths)
             .header(Row::new(header).bold())
-            .column_spacing(2)
+            .column_spacing(if list.width < 100 { 1 } else { 2 })
             .row_highlight_style(Style::new().reversed());
         self.table.select(overview.position());
         StatefulWidget::render(table, list, buffer, &mut self.table);
@@ -97,7 +100,7 @@ impl Painter {
     }
 }
 
-fn columns(session: &Report) -> [String; 7] {
+fn columns(session: &Report) -> [String; 10] {
     let ports = field!(session, Ports).into_iter().flatten().map(u16::to_string);
     [
         cell(field!(session, Session)),
@@ -108,6 +111,9 @@ fn columns(session: &Report) -> [String; 7] {
             field!(session, AgeMs)
                 .map(|age| span(Duration::from_secs(age / 1000).max(Duration::from_secs(1)))),
         ),
+        cell(field!(session, HeldBy)),
+        cell(field!(session, LastExitCode)),
+        cell(field!(session, Sandbox)),
         ports.collect::<Vec<_>>().join(","),
         cell(field!(session, Command)),
     ]
