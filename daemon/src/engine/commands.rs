@@ -384,7 +384,7 @@ impl Commands {
     /// Starts the next command at time 0, in `/`.
     pub fn begin_for_test(&mut self, by: Role) {
         let (id, text, directory) = (self.take_id(), "job".into(), "/".into());
-        self.begin(Moment::default(), &Began { id, text, directory, by, cols: 80 }, None);
+        self.begin(Moment::default(), &Began { id, text, directory, by, cols: 80, rows: 24 }, None);
     }
 }
 

@@ -234,6 +234,8 @@ pub struct Began {
     pub by: Role,
     /// The terminal's width.
     pub cols: u16,
+    /// Its height.
+    pub rows: u16,
 }
 
 /// The end of a command.

@@ -50,10 +50,22 @@ impl Folder {
         Self(Self::root(paths).join(format!("{name}-{key:016x}")))
     }
 
+    /// Every folder of this host, in the order of their names.
+    pub fn all(paths: &Paths) -> io::Result<Vec<Self>> {
+        let entries = if_found(fs::read_dir(Self::root(paths)))?.into_iter().flatten();
+        let mut folders: Vec<_> = entries.map(|it| Ok(it?.path())).collect::<io::Result<_>>()?;
+        folders.sort();
+        Ok(folders.into_iter().map(Self).collect())
+    }
+
+    /// The session name that it is for.
+    pub fn name(&self) -> Option<SessionName> {
+        self.0.file_name()?.to_str()?.rsplit_once('-')?.0.parse().ok()
+    }
+
     /// Whether it is a fork's. Such a name is never used again, and so needs no record of its ids.
     pub(super) fn is_forks(&self) -> bool {
-        let name = self.0.file_name().and_then(|name| name.to_str()?.rsplit_once('-'));
-        name.is_some_and(|(name, _)| name.parse().is_ok_and(|name: SessionName| name.is_forks()))
+        self.name().is_some_and(|name| name.is_forks())
     }
 
     pub fn exists(&self) -> bool {

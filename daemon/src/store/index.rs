@@ -91,7 +91,7 @@ impl Index {
             Record::Ended(ended) => self.add_ended(&ended),
             Record::Section { section, background } => self.add_section(section.into(), background),
             Record::Pruned { last_id, .. } => self.past.last_id = self.past.last_id.max(last_id),
-            Record::Lost(_) | Record::Gap(_) => {}
+            Record::Lost(_) | Record::Gap(_) | Record::Times(_) => {}
         }
     }
 

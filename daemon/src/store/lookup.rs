@@ -22,6 +22,7 @@ use super::journal::record::{Author, Began, Record};
 use super::loss::Losses;
 use super::section::Section;
 use super::selection::Selection;
+use super::timing::Timing;
 use crate::engine::text::first_chars;
 use crate::engine::{Entry, Extract, Transcript};
 
@@ -115,7 +116,7 @@ impl Snapshot {
     }
 }
 
-fn unreadable(error: io::Error) -> String {
+pub(super) fn unreadable(error: io::Error) -> String {
     format!("Cannot read the history in {error}.")
 }
 
@@ -125,6 +126,7 @@ pub struct StoredCommand {
     pub entry: Entry,
     /// Its output, with what background jobs printed before the next command.
     pub extract: Extract,
+    pub timing: Timing,
     files: Arc<Files>,
     sections: Vec<Section>,
     losses: Losses,
@@ -157,13 +159,14 @@ impl StoredCommand {
                     _ => Ok(None),
                 });
             };
+            let timing = Timing::read(&snapshot.journal, offset)?;
             let mut is_first = true;
             let (index, _) = snapshot.index(offset, |_| std::mem::take(&mut is_first))?;
             let Index { past, sections, losses, .. } = index;
             let transcript = Transcript::new(past);
             Ok(transcript.find(None).map(|entry| {
                 let extract = transcript.stored(entry, u64::MAX);
-                Some(Self { entry: entry.clone(), extract, files, sections, losses })
+                Some(Self { entry: entry.clone(), extract, timing, files, sections, losses })
             }))
         });
         found.await.map_err(unreadable)?

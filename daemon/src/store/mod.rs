@@ -9,6 +9,7 @@
 //! A *log offset* counts every byte that the terminal has shown. A *file offset* is a place in the
 //! `output` file, which leaves out the middle of very long output. A `Section` relates the two.
 
+mod archive;
 mod disk;
 mod files;
 mod folder;
@@ -24,8 +25,10 @@ mod ring;
 mod section;
 mod selection;
 mod sync;
+mod timing;
 mod writer;
 
+pub use archive::Archive;
 pub use disk::Disk;
 pub use folder::{Folder, Resumption};
 pub use forgetting::forget;

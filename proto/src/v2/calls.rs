@@ -284,8 +284,20 @@ calls! {
         command_id: Option<u64> = None, no_flag;
         /// Go on printing until the command ends
         follow: bool = false, short('f');
+        /// Write an asciicast, with the command's real pauses
+        cast: bool = false;
         /// How the output is sent
         style: Style = Style::Plain, internal;
+    }
+
+    /// Streams the lines of stored commands and output that match, as `SESSION:ID:NUMBER:line`.
+    Grep = "grep" {
+        /// The regex
+        pattern: Option<Pattern> = None, no_flag;
+        /// Search only this session
+        name: Option<Target> = None, no_flag;
+        /// Search every project's sessions
+        all: bool = false, short('a');
     }
 
     /// Streams the terminal to a person's own, until the call is cancelled or the session closes.

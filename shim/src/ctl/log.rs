@@ -10,6 +10,7 @@ use crate::schema::Flags;
 
 /// Print a command's stored output, also after its session has closed
 #[derive(clap::Args)]
+#[command(mut_arg("cast", |flag| flag.conflicts_with_all(["follow", "json"])))]
 pub struct Log {
     /// A session's name, or its id from `list` [default: this project's only session]
     name: Option<Target>,

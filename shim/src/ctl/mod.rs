@@ -7,6 +7,7 @@ mod daemon;
 mod doctor;
 mod events;
 mod forget;
+mod grep;
 mod history;
 mod hook;
 mod interrupt;
@@ -65,6 +66,7 @@ enum Command {
     Screen(screen::Screen),
     History(history::History),
     Log(log::Log),
+    Grep(grep::Grep),
     Wait(wait::Wait),
     Interrupt(interrupt::Interrupt),
     Kill(kill::Kill),
@@ -116,6 +118,7 @@ async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Command::Claude(command) => return command.run(&client()?).await,
         Command::Run(command) => return command.run(&client()?).await,
         Command::Attach(command) => return command.run(&client()?).await,
+        Command::Grep(command) => return command.run(&client()?).await,
         Command::Wait(command) => return command.run(&client()?).await,
         Command::Top(command) => return command.run(&client()?).await,
         Command::Send(command) => return command.run(&client()?).await,

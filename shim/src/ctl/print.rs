@@ -58,6 +58,11 @@ pub fn plain(text: &str) -> String {
         .collect()
 }
 
+/// The same, but tabs stay as they are.
+pub fn plain_with_tabs(text: &str) -> String {
+    text.split('\t').map(plain).collect::<Vec<_>>().join("\t")
+}
+
 /// Prints a message on stderr.
 pub fn note(message: &str) {
     let lines: Vec<_> = message.lines().map(plain).collect();

@@ -277,8 +277,9 @@ impl Session {
     }
 
     pub(super) fn begin_command(&mut self, id: u64, text: String, by: Role) {
-        let (directory, cols) = (self.shell.directory().into(), self.screen.size().cols.get());
-        let began = Began { id, text: self.masks().mask(text), directory, by, cols };
+        let (directory, size) = (self.shell.directory().into(), self.screen.size());
+        let (cols, rows) = (size.cols.get(), size.rows.get());
+        let began = Began { id, text: self.masks().mask(text), directory, by, cols, rows };
         self.commands.begin(self.now, &began, self.nesting.opener());
         self.nesting.on_command_start(&began.text, &self.setup.launchers);
         self.shell.on_command_start();

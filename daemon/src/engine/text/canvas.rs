@@ -9,7 +9,7 @@ use super::Sink;
 use super::ruler::{Ruler, column_after, width};
 
 /// At least this many bytes above and before the cursor can still be redrawn.
-const REDRAWABLE: usize = 64 << 10;
+pub const REDRAWABLE: usize = 64 << 10;
 
 /// Text that redraws have made longer than this goes to the sink, wherever the cursor is.
 const MOST_TEXT: usize = 8 * REDRAWABLE;

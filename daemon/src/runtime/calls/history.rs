@@ -73,6 +73,28 @@ impl CommandOnDisk {
         Ok(command.inspect(|_| context.place.leave()).map(|command| Self { command, session }))
     }
 
+    /// The same as it is stored, whether its session is open or not.
+    pub async fn find_any(
+        context: &CallContext,
+        target: &Target,
+        id: Option<u64>,
+    ) -> Result<StoredCommand, Refusal> {
+        let CallContext { daemon, client, .. } = context;
+        let folder = match opening::find(context, target).await? {
+            Found::Missing(name) if !context.folder(&name).exists() => {
+                return Err(daemon.registry.borrow().no_such_session(client, name));
+            }
+            Found::Missing(name) => context.folder(&name),
+            Found::Open(_) => {
+                let session = daemon.registry.borrow().find_open(client, target)?;
+                flushed_folder(context, &session).await?
+            }
+        };
+        context.place.leave();
+        let command = StoredCommand::find(&daemon.disk, folder, id).await?;
+        Ok(command.ok_or("No command of this session is stored.")?)
+    }
+
     /// The fields that say how it ended.
     pub fn ending(&self) -> Report {
         let status = self.command.entry.status;

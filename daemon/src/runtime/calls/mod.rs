@@ -3,12 +3,14 @@
 //! Most calls find their session with `opening`, and pass a [`SessionCall`] to its task.
 
 mod attach;
+mod cast;
 mod close;
 mod confinement;
 mod daemon;
 mod events;
 mod forget;
 mod fork;
+mod grep;
 mod history;
 mod interrupt;
 mod list;
@@ -95,6 +97,8 @@ async fn dispatch(context: &CallContext, call: Call) -> Result<Report, Refusal> 
         Call::Start(call) => start::start(context, intent, call).await,
         Call::Restart(call) => start::restart(context, intent, call).await,
         Call::History(call) => history::carry_out(context, intent, call).await,
+        Call::Grep(call) => grep::carry_out(context, call).await,
+        Call::Log(call) if call.cast => cast::carry_out(context, call).await,
         Call::Log(call) => log::carry_out(context, intent, call).await,
         Call::Attach(call) => attach::carry_out(context, intent, call).await,
         Call::List(call) => Ok(list::list(context, call).await),

@@ -1,18 +1,19 @@
 //! Streams a command's output to a client, from the log and at the client's own pace.
 
+use std::io::{self, BufWriter, Write};
 use std::ops::{ControlFlow, Range};
 
 use cleat_proto::Style;
 use cleat_proto::v2::{Refusal, Report};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use super::CallContext;
 use crate::engine::SessionCall;
 use crate::engine::escape::Framer;
 use crate::engine::text::{Gap, Renderer};
 use crate::runtime::handle::{Extras, Message, StreamProgress};
-use crate::runtime::offload;
 use crate::runtime::registry::SessionEntry;
+use crate::runtime::{offload, refusals};
 use crate::store::{Part, Selection};
 
 /// The most of the log that is read at once.
@@ -77,6 +78,37 @@ pub async fn copy(
         replies.output(formatter.finish(), None).await;
     }
     Ok(())
+}
+
+/// Sends the client what `work` writes on another thread, which waits whenever the client does.
+pub async fn from_thread(
+    context: &CallContext,
+    work: impl FnOnce(&mut dyn Write) -> io::Result<()> + Send + 'static,
+) -> Result<(), Refusal> {
+    let (sender, mut chunks) = mpsc::channel(2);
+    let write = offload::run(move || {
+        let mut writer = BufWriter::with_capacity(64 << 10, ChunkSender(sender));
+        work(&mut writer).and_then(|()| writer.flush())
+    });
+    let send = async {
+        while let Some(chunk) = chunks.recv().await {
+            context.replies.output(chunk, None).await;
+        }
+    };
+    tokio::join!(write, send).0?.map_err(refusals::from_error)
+}
+
+struct ChunkSender(mpsc::Sender<Vec<u8>>);
+
+impl Write for ChunkSender {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.blocking_send(bytes.into()).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Turns slices of the log, which can end anywhere, into what the client asked for.

@@ -324,6 +324,7 @@ impl SessionTask {
 
     /// Hands history to the disk, and saves what is too costly for every checkpoint.
     pub(super) fn flush(&mut self) {
+        self.history.record_times();
         self.save();
         if let Some(resumption) =
             self.resumption().filter(|new| Some(new) != self.resumption.as_ref())

@@ -5,6 +5,7 @@ mod opening;
 mod select;
 #[cfg(test)]
 mod tests;
+mod times;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -18,6 +19,7 @@ use cleat_proto::{Role, SessionName};
 use memmap2::MmapMut;
 use tokio::sync::oneshot;
 
+use self::times::Times;
 use super::disk::Disk;
 use super::files::Files;
 use super::folder::Resumption;
@@ -112,6 +114,7 @@ pub struct History {
     open: OpenSection,
     /// The open section's length, so that a reader can tell when its ring has gone round.
     open_length: Arc<AtomicU64>,
+    times: Times,
     memory: Memory,
     /// How many bytes of journal this session has made.
     recorded: u64,
@@ -213,6 +216,9 @@ impl History {
     /// Appends to the log.
     pub fn append(&mut self, bytes: &[u8], source: Source) {
         let start = self.end();
+        if source == Source::Command {
+            self.times.note(start, now_ms());
+        }
         let OpenSection { section, tally, background } = &mut self.open;
         section.grow(bytes, tally);
         if source == Source::Background {
@@ -275,7 +281,9 @@ impl History {
     }
 
     /// Records the start of a command.
-    pub fn began(&mut self, Began { id, text, directory, by, cols }: &Began) {
+    pub fn began(&mut self, Began { id, text, directory, by, cols, rows }: &Began) {
+        let time_ms = now_ms();
+        self.times = Times::starting_at(time_ms);
         self.note_id(*id);
         self.next_section(None);
         self.record(&Record::Began(record::Began {
@@ -283,8 +291,9 @@ impl History {
             command: text.clone(),
             cwd: directory.to_string_lossy().into(),
             by: if *by == Role::Agent { Author::Agent } else { Author::Person },
-            time_ms: now_ms(),
+            time_ms,
             cols: *cols,
+            rows: Some(*rows),
             start: self.end(),
             layout: self.open.section.layout.into(),
             forgotten: false,
@@ -293,6 +302,7 @@ impl History {
 
     /// Records the end of a command.
     pub fn ended(&mut self, &Ended { id, status, output_end, ref directory }: &Ended) {
+        self.record_times();
         let Section { start, cut, .. } = self.open.section;
         let (length, lines) = (output_end - start, self.lines_before(output_end));
         self.record(&Record::Ended(record::Ended {
@@ -305,6 +315,13 @@ impl History {
             cut: cut.map(Into::into),
         }));
         self.next_section(Some(Section { length, lines, ..self.open.section }));
+    }
+
+    /// Records when the running command's latest output came. A checkpoint should follow.
+    pub fn record_times(&mut self) {
+        if let Some(record) = self.times.take_record() {
+            self.record(&record);
+        }
     }
 
     /// Whether anything waits for [`History::flush`].

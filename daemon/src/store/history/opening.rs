@@ -48,6 +48,7 @@ impl History {
             batch: Batch::starting_at(open.end()),
             flushed_to: open.section.end(),
             open,
+            times: Default::default(),
             memory,
             recorded: 0,
             unstored_from: None,

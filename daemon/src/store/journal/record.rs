@@ -35,6 +35,9 @@ pub enum Record {
     /// How far a section has got, and the ranges of it that background jobs printed. It is recorded
     /// only if it has any, or if its command has no end.
     Section { section: Section, background: Vec<Range<u64>> },
+    /// When parts of the running command's output came: each is a log offset, and milliseconds
+    /// since 1970.
+    Times(Vec<(u64, u64)>),
     /// This part of the log is not in the file.
     Lost(Range<u64>),
     /// The same with more detail. Release 0.1 would skip a `lost` record that had more fields.
@@ -53,6 +56,9 @@ pub struct Began {
     /// Milliseconds since 1970.
     pub time_ms: u64,
     pub cols: u16,
+    /// Release 0.1 did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<u16>,
     /// Where its output starts in the log.
     pub start: u64,
     pub layout: Layout,
@@ -140,7 +146,7 @@ impl Record {
             cut.map_or(0, |cut| cut.end.max(cut.lines).max(cut.lines_before.unwrap_or(0)))
         };
         match *self {
-            Self::Opened { .. } => 0,
+            Self::Opened { .. } | Self::Times(_) => 0,
             Self::Began(Began { id, start, layout, .. }) => id.max(start).max(of_layout(layout)),
             Self::Ended(Ended { length, cut, .. }) => length.max(of_cut(cut)),
             Self::Section { section: Section { start, length, layout, cut, .. }, .. } => {

@@ -13,15 +13,7 @@ const LONGEST_LINE: usize = 1000;
 
 /// `text` with its control characters spelled out, other than line ends and tabs.
 pub fn escape_controls(text: &str) -> String {
-    text.chars()
-        .map(|c| {
-            if matches!(c, '\n' | '\t') {
-                c.into()
-            } else {
-                print::plain(c.encode_utf8(&mut [0; 4]))
-            }
-        })
-        .collect()
+    text.split('\n').map(print::plain_with_tabs).collect::<Vec<_>>().join("\n")
 }
 
 pub fn status_line(line: &str, execution: &Execution, settings: &PromptBox, look: Look) -> String {

@@ -151,7 +151,7 @@ impl Session {
         self.history.append(b"$ command\r\n", Source::Shell);
         (self.last_id, self.start) = (self.last_id + 1, self.history.end());
         let (id, text, directory) = (self.last_id, "command".into(), "/".into());
-        self.history.began(&Began { id, text, directory, by: Role::Agent, cols: 80 });
+        self.history.began(&Began { id, text, directory, by: Role::Agent, cols: 80, rows: 24 });
     }
 
     fn print(&mut self, numbers: RangeInclusive<u64>) {
