@@ -13,6 +13,7 @@ use std::{env, io};
 use directories::{BaseDirs, ProjectDirs};
 use rustix::process::{FlockType, Signal, fcntl_getlk, kill_process};
 
+use crate::ClientId;
 use crate::text::quote;
 
 /// Moves state, socket and config into one folder.
@@ -93,6 +94,11 @@ impl Paths {
     /// This host's file or folder of some `kind` in the state folder, such as `log`.
     pub fn of_host(&self, kind: &str) -> PathBuf {
         self.state.join(format!("{}.{kind}", self.host))
+    }
+
+    /// The named pipe through which a client's call with this `sequence` number passes its stdin on.
+    pub fn stdin_pipe(&self, client: ClientId, sequence: u64) -> PathBuf {
+        self.of_host("run").join(format!("stdin-{:016x}-{sequence}", client.0))
     }
 
     /// Whether a daemon or its keeper holds the lock, even if none answers just now.

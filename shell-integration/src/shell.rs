@@ -167,6 +167,8 @@ pub enum Request {
     Pipes,
     /// Export its secrets until it ends.
     Secrets,
+    /// Give it the channel's `.stdin` as its stdin, once the start mark has been sent.
+    Stdin,
 }
 
 impl Request {
@@ -176,6 +178,7 @@ impl Request {
             Self::Update => " update",
             Self::Pipes => " pipes",
             Self::Secrets => " secrets",
+            Self::Stdin => " stdin",
         };
         let end = memchr::memchr(b'\n', offer).unwrap_or(0);
         offer.splice(end..end, word.bytes());

@@ -10,7 +10,7 @@ use cleat_shell_integration::Shell;
 use regex::Regex;
 
 use super::text::{Bookmark, Excerpt};
-use super::{Extract, Keystrokes, Moment, Picture, Source, Standing};
+use super::{CallKey, Extract, Keystrokes, Moment, Picture, Source, Standing};
 
 /// Tells one call to a session from the others.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -32,9 +32,14 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// What all attempts at the call share.
+    pub fn key(&self) -> CallKey {
+        (self.client, self.sequence)
+    }
+
     /// Whether the two are attempts at one call.
     pub fn is_same_call(&self, other: &Self) -> bool {
-        (self.client, self.sequence) == (other.client, other.sequence)
+        self.key() == other.key()
     }
 }
 

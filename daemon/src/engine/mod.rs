@@ -15,6 +15,7 @@
 //! | `nesting` | Which shell gets it |
 //! | `decoder` | What in the output is a mark |
 //! | `pipes` | How piped output joins the terminal's |
+//! | `relay` | What of that `cleatctl run` has yet to be sent |
 //! | `shell_state`, `commands` | What the marks mean |
 //! | `screen` | What is shown |
 //! | `settings` | Which `stty` settings outlast the command |
@@ -49,6 +50,7 @@ mod probe;
 mod probe_schedule;
 mod questions;
 mod readers;
+mod relay;
 mod report;
 mod screen;
 mod session;
@@ -74,6 +76,7 @@ pub use launchers::{Launcher, Launchers, is_interactive, is_shell};
 pub use moment::Moment;
 pub use nesting::{Awaited, Front, LocalShell, Multiplexer, Program};
 pub use probe::{Activity, ProbeResult};
+pub use relay::{CallKey, Piece};
 pub use session::{Session, UNKNOWN_STATUS};
 pub use settings::Settings;
 pub use setup::Setup;

@@ -261,7 +261,7 @@ impl Drop for Channel {
 }
 
 fn remove_files(stem: &Path) {
-    for extension in ["command", "reply", "exports"] {
+    for extension in ["command", "reply", "exports", "stdin"] {
         let _ = fs::remove_file(stem.with_extension(extension));
     }
     let _ = fs::remove_dir_all(stem.with_extension("files"));

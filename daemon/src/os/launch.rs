@@ -41,6 +41,8 @@ pub struct Inheritance {
 pub struct Script {
     pub text: String,
     pub has_pipes: bool,
+    /// The pipe that it reads as its stdin, if it has one.
+    pub stdin: Option<PathBuf>,
     /// Variables that it gets besides the fork's own, and that no copy of the fork does.
     pub secrets: Vec<(String, String)>,
 }
@@ -395,7 +397,11 @@ impl LaunchSpec {
         if let Some(script) = &self.script {
             let from_file =
                 || quote([".".into(), channel.with_extension("command").to_string_lossy()]);
-            let text = script.for_file().map_or_else(|| script.text.clone(), |_| from_file());
+            let mut text = script.for_file().map_or_else(|| script.text.clone(), |_| from_file());
+            // Opening it waits for the client, which waits for the command to start.
+            if let Some(pipe) = &script.stdin {
+                text.insert_str(0, &format!("exec <{}; ", quote([pipe.to_string_lossy()])));
+            }
             // Some systems' bash reads ~/.bashrc even so, if it finds ssh's variables.
             command.args(["--norc", "-c", "--", &text]);
             command.envs(script.secrets.iter().cloned());
@@ -447,6 +453,8 @@ impl LaunchSpec {
             script: saved.script.map(|(text, has_pipes, secrets)| Script {
                 text: text.into(),
                 has_pipes,
+                // It has started, and is never started with its call again.
+                stdin: None,
                 secrets,
             }),
             skips_rc: saved.skips_rc,

@@ -22,6 +22,7 @@ pub mod spawn;
 mod spin_wait;
 pub mod ssh_agent;
 pub mod startup;
+pub mod stdin_pipe;
 pub mod update_pipe;
 pub mod watch;
 

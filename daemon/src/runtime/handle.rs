@@ -18,7 +18,7 @@ use super::reply::ReplySender;
 use super::search::Conditions;
 use super::snapshot::Snapshot;
 use crate::engine::text::Bookmark;
-use crate::engine::{CallId, Caller, SessionCall, Standing};
+use crate::engine::{CallId, CallKey, Caller, Piece, SessionCall, Standing};
 use crate::os::inspect::RunningCommand;
 use crate::store::Selection;
 
@@ -59,6 +59,8 @@ pub struct NewViewer {
     pub replies: ReplySender,
     /// Whether it was attached to an earlier daemon, and so has the scrollback already.
     pub is_returning: bool,
+    /// Whether it gives only keys and a size, for a command whose output it gets by other means.
+    pub is_keyboard: bool,
 }
 
 pub enum Message {
@@ -100,6 +102,10 @@ pub enum Message {
     HasForgotten(u64, Answer<bool>),
     /// Gives a range of the log for reading, and the terminal's width.
     Select(Range<u64>, Answer<(Selection, u16)>),
+    /// Gives the exact output that follows the bytes which a call has sent, once there is some.
+    NextRelayed(CallKey, u64, Answer<Option<Piece>>),
+    /// That call wants no more.
+    CloseRelay(CallKey),
     Resize(Size, Answer<()>),
     /// Makes a path absolute, as the session's shell would.
     WatchPath(PathBuf, Answer<PathBuf>),

@@ -67,8 +67,19 @@ calls! {
         /// A secret to export for this command alone. It can be repeated
         secrets: Vec<String> = Vec::new(), value_name("NAME"),
             tool_help("Names of the person's secrets, to export for this command alone");
-        /// Send the output as it comes, in this style, and reply only when the command ends
+        /// Send the output as it comes, and reply only when the command ends. Without `tty`, stdout
+        /// is sent as it is, and stderr in items of that kind. Otherwise it has this style
         stream: Option<Style> = None, internal;
+        /// Have the command read the call's `Paths::stdin_pipe`, which the client opens at its start
+        stdin: bool = false, internal;
+        /// Take keys and sizes, as the call of an attached terminal does
+        interactive: bool = false, internal;
+        /// The width of the client's terminal, if it has a size
+        cols: Option<Cells> = None, internal;
+        /// Its height
+        rows: Option<Cells> = None, internal;
+        /// Stop the command if the call is cancelled
+        ends_with_call: bool = false, internal;
     }
 
     /// Gives the output that the client has not had yet, or lines of a command's stored output.
@@ -407,6 +418,11 @@ impl Run {
             .pattern(pattern)
             .port(port)
             .until(until)
+    }
+
+    /// Whether the client gets what the command writes to its pipes, byte for byte.
+    pub fn is_relayed(&self) -> bool {
+        self.stream.is_some() && !self.tty
     }
 
     /// How long the call waits, if it has a limit.

@@ -21,6 +21,8 @@ fields! {
     Output(String) = "output";
     /// What went to stderr, where that was a pipe.
     Stderr(String) = "stderr";
+    /// Part of that, as the command wrote it.
+    StderrBytes(Vec<u8>) = "stderr_bytes", JsonKey::Hidden;
     /// A command's output without clean-up.
     StdoutExact(String) = "stdout_exact";
     /// The command's status, once it has one.

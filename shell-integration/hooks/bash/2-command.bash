@@ -59,6 +59,9 @@ __cleat_read_command() {
         __cleat_take_secrets
         # The end of a plain command would not drop them.
         __cleat_names=
+    elif [[ $__cleat_request == *stdin* ]]; then
+        # A plain command would wait for the client before the start mark, and the client for that.
+        __cleat_names=
     fi
 }
 
@@ -66,6 +69,7 @@ __cleat_read_command() {
 __cleat_prepare() {
     __cleat_save_settings
     [[ $__cleat_request != *pipes* ]] || __cleat_has_pipes=yes
+    [[ $__cleat_request != *stdin* ]] || __cleat_has_stdin=yes
     if [[ $__cleat_needs == *own-shell* ]]; then
         __cleat_prepare_for_own_shell
     elif [[ -n $__cleat_prepared && ! -o verbose ]] && __cleat_parses "$__cleat_prepared"; then

@@ -6,6 +6,7 @@ __cleat_saved_separators=("")     # `=` and IFS, or empty if that was unset
 __cleat_terminal_descriptors=("") # those of 0, 1 and 2 that were the terminal
 __cleat_output_was_redirected=("") # set if one of the last two has had to be put back
 __cleat_has_pipes=("")            # set if the command is to have the daemon's pipes
+__cleat_has_stdin=("")            # set if it is to read its client's stdin
 __cleat_is_script=("")            # set once the command has been seen to have `set -e` on
 __cleat_had_errexit=("")          # set if that was still on when the command's text ended
 __cleat_was_tracing=("")          # the same for `set -x`
@@ -17,6 +18,7 @@ __cleat_save_settings() {
     __cleat_is_script=
     __cleat_had_errexit=
     __cleat_has_pipes=
+    __cleat_has_stdin=
     __cleat_output_was_redirected=
     __cleat_terminal_descriptors=
     [[ ! -t 0 ]] || __cleat_terminal_descriptors+=0
@@ -26,9 +28,12 @@ __cleat_save_settings() {
 }
 
 __cleat_open_pipes() {
-    [[ -n $__cleat_has_pipes ]] || builtin return 0
+    [[ -n $__cleat_has_pipes$__cleat_has_stdin ]] || builtin return 0
     __cleat_terminal_descriptors=012
-    command exec </dev/null >|"$__cleat_channel.stdout" 2>|"$__cleat_channel.stderr"
+    if [[ -n $__cleat_has_pipes ]]; then
+        command exec </dev/null >|"$__cleat_channel.stdout" 2>|"$__cleat_channel.stderr"
+    fi
+    [[ -z $__cleat_has_stdin ]] || command exec <"$__cleat_channel.stdin"
 }
 
 # Turns on again what was off for the hooks' sake.

@@ -22,13 +22,22 @@ function __cleat_enter_run_line
     if string match -qr -- '[^\w ./-]' "$__cleat_text"
         __cleat_prepare_text
     end
-    if string match -q -- '*pipes*' "$__cleat_request"
-        set -g __cleat_piped_text $__cleat_text
-        set __cleat_text 'builtin eval $__cleat_piped_text </dev/null \
-            >$__cleat_channel.stdout 2>$__cleat_channel.stderr'
+    if string match -qr -- 'pipes|stdin' "$__cleat_request"
+        __cleat_use_pipes
     end
     builtin commandline --replace -- '@RUN_LINE@'
     builtin commandline -f execute
+end
+
+function __cleat_use_pipes
+    set -g __cleat_piped_text $__cleat_text
+    set __cleat_text 'builtin eval $__cleat_piped_text </dev/null'
+    if string match -q -- '*stdin*' "$__cleat_request"
+        set __cleat_text 'builtin eval $__cleat_piped_text <$__cleat_channel.stdin'
+    end
+    if string match -q -- '*pipes*' "$__cleat_request"
+        set __cleat_text $__cleat_text' >$__cleat_channel.stdout 2>$__cleat_channel.stderr'
+    end
 end
 
 # Sends the start mark of the agent's command. Returns the status before the command.

@@ -38,16 +38,18 @@ function __cleat_is_valid_in_bash
     and builtin printf '%s\n' "$__cleat_text" | command bash -n 2>/dev/null
 end
 
-# An argument cannot be as long as a command can, so the text goes through a pipe. It then gets the
-# terminal, which is bash's output, as its input.
+# An argument cannot be as long as a command can, so the text goes through a pipe. Its own input
+# waits meanwhile as descriptor 3.
 function __cleat_run_in_bash
     set -l __cleat_script $__cleat_bash_text
     set -e __cleat_bash_text
     __cleat_notice "This command is in bash's syntax, so it ran in a new bash. Its changes to the" \
         "directory and variables do not last. For those, use fish's syntax or a bash session."
-    builtin printf %s "$__cleat_script" | command bash -c '__cleat_text=$(</dev/stdin)
-        if [ -t 1 ]; then exec <&1; else exec </dev/null; fi
-        (exit '$__cleat_status'); eval "$__cleat_text"'
+    begin
+        builtin printf %s "$__cleat_script" | command bash -c '__cleat_text=$(</dev/stdin)
+            exec <&3 3<&-
+            (exit '$__cleat_status'); eval "$__cleat_text"'
+    end 3<&0
 end
 
 # Gives each background job /dev/null as its input, as other shells do in a script. The terminal

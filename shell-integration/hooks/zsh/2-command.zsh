@@ -7,7 +7,7 @@
 #
 #   text     what `eval` gets: the command, with a little before and after it
 #   status   a supervised command's status
-#   has_pipes, piped_text  whether it is to have the daemon's pipes, and if so what runs on them
+#   redirections, piped_text  those to the daemon's pipes, if it has any, and what runs on them
 
 # What the run line evaluates. The hooks' own output goes nowhere, and the command gets the terminal
 # anew, so zsh undoes its `exec` redirections. An `always` block also runs after Ctrl-C, an error or
@@ -59,7 +59,7 @@ __cleat_begin() {
     __cleat_parse "${__cleat_command[text]}"$'\n\n__cleat_end_of_text'
     __cleat_compose_text
     [[ -n ${__cleat[was_plain]-} ]] || __cleat_save_other_options
-    [[ -z ${__cleat_command[has_pipes]-} ]] || __cleat_use_pipes
+    [[ -z ${__cleat_command[redirections]-} ]] || __cleat_use_pipes
     __cleat[running]=agent
     __cleat_pagers_off
     __cleat_mark C ''
@@ -67,8 +67,8 @@ __cleat_begin() {
 
 __cleat_use_pipes() {
     __cleat_command[piped_text]="${__cleat_command[text]}"
-    __cleat_command[text]='\builtin eval -- "${__cleat_command[piped_text]}" <"/dev/null" \
-        >|"${cleat_shell[channel]}.stdout" 2>|"${cleat_shell[channel]}.stderr"'
+    __cleat_command[text]='\builtin eval -- "${__cleat_command[piped_text]}"'
+    __cleat_command[text]+="${__cleat_command[redirections]}"
 }
 
 # The file holds a status, perhaps some words, a newline, the text and a NUL.
@@ -83,7 +83,14 @@ __cleat_read_command() {
     __cleat_heading=${${__cleat_text[1, 40]}%%$__cleat_newline*}
     __cleat_command=(text "${__cleat_text[$#__cleat_heading + 2, -2]}")
     __cleat[status]=${__cleat_heading%% *}
-    [[ $__cleat_heading != *pipes* ]] || __cleat_command[has_pipes]=yes
+    case $__cleat_heading in
+    *stdin*) __cleat_command[redirections]=' <"${cleat_shell[channel]}.stdin"' ;;
+    *pipes*) __cleat_command[redirections]=' <"/dev/null"' ;;
+    esac
+    if [[ $__cleat_heading == *pipes* ]]; then
+        __cleat_command[redirections]+=' >|"${cleat_shell[channel]}.stdout"'
+        __cleat_command[redirections]+=' 2>|"${cleat_shell[channel]}.stderr"'
+    fi
     [[ $__cleat_heading != *update* ]] || { __cleat_load && __cleat_update_exports; }
     [[ $__cleat_heading != *secrets* ]] || { __cleat_load && __cleat_take_secrets; }
     # The daemon notes the terminal's settings once, to put them back after each command.

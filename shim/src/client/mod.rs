@@ -177,6 +177,11 @@ impl Client {
         SessionName::of_fork(self.identity.id, call.sequence())
     }
 
+    /// The pipe from which the command of `call` reads, if the call asks for that.
+    pub(crate) fn stdin_pipe(&self, call: &Invocation) -> PathBuf {
+        self.paths.stdin_pipe(self.identity.id, call.sequence())
+    }
+
     /// The status of a running daemon of any age. It neither starts nor upgrades one.
     pub(crate) async fn status(&self) -> Result<v2::Report, Error> {
         self.deliver(Question::V1(Request::Status), false).await?.result().await

@@ -1,4 +1,4 @@
-//! The person's own terminal, while `attach` or `top` has it.
+//! The person's own terminal, while `attach`, `top` or `run --interactive` has it.
 
 use std::io::{self, IsTerminal, Read};
 use std::time::Duration;
@@ -61,7 +61,17 @@ pub fn reset() -> Vec<u8> {
 }
 
 impl RawTerminal {
+    /// Takes the whole screen.
     pub fn enter() -> io::Result<Self> {
+        Self::enter_until([reset(), b"\r\n".into()].concat())
+    }
+
+    /// The same for output that goes on from the cursor, which then stays where that leaves it.
+    pub fn enter_in_place() -> io::Result<Self> {
+        Self::enter_until(RESET_MODES.into())
+    }
+
+    fn enter_until(last_output: Vec<u8>) -> io::Result<Self> {
         let resizes = signal(SignalKind::window_change())?;
         let exit_signals = EXIT_SIGNALS
             .iter()
@@ -86,7 +96,7 @@ impl RawTerminal {
             while let Some(bytes) = queue.blocking_recv() {
                 let _ = super::print::bytes(&bytes);
             }
-            let _ = super::print::bytes(&[reset(), b"\r\n".into()].concat());
+            let _ = super::print::bytes(&last_output);
             drop(done);
         });
         Ok(Self { saved, keys, resizes, exit_signals, output, restored })

@@ -72,7 +72,7 @@ impl Masking {
         is_holding.then(|| self.held_at.unwrap_or_default() + LONGEST_HOLD)
     }
 
-    pub fn masks(&self) -> &Masks {
+    pub fn masks(&self) -> &Arc<Masks> {
         &self.masks
     }
 

@@ -54,9 +54,14 @@ impl Session {
         self.advance(now, None);
     }
 
-    /// A caller no longer waits. What it started goes on.
+    /// A caller no longer waits. What it started goes on, unless that was to end with the call.
     pub fn on_cancel(&mut self, now: Moment, call: CallId) {
+        self.now = now;
+        let doomed = self.waits.command_that_ends_with(call);
         self.remove_call(call);
+        if doomed.is_some() && doomed == self.current_command() {
+            self.stop_command(true);
+        }
         self.advance(now, None);
     }
 
@@ -159,7 +164,7 @@ impl Session {
                 (None, Goal::Contest(wait.by(caller.role), None))
             }
             SessionCall::Log(id, follow) => match transcript.find(id) {
-                Ok(entry) => ((!follow).then_some(now), Goal::stream(entry.id, false)),
+                Ok(entry) => ((!follow).then_some(now), Goal::log(entry.id)),
                 Err(reason) => return self.refuse([caller.call], reason),
             },
             SessionCall::ReadStored(page) => (Some(now), Goal::Look(Subject::Stored(page))),

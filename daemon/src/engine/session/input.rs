@@ -139,7 +139,8 @@ impl Session {
         let id = self.commands.take_id();
         let goal = Goal::own(id, &run, Some(self.screen.size()));
         let recover_after = run.recover_after().map(Timeout::duration);
-        (self.pipes.are_wanted, self.secret_names) = (!run.tty, run.secrets);
+        self.plan_pipes(caller, id, &run);
+        self.secret_names = run.secrets;
         let text = String::from(run.command);
         self.nesting.note_text(&text);
         self.dispatch.accept(Order { id, text, by: caller.role, recover_after }, view);
@@ -184,6 +185,13 @@ impl Session {
                 self.nesting.place_name()
             ));
             return;
+        }
+        if self.stdin.is_some() && self.nesting.depth() > 0 {
+            return self.abandon_pending(&format!(
+                "Nothing ran: stdin reaches only the session's own shell, and not the one that \
+                 `{}` opened.",
+                self.nesting.place_name()
+            ));
         }
         if !self.secret_names.is_empty() && self.nesting.depth() > 0 {
             return self.abandon_pending(&format!(

@@ -52,7 +52,7 @@ impl Session {
             Err(_) if self.shell.phase() == Phase::Exited => return Err(MAY_BE_DONE),
             Err(_) => {
                 self.ensure_shell();
-                self.pipes.are_wanted = !run.tty;
+                self.plan_pipes(caller, self.commands.next_id(), run);
                 self.ladder
                     .set_timeout(run.recover_after().map(|after| self.now + after.duration()));
                 (self.commands.next_id(), Some(self.screen.size()))
@@ -139,14 +139,20 @@ impl Session {
 
     /// Starts a recovery if there is anything to stop, and returns the command that it is for.
     pub(super) fn interrupt(&mut self, caller: &Caller, force: bool) -> Option<u64> {
+        let command = self.stop_command(force);
+        self.writes.record(self.now, caller, Done::sent(command));
+        self.nesting.acknowledge_loss(caller);
+        command
+    }
+
+    /// The same without a call.
+    pub(super) fn stop_command(&mut self, force: bool) -> Option<u64> {
         let before = self.view(None);
         // Once its key is sent a command may have started, and then only a mark can tell.
         if before.pending.is_some_and(|pending| !pending.is_sent) {
             self.abandon_pending(INTERRUPTED_EARLY);
         }
         let view = self.view(None);
-        self.writes.record(self.now, caller, Done::sent(view.current()));
-        self.nesting.acknowledge_loss(caller);
         self.ladder.interrupt(force, &view, before.pending.is_some());
         view.current()
     }

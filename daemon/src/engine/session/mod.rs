@@ -50,6 +50,7 @@ use super::pipes::Pipes;
 use super::probe_schedule::{Demand, ProbeSchedule};
 use super::questions::Questions;
 use super::readers::Readers;
+use super::relay::Relays;
 use super::screen::Screen;
 use super::settings::KeptSettings;
 use super::shell_state::{Phase, ShellState};
@@ -59,7 +60,7 @@ use super::view::View;
 use super::waits::Waits;
 use super::write_log::WriteLog;
 use super::write_queue::WriteQueue;
-use super::{Activity, Effect, Launchers, Moment, Past, ProbeResult, Setup};
+use super::{Activity, CallKey, Effect, Launchers, Moment, Past, ProbeResult, Setup};
 
 /// A shell's terminal, and the calls that are waiting on it.
 pub struct Session {
@@ -72,7 +73,10 @@ pub struct Session {
     masking: Masking,
     /// The secrets that the pending command is to have.
     secret_names: Vec<String>,
+    /// The call whose stdin it is to read.
+    stdin: Option<CallKey>,
     pipes: Pipes,
+    relays: Relays,
     screen: Screen,
     settings: KeptSettings,
     commands: Commands,
@@ -104,7 +108,9 @@ impl Session {
             decoder: Decoder::default(),
             masking: Masking::default(),
             secret_names: Vec::new(),
+            stdin: None,
             pipes: Pipes::default(),
+            relays: Relays::default(),
             screen: Screen::new(setup.size),
             settings: KeptSettings::default(),
             commands: Commands::new(now, past),
@@ -138,7 +144,7 @@ impl Session {
             self.waits.deadline(&view),
             self.exclusive.deadline(self.now),
             self.ladder.deadline(),
-            self.masking.deadline(),
+            self.masking_deadline(),
             self.nesting.deadline(&view),
             self.probe_deadline(&view),
         ];
@@ -147,7 +153,7 @@ impl Session {
 
     /// The deadline has passed.
     pub fn on_deadline(&mut self, now: Moment) {
-        if self.masking.deadline().is_some_and(|deadline| deadline <= now) {
+        if self.masking_deadline().is_some_and(|deadline| deadline <= now) {
             self.release_held_text();
         }
         self.advance(now, None);

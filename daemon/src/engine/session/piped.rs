@@ -1,8 +1,12 @@
 //! The output that comes through the pipes, and the end of a command that has them.
 
+use std::task::Poll;
+
+use cleat_proto::v2::Run;
+
 use super::Session;
 use crate::engine::text::{STDERR_END, STDERR_START, Stream};
-use crate::engine::{Moment, Source};
+use crate::engine::{CallKey, Caller, Moment, Piece, Source};
 
 impl Session {
     /// Whether the pipes may be read. Once the shell has been told to run a command, what is in
@@ -11,10 +15,45 @@ impl Session {
         !self.dispatch.is_sent()
     }
 
+    /// The same, unless the command's client must first take what has been read.
+    pub fn wants_piped_output(&self) -> bool {
+        self.takes_piped_output() && !self.relays.is_behind(self.running_command())
+    }
+
+    /// The call whose stdin the command which is about to start is to read.
+    pub fn pending_stdin(&self) -> Option<CallKey> {
+        self.dispatch.pending().and(self.stdin)
+    }
+
+    /// The exact output that follows the bytes which `call` has `sent`, or none after the last.
+    pub fn next_relayed(&mut self, call: CallKey, sent: u64) -> Poll<Option<Piece>> {
+        let view = self.view(None);
+        self.relays.next(call, sent, |id| view.is_over(id))
+    }
+
+    /// The calls that exact output is kept for.
+    pub fn relayed_calls(&self) -> Vec<CallKey> {
+        self.relays.calls().collect()
+    }
+
+    /// Keeps no more for `call`.
+    pub fn close_relay(&mut self, call: CallKey) {
+        self.relays.close(call);
+    }
+
+    /// Notes which pipes the command that `caller` has given is to have. It has the number `id`.
+    pub(super) fn plan_pipes(&mut self, caller: &Caller, id: u64, run: &Run) {
+        (self.pipes.are_wanted, self.stdin) = (!run.tty, run.stdin.then(|| caller.key()));
+        if run.is_relayed() {
+            self.relays.open(caller.key(), id, self.masking.masks().clone());
+        }
+    }
+
     /// One of the pipes has output.
     pub fn on_piped_output(&mut self, now: Moment, stream: Stream, chunk: &[u8]) {
         self.now = now;
         self.probes.note_output(now);
+        self.relays.push(now, self.running_command(), stream, chunk);
         let text = self.pipes.convert(stream, chunk);
         let text = self.masking.push(now, Some(stream), &text);
         self.show_piped(stream, &text);

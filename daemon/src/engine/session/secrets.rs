@@ -11,6 +11,7 @@ use crate::engine::{Effect, Moment};
 impl Session {
     /// Changes what is masked from now on.
     pub fn set_masks(&mut self, masks: Arc<Masks>) {
+        self.relays.set_masks(&masks);
         self.masking.set_masks(masks);
     }
 
@@ -32,6 +33,11 @@ impl Session {
         self.draw(Screen::clear);
     }
 
+    /// When text that may be the start of a secret must be let go, if any is held back.
+    pub(super) fn masking_deadline(&self) -> Option<Moment> {
+        self.masking.deadline().into_iter().chain(self.relays.deadline()).min()
+    }
+
     /// Shows what the terminal has printed that may have been the start of a secret.
     pub(super) fn release_terminal_text(&mut self) {
         let held = self.masking.release(None);
@@ -42,7 +48,7 @@ impl Session {
 
     /// The same for the pipes too, at a moment that output alone does not decide.
     pub(super) fn release_held_text(&mut self) {
-        if self.masking.deadline().is_none() {
+        if self.masking_deadline().is_none() {
             return;
         }
         self.release_terminal_text();
@@ -50,6 +56,7 @@ impl Session {
             let held = self.masking.release(Some(stream));
             self.show_piped(stream, &held);
         }
+        self.relays.release();
         // Played again after a crash, the output would give another log.
         self.emit(Effect::Checkpoint);
     }

@@ -35,6 +35,8 @@ pub enum Goal {
         reported_to: Option<u64>,
         /// Whether the person is still to be told when the command waits for input.
         owes_notice: bool,
+        /// Whether cancelling the call stops the command.
+        ends_with_call: bool,
     },
     /// Some output, or the end of `command`.
     Output {
@@ -63,13 +65,26 @@ impl Goal {
     /// What the call that gave command `id` waits for. Only a retry has no terminal `size`.
     pub fn own(id: u64, run: &Run, size: Option<Size>) -> Self {
         match run.stream {
-            Some(_) => Self::stream(id, true),
+            Some(_) => Self::Stream {
+                id,
+                is_own: true,
+                reported_to: None,
+                owes_notice: !run.interactive,
+                ends_with_call: run.ends_with_call,
+            },
             None => Self::Command(CommandWait::own(id, run, size)),
         }
     }
 
-    pub fn stream(id: u64, is_own: bool) -> Self {
-        Self::Stream { id, is_own, reported_to: None, owes_notice: is_own }
+    /// What `cleatctl log` waits for.
+    pub fn log(id: u64) -> Self {
+        Self::Stream {
+            id,
+            is_own: false,
+            reported_to: None,
+            owes_notice: false,
+            ends_with_call: false,
+        }
     }
 
     pub fn output(max_chars: MaxChars, view: &View) -> Self {

@@ -189,6 +189,14 @@ impl Waits {
         self.find_mut(call).filter(can_win).map(|waiter| waiter.timeout = Some(now)).is_some()
     }
 
+    /// The command that is to be stopped if `call` is cancelled.
+    pub fn command_that_ends_with(&self, call: CallId) -> Option<u64> {
+        self.waiters.iter().find_map(|waiter| match waiter.goal {
+            Goal::Stream { id, ends_with_call: true, .. } if waiter.caller.call == call => Some(id),
+            _ => None,
+        })
+    }
+
     /// Who waits for the recovery in progress.
     pub fn interrupter(&self) -> Option<&Caller> {
         let waiter = self.waiters.iter().find(|it| matches!(it.goal, Goal::Recovery { .. }))?;

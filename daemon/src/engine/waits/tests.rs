@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use cleat_proto::v2::Run;
 use cleat_proto::{ClientId, MaxChars};
 
 use super::*;
@@ -51,7 +52,10 @@ fn a_call_that_is_ready_has_used_up_no_output() {
 
 #[test]
 fn a_timeout_that_would_stop_the_command_takes_it_back_until_it_is_sent() {
-    let (parts, mut waits) = (Parts::new(), waiting_for(Goal::stream(2, true)));
+    let (parts, mut waits) = (
+        Parts::new(),
+        waiting_for(Goal::own(2, &Run::default().stream(Some(cleat_proto::Style::Plain)), None)),
+    );
     let ready = [false, true].map(|is_sent| {
         let pending = Some(PendingView { id: 2, is_sent, enters_shell: false });
         parts.ready(&mut waits, &View { pending, ..View::at_prompt() }.after(1000))

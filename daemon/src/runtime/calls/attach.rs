@@ -1,12 +1,13 @@
 //! `cleatctl attach`
 
 use cleat_proto::Access;
-use cleat_proto::v2::{Attach, Field, Refusal, Report};
+use cleat_proto::v2::{Attach, Field, Refusal, Report, Run};
+use tokio::sync::oneshot;
 
 use super::CallContext;
 use super::opening::Intent;
 use crate::runtime::context::Daemon;
-use crate::runtime::handle::{Message, NewViewer};
+use crate::runtime::handle::{CancelOnDrop, Message, NewViewer};
 use crate::runtime::registry::{Attached, SessionEntry};
 
 /// Keeps a terminal in the registry for as long as its call lasts.
@@ -35,9 +36,26 @@ pub async fn carry_out(
             (AttachedGuard(&context.daemon, terminal), session.handle.cancel_on_drop(call));
         let _ = context.attachment.set((session.handle.clone(), call));
         let (replies, is_returning) = (context.replies.clone(), context.retry.is_some());
-        let viewer = Box::new(NewViewer { call, attach, replies, is_returning });
+        let viewer =
+            Box::new(NewViewer { call, attach, replies, is_returning, is_keyboard: false });
         let dismissed = context.request(session, |answer| Message::Attach(viewer, answer)).await;
         dismissed.unwrap_or_else(|_| Ok(Report(vec![Field::Closed(true)])))
     };
     context.in_session(&intent, serve).await
+}
+
+/// Has the session take the keys and the size of the client's terminal for the command of `run`,
+/// until the result is dropped.
+pub fn lend_keyboard<'a>(
+    context: &CallContext,
+    session: &'a SessionEntry,
+    run: &Run,
+) -> CancelOnDrop<'a> {
+    let call = session.handle.next_call();
+    let _ = context.attachment.set((session.handle.clone(), call));
+    let (attach, replies) =
+        (Attach::default().cols(run.cols).rows(run.rows), context.replies.clone());
+    let viewer = NewViewer { call, attach, replies, is_returning: false, is_keyboard: true };
+    session.handle.send(Message::Attach(viewer.into(), oneshot::channel().0));
+    session.handle.cancel_on_drop(call)
 }

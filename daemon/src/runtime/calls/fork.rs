@@ -55,7 +55,9 @@ async fn open(
         None => context.snapshot(&opening::enter(context, intent).await?, run.timeout).await?,
     };
     context.place.leave();
-    let script = Script { text: run.command.as_str().into(), has_pipes: !run.tty, secrets };
+    let (client, sequence) = context.key();
+    let stdin = run.stdin.then(|| context.daemon.paths.stdin_pipe(client, sequence));
+    let script = Script { text: run.command.as_str().into(), has_pipes: !run.tty, stdin, secrets };
     let new = plan(context, move |planner| planner.fork(name, *snapshot, script)).await?;
     let id = opening::open(context, new, &target).await?;
     opening::note_use(context, id.ok_or("Nothing ran: the fork's name was taken. Try again.")?)

@@ -21,6 +21,7 @@ mod order;
 mod person;
 mod planning;
 mod read_output;
+mod relay;
 mod run;
 mod screen;
 mod secrets;

@@ -3,8 +3,9 @@
 use cleat_proto::v2::{Field, Refusal, Report, Run};
 
 use super::opening::Intent;
-use super::{CallContext, fork, secrets, stream};
+use super::{CallContext, attach, fork, relay, secrets, stream};
 use crate::engine::SessionCall;
+use crate::os::stdin_pipe::StdinPipe;
 use crate::runtime::handle::Extras;
 use crate::runtime::registry::SessionEntry;
 use crate::runtime::search::{Conditions, OldListeners};
@@ -17,9 +18,21 @@ pub async fn carry_out(context: &CallContext, intent: Intent, run: Run) -> Resul
         old_listeners.clone().take_snapshot(false).await;
         conditions.old_listeners = Some(old_listeners.clone());
     }
-    let serve = async |session: &SessionEntry, call| match style {
-        Some(style) => stream::follow(context, session, call, style).await,
-        None => context.call_with(session, call, Extras { conditions, ..Extras::default() }).await,
+    let (client, sequence) = context.key();
+    let stdin =
+        run.stdin.then(|| StdinPipe::create(context.daemon.paths.stdin_pipe(client, sequence)));
+    let _stdin = stdin
+        .transpose()
+        .map_err(|error| format!("Nothing ran: cannot create a pipe: {error}."))?;
+    let serve = async |session: &SessionEntry, call| {
+        let _keyboard = run.interactive.then(|| attach::lend_keyboard(context, session, &run));
+        match style {
+            Some(_) if run.is_relayed() => relay::follow(context, session, call).await,
+            Some(style) => stream::follow(context, session, call, style).await,
+            None => {
+                context.call_with(session, call, Extras { conditions, ..Extras::default() }).await
+            }
+        }
     };
     let mut report = if run.fork {
         let call = SessionCall::RunProgram(run.clone());
@@ -30,7 +43,7 @@ pub async fn carry_out(context: &CallContext, intent: Intent, run: Run) -> Resul
             if !secrets.is_empty() && session.project != context.client.project {
                 return Err("Nothing ran: `secrets` are for this project's sessions.".into());
             }
-            serve(session, SessionCall::Run(run)).await
+            serve(session, SessionCall::Run(run.clone())).await
         };
         context.in_session(&intent, serve).await?
     };

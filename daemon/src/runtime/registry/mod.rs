@@ -19,11 +19,9 @@ use rustix::process::Pid;
 use self::ended::EndedSessions;
 use self::secrets::Secrets;
 use super::handle::SessionHandle;
+pub use crate::engine::CallKey;
 use crate::engine::Moment;
 use crate::os::inspect::processes;
-
-/// A client and its sequence number, which a call shares only with its own retries.
-pub type CallKey = (ClientId, u64);
 
 /// An open session.
 #[derive(Debug, Clone)]
@@ -206,7 +204,8 @@ impl Registry {
         clients.filter(|client| client.role == Role::Agent && client.id != asker).collect()
     }
 
-    fn is_present(&self, client: ClientId) -> bool {
+    /// Whether the client is connected, or may still come back after a restart.
+    pub fn is_present(&self, client: ClientId) -> bool {
         self.peers.get(&client).is_some_and(Peer::is_present)
     }
 }

@@ -201,6 +201,7 @@ pub fn restore(daemon: &Rc<Daemon>, entry: SessionEntry, saved: SavedSession) {
         task.former_shells.iter().for_each(|&leader| drop(spawn_local(processes::reap(leader))));
         task.old_listeners.skip_snapshot();
         task.follow_orphan();
+        task.await_relayed_clients();
         // The shell may be waiting for them.
         task.offer_changes();
         task.offer_secrets();
@@ -262,6 +263,7 @@ impl SessionTask {
             records,
             shell: None,
             pipes: None,
+            relay_requests: Vec::new(),
             refused_limits: Refused::default(),
             has_announced_changes: false,
             former_shells: Vec::new(),

@@ -100,6 +100,10 @@ impl SessionTask {
                 let _ =
                     answer.send((self.history.select(&[range]), self.session.size().cols.get()));
             }
+            Message::NextRelayed(call, sent, answer) => {
+                self.relay_requests.push((call, sent, answer))
+            }
+            Message::CloseRelay(call) => self.session.close_relay(call),
             Message::Resize(size, answer) => {
                 self.viewers.set_own_size(size, &mut self.session);
                 self.carry_out_effects().await;
@@ -172,6 +176,9 @@ impl SessionTask {
         if self.shell.as_ref().is_some_and(|shell| shell.pty.file_id() == viewers_terminal) {
             let _ = answer.send(Err(inside_itself(self.id)));
             return;
+        }
+        if viewer.is_keyboard {
+            return self.viewers.add(Viewer::new(viewer, answer), &mut self.session);
         }
         self.session.ensure_shell();
         if viewer.attach.access == Access::Exclusive {

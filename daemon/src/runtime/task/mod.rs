@@ -56,7 +56,7 @@ use super::offload;
 use super::registry::SessionEntry;
 use super::render::Draft;
 use super::search::OldListeners;
-use crate::engine::{CallId, Effect, Moment, Session};
+use crate::engine::{CallId, CallKey, Effect, Moment, Piece, Session};
 use crate::os::clock;
 use crate::os::inspect::{RunningCommand, memory, processes};
 use crate::os::limits::Refused;
@@ -101,6 +101,8 @@ struct SessionTask {
     records: RecordStore,
     shell: Option<ShellProcess>,
     pipes: Option<OutputPipes>,
+    /// The calls that wait for more exact output, each with how much it has sent.
+    relay_requests: Vec<(CallKey, u64, Answer<Option<Piece>>)>,
     /// The names and values that the engine masks, once it has been given any masks.
     masked: Option<BTreeSet<(String, String)>>,
     /// The limits that the latest shell could not be given.
@@ -134,6 +136,7 @@ impl SessionTask {
         let mut timer_is_for = None;
         loop {
             self.carry_out_effects().await;
+            self.serve_relays();
             self.schedule_flush();
             // A timer that fires too early only costs a round of this loop, which is cheaper than
             // moving it. So it is only ever moved forward.
@@ -143,7 +146,7 @@ impl SessionTask {
                 timer.as_mut().reset(tokio::time::Instant::now() + (deadline - clock::now()));
                 timer_is_for = Some(deadline);
             }
-            let pipes = self.pipes.as_ref().filter(|_| self.session.takes_piped_output());
+            let pipes = self.pipes.as_ref().filter(|_| self.session.wants_piped_output());
             tokio::select! {
                 biased;
                 Some(message) = messages.recv() => {

@@ -1,11 +1,16 @@
-//! Reads the pipes of commands that run with `tty: false`.
+//! Reads the pipes of commands that run with `tty: false`, and passes their exact output on.
+
+use std::task::Poll;
+use std::time::Duration;
 
 use cleat_proto::v2::Refusal;
+use tokio::task::spawn_local;
 
 use super::SessionTask;
 use crate::engine::text::Stream;
 use crate::os::clock;
 use crate::os::output_pipes::OutputPipes;
+use crate::runtime::handle::Message;
 
 impl SessionTask {
     /// Creates the pipes, unless the session has them, or says why no command can run on them.
@@ -20,6 +25,9 @@ impl SessionTask {
 
     /// Gives the engine up to one chunk from each pipe, and returns how much that was.
     pub(super) fn read_pipes(&mut self) -> usize {
+        if !self.session.wants_piped_output() {
+            return 0;
+        }
         self.read_pipe(Stream::Stdout) + self.read_pipe(Stream::Stderr)
     }
 
@@ -32,6 +40,30 @@ impl SessionTask {
             {
                 left = left.saturating_sub(length);
             }
+        }
+    }
+
+    /// Answers each call that waits for more of its command's exact output, if there is some.
+    pub(super) fn serve_relays(&mut self) {
+        for (call, sent, answer) in std::mem::take(&mut self.relay_requests) {
+            match self.session.next_relayed(call, sent) {
+                Poll::Ready(piece) => drop(answer.send(piece)),
+                Poll::Pending => self.relay_requests.push((call, sent, answer)),
+            }
+        }
+    }
+
+    /// After a takeover, has each relay closed once its client has gone. One whose reader is slow
+    /// can take any time to come back.
+    pub(super) fn await_relayed_clients(&self) {
+        for call in self.session.relayed_calls() {
+            let (daemon, handle) = (self.daemon.clone(), self.handle.clone());
+            spawn_local(async move {
+                while daemon.registry.borrow().is_present(call.0) {
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+                handle.send(Message::CloseRelay(call));
+            });
         }
     }
 

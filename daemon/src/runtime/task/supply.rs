@@ -9,7 +9,7 @@ use cleat_shell_integration::{Request, offer};
 
 use super::SessionTask;
 use super::shell::{Launched, ShellProcess};
-use crate::os::ssh_agent;
+use crate::os::{ssh_agent, stdin_pipe};
 use crate::runtime::offload;
 
 /// How long a command waits for the link to its ssh agent to be checked.
@@ -56,10 +56,10 @@ impl SessionTask {
     pub(super) fn prepare_for(&mut self, run: &Run) -> Result<(), Refusal> {
         let has_old_hooks =
             self.shell.as_ref().is_some_and(|it| it.kind.is_some() && !it.takes_requests());
-        if has_old_hooks && !(run.tty && run.secrets.is_empty()) {
+        if has_old_hooks && (!run.tty || run.stdin || !run.secrets.is_empty()) {
             return Err(
                 "Nothing ran: an earlier release started this shell, and its hooks cannot \
-                        do `tty: false` or `secrets`. Use a fork, or call restart_session."
+                        do `tty: false`, stdin or `secrets`. Use a fork, or call restart_session."
                     .into(),
             );
         }
@@ -85,7 +85,11 @@ impl SessionTask {
         }
         let Some(shell) = &mut self.shell else { return };
         shell.channel.forget_releases();
-        if let Err(error) = shell.channel.put(&bytes) {
+        let linked = self.session.pending_stdin().map_or(Ok(()), |(client, sequence)| {
+            Request::Stdin.add_to(&mut bytes);
+            stdin_pipe::link(shell.channel.stem(), &self.daemon.paths.stdin_pipe(client, sequence))
+        });
+        if let Err(error) = linked.and_then(|()| shell.channel.put(&bytes)) {
             // Part of a command must never run.
             let _ = shell.channel.put(&offer(1, ""));
             self.session.notify(format!(

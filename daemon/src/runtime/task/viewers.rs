@@ -30,6 +30,8 @@ pub struct Viewer {
     answer: Answer<Result<Report, Refusal>>,
     /// Whether it was attached to an earlier daemon, and so has the scrollback already.
     is_returning: bool,
+    /// Whether it is shown nothing, and types only into a running command.
+    is_keyboard: bool,
     /// Whether its size differs from the terminal's, so that it gets frames and not the output.
     gets_frames: bool,
     /// Whether it is sent nothing until [`Message::ViewerCaughtUp`] comes.
@@ -38,7 +40,7 @@ pub struct Viewer {
 
 impl Viewer {
     pub fn new(viewer: NewViewer, answer: Answer<Result<Report, Refusal>>) -> Self {
-        let NewViewer { call, attach, replies, is_returning } = viewer;
+        let NewViewer { call, attach, replies, is_returning, is_keyboard } = viewer;
         Self {
             call,
             replies,
@@ -46,6 +48,7 @@ impl Viewer {
             access: attach.access,
             answer,
             is_returning,
+            is_keyboard,
             gets_frames: false,
             is_behind: false,
         }
@@ -63,6 +66,9 @@ impl Viewer {
 
     /// Sends the whole screen, after `scrollback` earlier lines.
     fn redraw(&mut self, scrollback: usize, session: &mut Session, handle: &SessionHandle) {
+        if self.is_keyboard {
+            return;
+        }
         let window = self.size.filter(|size| *size != session.size());
         let had_frames = std::mem::replace(&mut self.gets_frames, window.is_some());
         let mut bytes = Vec::new();
@@ -104,7 +110,7 @@ impl Viewers {
     }
 
     pub fn show(&mut self, bytes: &[u8]) {
-        for viewer in self.viewers.iter_mut().filter(|viewer| !viewer.is_behind) {
+        for viewer in self.viewers.iter_mut().filter(|it| !it.is_behind && !it.is_keyboard) {
             if viewer.gets_frames || !viewer.replies.try_output(bytes) {
                 viewer.fall_behind(&self.handle);
             }
@@ -155,6 +161,9 @@ impl Viewers {
     pub fn type_keys(&mut self, call: CallId, bytes: Vec<u8>, session: &mut Session) {
         let may_type = |viewer: &Viewer| viewer.call == call && viewer.access != Access::ReadOnly;
         let Some(index) = self.viewers.iter().position(may_type) else { return };
+        if self.viewers[index].is_keyboard && session.running_command().is_none() {
+            return;
+        }
         if !is_focus_report(&bytes) && index + 1 < self.viewers.len() {
             self.viewers[index..].rotate_left(1);
             self.fit(session);

@@ -50,6 +50,20 @@ pub struct Session<'a> {
     pub masking: Option<[Masker<'a>; 3]>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub secret_names: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdin: Option<(ClientId, u64)>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub relays: Vec<Relay<'a>>,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+pub struct Relay<'a> {
+    pub call: (ClientId, u64),
+    pub command: u64,
+    pub masking: Option<[Masker<'a>; 3]>,
+    /// Each piece with whether it is from stderr, and where it ends.
+    pub unsent: Vec<(bool, Bytes<'a>, u64)>,
+    pub length: u64,
 }
 
 /// The latest output of stdout, stderr or the terminal, as it is searched for secrets.

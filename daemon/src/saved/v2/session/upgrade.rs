@@ -54,6 +54,8 @@ pub fn upgrade(old: v1::Session) -> Session {
         readers,
         probes: old.pace,
         question: None,
+        stdin: None,
+        relays: Vec::new(),
         is_taken_over: false,
         is_alarm_raised: false,
         masking: None,

@@ -1,0 +1,217 @@
+//! Follows a command to its end: its output comes here, and input and signals go to it.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use cleat_proto::v2::{self, Field, Interrupt, Report, field};
+use cleat_proto::{Target, ViewerEvent};
+use futures_util::future::{LocalBoxFuture, OptionFuture};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::client::{Client, Invocation, Update};
+use crate::ctl::terminal::{self, Input, RawTerminal};
+use crate::ctl::{TIMED_OUT, print};
+
+/// The statuses of a process that SIGHUP, SIGINT and SIGTERM have ended.
+const HUNG_UP: u8 = 129;
+const INTERRUPTED: u8 = 130;
+const TERMINATED: u8 = 143;
+/// Once this process has been told to end, how long a write may wait for a stalled reader.
+const LAST_WRITE: Duration = Duration::from_secs(1);
+
+/// The signals that stop the command.
+struct Signals {
+    interrupt: Signal,
+    hang_up_and_terminate: Option<[Signal; 2]>,
+}
+
+impl Signals {
+    fn catch(catches_all: bool) -> io::Result<Self> {
+        let others =
+            || io::Result::Ok([signal(SignalKind::hangup())?, signal(SignalKind::terminate())?]);
+        let hang_up_and_terminate = catches_all.then(others).transpose()?;
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, hang_up_and_terminate })
+    }
+
+    /// Waits for one, and gives the status that it stands for.
+    async fn next(&mut self) -> u8 {
+        let Some([hang_up, terminate]) = &mut self.hang_up_and_terminate else {
+            self.interrupt.recv().await;
+            return INTERRUPTED;
+        };
+        tokio::select! {
+            _ = self.interrupt.recv() => INTERRUPTED,
+            _ = hang_up.recv() => HUNG_UP,
+            _ = terminate.recv() => TERMINATED,
+        }
+    }
+}
+
+struct Follower<'a> {
+    client: &'a Client,
+    run: v2::Run,
+    call: Invocation,
+    has_started: bool,
+    terminal: Option<RawTerminal>,
+    /// The write in progress. No more output is taken meanwhile, which slows the command down.
+    writing: Option<LocalBoxFuture<'static, io::Result<()>>>,
+    /// Why output is no longer written.
+    write_error: Option<io::Error>,
+    interruption: Option<Invocation>,
+    /// The status to exit with, once this process has been told to end.
+    ending: Option<u8>,
+}
+
+/// Makes the call `run`, and returns the status to exit with.
+pub async fn run(client: &Client, run: v2::Run) -> anyhow::Result<u8> {
+    let mut signals = Signals::catch(run.ends_with_call)?;
+    let call = tokio::select! {
+        call = client.start(run.clone()) => call?,
+        status = signals.next() => return Ok(status),
+    };
+    let mut follower = Follower {
+        client,
+        run,
+        call,
+        has_started: false,
+        terminal: None,
+        writing: None,
+        write_error: None,
+        interruption: None,
+        ending: None,
+    };
+    loop {
+        let Follower { call, writing, terminal, .. } = &mut follower;
+        let stop = tokio::select! {
+            update = call.next(), if writing.is_none() => match update? {
+                Update::Reply(report) => return follower.conclude(&report),
+                update => {
+                    follower.take(update)?;
+                    continue;
+                }
+            },
+            Some(written) = OptionFuture::from(writing.as_mut()) => {
+                follower.note_written(written).await?;
+                continue;
+            }
+            Some(input) = OptionFuture::from(terminal.as_mut().map(RawTerminal::input)) => {
+                let Some(status) = follower.pass_on(input) else { continue };
+                status
+            }
+            status = signals.next() => status,
+        };
+        if !follower.has_started {
+            // What runs in the session now is somebody else's.
+            return Ok(stop);
+        }
+        follower.stop(stop).await?;
+    }
+}
+
+impl Follower<'_> {
+    fn take(&mut self, update: Update) -> io::Result<()> {
+        if matches!(update, Update::Output(_)) && !std::mem::replace(&mut self.has_started, true) {
+            self.terminal = self.run.interactive.then(RawTerminal::enter_in_place).transpose()?;
+            if self.run.stdin {
+                copy_stdin(self.client.stdin_pipe(&self.call));
+            }
+        }
+        match update {
+            Update::Output(bytes) if !bytes.is_empty() => self.write(move || print::bytes(&bytes)),
+            Update::Item(Report(fields)) => {
+                if let Some(Field::StderrBytes(bytes)) = fields.into_iter().next() {
+                    self.write(move || io::stderr().write_all(&bytes));
+                }
+            }
+            Update::Notice(notice) => print::note(&notice),
+            Update::Output(_) | Update::Reply(_) => {}
+        }
+        Ok(())
+    }
+
+    /// Writes on another thread, so that signals get through while the reader is stalled.
+    fn write(&mut self, write: impl FnOnce() -> io::Result<()> + Send + 'static) {
+        if self.write_error.is_none() {
+            let written = tokio::task::spawn_blocking(write);
+            self.writing = Some(Box::pin(async { written.await? }));
+            self.limit_write();
+        }
+    }
+
+    fn limit_write(&mut self) {
+        if let Some(write) = self.writing.take_if(|_| self.ending.is_some()) {
+            self.writing = Some(Box::pin(async { tokio::time::timeout(LAST_WRITE, write).await? }));
+        }
+    }
+
+    async fn note_written(&mut self, written: io::Result<()>) -> anyhow::Result<()> {
+        self.writing = None;
+        let Err(error) = written else { return Ok(()) };
+        // As in a pipeline, the command ends when its reader does.
+        self.write_error = Some(error);
+        self.interrupt(true).await
+    }
+
+    /// Passes on what has happened at the terminal. Returns a status if this process is to end.
+    fn pass_on(&mut self, input: Input) -> Option<u8> {
+        match input {
+            Input::Keys(keys) => self.call.send(ViewerEvent::Typed(keys)),
+            Input::Resized => self.call.send(ViewerEvent::Resized(terminal::size()?)),
+            Input::End(status) => {
+                self.terminal = None;
+                return Some(status.max(HUNG_UP));
+            }
+        }
+        None
+    }
+
+    /// Stops the command for the signal that `status` stands for. Only a first Ctrl-C spares a REPL.
+    async fn stop(&mut self, status: u8) -> anyhow::Result<()> {
+        let is_final = status != INTERRUPTED || self.interruption.is_some();
+        if status != INTERRUPTED {
+            self.ending = Some(status);
+            self.limit_write();
+        }
+        self.interrupt(is_final).await
+    }
+
+    async fn interrupt(&mut self, force: bool) -> anyhow::Result<()> {
+        let session = match self.run.fork {
+            true => Target::Name(self.client.fork_name(&self.call)),
+            false => self.run.session.clone(),
+        };
+        let interrupt = Interrupt::default().session(session).force(force);
+        self.interruption = Some(self.client.start(interrupt).await?);
+        Ok(())
+    }
+
+    fn conclude(mut self, report: &Report) -> anyhow::Result<u8> {
+        self.terminal = None;
+        if let Some(status) = self.ending {
+            return Ok(status);
+        } else if let Some(error) = self.write_error {
+            return Err(error.into());
+        }
+        print::notices(report);
+        let is_recovered = self.interruption.is_none() && field!(report, Recovered).is_some();
+        if is_recovered && self.run.recover_after().is_some() {
+            return Ok(TIMED_OUT);
+        }
+        Ok(field!(report, ExitCode).copied().flatten().unwrap_or(1) as u8)
+    }
+}
+
+/// Has a thread copy stdin to the command's `pipe`.
+fn copy_stdin(pipe: PathBuf) {
+    std::thread::spawn(move || {
+        let copy = |mut pipe| io::copy(&mut io::stdin(), &mut pipe);
+        // A command need not read all its input, and its pipe goes when it ends.
+        if let Err(error) = File::options().write(true).open(pipe).and_then(copy)
+            && !matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::NotFound)
+        {
+            print::note(&format!("cannot pass stdin on: {error}"));
+        }
+    });
+}
