@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::io::{self, Seek};
 use std::path::PathBuf;
 use std::process::Stdio;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail, ensure};
 use cleat_proto::config::{Config, KnownSettings};
@@ -40,6 +40,38 @@ const TERMINALS: [(&str, &[&str]); 12] = [
 
 /// A kind of window, and the command that opens one.
 type Opener = (String, Vec<String>);
+
+/// As [`show`], unless a terminal is attached to the session already.
+pub async fn show_once(
+    client: &Client,
+    session: Describe,
+    sandbox: Option<&Sandbox>,
+) -> anyhow::Result<Report> {
+    let has_viewer = |report: &Report| field!(report, Viewers).is_some_and(|count| *count > 0);
+    let described = client.invoke_within(sandbox, session.clone()).await?;
+    let mut notices = field!(described, Notices).cloned().unwrap_or_default();
+    let mut report = match field!(described, Session).filter(|_| has_viewer(&described)) {
+        Some(name) => {
+            notices.push("The person has this session on their screen already.".into());
+            Report(vec![Field::Session(name.clone()), Field::OpenedIn("already open".into())])
+        }
+        None => {
+            let report = show(client, session.clone(), sandbox).await?;
+            // The next call must find the new window attached.
+            let deadline = Instant::now() + FAILURE_TIME;
+            while let Ok(now) = client.invoke_within(sandbox, session.clone()).await {
+                notices.extend(field!(now, Notices).into_iter().flatten().cloned());
+                if has_viewer(&now) || Instant::now() >= deadline {
+                    break;
+                }
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+            report
+        }
+    };
+    report.add_notices(notices);
+    Ok(report)
+}
 
 /// Shows a session, and reports where. The client may be confined to a `sandbox`.
 pub async fn show(

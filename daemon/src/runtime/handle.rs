@@ -79,6 +79,8 @@ pub enum Message {
     Snapshot(Caller, Answer<Result<Box<Snapshot>, String>>),
     /// Gives the running command, for a look at what it is doing.
     RunningCommand(Answer<Option<RunningCommand>>),
+    /// Gives the latest line of the running command's output.
+    LatestLine(Answer<Option<String>>),
     /// Gives words for what the person is doing in the session, if they are attached to it.
     PersonsWork(Answer<Option<String>>),
     /// Says whether it is news to this client that a command has ended, or asks in this state.

@@ -271,6 +271,14 @@ calls! {
         session: Target = Target::Default, no_flag, tool_help("");
     }
 
+    /// Gives the latest line that the command of one of the client's open calls has printed.
+    LatestLine = "latest_line" {
+        /// The session that the call has named
+        name: Target = Target::Default, internal;
+        /// The call's sequence number
+        call: u64 = 0, internal;
+    }
+
     /// Describes each session that an agent's command may run in, as it is or as it would start.
     Locate = "locate" on session {
         /// The session that the agent has named

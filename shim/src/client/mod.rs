@@ -148,12 +148,21 @@ impl Client {
         sandbox: Option<&v2::Sandbox>,
         call: impl Into<v2::Call>,
     ) -> Result<v2::Report, Error> {
-        self.ask(Question::V2(call.into(), sandbox.cloned().map(Box::new))).await?.result().await
+        self.start_within(sandbox, call).await?.result().await
+    }
+
+    /// As [`Client::invoke_within`], but it returns once the call has been sent.
+    pub(crate) async fn start_within(
+        &self,
+        sandbox: Option<&v2::Sandbox>,
+        call: impl Into<v2::Call>,
+    ) -> Result<Invocation, Error> {
+        self.ask(Question::V2(call.into(), sandbox.cloned().map(Box::new))).await
     }
 
     /// As [`Client::invoke`], but it returns once the call has been sent.
     pub(crate) async fn start(&self, call: impl Into<v2::Call>) -> Result<Invocation, Error> {
-        self.ask(Question::V2(call.into(), None)).await
+        self.start_within(None, call).await
     }
 
     /// As [`Client::start`], but it neither starts nor upgrades a daemon.

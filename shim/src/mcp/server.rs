@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use cleat_proto::config::{KnownSettings, SandboxMode};
 use cleat_proto::text::first_chars;
-use cleat_proto::v2::{Call, Report, Sandbox, Welcome, field};
+use cleat_proto::v2::{Call, LatestLine, Report, Sandbox, Welcome, field};
 use futures_util::FutureExt;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
@@ -23,7 +23,7 @@ use super::instructions;
 use super::sandbox::{CODEX_STATE, Confinement};
 use super::tool::Tool;
 use super::tools::TOOLS;
-use crate::client::Client;
+use crate::client::{self, Client};
 use crate::window;
 
 /// How often a waiting call reports progress, which keeps clients from giving up on it.
@@ -39,6 +39,8 @@ pub struct Server {
     instructions: String,
     /// What the first result says about earlier sessions. Not every client shows instructions.
     first_notices: Mutex<Vec<String>>,
+    /// Held while a window opens, so that two calls for one session do not both open one.
+    showing: tokio::sync::Mutex<()>,
 }
 
 impl Server {
@@ -51,6 +53,7 @@ impl Server {
             settings: serde_json::json!(settings.config),
             instructions: String::new(),
             first_notices: Mutex::default(),
+            showing: Default::default(),
         };
         // If the sandbox is not known or the daemon cannot be reached, each call says why, which a
         // failed start-up would not.
@@ -84,8 +87,11 @@ impl Server {
         let is_codex = context.client_info().is_some_and(|it| it.name.starts_with("codex"));
         let sandbox = self.sandbox(&context.meta.0.0, is_codex)?;
         let mut report = match tool.call(arguments, &self.settings)? {
-            Call::Describe(call) => window::show(&self.client, call, sandbox.as_ref()).await?,
-            call => self.client.invoke_within(sandbox.as_ref(), call).await?,
+            Call::Describe(call) => {
+                let _one_at_a_time = self.showing.lock().await;
+                window::show_once(&self.client, call, sandbox.as_ref()).await?
+            }
+            call => self.invoke(call, sandbox.as_ref(), context).await?,
         };
         report.add_notices(
             self.first_notices.lock().unwrap_or_else(PoisonError::into_inner).drain(..),
@@ -93,20 +99,46 @@ impl Server {
         report.add_notices(self.client.take_loss_notice());
         Ok(report)
     }
-}
 
-/// Reports progress for ever, if the client asked for it.
-async fn report_progress(context: &RequestContext<RoleServer>) -> std::convert::Infallible {
-    if let Some(token) = context.meta.get_progress_token() {
-        for round in 1.. {
-            tokio::time::sleep(PROGRESS_INTERVAL).await;
-            let seconds = (PROGRESS_INTERVAL * round).as_secs_f64();
-            let progress = ProgressNotificationParam::new(token.clone(), seconds)
-                .with_message(format!("waited {seconds} s"));
-            let _ = context.peer.notify_progress(progress).await;
+    /// Makes a call, and reports its progress if the client has asked for that.
+    async fn invoke(
+        &self,
+        call: Call,
+        sandbox: Option<&Sandbox>,
+        context: &RequestContext<RoleServer>,
+    ) -> Result<Report, client::Error> {
+        let is_for_many = matches!(&call, Call::Wait(wait) if !wait.sessions.is_empty());
+        let session = call.target().filter(|_| !is_for_many).cloned();
+        let call = self.client.start_within(sandbox, call).await?;
+        let Some(token) = context.meta.get_progress_token() else { return call.result().await };
+        let look = session.map(|name| LatestLine::default().name(name).call(call.sequence()));
+        let report_progress = async {
+            let mut seconds = 0.0;
+            loop {
+                tokio::time::sleep(PROGRESS_INTERVAL).await;
+                seconds += PROGRESS_INTERVAL.as_secs_f64();
+                let line = self.latest_line(look.clone(), sandbox).await;
+                let progress = ProgressNotificationParam::new(token.clone(), seconds)
+                    .with_message(line.unwrap_or_else(|| format!("waited {seconds} s")));
+                let _ = context.peer.notify_progress(progress).await;
+            }
+        };
+        tokio::select! {
+            result = call.result() => result,
+            never = report_progress => never,
         }
     }
-    std::future::pending().await
+
+    /// A session that is slow to answer must not hold the progress up.
+    async fn latest_line(
+        &self,
+        look: Option<LatestLine>,
+        sandbox: Option<&Sandbox>,
+    ) -> Option<String> {
+        let look = self.client.invoke_within(sandbox, look?);
+        let report = tokio::time::timeout(PROGRESS_INTERVAL / 4, look).await.ok()?.ok()?;
+        field!(report, Output).cloned()
+    }
 }
 
 impl ServerHandler for Server {
@@ -155,7 +187,6 @@ impl ServerHandler for Server {
             outcome = call => {
                 outcome.unwrap_or_else(|_| Err(anyhow!("cleat-mcp hit an internal fault.")))
             }
-            never = report_progress(&context) => match never {},
         };
         Ok(match outcome {
             Ok(report) => {

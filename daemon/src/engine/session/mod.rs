@@ -32,6 +32,7 @@ mod secrets;
 mod tests;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::path::Path;
 
 use cleat_proto::{Role, Size, State};
@@ -331,6 +332,12 @@ impl Session {
     /// The number of the command that is running, or else of the one that is about to.
     pub fn current_command(&self) -> Option<u64> {
         self.current().map(|(id, _)| id)
+    }
+
+    /// Where the running command's output is in the log, unless it draws a full screen.
+    pub fn text_of_running_command(&self) -> Option<Range<u64>> {
+        let id = self.running_command().filter(|_| !self.screen.in_alternate_screen())?;
+        Some(self.commands.entry(id, None)?.range.clone())
     }
 
     /// The highest number that a command has been given.

@@ -13,6 +13,7 @@ mod fork;
 mod grep;
 mod history;
 mod interrupt;
+mod latest_line;
 mod list;
 mod locate;
 mod log;
@@ -104,6 +105,7 @@ async fn dispatch(context: &CallContext, call: Call) -> Result<Report, Refusal> 
         Call::Attach(call) => attach::carry_out(context, intent, call).await,
         Call::List(call) => Ok(list::list(context, call).await),
         Call::Describe(_) => list::describe(context, intent).await,
+        Call::LatestLine(call) => latest_line::carry_out(context, call).await,
         Call::Locate(call) => locate::carry_out(context, call).await,
         Call::Events(call) => events::carry_out(context, call).await,
         Call::Forget(call) => forget::carry_out(context, call).await,

@@ -9,6 +9,8 @@ use tokio::sync::mpsc;
 use super::lifecycle::Ending;
 use super::viewers::Viewer;
 use super::{OpenCall, SessionTask};
+use crate::engine::escape::Framer;
+use crate::engine::text::{Renderer, brief};
 use crate::engine::{SessionCall, UNKNOWN_STATUS};
 use crate::os::clock;
 use crate::os::inspect::processes;
@@ -68,6 +70,7 @@ impl SessionTask {
                     answer.send(self.session.check_copy(&caller).map(|()| self.snapshot().into()));
             }
             Message::RunningCommand(answer) => drop(answer.send(self.running_command())),
+            Message::LatestLine(answer) => drop(answer.send(self.latest_line())),
             Message::PersonsWork(answer) => {
                 let _ =
                     answer.send(self.session.persons_work().filter(|_| self.viewers.count() > 0));
@@ -169,6 +172,14 @@ impl SessionTask {
         let is_own =
             move |pid| processes::name(pid).is_none() || own.contains(&processes::group_of(pid));
         offload::run(move || all.list().into_iter().all(is_own)).await.unwrap_or(false)
+    }
+
+    fn latest_line(&self) -> Option<String> {
+        let output = self.session.text_of_running_command()?;
+        let end = self.history.recent(output.start.max(output.end.saturating_sub(2048)));
+        let mut renderer = Renderer::new(String::new(), self.session.size().cols.get());
+        Framer::default().push(&end, |whole| renderer.feed(whole));
+        renderer.finish().lines().rfind(|line| !line.trim().is_empty()).map(brief)
     }
 
     fn attach(&mut self, viewer: NewViewer, answer: Answer<Result<Report, Refusal>>) {
