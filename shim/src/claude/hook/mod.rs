@@ -6,6 +6,7 @@
 //! - `shell` runs it, and `show` presents the result.
 //! - `verbs` are the `cleat ...` prompts, which change the `settings`.
 
+mod calls;
 mod gate;
 pub mod monitor;
 pub mod rules;
@@ -46,6 +47,8 @@ pub struct Event {
     tool_name: String,
     #[serde(default)]
     tool_input: Value,
+    #[serde(default)]
+    tool_response: Value,
     permission_mode: Option<String>,
 }
 
@@ -75,6 +78,10 @@ impl Event {
                 tokio::time::timeout(LISTING_TIME, self.list_sessions(project)).await.ok()?
             }
             Some("PreToolUse") => rules::answer(self, project).await,
+            Some("PostToolUse") => {
+                let config = KnownSettings::load(&Paths::discover().ok()?.config).config;
+                calls::answer(self, show::look(config.prompt_box.style))
+            }
             Some("UserPromptSubmit") | None => self.take_prompt(project).await,
             _ => None,
         }
@@ -175,11 +182,7 @@ async fn run(
             shell::command_line(client, "attach", None)
         ));
     }
-    let look = if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
-        Look::Plain
-    } else {
-        settings.style
-    };
+    let look = show::look(settings.style);
     let status = |look| vec![show::status_line(line, &execution, settings, look)];
     if !is_for_model || is_open {
         return Ok(for_the_person([status(look), parts, remarks].concat().join("\n")));

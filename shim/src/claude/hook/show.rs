@@ -18,13 +18,12 @@ pub fn escape_controls(text: &str) -> String {
 
 pub fn status_line(line: &str, execution: &Execution, settings: &PromptBox, look: Look) -> String {
     let status = field!(execution.report, ExitCode).copied().flatten();
-    let (glyph, colour, outcome) = match status {
+    let outcome = match status {
         _ if execution.is_stopped => {
-            ('✗', 31, format!("timed out after {} s and was stopped", settings.timeout.0))
+            format!("timed out after {} s and was stopped", settings.timeout.0)
         }
-        Some(0) => ('✓', 32, "exit 0".into()),
-        Some(status) => ('✗', 31, format!("exit {status}")),
-        None => ('…', 33, "waiting for input".into()),
+        Some(status) => format!("exit {status}"),
+        None => "waiting for input".into(),
     };
     let mut details =
         vec![print::plain(first_chars(line, 200)), outcome, print::span(execution.took)];
@@ -34,10 +33,27 @@ pub fn status_line(line: &str, execution: &Execution, settings: &PromptBox, look
             .map(|cwd| format!("now in {}", print::plain(cwd))),
     );
     details.extend(settings.trust.then(|| "trust on".into()));
+    let has_succeeded = if execution.is_stopped { Some(false) } else { status.map(|it| it == 0) };
+    with_glyph(has_succeeded, &details, look)
+}
+
+/// One line of `details`, for a command that `has_succeeded`, has failed, or has not ended.
+pub fn with_glyph(has_succeeded: Option<bool>, details: &[String], look: Look) -> String {
+    let (glyph, colour) = match has_succeeded {
+        Some(true) => ('✓', 32),
+        Some(false) => ('✗', 31),
+        None => ('…', 33),
+    };
     match look {
         Look::Colour => format!("\x1b[{colour}m{glyph}\x1b[39m {}", details.join(" · ")),
         Look::Plain => details.join(", "),
     }
+}
+
+/// The look to use, where the config asks for this `style`.
+pub fn look(style: Look) -> Look {
+    let has_no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
+    if has_no_colour { Look::Plain } else { style }
 }
 
 /// The lines of output that fit, and a sentence about the rest if there is any.
