@@ -201,10 +201,7 @@ fn admit_command(
             .ok_or(format!("`{name}` is not installed outside this project."))?
             .to_string_lossy()])
     } else {
-        return Err(format!(
-            "`{source}` is not allowed. To allow it, type `cleat allow {source}`, or add more \
-                 of its leading words."
-        ));
+        return Err(refusal(words));
     };
     let argument = |word: &Word| match word.literal() {
         // zsh expands global aliases in any unquoted word, so plain words are quoted.
@@ -214,4 +211,16 @@ fn admit_command(
         _ => word.source.clone(),
     };
     Ok([program].into_iter().chain(words[1..].iter().map(argument)).collect::<Vec<_>>().join(" "))
+}
+
+/// Suggests the narrowest entry that allows `words`: all of them up to a pattern or a variable.
+fn refusal(words: &[Word]) -> String {
+    let entry = quote(words.iter().map_while(Word::literal));
+    let program = &words[0].source;
+    if entry.is_empty() {
+        return format!(
+            "`{program}` is not allowed. Name the program without a pattern or a variable."
+        );
+    }
+    format!("`{program}` is not allowed. To allow just this, type `cleat allow {entry}`.")
 }
