@@ -16,10 +16,9 @@ use super::{TIMED_OUT, print};
 use crate::claude::{self, Failure, Options};
 use crate::client::Client;
 
-/// Give the interactive Claude Code a prompt, and print the turn as JSON lines
+/// Give the interactive Claude Code a prompt, and print the turn as `claude -p` would
 ///
-/// The lines are those of `claude -p --output-format stream-json`. The status is 0 if the turn
-/// succeeded, 124 at the timeout, and otherwise 1.
+/// The status is 0 if the turn succeeded, 124 at the timeout, and otherwise 1.
 #[derive(clap::Args)]
 pub struct Claude {
     /// The prompt. What is piped in follows it
@@ -27,11 +26,17 @@ pub struct Claude {
     /// Changes nothing, so that this can stand in for `claude -p`
     #[arg(short, long)]
     print: bool,
+    /// What to print
+    #[arg(long, value_name = "FORMAT", default_value = "stream-json")]
+    output_format: OutputFormat,
+    /// Changes nothing, since `claude -p` needs it for stream-json
+    #[arg(long)]
+    verbose: bool,
     /// Keep Claude Code open in this session, for the next prompt
     #[arg(short, long, value_name = "NAME")]
     session: Option<SessionName>,
     /// Go on with this conversation
-    #[arg(long, value_name = "ID")]
+    #[arg(short, long, value_name = "ID")]
     resume: Option<String>,
     /// The id for a new conversation
     #[arg(long, value_name = "UUID")]
@@ -48,12 +53,89 @@ pub struct Claude {
     /// Give Claude Code only this server from .mcp.json. It can be repeated
     #[arg(long, value_name = "NAME")]
     mcp_server: Vec<String>,
+    #[command(flatten, next_help_heading = "Passed on to claude")]
+    own: ClaudeFlags,
     /// More arguments for claude
     #[arg(last = true)]
     arguments: Vec<String>,
     /// Be one of the driver's hooks, and append its input to this file
     #[arg(long, hide = true)]
     record: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum OutputFormat {
+    /// The model's last text
+    Text,
+    /// The `result` line alone
+    Json,
+    /// A line of JSON for each message
+    StreamJson,
+}
+
+impl OutputFormat {
+    fn print(self, event: &Value) -> io::Result<()> {
+        match self {
+            Self::StreamJson => print::line(event),
+            _ if event["type"] != "result" => Ok(()),
+            Self::Json => print::line(event),
+            // A failure is told on stderr.
+            Self::Text if event["is_error"] == true => Ok(()),
+            Self::Text => print::line(event["result"].as_str().unwrap_or_default()),
+        }
+    }
+}
+
+/// The common flags of `claude -p`, with their spelling there.
+#[derive(clap::Args)]
+struct ClaudeFlags {
+    /// The model
+    #[arg(long)]
+    model: Option<String>,
+    /// Go on with the latest conversation in the directory
+    #[arg(short, long, conflicts_with = "resume")]
+    r#continue: bool,
+    /// Tools to allow. As with claude, every word up to the next flag is one
+    #[arg(long = "allowedTools", alias = "allowed-tools", value_name = "TOOL", num_args = 1..)]
+    allowed_tools: Vec<String>,
+    /// Tools to deny
+    #[arg(long = "disallowedTools", alias = "disallowed-tools", value_name = "TOOL", num_args = 1..)]
+    disallowed_tools: Vec<String>,
+    /// The permission mode
+    #[arg(long, value_name = "MODE")]
+    permission_mode: Option<String>,
+    /// Text to add to the system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    append_system_prompt: Option<String>,
+    /// Text to replace the system prompt
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    system_prompt: Option<String>,
+    /// A settings file, or JSON
+    #[arg(long, value_name = "FILE")]
+    settings: Option<String>,
+    /// More directories that tools may use
+    #[arg(long, value_name = "DIR", num_args = 1..)]
+    add_dir: Vec<String>,
+}
+
+impl ClaudeFlags {
+    /// Each value is joined to its flag, so that claude takes none for a flag or for the prompt.
+    fn words(self) -> impl Iterator<Item = String> {
+        let values = [
+            ("model", Vec::from_iter(self.model)),
+            ("allowedTools", self.allowed_tools),
+            ("disallowedTools", self.disallowed_tools),
+            ("permission-mode", Vec::from_iter(self.permission_mode)),
+            ("append-system-prompt", Vec::from_iter(self.append_system_prompt)),
+            ("system-prompt", Vec::from_iter(self.system_prompt)),
+            ("settings", Vec::from_iter(self.settings)),
+            ("add-dir", self.add_dir),
+        ];
+        let flags = values.into_iter().flat_map(|(name, values)| {
+            values.into_iter().map(move |value| format!("--{name}={value}"))
+        });
+        flags.chain(self.r#continue.then(|| "--continue".into()))
+    }
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -75,7 +157,9 @@ impl Claude {
             cwd,
             skill,
             mcp_server,
+            own,
             arguments,
+            output_format,
             ..
         } = self;
         // As with `claude -p`, what is piped in follows the prompt. A pipe may be open and never
@@ -95,7 +179,7 @@ impl Claude {
             .chain([piped.trim_end()])
             .filter(|part| !part.is_empty())
             .collect();
-        ensure!(!parts.is_empty() || skill.is_some(), "give a prompt, as an argument or on stdin");
+        ensure!(!parts.is_empty() || skill.is_some(), "give a prompt, on stdin or as an argument before any list of tools or directories");
         let prompt = parts.join("\n");
         let stop = CancellationToken::new();
         let options = Options {
@@ -104,7 +188,7 @@ impl Claude {
             session_id,
             cwd,
             mcp_servers: mcp_server,
-            arguments,
+            arguments: own.words().chain(arguments).collect(),
             timeout,
             stop: stop.clone(),
         };
@@ -113,14 +197,14 @@ impl Claude {
             tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
         }
         // stdout has closed, so the turn is stopped.
-        let emit = |event: Value| print::line(event).unwrap_or_else(|_| stop.cancel());
+        let emit = |event: Value| output_format.print(&event).unwrap_or_else(|_| stop.cancel());
         let outcome = match skill {
             Some(name) => claude::send_skill_stream(client, &name, &prompt, &options, emit).await,
             None => claude::query_stream(client, &prompt, &options, emit).await,
         };
         let outcome = outcome.inspect_err(|error| {
             let result = format!("{error:#}");
-            let _ = print::line(json!({
+            let _ = output_format.print(&json!({
                 "type": "result",
                 "subtype": "error_during_execution",
                 "is_error": true,
