@@ -323,6 +323,8 @@ calls! {
     Attach = "attach" on session {
         /// The session
         session: Target = Target::Default, no_flag;
+        /// Start the session if it is not open
+        create: bool = false, short('c');
         /// What the person may do
         access: Access = Access::Shared, internal;
         /// The width of their terminal, if it has a size

@@ -39,7 +39,7 @@ const SHORT_CONNECTION: Duration = Duration::from_secs(10);
 const PAUSE_STEP: Duration = Duration::from_millis(10);
 
 /// The kinds of streamed record that this release has a use for.
-const ITEM_KINDS: [&str; 2] = ["event", "stderr"];
+const ITEM_KINDS: [&str; 3] = ["event", "session", "stderr"];
 
 /// What the task and the handles share.
 struct Shared {

@@ -1,21 +1,29 @@
 //! `cleatctl attach`
 
 use std::io;
+use std::pin::pin;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::bail;
 use cleat_proto::config::KnownSettings;
 use cleat_proto::paths::identify;
 use cleat_proto::v2::{self, Report, field};
 use cleat_proto::{Access, DetachKey, Target, ViewerEvent};
+use futures_util::FutureExt;
 
+use super::print::cell;
 use super::terminal::{self, Input, RawTerminal};
 use super::{list, print};
 use crate::client::{Client, Invocation, Update};
 use crate::schema::Flags;
 
+/// How long the greeting stays on the screen.
+const OVERLAY_TIME: Duration = Duration::from_secs(3);
+
 /// Watch a session and type in it. Ctrl-\ detaches
 #[derive(clap::Args)]
+#[command(mut_arg("create", |flag| flag.requires("name")))]
 pub struct Attach {
     /// A session's name, or its id from `list` [default: this project's only session, or a choice]
     name: Option<Target>,
@@ -64,6 +72,7 @@ impl Attach {
         };
         // The call is made first, so that a refusal is printed before the terminal is in raw mode.
         let view = View::open(client, self.call.0.session(target).access(access)).await?;
+        print::note(&view.greeting);
         let end = view.show(&mut RawTerminal::enter()?).await?;
         // Keys typed just before the detach key may still be on their way out.
         client.flush().await;
@@ -76,6 +85,8 @@ impl Attach {
 pub struct View {
     call: Invocation,
     first_screen: Vec<u8>,
+    /// Names the session and the detach key.
+    greeting: String,
     detach_key: DetachKey,
     is_pasting: bool,
 }
@@ -91,10 +102,29 @@ impl View {
         let mut attach = attach.file_system(file_system).inode(inode);
         attach.set_size(terminal::size());
         let mut call = client.start(attach).await?;
+        let session = call.next_item().await?.unwrap_or_default();
         let Update::Output(first_screen) = call.next().await? else {
             bail!("the session was closed")
         };
-        Ok(Self { call, first_screen, detach_key: settings.config.detach_key, is_pasting: false })
+        let (name, id) = (cell(field!(session, Session)), cell(field!(session, Id)));
+        let detach_key = settings.config.detach_key;
+        let greeting = format!("attached to {name} ({id}); {detach_key} detaches");
+        Ok(Self { call, first_screen, greeting, detach_key, is_pasting: false })
+    }
+
+    /// Draws the greeting over the top right corner, since the session's screen pushes whatever was
+    /// printed before it out of sight.
+    fn overlay(&self) -> Option<String> {
+        let text = format!(" {} ", self.greeting);
+        let column = usize::from(terminal::size()?.cols.get()).checked_sub(text.len())? + 1;
+        Some(format!("\x1b7\x1b[1;{column}H\x1b[0;7m{text}\x1b8"))
+    }
+
+    /// Has the daemon draw the whole screen again, at this terminal's size.
+    fn request_redraw(&self) {
+        if let Some(size) = terminal::size() {
+            self.call.send(ViewerEvent::Resized(size));
+        }
     }
 
     /// Shows the session and passes keys on, until the person detaches or the session ends.
@@ -103,6 +133,8 @@ impl View {
         // Moves what is on the screen into the scrollback, where the redraw cannot erase it.
         let mut unshown = b"\n".repeat(terminal::size().map_or(0, |size| size.rows.get().into()));
         unshown.append(&mut self.first_screen);
+        unshown.extend(self.overlay().unwrap_or_default().bytes());
+        let mut overlay_end = pin!(tokio::time::sleep(OVERLAY_TIME).fuse());
         loop {
             tokio::select! {
                 room = output.reserve(), if !unshown.is_empty() => {
@@ -113,13 +145,10 @@ impl View {
                     Update::Notice(_) | Update::Item(_) => {}
                     Update::Reply(report) => return Ok(ViewEnd::Ended(report)),
                 },
+                () = &mut overlay_end => self.request_redraw(),
                 input = terminal.input() => match input {
                     Input::Keys(keys) => if self.type_keys(keys) { return Ok(ViewEnd::Detached) },
-                    Input::Resized => {
-                        if let Some(size) = terminal::size() {
-                            self.call.send(ViewerEvent::Resized(size));
-                        }
-                    }
+                    Input::Resized => self.request_redraw(),
                     Input::End(status) => return Ok(ViewEnd::Signalled(status)),
                 },
             }

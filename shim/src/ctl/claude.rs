@@ -179,7 +179,10 @@ impl Claude {
             .chain([piped.trim_end()])
             .filter(|part| !part.is_empty())
             .collect();
-        ensure!(!parts.is_empty() || skill.is_some(), "give a prompt, on stdin or as an argument before any list of tools or directories");
+        ensure!(
+            !parts.is_empty() || skill.is_some(),
+            "give a prompt, on stdin or as an argument before any list of tools or directories"
+        );
         let prompt = parts.join("\n");
         let stop = CancellationToken::new();
         let options = Options {

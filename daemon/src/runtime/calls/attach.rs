@@ -25,6 +25,11 @@ pub async fn carry_out(
     attach: Attach,
 ) -> Result<Report, Refusal> {
     let serve = async |session: &SessionEntry| {
+        let identity = vec![Field::Session(session.name.clone()), Field::Id(session.id)];
+        // Clients of protocol 1 acknowledge nothing, and know no items.
+        if context.acknowledged.is_some() && context.retry.is_none() {
+            context.replies.item("session", &Report(identity)).await;
+        }
         let terminal = Attached {
             shows: session.id,
             inside: context.client.inside,

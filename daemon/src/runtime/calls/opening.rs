@@ -33,9 +33,10 @@ pub struct Intent {
 impl Intent {
     pub fn of(call: &Call, role: Role) -> Self {
         let is_attach = matches!(call, Call::Attach(_));
+        let creates = call.creates() || matches!(call, Call::Attach(attach) if attach.create);
         Self {
             target: call.target().cloned().unwrap_or(Target::Default),
-            creates: call.creates(),
+            creates,
             from: match call {
                 Call::Run(run) => run.from.clone().map(|from| (from, run.timeout)),
                 _ => None,
@@ -47,7 +48,7 @@ impl Intent {
                 Call::Log(log) => log.follow,
                 _ => is_attach,
             },
-            reaches_other_projects: is_attach,
+            reaches_other_projects: is_attach && !creates,
         }
     }
 
