@@ -85,7 +85,7 @@ fn attaching_in_the_middle_of_vim_brings_everything_back_and_detaching_undoes_it
         || tmux.run(&["display", "-p", "#{alternate_on}#{mouse_any_flag}#{keypad_cursor_flag}"]);
     tmux.expect("edited");
     eventually("vim's modes are on", || modes() == "111");
-    assert_eq!(tmux.screen(), agent.screen());
+    eventually("the greeting gives way", || tmux.screen() == agent.screen());
     tmux.press(&[":q!", "Enter"]);
     tmux.expect("99\n100");
     let numbers: Vec<_> = (1..=100).map(|n| n.to_string()).collect();

@@ -115,6 +115,11 @@ impl View {
     /// Draws the greeting over the top right corner, since the session's screen pushes whatever was
     /// printed before it out of sight.
     fn overlay(&self) -> Option<String> {
+        // It would replace a cursor that the program has saved, or land inside its margins.
+        let screen = String::from_utf8_lossy(&self.first_screen);
+        if screen.contains("\x1b7") || screen.contains("\x1b[?6h") {
+            return None;
+        }
         let text = format!(" {} ", self.greeting);
         let column = usize::from(terminal::size()?.cols.get()).checked_sub(text.len())? + 1;
         Some(format!("\x1b7\x1b[1;{column}H\x1b[0;7m{text}\x1b8"))
@@ -132,8 +137,9 @@ impl View {
         let output = terminal.output.clone();
         // Moves what is on the screen into the scrollback, where the redraw cannot erase it.
         let mut unshown = b"\n".repeat(terminal::size().map_or(0, |size| size.rows.get().into()));
+        let overlay = self.overlay().unwrap_or_default();
         unshown.append(&mut self.first_screen);
-        unshown.extend(self.overlay().unwrap_or_default().bytes());
+        unshown.extend(overlay.bytes());
         let mut overlay_end = pin!(tokio::time::sleep(OVERLAY_TIME).fuse());
         loop {
             tokio::select! {
