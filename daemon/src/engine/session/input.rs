@@ -115,7 +115,7 @@ impl Session {
             command: self.commands.running().or(self.dispatch.pending()),
             opener: self.nesting.opener(),
             last_status: self.commands.last_status(),
-            is_persons: caller.role == Role::Agent && self.persons_work().is_some(),
+            is_persons: caller.role == Role::Agent && self.persons_work(false).is_some(),
         };
         self.queue.check(write, state, view, &holder)?;
         let Write::Keys(keys) = write else { return Ok(()) };

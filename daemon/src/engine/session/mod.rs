@@ -373,13 +373,17 @@ impl Session {
     }
 
     /// Words for what the person has running or is typing, if anything.
-    pub fn persons_work(&self) -> Option<String> {
+    pub fn persons_work(&self, editor_is_open: bool) -> Option<String> {
+        // bash 3.2 and nested shells do not mark the start of a typed command, and the lines that
+        // it reads look like more commands.
+        let may_run_unmarked = !editor_is_open && self.shell.phase() != Phase::Hooks;
         match self.current() {
             Some((_, brief)) => {
                 (self.commands.author() == Some(Role::Person)).then(|| format!("run `{brief}`"))
             }
-            // bash 3.2 and nested shells do not mark the start of a typed command.
-            None if self.line.has_persons_line() => Some("entered a command".into()),
+            None if self.line.has_persons_line() => {
+                may_run_unmarked.then(|| "entered a command".into())
+            }
             None => self.line.view().is_persons.then(|| "begun to type a command".into()),
         }
     }

@@ -72,8 +72,9 @@ impl SessionTask {
             Message::RunningCommand(answer) => drop(answer.send(self.running_command())),
             Message::LatestLine(answer) => drop(answer.send(self.latest_line())),
             Message::PersonsWork(answer) => {
-                let _ =
-                    answer.send(self.session.persons_work().filter(|_| self.viewers.count() > 0));
+                let editor_is_open = self.shell.as_ref().is_some_and(|it| it.pty.editor_is_open());
+                let work = self.session.persons_work(editor_is_open);
+                let _ = answer.send(work.filter(|_| self.viewers.count() > 0));
             }
             Message::IsNews(client, id, asks, answer) => {
                 let _ = answer.send(self.session.is_news_to(client, id, asks));
