@@ -96,7 +96,8 @@ impl Paths {
         self.state.join(format!("{}.{kind}", self.host))
     }
 
-    /// The named pipe through which a client's call with this `sequence` number passes its stdin on.
+    /// The named pipe through which a client's call with this `sequence` number passes its stdin
+    /// on.
     pub fn stdin_pipe(&self, client: ClientId, sequence: u64) -> PathBuf {
         self.of_host("run").join(format!("stdin-{:016x}-{sequence}", client.0))
     }

@@ -70,7 +70,8 @@ calls! {
         /// Send the output as it comes, and reply only when the command ends. Without `tty`, stdout
         /// is sent as it is, and stderr in items of that kind. Otherwise it has this style
         stream: Option<Style> = None, internal;
-        /// Have the command read the call's `Paths::stdin_pipe`, which the client opens at its start
+        /// Have the command read the call's `Paths::stdin_pipe`, which the client opens at its
+        /// start
         stdin: bool = false, internal;
         /// Take keys and sizes, as the call of an attached terminal does
         interactive: bool = false, internal;

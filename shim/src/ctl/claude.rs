@@ -53,14 +53,14 @@ pub struct Claude {
     /// Give Claude Code only this server from .mcp.json. It can be repeated
     #[arg(long, value_name = "NAME")]
     mcp_server: Vec<String>,
-    #[command(flatten, next_help_heading = "Passed on to claude")]
-    own: ClaudeFlags,
     /// More arguments for claude
     #[arg(last = true)]
     arguments: Vec<String>,
     /// Be one of the driver's hooks, and append its input to this file
     #[arg(long, hide = true)]
     record: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "Passed on to claude")]
+    own: ClaudeFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -99,7 +99,8 @@ struct ClaudeFlags {
     #[arg(long = "allowedTools", alias = "allowed-tools", value_name = "TOOL", num_args = 1..)]
     allowed_tools: Vec<String>,
     /// Tools to deny
-    #[arg(long = "disallowedTools", alias = "disallowed-tools", value_name = "TOOL", num_args = 1..)]
+    #[arg(long = "disallowedTools", alias = "disallowed-tools")]
+    #[arg(value_name = "TOOL", num_args = 1..)]
     disallowed_tools: Vec<String>,
     /// The permission mode
     #[arg(long, value_name = "MODE")]

@@ -16,8 +16,8 @@ const FAILED: u8 = 2;
 
 /// Search stored commands and their output, also those of closed sessions
 ///
-/// Each match is printed as SESSION:ID:NUMBER:line, where number 0 is the command itself. The status
-/// is 0 if anything matches, 1 if nothing does, and 2 after an error.
+/// Each match is printed as SESSION:ID:NUMBER:line, where number 0 is the command itself. The
+/// status is 0 if anything matches, 1 if nothing does, and 2 after an error.
 #[derive(clap::Args)]
 pub struct Grep {
     /// A regex in Rust's syntax, which is also ripgrep's

@@ -181,7 +181,8 @@ mod tests {
             filler in select(&[0, 3000][..]),
             pieces in prop::collection::vec(
                 select(&[
-                    "a", "b", "é", " ", "\r\n", "\r\n", "\r", "\x08", "\x1b[31m", "\x1b[K", "\x1b[A",
+                    "a", "b", "é", " ", "\r\n", "\r\n", "\r", "\x08",
+                    "\x1b[31m", "\x1b[K", "\x1b[A",
                 ][..]),
                 0..30,
             ),

@@ -100,8 +100,8 @@ async fn send(context: &CallContext, fields: Vec<Field>) {
     context.replies.item("event", &Report(fields)).await;
 }
 
-/// A name alone does not tell one project's session from another's, so an event that `may_be_foreign`
-/// also has the id and the project.
+/// A name alone does not tell one project's session from another's, so an event that
+/// `may_be_foreign` also has the id and the project.
 fn fields(Event { number, id, name, project, change }: Event, may_be_foreign: bool) -> Vec<Field> {
     use Field::{Command, CommandId, DurationMs, ExitCode};
     let (kind, details) = match change {

@@ -197,8 +197,8 @@ impl SavedSession {
 }
 
 impl SessionTask {
-    /// Takes the engine's effects, and brings history and the events level with it. Says whether any of them needs
-    /// a checkpoint first.
+    /// Takes the engine's effects, and brings history and the events level with it. Says whether
+    /// any of them needs a checkpoint first.
     pub(super) fn take_effects(&mut self) -> bool {
         let mut is_final = false;
         while let Some(effect) = self.session.poll_effect() {

@@ -167,7 +167,8 @@ impl Follower<'_> {
         None
     }
 
-    /// Stops the command for the signal that `status` stands for. Only a first Ctrl-C spares a REPL.
+    /// Stops the command for the signal that `status` stands for. Only a first Ctrl-C spares a
+    /// REPL.
     async fn stop(&mut self, status: u8) -> anyhow::Result<()> {
         let is_final = status != INTERRUPTED || self.interruption.is_some();
         if status != INTERRUPTED {

@@ -25,11 +25,13 @@ fn a_plain_command_needs_no_probe_and_no_timer() {
 }
 
 #[test]
-fn a_session_that_nobody_waits_on_sets_no_timer() {
+fn an_idle_session_sets_no_timer_and_a_command_that_nobody_waits_on_gets_few_probes() {
     assert_eq!(Bench::new().session.deadline(), None);
     let mut bench = Bench::running(run(1.0, false));
-    bench.pass(2.0);
-    assert_eq!(bench.session.deadline(), None);
+    bench.pass(10.0);
+    let earlier = bench.probes;
+    bench.pass(60.0);
+    assert!((1..=30).contains(&(bench.probes - earlier)), "{}", bench.probes - earlier);
 }
 
 #[test]
