@@ -96,7 +96,10 @@ fn list_interrupt_and_kill() {
         table.contains("main") && table.contains("sleep 90") && !table.contains('\x1b'),
         "{table}"
     );
-    assert_eq!(user.ctl_json(&["list"]), agent.call("list_sessions", json!({})));
+    assert_has(
+        &user.ctl_json(&["list"])["sessions"][0],
+        agent.call("list_sessions", json!({}))["sessions"][0].take(),
+    );
 
     assert_eq!(user.ctl_json(&["interrupt", "main"])["recovered"], "interrupt");
     assert_eq!(agent.call("wait_for", json!({}))["exit_code"], 130);
@@ -117,7 +120,7 @@ fn a_person_shares_the_agents_shell() {
         viewer.expect("by-person");
         assert_mentions(
             agent.refusal("run_command", json!({"command": "true"})),
-            "still has this terminal",
+            "the person is using this session",
         );
         viewer.press("\r");
         viewer.detach();

@@ -188,7 +188,8 @@ fn a_thousand_sessions_leave_nothing_behind() {
     eventually("only the daemon is left", || {
         children().stdout.trim_ascii() == pids[0].to_string().as_bytes()
     });
-    assert_eq!(read(pids[0], "maps").matches("cleat-memory").count(), 1);
+    // The daemon's own record and its events.
+    assert_eq!(read(pids[0], "maps").matches("cleat-memory").count(), 2);
     assert!(heap_kib() < before.1 + 1024, "from {} to {} KiB", before.1, heap_kib());
     assert_eq!(
         fs::read_dir(user.socket().with_extension("run")).unwrap().count(),

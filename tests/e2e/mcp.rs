@@ -55,6 +55,10 @@ fn a_long_wait_reports_progress_and_can_be_cancelled() {
     );
     let progress = agent.receive(|message| message["method"] == "notifications/progress");
     assert_eq!(progress["params"]["progressToken"], "p");
+    if progress["params"]["message"] != "early" {
+        // A slow shell had not printed it yet.
+        agent.receive(|message| message["params"]["message"] == "early");
+    }
 
     agent.send(json!({"method": "notifications/cancelled", "params": {"requestId": call}}));
     eventually("no call waits any more", || {

@@ -30,6 +30,34 @@ fn a_new_conversation_is_told_which_shells_run() {
 }
 
 #[test]
+fn the_person_is_shown_each_command_and_a_password_prompt_rings() {
+    let mut user = User::new();
+    user.environment.insert("NO_COLOR".into(), "1".into());
+    let agent = user.agent();
+    let shown = |tool: &str, input: Value| {
+        let text = agent.call(tool, input.clone()).to_string();
+        let event = json!({
+            "hook_event_name": "PostToolUse",
+            "cwd": user.project,
+            "tool_name": format!("mcp__plugin_cleat_cleat__{tool}"),
+            "tool_input": input,
+            "tool_response": [{"type": "text", "text": text}],
+        });
+        user.hook_event(user.command("cleatctl").arg("hook"), &event)
+    };
+    agent.out("true");
+    let failed = shown("run_command", json!({"command": "false '\x1b[2J'"}));
+    let line = failed["systemMessage"].as_str().unwrap();
+    assert!(line.contains("false") && line.contains("exit 1") && !line.contains('\x1b'), "{line}");
+    assert!(failed["terminalSequence"].is_null());
+
+    assert_eq!(shown("run_command", json!({"command": "read -rs x"}))["terminalSequence"], "\x07");
+    let keys = json!({"keys": "made-up", "enter": true, "confirm_password_prompt": true});
+    assert!(!shown("send_keys", keys).to_string().contains("made-up"));
+    assert_eq!(shown("read_screen", json!({})), Value::Null);
+}
+
+#[test]
 fn missing_programs_are_mentioned_once_and_block_no_prompt() {
     let mut user = User::new();
     user.environment.insert("PROGRAM".into(), "cleatctl-that-is-not-installed".into());

@@ -18,6 +18,9 @@ fn inside_tmux_a_session_opens_in_a_pane() {
     );
     tmux.run(&["select-pane", "-t", ":.1"]);
     tmux.expect("is-shown");
+
+    assert_eq!(agent.call("show_session", json!({}))["opened_in"], "already open");
+    assert_eq!(tmux.run(&["list-panes"]).lines().count(), 2);
 }
 
 #[test]

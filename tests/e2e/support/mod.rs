@@ -1,6 +1,7 @@
 //! A scratch user with a daemon of their own, an MCP client, and a terminal to attach from.
 
 mod agent;
+mod lines;
 mod requirements;
 mod sshd;
 mod tmux;
@@ -11,6 +12,7 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
+pub use lines::Lines;
 pub use requirements::{as_root, is_root, skip};
 use serde_json::Value;
 pub use sshd::Sshd;
