@@ -12,6 +12,7 @@ pub mod client;
 pub mod ctl;
 pub mod mcp;
 mod schema;
+mod text_file;
 mod window;
 
 /// Runs `work` on this thread. A read of stdin cannot be cancelled, so nothing is waited for
