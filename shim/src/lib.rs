@@ -5,6 +5,7 @@
 //! - `schema` turns the table of calls into tool arguments and flags.
 //! - [`mcp`] is `cleat-mcp`, for agents.
 //! - [`ctl`] is `cleatctl`, for people and scripts.
+//! - `setup` registers cleat with the agents' clients.
 //! - [`claude`] serves Claude Code's hooks, and drives Claude Code itself.
 
 pub mod claude;
@@ -12,6 +13,7 @@ pub mod client;
 pub mod ctl;
 pub mod mcp;
 mod schema;
+mod setup;
 mod text_file;
 mod window;
 

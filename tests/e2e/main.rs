@@ -3,6 +3,7 @@
 
 #[cfg(target_os = "linux")]
 mod activity;
+mod clients;
 mod commands;
 mod ctl;
 mod daemon;

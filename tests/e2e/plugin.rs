@@ -62,7 +62,7 @@ fn missing_programs_are_mentioned_once_and_block_no_prompt() {
     let mut user = User::new();
     user.environment.insert("PROGRAM".into(), "cleatctl-that-is-not-installed".into());
     let first = hook(&user, "SessionStart", "");
-    assert_mentions(&first["systemMessage"], "cargo install");
+    assert_mentions(&first["systemMessage"], "cleatctl setup");
     assert_eq!(first.as_object().unwrap().len(), 1);
     assert_eq!(hook(&user, "UserPromptSubmit", "> ls"), Value::Null);
 }

@@ -78,6 +78,15 @@ async fn lock(folder: &Path) -> Option<File> {
 }
 
 impl Client {
+    /// Makes sure that no daemon of an earlier protocol runs. It starts none.
+    pub(crate) async fn upgrade_if_running(&self) -> Result<(), Error> {
+        match self.link(false).await.map(|link| link.daemon()) {
+            Ok(daemon) if is_older(&daemon) => self.upgrade(daemon, handshake::PROTOCOL).await,
+            Ok(_) | Err(Error::NotRunning) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Upgrades `daemon`, unless that has been tried. It fails only if the daemon then speaks less
     /// than the protocol `needed`, since an older one can still serve most calls.
     pub(super) async fn upgrade(&self, daemon: Peer, needed: u16) -> Result<(), Error> {

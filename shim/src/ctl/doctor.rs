@@ -13,14 +13,20 @@ use serde_json::json;
 use super::print::{self, Format};
 use super::{config, service};
 use crate::client::{Client, Error, installed};
+use crate::setup::{AgentClient, Registration};
 
 /// How long a shell gets to start, and then to run a command.
 const PATIENCE: u16 = 10;
 /// Each shell, and its start-up file.
 const SHELLS: [(&str, &str); 3] =
     [("bash", "~/.bashrc"), ("zsh", "~/.zshrc"), ("fish", "~/.config/fish/config.fish")];
+const MACOS_PRIVACY: &str = "every session has the permissions, such as for Documents, of the app \
+    that started the daemon; to change that, run `cleatctl daemon stop`, and then `cleatctl daemon \
+    start` in the right app";
 
-/// Check the daemon, each shell with your start-up files, and the service. Exits 1 on a fault
+/// Check the daemon, each shell with your start-up files, the service and the clients
+///
+/// It exits 1 on a fault.
 #[derive(clap::Args)]
 pub struct Doctor {
     #[command(flatten)]
@@ -34,27 +40,47 @@ fn fault(what: impl ToString, remedy: impl ToString) -> (String, String) {
     (what.to_string(), remedy.to_string())
 }
 
+/// Checks that `program` runs, and is this release of the one with this `name`.
+fn check_version(name: &str, program: &Path) -> Result<(), String> {
+    let output = Command::new(program).arg("--version").stdin(Stdio::null()).output();
+    let output = output.map_err(|error| format!("cannot run {}: {error}", program.display()))?;
+    match String::from_utf8_lossy(&output.stdout).trim() {
+        answer if answer == format!("{name} {VERSION}") => Ok(()),
+        answer => Err(format!("{} says {answer:?}, and cleatctl is {VERSION}", program.display())),
+    }
+}
+
 fn programs() -> Finding {
+    let remedy =
+        "install cleat again, so that its three programs are of one release and in one folder";
     for name in ["cleatd", "cleat-mcp"] {
-        let program = installed(name);
-        let remedy =
-            "install cleat again, so that its three programs are of one release and in one folder";
-        let output = Command::new(&program).arg("--version").stdin(Stdio::null()).output();
-        let output = output
-            .map_err(|error| fault(format!("cannot run {}: {error}", program.display()), remedy))?;
-        let answer = String::from_utf8_lossy(&output.stdout);
-        if answer.trim() != format!("{name} {VERSION}") {
-            return Err(fault(
-                format!(
-                    "{} says {:?}, and cleatctl is {VERSION}",
-                    program.display(),
-                    answer.trim()
-                ),
-                remedy,
-            ));
-        }
+        check_version(name, &installed(name)).map_err(|what| fault(what, remedy))?;
     }
     Ok(format!("all three are {VERSION}"))
+}
+
+fn registration(agent: AgentClient, project: &Path) -> Finding {
+    let setup = format!("run `cleatctl setup {}`", agent.name());
+    let found = agent.registrations(project);
+    match &found.map_err(|error| fault(format!("{error:#}"), "correct that file"))?[..] {
+        [] => Ok(format!("does not use cleat; to change that, {setup}")),
+        [Registration { place, program }] => {
+            // A project's files could name any program, and a package runner would fetch one.
+            let is_safe_to_run = program.is_absolute()
+                && program.ends_with("cleat-mcp")
+                && !place.ends_with(".mcp.json");
+            if is_safe_to_run || program.is_absolute() && !program.exists() {
+                check_version("cleat-mcp", program)
+                    .map_err(|what| fault(format!("{place} is stale: {what}"), setup))?;
+            }
+            Ok(format!("{place} runs {}", program.display()))
+        }
+        several => {
+            let places: Vec<_> = several.iter().map(|it| it.place.as_str()).collect();
+            let what = format!("cleat is registered more than once: {}", places.join(" and "));
+            Err(fault(what, format!("every tool comes twice; remove all but one, and {setup}")))
+        }
+    }
 }
 
 async fn daemon(client: &Client) -> Finding {
@@ -191,6 +217,11 @@ impl Doctor {
             }
         }
         findings.push(("service", service(client)));
+        let agents = AgentClient::ALL.into_iter().filter(|agent| agent.is_found());
+        findings.extend(agents.map(|agent| (agent.name(), registration(agent, client.project()))));
+        if cfg!(target_os = "macos") {
+            findings.push(("privacy", Ok(MACOS_PRIVACY.into())));
+        }
 
         let is_sound = findings.iter().all(|(_, finding)| finding.is_ok());
         if self.format.is_json() {

@@ -23,6 +23,7 @@ mod screen;
 mod secret;
 mod send;
 mod service;
+mod setup;
 mod start;
 mod status;
 mod terminal;
@@ -78,6 +79,7 @@ enum Command {
     Daemon(daemon::Daemon),
     #[command(subcommand)]
     Service(service::Service),
+    Setup(setup::Setup),
     Doctor(doctor::Doctor),
     Config(config::ShowConfig),
     Hook(hook::Hook),
@@ -122,6 +124,7 @@ async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Command::Wait(command) => return command.run(&client()?).await,
         Command::Top(command) => return command.run(&client()?).await,
         Command::Send(command) => return command.run(&client()?).await,
+        Command::Setup(command) => return command.run(&client()?).await,
         Command::Doctor(command) => return command.run(&client()?).await,
         Command::Config(command) => command.run(&client()?).await?,
         Command::Service(command) => command.run(client()?.paths())?,
