@@ -191,4 +191,14 @@ fn the_monitor_tells_only_what_its_own_agent_has_left_running_and_not_heard_of()
     let ended = monitor.next();
     assert_mentions(&ended, "command 1 in session build has ended with status 4");
     assert!(!ended.contains("its-output"), "{ended}");
+
+    leave(&agent, "own", "true");
+    agent.call("close_session", json!({"session": "own"}));
+    for verb in ["kill", "restart"] {
+        leave(&agent, verb, "true");
+        user.ctl_text(&[verb, verb]);
+        assert_mentions(monitor.next(), &format!("closed or restarted session {verb},"));
+        let rest = agent.call("read_output", json!({"session": verb, "command_id": 1}));
+        assert_mentions(&rest["output"], "ready");
+    }
 }

@@ -17,6 +17,8 @@ fn an_agent_cannot_end_a_command_that_the_attached_person_typed() {
             ("run_command", json!({"command": "true"})),
             ("interrupt", json!({})),
             ("send_keys", json!({"press": ["Ctrl+C"]})),
+            ("send_keys", json!({"press": ["Ctrl+Z"]})),
+            ("send_keys", json!({"keys": "\x1c"})),
             ("restart_session", json!({})),
             ("close_session", json!({})),
         ] {
@@ -90,6 +92,8 @@ fn attach_can_create_its_session_and_says_how_to_leave() {
     user.await_state("idle");
     viewer.press("echo $((6*7))x\r");
     viewer.expect("42x");
+    // The screen has pushed that line out of sight, so it is drawn over the corner too.
+    viewer.expect("\x1b[0;7m attached to new");
     viewer.press("\x1d");
     assert_eq!(viewer.status(), 0);
 }

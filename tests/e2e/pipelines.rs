@@ -88,6 +88,35 @@ fn a_closed_pipe_stops_the_command_quietly() {
 }
 
 #[test]
+fn input_that_cannot_be_read_is_not_taken_for_complete() {
+    let user = User::new();
+    let script = "cleatctl run --stdin 'cat && touch complete' < /";
+    let done = user.command("sh").args(["-c", script]).output().unwrap();
+    assert_mentions(String::from_utf8_lossy(&done.stderr), "cannot read stdin");
+    assert!(done.status.code() == Some(1) && !user.has("complete"));
+}
+
+#[test]
+fn a_stage_that_waits_for_the_session_says_so() {
+    let user = User::new();
+    let mut first = start(&user, &["--stdin", "--no-tty", "touch begun; cat"]);
+    eventually("the first starts", || user.has("begun"));
+    let second = Lines::of(user.command("sh").args(["-c", "cleatctl run --no-tty echo on 2>&1"]));
+    assert_mentions(second.next(), "--fork");
+    drop(first.stdin.take());
+    assert!(first.wait().unwrap().success());
+    assert_eq!(second.next(), "on");
+}
+
+#[test]
+fn a_syntax_error_is_told_on_stderr() {
+    each(ALL, |user| {
+        let done = user.ctl(&["run", "--no-tty", "echo \"open"]);
+        assert!(!done.status.success() && !done.stderr.is_empty(), "{done:?}");
+    });
+}
+
+#[test]
 fn exact_output_still_masks_a_secret() {
     let user = User::new();
     let script = "echo made-up-value | cleatctl secret set KEY

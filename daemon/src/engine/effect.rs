@@ -152,6 +152,8 @@ pub enum Effect {
     Stream(CallId, Range<u64>),
     /// Send this notice to a streaming call's client now, ahead of the reply.
     Tell(CallId, String),
+    /// Tell a streaming call that its command waits for another's to end.
+    Queued(CallId),
     /// This is how the session now stands for a call that waits for many.
     Standing(CallId, Standing),
     /// Write a checkpoint, and nothing else.

@@ -83,6 +83,8 @@ pub enum Message {
     LatestLine(Answer<Option<String>>),
     /// Gives words for what the person is doing in the session, if they are attached to it.
     PersonsWork(Answer<Option<String>>),
+    /// The person is about to close or restart the session.
+    PersonEnds,
     /// Says whether it is news to this client that a command has ended, or asks in this state.
     IsNews(ClientId, u64, Option<State>, Answer<bool>),
     /// A client has been told of a command's end here, with another session's result.

@@ -10,6 +10,11 @@ function __cleat_prepare_text
         if __cleat_is_valid_in_bash
             set -g __cleat_bash_text $__cleat_text
             set __cleat_text __cleat_run_in_bash
+        else if string match -q -- '*pipes*' "$__cleat_request"; and not builtin commandline --is-valid
+            # This shell would print the syntax error on the terminal.
+            set -g __cleat_sourced_text $__cleat_text
+            set __cleat_text 'builtin printf %s $__cleat_sourced_text |
+                command (status fish-path) --no-config --no-execute'
         end
         return
     end

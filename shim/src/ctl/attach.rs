@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::bail;
 use cleat_proto::config::KnownSettings;
 use cleat_proto::paths::identify;
+use cleat_proto::text::RESET_MODES;
 use cleat_proto::v2::{self, Report, field};
 use cleat_proto::{Access, DetachKey, Target, ViewerEvent};
 use futures_util::FutureExt;
@@ -116,7 +117,7 @@ impl View {
     /// printed before it out of sight.
     fn overlay(&self) -> Option<String> {
         // It would replace a cursor that the program has saved, or land inside its margins.
-        let screen = String::from_utf8_lossy(&self.first_screen);
+        let screen = String::from_utf8_lossy(&self.first_screen).replace(RESET_MODES, "");
         if screen.contains("\x1b7") || screen.contains("\x1b[?6h") {
             return None;
         }

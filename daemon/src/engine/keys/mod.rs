@@ -68,9 +68,10 @@ impl Keystrokes {
             && self.presses.iter().all(|key| *key == Key::CTRL_C)
     }
 
-    /// Whether Ctrl-C is among them.
-    pub fn has_ctrl_c(&self) -> bool {
-        self.text.contains('\x03') || self.presses.contains(&Key::CTRL_C)
+    /// Whether one of them has the terminal send a signal.
+    pub fn has_signal_key(&self) -> bool {
+        self.text.contains(['\x03', '\x1a', '\x1c'])
+            || Key::SIGNALS.iter().any(|key| self.presses.contains(key))
     }
 
     /// Refuses keys that could expose a secret, or that the program has no way to receive.

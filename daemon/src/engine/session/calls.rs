@@ -186,6 +186,12 @@ impl Session {
     fn enqueue(&mut self, caller: Caller, write: Write) {
         let timeout = write.timeout().map(|timeout| self.now + timeout.duration());
         let Some(done) = self.writes.find(&caller) else {
+            // Two stages of one pipeline would wait for each other, and for ever.
+            if matches!(&write, Write::Command(run) if run.is_relayed() || run.stdin)
+                && self.waits.blocked().commands
+            {
+                self.emit(Effect::Queued(caller.call));
+            }
             return self.queue.push(Turn::new(caller, timeout, write));
         };
         if matches!((&write, &done), (Write::Keys(_), Done::Sent { may_be_lost: true, .. })) {

@@ -37,7 +37,7 @@ impl Session {
     }
 
     /// The agents that work in this session, last saw command `id` running, and have no call here.
-    fn absent_owners(&self, id: u64) -> impl Iterator<Item = ClientId> {
+    pub fn absent_owners(&self, id: u64) -> impl Iterator<Item = ClientId> {
         self.readers.watchers(id).filter(|&client| {
             self.readers.works_here(client) && self.waits.attendants().all(|it| it.client != client)
         })

@@ -117,6 +117,12 @@ impl FromStr for Key {
 impl Key {
     pub const ENTER: Self = Self { code: Code::Character('\r'), modifiers: 0 };
     pub const CTRL_C: Self = Self { code: Code::Character('c'), modifiers: CTRL };
+    /// Those that interrupt, suspend and quit a program.
+    pub const SIGNALS: [Self; 3] = [
+        Self::CTRL_C,
+        Self { code: Code::Character('z'), modifiers: CTRL },
+        Self { code: Code::Character('\\'), modifiers: CTRL },
+    ];
 
     /// The key that types `c`.
     fn typing(c: char) -> Self {

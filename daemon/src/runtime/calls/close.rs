@@ -14,7 +14,7 @@ pub async fn carry_out(context: &CallContext, intent: Intent) -> Result<Report, 
         return Ok(closed(name));
     }
     let serve = async |session: &SessionEntry| {
-        person::spare_their_work(context, session).await?;
+        person::before_ending(context, session).await?;
         context.daemon.registry.borrow_mut().note_closing(session.id, context.key());
         let mut report = closed(session.name.clone());
         // This call keeps its place in the order, so that the client's next one for the same name

@@ -69,12 +69,19 @@ async fn wake(context: &CallContext, mut reader: EventReader<'_>, agent: Option<
             sleep_until(next_waking.max(Instant::now() + GRACE)).await;
         }
         for event in events {
-            if is_news(context, &event, agent).await {
-                send(context, fields(event, true)).await;
+            let is_closed = is_taken_from(context, &event, agent);
+            if is_closed || is_news(context, &event, agent).await {
+                let closed = is_closed.then_some(Field::Closed(true));
+                send(context, fields(event, true).into_iter().chain(closed).collect()).await;
                 next_waking = Instant::now() + WAKING_INTERVAL;
             }
         }
     }
+}
+
+fn is_taken_from(context: &CallContext, event: &Event, agent: Option<Pid>) -> bool {
+    let Change::Ended { taken_from, .. } = &event.change else { return false };
+    context.daemon.registry.borrow().clients_of(agent).any(|client| taken_from.contains(&client))
 }
 
 async fn is_news(context: &CallContext, event: &Event, agent: Option<Pid>) -> bool {

@@ -10,6 +10,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::{CallContext, stream};
 use crate::engine::text::{CancelOnDrop, Cancellation, Grep, MatchingLines, Sink};
+use crate::runtime::context::LAST_WRITES;
 use crate::runtime::handle::Message;
 use crate::runtime::{offload, patterns, refusals, render};
 use crate::store::{Archive, Folder};
@@ -22,6 +23,8 @@ pub async fn carry_out(context: &CallContext, call: v2::Grep) -> Result<Report, 
 
     let open = context.daemon.registry.borrow().handles();
     join_all(open.iter().map(|session| session.request(Message::Flush))).await;
+    // A new session has no folder until the disk thread has come to it.
+    let _ = tokio::time::timeout(LAST_WRITES, context.daemon.disk.then(|| ())).await;
     let (folders, searching) = (folders(context, &call).await?, CancelOnDrop::default());
     // A retry starts again, and its client drops as much as it has had.
     context.replies.output(Vec::new(), Some(0)).await;

@@ -23,6 +23,15 @@ pub async fn spare_their_work(
     )))
 }
 
+/// The same for a call that closes or restarts the session. If the person makes it, an agent that
+/// has left a command running there is woken.
+pub async fn before_ending(context: &CallContext, session: &SessionEntry) -> Result<(), Refusal> {
+    if context.client.role == Role::Person && context.retry.is_none() {
+        session.handle.send(Message::PersonEnds);
+    }
+    spare_their_work(context, session).await
+}
+
 /// Corrects the result of an agent's wait that has ended before the person let go.
 pub fn note_takeover(context: &CallContext, session: &SessionEntry, report: &mut Report) {
     let is_taken_over = context.daemon.registry.borrow().is_taken_over(session.id);

@@ -26,7 +26,7 @@ pub async fn carry_out(
     let keys = Keystrokes::new(keys, regex)?;
     let serve = async |session: &_| {
         // That would be `interrupt` by another name.
-        if keys.has_ctrl_c() {
+        if keys.has_signal_key() {
             person::spare_their_work(context, session).await?;
         }
         context.call(session, SessionCall::SendKeys(keys)).await

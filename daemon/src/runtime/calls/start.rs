@@ -34,7 +34,7 @@ pub async fn restart(
     restart: Restart,
 ) -> Result<Report, Refusal> {
     let serve = async |session: &SessionEntry| {
-        person::spare_their_work(context, session).await?;
+        person::before_ending(context, session).await?;
         context.request(session, |done| Message::Restart(context.caller(session), done)).await?;
         await_first_screen(context, session, restart.timeout).await
     };

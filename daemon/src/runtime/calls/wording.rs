@@ -9,7 +9,10 @@ use regex::{Captures, Regex};
 
 /// A pattern for each piece of advice, the longer first, and what takes its place. `NAME` stands
 /// for the session, and `$1` for the pattern's group.
-const ADVICE: [(&str, &str); 19] = [
+const ADVICE: &[(&str, &str)] = &[
+    ("Call wait_for to wait until they detach", "Try again once they have detached"),
+    ("The person can type the password unseen by you. Ask them to run", "To type it yourself, run"),
+    ("The person can add one", "Add one"),
     ("read_output with command_id ([0-9]+)", "`cleatctl log NAME $1`"),
     ("read_output with a command_id", "`cleatctl log NAME ID`"),
     ("give read_output session=([a-z0-9-]+)", "run `cleatctl log $1`"),
@@ -32,6 +35,7 @@ const ADVICE: [(&str, &str); 19] = [
     ),
     ("`tty: false`", "`--no-tty`"),
     ("`tty`", "`--no-tty`"),
+    ("`(press|pattern|port|secret|secrets|from|shell|sessions|until)`", "`--$1`"),
 ];
 /// A command in backticks, or a screen, which ends its message. Both are the user's own text.
 const QUOTATION: &str = "`[^`]*`|(?s:\n.*)";

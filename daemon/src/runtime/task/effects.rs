@@ -103,6 +103,11 @@ impl SessionTask {
                     stream.replies.notice(format!("{notice} Answer with: {attach}"));
                 }
             }
+            Effect::Queued(call) => {
+                let notice = "This waits for the command that has the session. If both are in one \
+                              pipeline, give them --fork.";
+                self.stream_of(call).inspect(|stream| stream.replies.notice(notice.into()));
+            }
             Effect::Standing(call, standing) => {
                 let contest = self.calls.get(&call).and_then(|open| open.extras.contest.as_ref());
                 contest.map(|(place, standings)| standings.send((*place, call, standing)));

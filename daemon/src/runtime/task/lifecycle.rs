@@ -254,6 +254,7 @@ impl SessionTask {
             handle: entry.handle.clone(),
             entry,
             is_closing: false,
+            taken_from: Vec::new(),
             session,
             effects: VecDeque::new(),
             history,

@@ -76,6 +76,10 @@ impl SessionTask {
                 let work = self.session.persons_work(editor_is_open);
                 let _ = answer.send(work.filter(|_| self.viewers.count() > 0));
             }
+            Message::PersonEnds => {
+                let running = self.session.running_command().into_iter();
+                self.taken_from = running.flat_map(|id| self.session.absent_owners(id)).collect();
+            }
             Message::IsNews(client, id, asks, answer) => {
                 let _ = answer.send(self.session.is_news_to(client, id, asks));
             }

@@ -37,8 +37,8 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
-use cleat_proto::SessionId;
 use cleat_proto::v2::{Field, Refusal, Report};
+use cleat_proto::{ClientId, SessionId};
 use rustix::process::Pid;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
@@ -89,6 +89,8 @@ struct SessionTask {
     entry: SessionEntry,
     /// Whether it is being closed or restarted, which ends its command on purpose.
     is_closing: bool,
+    /// If the person does that, the agents that had left the command running.
+    taken_from: Vec<ClientId>,
     handle: SessionHandle,
     session: Session,
     /// Effects that history has been told of, and that are still to be carried out.

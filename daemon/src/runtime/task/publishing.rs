@@ -19,7 +19,7 @@ impl SessionTask {
         self.publish(Change::Started { command_id: *id, command });
     }
 
-    pub(super) fn publish_milestone(&self, milestone: &Milestone) {
+    pub(super) fn publish_milestone(&mut self, milestone: &Milestone) {
         let Milestone { id: command_id, is_awaited, is_owed, .. } = *milestone;
         let command = milestone.brief.clone();
         let (change, is_unseen) = match milestone.stage {
@@ -29,7 +29,10 @@ impl SessionTask {
             ),
             Stage::Ended(status, took) => {
                 let duration_ms = took.as_millis() as u64;
-                let change = Change::Ended { command_id, command, status, duration_ms, is_owed };
+                let taken_from = std::mem::take(&mut self.taken_from);
+                let is_owed = is_owed || !taken_from.is_empty();
+                let change =
+                    Change::Ended { command_id, command, status, duration_ms, is_owed, taken_from };
                 (change, !is_awaited && !self.is_closing)
             }
         };

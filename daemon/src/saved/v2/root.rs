@@ -38,9 +38,25 @@ pub struct Event {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Change {
-    Started { command_id: u64, command: String },
-    Ended { command_id: u64, command: String, status: i32, duration_ms: u64, is_owed: bool },
-    Input { command_id: u64, command: String, state: State, is_owed: bool },
+    Started {
+        command_id: u64,
+        command: String,
+    },
+    Ended {
+        command_id: u64,
+        command: String,
+        status: i32,
+        duration_ms: u64,
+        is_owed: bool,
+        /// The agents that had left it running, if the person has closed or restarted its session.
+        taken_from: Vec<ClientId>,
+    },
+    Input {
+        command_id: u64,
+        command: String,
+        state: State,
+        is_owed: bool,
+    },
     Closed,
 }
 

@@ -48,6 +48,12 @@ fn news(client: &Client, event: &Report) -> Option<String> {
         false => field!(event, Id)?.to_string(),
     };
     let id = field!(event, CommandId)?;
+    if field!(event, Closed).is_some() {
+        return Some(format!(
+            "cleat: the person has closed or restarted session {session}, which has ended command \
+             {id}. read_output with that session and command_id gives its output."
+        ));
+    }
     let (standing, step) = match (field!(event, Event)?, field!(event, State)) {
         (EventKind::Ended, _) => {
             let status = field!(event, ExitCode).copied().flatten()?;

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use cleat_proto::v2::{self, Field, Interrupt, Report, field};
 use cleat_proto::{Target, ViewerEvent};
-use futures_util::future::{LocalBoxFuture, OptionFuture};
+use futures_util::future::{Fuse, FutureExt, LocalBoxFuture, OptionFuture};
 use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::oneshot;
 
 use crate::client::{Client, Invocation, Update};
 use crate::ctl::terminal::{self, Input, RawTerminal};
@@ -57,6 +58,8 @@ struct Follower<'a> {
     terminal: Option<RawTerminal>,
     /// The write in progress. No more output is taken meanwhile, which slows the command down.
     writing: Option<LocalBoxFuture<'static, io::Result<()>>>,
+    /// Gives the error that ends the copying of stdin, if one does.
+    copying: Fuse<oneshot::Receiver<(io::Error, File)>>,
     /// Why output is no longer written.
     write_error: Option<io::Error>,
     interruption: Option<Invocation>,
@@ -78,12 +81,14 @@ pub async fn run(client: &Client, run: v2::Run) -> anyhow::Result<u8> {
         has_started: false,
         terminal: None,
         writing: None,
+        copying: Fuse::terminated(),
         write_error: None,
         interruption: None,
         ending: None,
     };
+    let mut _unfinished_stdin;
     loop {
-        let Follower { call, writing, terminal, .. } = &mut follower;
+        let Follower { call, writing, copying, terminal, .. } = &mut follower;
         let stop = tokio::select! {
             update = call.next(), if writing.is_none() => match update? {
                 Update::Reply(report) => return follower.conclude(&report),
@@ -94,6 +99,11 @@ pub async fn run(client: &Client, run: v2::Run) -> anyhow::Result<u8> {
             },
             Some(written) = OptionFuture::from(writing.as_mut()) => {
                 follower.note_written(written).await?;
+                continue;
+            }
+            Ok((error, pipe)) = copying => {
+                _unfinished_stdin = pipe;
+                follower.fail(error).await?;
                 continue;
             }
             Some(input) = OptionFuture::from(terminal.as_mut().map(RawTerminal::input)) => {
@@ -115,7 +125,7 @@ impl Follower<'_> {
         if matches!(update, Update::Output(_)) && !std::mem::replace(&mut self.has_started, true) {
             self.terminal = self.run.interactive.then(RawTerminal::enter_in_place).transpose()?;
             if self.run.stdin {
-                copy_stdin(self.client.stdin_pipe(&self.call));
+                self.copying = copy_stdin(self.client.stdin_pipe(&self.call)).fuse();
             }
         }
         match update {
@@ -150,6 +160,10 @@ impl Follower<'_> {
         self.writing = None;
         let Err(error) = written else { return Ok(()) };
         // As in a pipeline, the command ends when its reader does.
+        self.fail(error).await
+    }
+
+    async fn fail(&mut self, error: io::Error) -> anyhow::Result<()> {
         self.write_error = Some(error);
         self.interrupt(true).await
     }
@@ -204,15 +218,18 @@ impl Follower<'_> {
     }
 }
 
-/// Has a thread copy stdin to the command's `pipe`.
-fn copy_stdin(pipe: PathBuf) {
+/// Has a thread copy stdin to the command's `pipe`. If that fails, the pipe comes back with the
+/// error and still open, so that the command does not take its input for complete.
+fn copy_stdin(pipe: PathBuf) -> oneshot::Receiver<(io::Error, File)> {
+    let (sender, receiver) = oneshot::channel();
     std::thread::spawn(move || {
-        let copy = |mut pipe| io::copy(&mut io::stdin(), &mut pipe);
         // A command need not read all its input, and its pipe goes when it ends.
-        if let Err(error) = File::options().write(true).open(pipe).and_then(copy)
-            && !matches!(error.kind(), io::ErrorKind::BrokenPipe | io::ErrorKind::NotFound)
+        if let Ok(mut pipe) = File::options().write(true).open(pipe)
+            && let Err(error) = io::copy(&mut io::stdin(), &mut pipe)
+            && error.kind() != io::ErrorKind::BrokenPipe
         {
-            print::note(&format!("cannot pass stdin on: {error}"));
+            let _ = sender.send((io::Error::other(format!("cannot read stdin: {error}")), pipe));
         }
     });
+    receiver
 }
