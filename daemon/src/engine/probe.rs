@@ -18,7 +18,7 @@ pub enum Activity {
     Reading,
     /// One watches the terminal among other things.
     Watching,
-    /// The kernel will not say: a setuid program, or a system without `/proc`.
+    /// The kernel will not say, and waking the terminal's readers has not told either.
     Unknown,
     /// A relay such as ssh has the terminal, and the screen ends in this kind of prompt.
     /// The engine works this out; no probe says it.
@@ -33,6 +33,9 @@ pub struct ProbeResult {
     /// If the wait for the terminal has a very short limit, that limit. It may be an event loop's
     /// tick, or a last look for input before the program goes on.
     pub pause: Option<Duration>,
+    /// Whether the kernel would not say what they are blocked in, so that it was found out by waking
+    /// them, if at all. Little else is then known of them.
+    pub is_hidden: bool,
     /// The foreground process group.
     pub foreground: Option<u32>,
     /// Whether a foreground process may lead to a nested shell.

@@ -4,11 +4,12 @@ mod settings;
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::time::Instant;
 
 use anyhow::Context;
 use cleat_proto::Size;
+use cleat_shell_integration::RUN_KEY;
 use portable_pty::{PtyPair, PtySize};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fs::{Dev, Mode, OFlags};
@@ -48,6 +49,8 @@ pub struct Pty {
     /// Input that the kernel has had no room for.
     unwritten: VecDeque<u8>,
     last_input: Instant,
+    /// Whether the driver may hold the start of a line, which it does not count as input.
+    may_hold_open_line: bool,
     /// Whether the master has reported a hang-up, as it does on macOS when the shell exits. It then
     /// polls as ready for ever.
     is_hung_up: bool,
@@ -127,6 +130,7 @@ impl Pty {
             spin_wait: SpinWait::default(),
             unwritten: VecDeque::new(),
             last_input: Instant::now(),
+            may_hold_open_line: false,
             is_hung_up: false,
             is_at_end: false,
         }
@@ -149,7 +153,11 @@ impl Pty {
         let (master, slave) = (inherited.take(saved.master)?, inherited.take(saved.slave)?);
         let leader = Pid::from_raw(saved.leader).context("the shell has no pid")?;
         let unwritten = saved.unwritten.into_vec().into();
-        Ok(Self { unwritten, ..Self::new(register(master)?, slave, leader) })
+        Ok(Self {
+            unwritten,
+            may_hold_open_line: true,
+            ..Self::new(register(master)?, slave, leader)
+        })
     }
 
     /// The shell or program. Its pid is also the id of the terminal's session.
@@ -209,6 +217,10 @@ impl Pty {
 
     /// Gives a flood's next piece a moment to arrive.
     pub fn spin_for_output(&mut self) {
+        // On macOS, asking the master gives the amount of input, and not of output.
+        if cfg!(target_os = "macos") {
+            return;
+        }
         let waiting = || rustix::io::ioctl_fionread(&self.master).unwrap_or(u64::MAX);
         self.spin_wait.until(|| waiting() >= FLOOD as u64);
     }
@@ -230,6 +242,9 @@ impl Pty {
         if has_room {
             self.unwritten.extend(bytes);
             self.last_input = Instant::now();
+            // The shell's line editor takes all of the run key before the command starts.
+            let is_open = |last: &u8| !b"\r\n\x03".contains(last) && bytes != RUN_KEY;
+            self.may_hold_open_line = bytes.last().map_or(self.may_hold_open_line, is_open);
         }
         self.write_queued();
         // Ctrl-C undoes Ctrl-S, but not a program's `tcflow`. The signal must come first, or the
@@ -254,7 +269,7 @@ impl Pty {
 
     /// Throws away all input that has not been read.
     pub fn discard_input(&mut self) {
-        self.unwritten = VecDeque::new();
+        (self.unwritten, self.may_hold_open_line) = (VecDeque::new(), false);
         let _ = termios::tcflush(&self.slave, QueueSelector::IFlush);
     }
 
@@ -266,6 +281,17 @@ impl Pty {
         // With `stty min 0`, and on macOS, poll says that there is input when there is none.
         polled && rustix::io::ioctl_fionread(&self.slave).is_ok_and(|count| count > 0)
             || !self.unwritten.is_empty()
+    }
+
+    /// Whether it is certain that the driver holds no input, not even the start of a line.
+    pub fn has_no_input(&mut self) -> bool {
+        let is_all_read = !self.has_unread_input();
+        self.may_hold_open_line &= !is_all_read || self.usage().is_line_mode;
+        is_all_read && !self.may_hold_open_line
+    }
+
+    pub fn copy_of_slave(&self) -> Option<OwnedFd> {
+        self.slave.as_fd().try_clone_to_owned().ok()
     }
 
     /// When something was last typed.

@@ -15,7 +15,7 @@ use super::{Agent, eventually, is_alive, is_root, signal, skip};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shell {
     Bash,
-    /// bash, made to take the path for macOS's bash 3.2.
+    /// The bash 3.2 that `CLEAT_BASH3` names, or else bash, made to take the path for that one.
     Bash3,
     Zsh,
     Fish,
@@ -40,6 +40,9 @@ pub fn built_programs() -> &'static Path {
 impl Shell {
     fn program(self) -> Option<PathBuf> {
         let name = match self {
+            Self::Bash3 if let Some(real) = std::env::var_os("CLEAT_BASH3") => {
+                return Some(real.into());
+            }
             Self::Bash | Self::Bash3 => "bash",
             Self::Zsh => "zsh",
             Self::Fish => "fish",
@@ -147,6 +150,8 @@ impl User {
             ("SHELL".into(), text(&shell.program().unwrap())),
             ("PATH".into(), format!("{}:{SYSTEM_PATH}", text(&programs))),
         ]);
+        // This runs all the tests with macOS's way of finding out who waits for input.
+        environment.extend(std::env::vars().filter(|(name, _)| name == "CLEAT_WAKE_READERS"));
         if shell == Shell::Bash3 {
             environment.insert("CLEAT_BASH_3".into(), "1".into());
         }

@@ -87,7 +87,8 @@ impl Nesting {
         let Some(shell) = probe.front.as_ref()?.shell() else {
             // A relay or another user's process may hide a shell.
             let is_plain = probe.launcher != Some(Launcher::Relay);
-            return (is_plain && probe.activity != Activity::Unknown).then_some(false);
+            let is_hidden = probe.is_hidden || probe.activity == Activity::Unknown;
+            return (is_plain && !is_hidden).then_some(false);
         };
         let mut entered = self.shells.iter().map(|it| it.instance).chain([self.adopted]);
         let has_hooks = shell.is_launched_by_cleat

@@ -372,6 +372,11 @@ impl Session {
         self.line.typist() == Role::Person
     }
 
+    /// Whether anything but the shell's own prompt may be reading the terminal.
+    pub fn may_run_program(&self) -> bool {
+        !matches!(self.shell.phase(), Phase::Prompt { .. }) || self.line.view().has_entered
+    }
+
     /// Words for what the person has running or is typing, if anything.
     pub fn persons_work(&self, editor_is_open: bool) -> Option<String> {
         // bash 3.2 and nested shells do not mark the start of a typed command, and the lines that

@@ -9,24 +9,32 @@ mod connections;
 #[cfg(target_os = "linux")]
 mod family;
 mod front;
+#[cfg(target_os = "macos")]
+mod libproc;
 #[cfg(target_os = "linux")]
 mod locks;
 pub mod memory;
 pub mod ports;
 pub mod processes;
 #[cfg(target_os = "linux")]
+mod procfs;
+#[cfg(target_os = "linux")]
 mod relays;
+mod rough_stalls;
 #[cfg(target_os = "linux")]
 mod shell_state;
 #[cfg(target_os = "linux")]
 mod sockets;
 #[cfg(target_os = "linux")]
 mod stalls;
+#[cfg(any(target_os = "macos", test))]
+mod start_block;
 #[cfg(target_os = "linux")]
 mod stopped;
 mod terminal_processes;
 #[cfg(target_os = "linux")]
 mod threads;
+pub mod waking;
 
 use std::time::Duration;
 
@@ -36,7 +44,8 @@ use rustix::termios::{LocalModes, OutputModes, Termios};
 
 pub use self::front::multiplexer_servers;
 pub use self::terminal_processes::TerminalProcesses;
-use crate::engine::{Activity, Front, Stop};
+use self::waking::Waker;
+use crate::engine::{Activity, Front, Program, Stop};
 
 /// What a terminal's foreground processes are doing.
 #[derive(Debug, Default)]
@@ -50,6 +59,8 @@ pub struct Foreground {
     pub front: Option<Front>,
     /// Set behind a relay on this machine. All the above is then about this terminal.
     pub inner: Option<InnerTerminal>,
+    /// Whether the kernel would not say what they are blocked in.
+    pub is_hidden: bool,
 }
 
 /// The terminal that a relay has opened for its child.
@@ -72,7 +83,6 @@ pub enum Effort {
 
 /// What to look for in a terminal's foreground.
 #[derive(Debug, Clone, Copy)]
-#[cfg_attr(target_os = "macos", expect(dead_code, reason = "macOS needs only the group"))]
 pub struct Query {
     /// The foreground process group.
     pub group: Pid,
@@ -111,13 +121,27 @@ pub fn foreground(
     terminal: &TerminalProcesses,
     query: Query,
     effort: Effort,
+    waker: &Waker,
 ) -> Option<Foreground> {
     let mut members = match effort {
         Effort::Quick => terminal.list_without_full_scan()?,
         Effort::Full => terminal.list(),
     };
     members.retain(|&pid| processes::group_of(pid) == Some(query.group));
-    examine(members, query, effort)
+    let mut found = examine(members.clone(), query, effort)?;
+    if found.activity != Activity::Unknown || found.inner.is_some() {
+        return Some(found);
+    } else if effort == Effort::Quick {
+        return None;
+    }
+    let (activity, reader) = waker.examine(&members, query);
+    if activity == Activity::Working {
+        found.command_lines.clear();
+        found.front.take_if(|front| !matches!(front.program, Program::Multiplexer(_)));
+    } else if let Some(reader) = reader.filter(|_| found.front.is_none()) {
+        found.front = front::find(&[reader], activity, query, effort).ok()?;
+    }
+    Some(Foreground { activity, is_hidden: true, ..found })
 }
 
 /// Examines the `members` of a terminal's foreground group.
@@ -126,14 +150,14 @@ fn examine(mut members: Vec<Pid>, query: Query, effort: Effort) -> Option<Foregr
     let front = front::find(&members, activity, query, effort).ok()?;
     #[cfg(target_os = "linux")]
     if activity != Activity::Unknown
-        && front.as_ref().is_some_and(|front| front.program == crate::engine::Program::Other)
+        && front.as_ref().is_some_and(|front| front.program == Program::Other)
         && let Some(behind) = relays::look_behind(&members, query, effort).ok()?
     {
         return Some(behind);
     }
     members.retain(|_| activity != Activity::Working);
     let command_lines = members.into_iter().map(|pid| (pid, processes::arguments(pid))).collect();
-    Some(Foreground { activity, pause, command_lines, front, inner: None })
+    Some(Foreground { activity, pause, command_lines, front, inner: None, is_hidden: false })
 }
 
 /// A process of the terminal that is stopped, and that its foreground `group` may be waiting for.
@@ -148,12 +172,12 @@ pub fn stopped_process(_: &TerminalProcesses, _group: Pid) -> Option<Stop> {
 }
 
 /// A command that is running, to be looked at on another thread.
-#[cfg_attr(target_os = "macos", expect(dead_code, reason = "only Linux tells"))]
 pub struct RunningCommand {
     pub terminal: TerminalProcesses,
     /// The terminal's foreground process group.
     pub group: Pid,
     /// The shell that runs it, unless it is a program that runs in place of one.
+    #[cfg_attr(target_os = "macos", expect(dead_code, reason = "only Linux follows its jobs"))]
     pub shell: Option<Pid>,
 }
 
@@ -161,17 +185,20 @@ impl RunningCommand {
     /// One sentence on what it is doing, if the kernel tells. That takes about 50 ms.
     pub fn describe(self) -> Option<String> {
         #[cfg(target_os = "linux")]
-        return stalls::describe(&self.terminal, self.group, self.shell);
-        #[cfg(not(target_os = "linux"))]
-        None
+        if !waking::is_only_way() {
+            return stalls::describe(&self.terminal, self.group, self.shell);
+        }
+        rough_stalls::describe(&self.terminal, self.group)
     }
 }
 
-#[cfg(target_os = "linux")]
-use self::threads::activity;
-
-/// Without `/proc`, only the terminal's settings are left to go by.
-#[cfg(not(target_os = "linux"))]
-fn activity(_: &[Pid], _: Query, _: Effort) -> Option<(Activity, Option<Duration>)> {
-    Some((Activity::Unknown, None))
+/// What the processes of `group` are doing with the terminal, by what they are blocked in, and the
+/// limit on their wait for it if that is very short. It gives up only with [`Effort::Quick`].
+#[cfg_attr(target_os = "macos", expect(unused_variables, reason = "macOS never says"))]
+fn activity(group: &[Pid], query: Query, effort: Effort) -> Option<(Activity, Option<Duration>)> {
+    #[cfg(target_os = "linux")]
+    if !waking::is_only_way() {
+        return threads::activity(group, query, effort);
+    }
+    (effort == Effort::Full).then_some((Activity::Unknown, None))
 }

@@ -37,32 +37,21 @@ fn descriptors(processes: &[Pid]) -> impl Iterator<Item = Option<super::sockets:
     })
 }
 
-/// Every listening socket on this host. Sockets on one port cannot be told apart.
-#[cfg(not(target_os = "linux"))]
+/// Every listening socket of this user's.
+#[cfg(target_os = "macos")]
 pub fn listeners() -> Vec<Listener> {
-    let Ok(output) =
-        std::process::Command::new("/usr/sbin/netstat").args(["-an", "-p", "tcp"]).output()
-    else {
-        return Vec::new();
-    };
-    // tcp4  0  0  127.0.0.1.8000  *.*  LISTEN
-    let parse =
-        |line: &str| Some((line.split_whitespace().nth(3)?.rsplit('.').next()?.parse().ok()?, 0));
-    String::from_utf8_lossy(&output.stdout)
-        .lines()
-        .filter(|line| line.contains("LISTEN"))
-        .filter_map(parse)
-        .collect()
+    super::processes::all().flat_map(super::libproc::listeners).collect()
 }
 
-/// Without `/proc`, a socket's process is not known.
-#[cfg(not(target_os = "linux"))]
-pub fn of(_processes: &[Pid]) -> Vec<u16> {
-    Vec::new()
+/// The ports that `processes` listen on, sorted.
+#[cfg(target_os = "macos")]
+pub fn of(processes: &[Pid]) -> Vec<u16> {
+    let listeners = processes.iter().copied().flat_map(super::libproc::listeners);
+    Vec::from_iter(listeners.map(|(port, _)| port).collect::<std::collections::BTreeSet<_>>())
 }
 
-/// No process is ever known to listen.
-#[cfg(not(target_os = "linux"))]
-pub fn plainly_none(_processes: &[Pid]) -> bool {
-    true
+/// Whether none of `processes` has a socket.
+#[cfg(target_os = "macos")]
+pub fn plainly_none(processes: &[Pid]) -> bool {
+    processes.iter().all(|&pid| super::processes::has_sockets(pid) != Some(true))
 }

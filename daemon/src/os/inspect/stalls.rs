@@ -102,7 +102,7 @@ fn by_system_call(pid: Pid) -> Option<(Pid, Cause)> {
     let cause = |thread| match state(&thread)? {
         b'T' | b't' => Some(Cause::Stopped),
         b'S' => {
-            let blocked = thread.blocked_in().ok().flatten();
+            let blocked = thread.blocked_in().ok().flatten().filter(|it| !it.is_foreign);
             let cause = blocked.and_then(|it| classify(&thread, it, &|| &*sockets, has_children));
             Some(cause.unwrap_or(if has_children { Cause::Children } else { Cause::Unknown }))
         }

@@ -48,6 +48,8 @@ const PLAIN_SLEEPS: [libc::c_long; 6] = [
 pub struct Blocked {
     pub call: libc::c_long,
     pub arguments: [u64; 6],
+    /// Whether it is a 32-bit program's on a 64-bit system, whose calls have other numbers.
+    pub is_foreign: bool,
 }
 
 /// The input that a blocked thread waits for.
@@ -76,6 +78,7 @@ pub fn activity(
             return None;
         }
         match thread.blocked_in() {
+            Ok(Some(call)) if call.is_foreign => is_hidden = true,
             Ok(Some(call)) => blocked.push((thread, call)),
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                 is_hidden |= processes::name(thread.pid).is_some();
@@ -200,7 +203,10 @@ impl Thread {
         for (argument, word) in arguments.iter_mut().zip(words) {
             *argument = u64::from_str_radix(word.trim_start_matches("0x"), 16).unwrap_or(0);
         }
-        Ok(Some(Blocked { call, arguments }))
+        // The line ends with the stack pointer and the program counter.
+        let stack = line.split_whitespace().nth_back(1).unwrap_or_default();
+        let is_foreign = usize::BITS == 64 && stack.len() <= "0xffffffff".len();
+        Ok(Some(Blocked { call, arguments, is_foreign }))
     }
 
     fn open_file(&self, descriptor: i32) -> Option<OpenFile> {
@@ -229,7 +235,7 @@ impl Thread {
     }
 
     /// The input that the thread waits for, if it does.
-    pub fn decode(&self, Blocked { call, arguments }: Blocked) -> Option<Wait> {
+    pub fn decode(&self, Blocked { call, arguments, .. }: Blocked) -> Option<Wait> {
         let [first, second, third, fourth, fifth, _] = arguments;
         let milliseconds = |value: u64| u64::try_from(value as i32).ok().map(Duration::from_millis);
         let (descriptors, timeout) = match WaitCall::of(call)? {

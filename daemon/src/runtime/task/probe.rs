@@ -3,11 +3,13 @@
 //! Looking into a process can hang for as long as the process does, so unless a quick look is known
 //! to be safe it happens on another thread, and the session waits for that only briefly.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tokio::task::{JoinHandle, spawn_blocking};
 
 use crate::engine::{Activity, Launcher, Launchers, ProbeResult, Stop};
+use crate::os::inspect::waking::{self, Waker};
 use crate::os::inspect::{self, Effort, Foreground, Query, TerminalProcesses};
 use crate::os::pty::{Pty, Usage};
 
@@ -28,6 +30,7 @@ const RELAY_TIME: Duration = Duration::from_millis(20);
 
 pub struct Prober {
     pub processes: TerminalProcesses,
+    waker: Arc<Waker>,
     /// A look that has outlasted [`PATIENCE`], and when it began. No other starts until it ends.
     overdue: Option<(JoinHandle<Option<Found>>, Instant)>,
     /// When a look last found no stopped process, unless the latest found one.
@@ -40,20 +43,29 @@ impl Prober {
     pub fn new(pty: &Pty) -> Self {
         Self {
             processes: TerminalProcesses::of(pty.leader()),
+            waker: Arc::default(),
             overdue: None,
             relayed_wait: None,
             none_stopped_at: Some(Instant::now()),
         }
     }
 
-    pub async fn probe(&mut self, pty: &Pty, launchers: &Launchers) -> ProbeResult {
+    /// A shell at its prompt `is_busy` with nothing, and so its readers are not woken.
+    pub async fn probe(
+        &mut self,
+        pty: &mut Pty,
+        launchers: &Launchers,
+        is_busy: bool,
+    ) -> ProbeResult {
         // This comes first, since it can wake the process that is about to be looked at.
         let input_pending = pty.has_unread_input();
         let usage = pty.usage();
-        let found = self.look(pty, usage).await;
+        let may_wake = is_busy && !input_pending && (!waking::is_only_way() || pty.has_no_input());
+        let found = self.look(pty, usage, may_wake).await;
+        self.waker.allow(None);
         // A program that changed the terminal meanwhile was seen at two different moments.
         let stale = found.is_none() || pty.usage() != usage;
-        let (Foreground { activity, pause, command_lines, front, inner }, stopped) =
+        let (Foreground { activity, pause, command_lines, front, inner, is_hidden }, stopped) =
             found.unwrap_or_default();
         let waits = inner.is_some() && activity != Activity::Working;
         // A wait from before the latest input says nothing of what that has started.
@@ -69,6 +81,7 @@ impl Prober {
         ProbeResult {
             activity,
             pause,
+            is_hidden,
             foreground: usage.foreground.map(|group| group.as_raw_pid() as u32),
             launcher,
             front,
@@ -82,7 +95,7 @@ impl Prober {
     }
 
     /// What the foreground processes are doing, unless that could not be found out in time.
-    async fn look(&mut self, pty: &Pty, usage: Usage) -> Option<Found> {
+    async fn look(&mut self, pty: &Pty, usage: Usage, may_wake: bool) -> Option<Found> {
         let unknown =
             || (Foreground { activity: Activity::Unknown, ..Foreground::default() }, None);
         self.overdue.take_if(|(look, _)| look.is_finished());
@@ -99,13 +112,15 @@ impl Prober {
         let needs_check = move |found: &Foreground| {
             is_check_due && matches!(found.activity, Activity::Working | Activity::Unknown)
         };
-        let quick = inspect::foreground(&self.processes, query, Effort::Quick);
+        let quick = inspect::foreground(&self.processes, query, Effort::Quick, &self.waker);
         if let Some(found) = quick.filter(|found| !needs_check(found)) {
             return Some((found, None));
         }
         let (processes, began) = (self.processes.clone(), Instant::now());
+        let waker = self.waker.clone();
+        waker.allow(may_wake.then(|| pty.copy_of_slave()).flatten());
         let mut look = spawn_blocking(move || {
-            let found = inspect::foreground(&processes, query, Effort::Full)?;
+            let found = inspect::foreground(&processes, query, Effort::Full, &waker)?;
             let stopped = needs_check(&found).then(|| inspect::stopped_process(&processes, group));
             Some((found, stopped.flatten()))
         });

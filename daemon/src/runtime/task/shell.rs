@@ -236,8 +236,8 @@ impl ShellProcess {
         self.prober.processes.clone()
     }
 
-    pub async fn probe(&mut self, launchers: &Launchers) -> ProbeResult {
-        let mut result = self.prober.probe(&self.pty, launchers).await;
+    pub async fn probe(&mut self, launchers: &Launchers, is_busy: bool) -> ProbeResult {
+        let mut result = self.prober.probe(&mut self.pty, launchers, is_busy).await;
         result.input_pending |= self.held_input.is_some();
         result
     }

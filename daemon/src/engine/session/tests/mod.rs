@@ -29,6 +29,7 @@ struct Bench {
 const AT_PROMPT: ProbeResult = ProbeResult {
     activity: Activity::Reading,
     pause: None,
+    is_hidden: false,
     foreground: None,
     launcher: None,
     front: None,
