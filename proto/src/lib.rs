@@ -11,6 +11,7 @@ mod codec;
 pub mod config;
 mod detach;
 pub mod handshake;
+mod host;
 pub mod limits;
 pub mod paths;
 pub mod text;

@@ -11,10 +11,10 @@ use std::path::{Path, PathBuf};
 use std::{env, io};
 
 use directories::{BaseDirs, ProjectDirs};
-use rustix::process::{FlockType, Signal, fcntl_getlk, kill_process};
+use rustix::process::{FlockType, Pid, Signal, fcntl_getlk, kill_process};
 
-use crate::ClientId;
 use crate::text::quote;
+use crate::{ClientId, host};
 
 /// Moves state, socket and config into one folder.
 pub const HOME_VARIABLE: &str = "CLEAT_HOME";
@@ -68,7 +68,7 @@ impl Paths {
     }
 
     fn new(state: PathBuf, config_folder: &Path) -> Self {
-        let host = host_name();
+        let host = host::name_in(&state);
         let name = format!("{host}.sock");
         let mut socket = state.join(&name);
         if socket.as_os_str().len() > LONGEST_SOCKET_PATH {
@@ -111,9 +111,12 @@ impl Paths {
     /// Signals the daemon, and says whether there was one. The kernel names the process that has
     /// the `pid` file locked, so an id that is out of date is never signalled.
     pub fn signal_daemon(&self, signal: Signal) -> bool {
-        let Ok(file) = fs::File::open(self.of_host("pid")) else { return false };
-        let lock = fcntl_getlk(file, &FlockType::WriteLock.into()).ok().flatten();
-        lock.and_then(|lock| lock.pid).is_some_and(|pid| kill_process(pid, signal).is_ok())
+        locker_of(&self.of_host("pid")).is_some_and(|pid| kill_process(pid, signal).is_ok())
+    }
+
+    /// Has this machine go on finding these paths after its host name has changed.
+    pub fn keep_host_name(&self) -> io::Result<()> {
+        host::keep_name(&self.state, &self.host)
     }
 
     /// The folder that holds the socket.
@@ -122,16 +125,9 @@ impl Paths {
     }
 }
 
-/// The host name up to its first dot. On a laptop, the rest changes with the network.
-fn host_name() -> String {
-    let system = rustix::system::uname();
-    let name = system.nodename().to_string_lossy();
-    let label: String = name
-        .chars()
-        .take_while(|c| c.is_ascii_alphanumeric() || "-_".contains(*c))
-        .take(32)
-        .collect();
-    if label.is_empty() { "host".into() } else { label }
+/// The process that has `file` locked.
+pub(crate) fn locker_of(file: &Path) -> Option<Pid> {
+    fcntl_getlk(fs::File::open(file).ok()?, &FlockType::WriteLock.into()).ok()??.pid
 }
 
 /// A hash of a path (FNV-1a) for use in file names. It is the same in every release.
