@@ -16,6 +16,7 @@ use cleat_proto::{ClientId, Identity, SessionId, Size};
 use cleat_shell_integration::{Shell, Startup};
 use rustix::fs::Access;
 
+use super::environment::login::{AS_LOGIN, PATH_FRONT, path_front};
 use super::environment::{self, CLAUDE_CODE, Environment, GPG_TERMINAL, STARTUP_ONLY};
 use super::sandbox::Confinement;
 use super::spawn::NewProcess;
@@ -375,7 +376,9 @@ impl LaunchSpec {
     ) -> NewProcess {
         let startup = match self.skips_rc {
             true => Startup::Bare,
-            false if cfg!(target_os = "macos") => Startup::Login,
+            false if cfg!(target_os = "macos") || self.variable(AS_LOGIN).is_some() => {
+                Startup::Login
+            }
             false => Startup::Interactive,
         };
         let launch = self.shell.map(|shell| {
@@ -389,6 +392,9 @@ impl LaunchSpec {
             command.arg("--debug=-error");
         }
         command.env_clear().envs(&self.environment).envs(launch.environment);
+        if startup == Startup::Login && self.shell.is_some() {
+            command.env(PATH_FRONT, path_front(self.variable("PATH").unwrap_or_default()));
+        }
         command.env(INSIDE_VARIABLE, session.to_string());
         if self.variable(GPG_TERMINAL).is_some() && !self.added.iter().any(|it| it == GPG_TERMINAL)
         {

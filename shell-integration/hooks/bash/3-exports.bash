@@ -65,9 +65,13 @@ __cleat_report_exit() {
 # Runs after the start-up files, and removes the variables that were meant only for them.
 __cleat_settle_exports() {
     builtin local IFS=' '
+    # A login shell's files have moved the system's folders ahead of these.
+    if [[ -n ${CLEAT_PATH_FRONT-} && ${PATH-}: != "$CLEAT_PATH_FRONT":* ]]; then
+        PATH=$CLEAT_PATH_FRONT${PATH:+:$PATH}
+    fi
     __cleat_startup_path=${__cleat_startup_path:-${PATH-}}
     # shellcheck disable=SC2086
-    builtin unset -v ${CLEAT_STARTUP_ONLY-} CLEAT_STARTUP_ONLY || builtin :
+    builtin unset -v ${CLEAT_STARTUP_ONLY-} CLEAT_STARTUP_ONLY CLEAT_PATH_FRONT || builtin :
 } 2>/dev/null
 
 # Makes way for the variables that the previous shell reported, which may have unset some.

@@ -33,6 +33,12 @@ end
 # back those of the previous shell.
 function __cleat_settle_exports
     set -l fish_trace
+    # A login shell's files have moved the system's folders ahead of these.
+    if test -n "$CLEAT_PATH_FRONT"
+        and not string match -qr -- ^(string escape --style=regex -- "$CLEAT_PATH_FRONT:") "$PATH:"
+        set -gx PATH (string split : -- $CLEAT_PATH_FRONT) $PATH
+    end
+    set -eg CLEAT_PATH_FRONT
     set -g --unpath __cleat_startup_path "$PATH"
     if set -q CLEAT_STARTUP_ONLY
         for __cleat_name in (string split --no-empty ' ' -- $CLEAT_STARTUP_ONLY) CLEAT_STARTUP_ONLY

@@ -13,8 +13,8 @@ function __cleat_prepare_text
         else if string match -q -- '*pipes*' "$__cleat_request"; and not builtin commandline --is-valid
             # This shell would print the syntax error on the terminal.
             set -g __cleat_sourced_text $__cleat_text
-            set __cleat_text 'builtin printf %s $__cleat_sourced_text |
-                command (status fish-path) --no-config --no-execute'
+            set -l checker (string escape -- (status fish-path))' --no-config --no-execute'
+            set __cleat_text 'builtin printf %s $__cleat_sourced_text | command '$checker
         end
         return
     end

@@ -26,9 +26,13 @@ __cleat_report_exit() {
 # back those of the previous shell.
 __cleat_settle_exports() {
     builtin emulate -L zsh
+    # A login shell's files have moved the system's folders ahead of these.
+    if [[ -n $CLEAT_PATH_FRONT && $PATH: != "$CLEAT_PATH_FRONT":* ]]; then
+        path=(${(s.:.)CLEAT_PATH_FRONT} $path)
+    fi
     __cleat[startup_path]=$PATH
     # `(s: :)` splits at spaces.
-    builtin unset ${(s: :)CLEAT_STARTUP_ONLY} CLEAT_STARTUP_ONLY
+    builtin unset ${(s: :)CLEAT_STARTUP_ONLY} CLEAT_STARTUP_ONLY CLEAT_PATH_FRONT
     [[ -z $__cleat[previous_exports] ]] || __cleat_restore_exports
 }
 

@@ -2,6 +2,7 @@
 
 mod changes;
 pub mod exports;
+pub mod login;
 mod names;
 pub mod secrets;
 mod words;
