@@ -14,7 +14,7 @@ const LAYERS: [(&str, &str); 3] = [
         "crate::os",
         "allocator clock inspect fork startup keeper keeper_link kept shared_memory socket \
          folder_watch watch ssh_agent environment channel update_pipe output_pipes \
-         stdin_pipe limits sandbox spawn spin_wait pty launch",
+         stdin_pipe own_program scopes limits sandbox spawn spin_wait pty launch",
     ),
     (
         "crate::runtime",

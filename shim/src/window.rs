@@ -18,6 +18,7 @@ use cleat_proto::v2::{Describe, Field, Report, Sandbox, field};
 use tokio::process::Command;
 
 use crate::client::Client;
+use crate::client::installed;
 
 /// A terminal program that has not failed within this time counts as opened.
 const FAILURE_TIME: Duration = Duration::from_secs(1);
@@ -111,11 +112,7 @@ fn attach_command(client: &Client, id: &str) -> anyhow::Result<Vec<String>> {
     words.push(format!("{HOME_VARIABLE}={}", state.unwrap_or_default()));
     words.extend(variable("HOME").map(|home| format!("HOME={home}")));
     words.push(format!("{INSIDE_VARIABLE}="));
-    words.extend([
-        text(env::current_exe()?.with_file_name("cleatctl"))?,
-        "attach".into(),
-        id.into(),
-    ]);
+    words.extend([text(installed("cleatctl"))?, "attach".into(), id.into()]);
     Ok(words)
 }
 

@@ -18,6 +18,7 @@ mod housekeeping;
 mod input;
 mod interactive;
 mod keys;
+mod machines;
 mod many_sessions;
 mod mcp;
 mod nested;

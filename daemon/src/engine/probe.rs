@@ -33,8 +33,8 @@ pub struct ProbeResult {
     /// If the wait for the terminal has a very short limit, that limit. It may be an event loop's
     /// tick, or a last look for input before the program goes on.
     pub pause: Option<Duration>,
-    /// Whether the kernel would not say what they are blocked in, so that it was found out by waking
-    /// them, if at all. Little else is then known of them.
+    /// Whether the kernel would not say what they are blocked in, so that it was found out by
+    /// waking them, if at all. Little else is then known of them.
     pub is_hidden: bool,
     /// The foreground process group.
     pub foreground: Option<u32>,

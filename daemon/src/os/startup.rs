@@ -66,12 +66,45 @@ pub fn reset_inherited_settings(_: &SingleThreaded) {
 /// Gives up the terminal, the working directory and the standard streams.
 pub fn detach() -> io::Result<()> {
     rustix::process::setsid()?;
+    #[cfg(target_os = "macos")]
+    leave_login();
     std::env::set_current_dir("/")?;
     let null = File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&null)?;
     rustix::stdio::dup2_stdout(&null)?;
     rustix::stdio::dup2_stderr(&null)?;
     Ok(())
+}
+
+/// Moves from the login's namespace of system services to the user's. After a logout, shells would
+/// otherwise lose the clipboard, DNS and the user database. This has not been run on a Mac.
+#[cfg(target_os = "macos")]
+fn leave_login() {
+    use libc::{c_char, c_int, mach_port_t as Port, uid_t};
+
+    const TASK_BOOTSTRAP_PORT: c_int = 4;
+    unsafe extern "C" {
+        static mach_task_self_: Port;
+        static mut bootstrap_port: Port;
+        fn bootstrap_get_root(from: Port, root: *mut Port) -> c_int;
+        fn bootstrap_look_up_per_user(
+            root: Port,
+            service: *const c_char,
+            user: uid_t,
+            found: *mut Port,
+        ) -> c_int;
+        fn task_set_special_port(task: Port, which: c_int, port: Port) -> c_int;
+    }
+    let (mut root, mut users) = (0, 0);
+    // SAFETY: the pointers outlive the calls, and no other thread exists to use `bootstrap_port`.
+    unsafe {
+        if bootstrap_get_root(bootstrap_port, &mut root) == 0
+            && bootstrap_look_up_per_user(root, std::ptr::null(), libc::getuid(), &mut users) == 0
+            && task_set_special_port(mach_task_self_, TASK_BOOTSTRAP_PORT, users) == 0
+        {
+            bootstrap_port = users;
+        }
+    }
 }
 
 /// Sets `SCHED_BATCH`, so that this thread does not preempt the one that reads the terminals.

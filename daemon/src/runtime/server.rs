@@ -18,7 +18,7 @@ use super::handle::Message;
 use super::takeover::{self, Inheritance, Startup};
 use super::{connection, handover, housekeeping, offload};
 use crate::os::fork::SingleThreaded;
-use crate::os::{keeper, socket};
+use crate::os::{keeper, scopes, socket};
 
 /// How many connections may be open without having said who they are. The oldest makes way.
 const MOST_UNIDENTIFIED: usize = 256;
@@ -50,6 +50,10 @@ async fn run(daemon: &Rc<Daemon>, inheritance: Inheritance) -> anyhow::Result<()
     let _ = signal(Signal::XFSZ.as_raw().into())?;
     takeover::restore_sessions(daemon, inheritance)?;
     tracing::info!(version = cleat_proto::VERSION, pid = std::process::id(), "started");
+    if let Err(error) = daemon.paths.keep_host_name() {
+        tracing::warn!(%error, "cannot record this machine's name");
+    }
+    scopes::separate_daemon(daemon.handover.memory.number().is_some());
     spawn_local(handover::serve_keeper(daemon.clone()));
     spawn_local(housekeeping::apply_limits(daemon.clone()));
     let mut terminate = signal(Signal::TERM.as_raw().into())?;

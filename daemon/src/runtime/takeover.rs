@@ -5,7 +5,7 @@
 //! nothing is written, and a failure sends the keeper back to the earlier program.
 
 use std::cell::RefCell;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::fd::RawFd;
 use std::rc::Rc;
@@ -22,7 +22,7 @@ use crate::os::fork::SingleThreaded;
 use crate::os::kept::{self, InheritedFiles, Kept};
 use crate::os::shared_memory::SharedMemory;
 use crate::os::socket::Claim;
-use crate::os::{clock, ssh_agent};
+use crate::os::{clock, own_program, ssh_agent};
 use crate::saved::v2::Root;
 
 /// What a daemon starts with.
@@ -37,13 +37,6 @@ pub struct Startup {
 pub struct Inheritance {
     files: InheritedFiles,
     is_keeper_current: bool,
-}
-
-/// The running program's file, even if a newer one has been installed in its place.
-fn open_own_program() -> io::Result<Kept> {
-    let is_linux = cfg!(target_os = "linux");
-    let path = if is_linux { "/proc/self/exe".into() } else { std::env::current_exe()? };
-    File::open(path).map(Kept::new)
 }
 
 impl Startup {
@@ -64,7 +57,7 @@ impl Startup {
             record: memory.record_cell(0)?.into(),
             memory,
             events: EventStream::new(SharedMemory::create(1)?)?,
-            program: open_own_program()?,
+            program: Kept::new(own_program::open(&paths.of_host("run"))?),
             follows_crash: false,
         };
         handover.save(&paths, &registry)?;
@@ -96,6 +89,7 @@ impl Startup {
             Some(file) => SharedMemory::adopt(file, 1)?,
             None => SharedMemory::create(1)?,
         };
+        let paths = restore_paths(root.paths);
         let handover = HandoverState {
             events: EventStream::new(events)?,
             lineage: root.lineage,
@@ -103,11 +97,11 @@ impl Startup {
             upgrade: upgrade.into(),
             memory,
             record: RefCell::new(record),
-            program: open_own_program()?,
+            program: Kept::new(own_program::open(&paths.of_host("run"))?),
             follows_crash,
         };
         let inheritance = Inheritance { files, is_keeper_current: root.is_keeper_current };
-        Ok(Self { paths: restore_paths(root.paths), handover, registry, inheritance })
+        Ok(Self { paths, handover, registry, inheritance })
     }
 
     /// Forks a keeper unless there is one. That is the last use of the token: threads come next.

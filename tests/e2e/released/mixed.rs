@@ -56,6 +56,17 @@ fn new_clients_work_with_the_released_daemon() {
     assert_eq!(earlier.out("echo $plain"), "kept");
 }
 
+#[test]
+#[ignore = "needs the released programs"]
+fn setup_upgrades_the_released_daemon_before_it_writes_keys_that_it_would_refuse() {
+    let mut user = User::new();
+    with_release(&mut user, |user| user.ctl_text(&["run", "kept=yes"]));
+    user.ctl_text(&["setup", "cursor"]);
+    assert_new_daemon(&user);
+    assert_eq!(user.ctl_text(&["run", "echo $kept"]), "yes\n");
+    assert_eq!(user.ctl_json(&["config"]).to_string().matches("\"mask_secrets\":true").count(), 1);
+}
+
 /// The new daemon may refuse, since the released one cannot read its records.
 #[test]
 #[ignore = "needs the released programs"]

@@ -149,7 +149,8 @@ pub fn listeners(pid: Pid) -> impl Iterator<Item = Listener> {
     })
 }
 
-/// Whether one of the process's kqueues waits for input from the terminal with this `device` number.
+/// Whether one of the process's kqueues waits for input from the terminal with this `device`
+/// number.
 pub fn has_event_for(pid: Pid, device: Dev) -> bool {
     let is_terminal = |descriptor: u64| {
         let (info, _) = ask(pid, descriptor as i32, VNODE_INFO, 1);

@@ -24,6 +24,7 @@ use crate::os::output_pipes::OutputPipes;
 use crate::os::pty::{NewPty, Pty};
 use crate::os::spawn::Confined;
 use crate::os::update_pipe::UpdatePipe;
+use crate::os::{own_program, scopes};
 use crate::runtime::context::Daemon;
 use crate::runtime::offload;
 use crate::saved::v2 as saved;
@@ -108,15 +109,23 @@ impl ShellProcess {
         }
         let process =
             spec.process(session, &directory, &run_folder.hooks, channel.stem(), &spawner.terminal);
-        let confined = spec.confinement.clone().map(|confinement| Confined {
-            confinement,
-            stem: channel.stem().into(),
-            cleatd: daemon.program(),
-        });
-        let spawn = || spawner.spawn(process, confined);
+        let (confinement, stem) = (spec.confinement.clone(), channel.stem().into());
+        let (mut cleatd, folder) = (daemon.program(), run_folder.path.clone());
+        let spawn = move || {
+            // Codex's launcher runs it.
+            if confinement.as_ref().is_some_and(|it| it.sandbox.codex.is_some()) && !cleatd.exists()
+            {
+                cleatd = own_program::lasting_copy(&folder)?;
+            }
+            spawner.spawn(
+                process,
+                confinement.map(|confinement| Confined { confinement, stem, cleatd }),
+            )
+        };
         let started = offload::look_up(spec.program().display(), spawn).await??;
         let refused = started.refused;
         let shell = Self::new(pty.led_by(started)?, channel, spec);
+        scopes::separate_terminal(shell.pty.leader(), spec.script.is_some());
         Ok(Launched { shell, secret, directory, refused })
     }
 

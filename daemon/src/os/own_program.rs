@@ -1,0 +1,36 @@
+//! This daemon's own program, which an upgrade or the emptying of a cache can delete under it.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+/// Opens it, for the keeper to start after a crash. macOS can start a program only by its name, and
+/// so this is a copy in `folder` there.
+pub fn open(folder: &Path) -> io::Result<File> {
+    match cfg!(target_os = "linux") {
+        true => File::open(path()?),
+        false => File::open(lasting_copy(folder).or_else(|_| path())?),
+    }
+}
+
+fn path() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
+/// A copy of it in `folder`, which is made if need be. On macOS that is a clone, and takes no room.
+pub fn lasting_copy(folder: &Path) -> io::Result<PathBuf> {
+    let own = path()?;
+    if own.parent() == Some(folder) {
+        return Ok(own);
+    }
+    let file = own.metadata()?;
+    let copy = folder.join(format!("cleatd-{}-{}", file.ino(), file.mtime()));
+    if !copy.exists() {
+        let _ = fs::create_dir(folder);
+        let draft = copy.with_extension(getrandom::u32().unwrap_or_default().to_string());
+        fs::copy(own, &draft)?;
+        fs::rename(draft, &copy)?;
+    }
+    Ok(copy)
+}
