@@ -11,8 +11,11 @@ jobs:
   package:
     strategy:
       matrix:
-        # The oldest Ubuntu gives packages that need the oldest glibc.
-        os: [ubuntu-22.04, ubuntu-22.04-arm, macos-latest]
+        include:
+          - { os: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
+          - { os: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
+          - { os: macos-15-intel, target: x86_64-apple-darwin }
+          - { os: macos-15, target: aarch64-apple-darwin }
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     steps:
@@ -20,12 +23,12 @@ jobs:
       - uses: dtolnay/rust-toolchain@master
         with:
           toolchain: "1.95"
-      - run: scripts/package
+      - run: scripts/package ${{ matrix.target }}
       - name: Check that the tag names this version
-        run: test "$(target/release/cleatctl --version)" = "cleatctl ${GITHUB_REF_NAME#v}"
+        run: test "$(target/${{ matrix.target }}/release/cleatctl --version)" = "cleatctl ${GITHUB_REF_NAME#v}"
       - uses: actions/upload-artifact@v4
         with:
-          name: ${{ matrix.os }}
+          name: ${{ matrix.target }}
           path: target/packages/*
 
   publish:
