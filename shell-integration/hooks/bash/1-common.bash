@@ -43,6 +43,9 @@ __cleat_version=($((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1])))
 if [[ -n ${CLEAT_BASH_3-} ]]; then
     __cleat_version=302
 fi
+# `command` gets past a function called `exec`, but in bash 3.2 the two together corrupt its memory.
+__cleat_exec=(command exec)
+((BASH_VERSINFO > 3)) || __cleat_exec=(exec)
 __cleat_true=(1)
 __cleat_null=(/dev/null)
 builtin unset CLEAT_CHANNEL CLEAT_STARTUP
@@ -55,7 +58,7 @@ __cleat_previous_exports=("") # the declarations that the shell before this one 
     IFS= builtin read -r -d '' __cleat_previous_exports
 } <"$__cleat_channel.reply"
 builtin readonly __cleat_channel __cleat_runner __cleat_version __cleat_secret
-builtin readonly __cleat_true __cleat_null
+builtin readonly __cleat_exec __cleat_true __cleat_null
 
 # Every hook gets past the user's functions with `builtin`, so each way into the hooks starts here.
 # A function of that name would see all that they do, and is removed.

@@ -31,9 +31,9 @@ __cleat_open_pipes() {
     [[ -n $__cleat_has_pipes$__cleat_has_stdin ]] || builtin return 0
     __cleat_terminal_descriptors=012
     if [[ -n $__cleat_has_pipes ]]; then
-        command exec </dev/null >|"$__cleat_channel.stdout" 2>|"$__cleat_channel.stderr"
+        "${__cleat_exec[@]}" </dev/null >|"$__cleat_channel.stdout" 2>|"$__cleat_channel.stderr"
     fi
-    [[ -z $__cleat_has_stdin ]] || command exec <"$__cleat_channel.stdin"
+    [[ -z $__cleat_has_stdin ]] || "${__cleat_exec[@]}" <"$__cleat_channel.stdin"
 }
 
 # Turns on again what was off for the hooks' sake.
@@ -89,15 +89,15 @@ __cleat_restore_descriptors() {
 
 __cleat_reopen_terminal() {
     if [[ ${__cleat_terminal_descriptors-0} == *0* && ! -t 0 ]]; then
-        command exec <&255 || command exec </dev/tty
+        "${__cleat_exec[@]}" <&255 || "${__cleat_exec[@]}" </dev/tty
     fi
     if [[ ${__cleat_terminal_descriptors-1} == *1* && ! -t 1 ]]; then
         [[ /dev/fd/1 -ef $__cleat_channel.stdout ]] || __cleat_output_was_redirected=yes
-        command exec >&255 || command exec >|/dev/tty
+        "${__cleat_exec[@]}" >&255 || "${__cleat_exec[@]}" >|/dev/tty
     fi
     if [[ ${__cleat_terminal_descriptors-2} == *2* && ! -t 2 ]]; then
         [[ /dev/fd/2 -ef $__cleat_channel.stderr ]] || __cleat_output_was_redirected=yes
-        command exec 2>&255 || command exec 2>|/dev/tty
+        "${__cleat_exec[@]}" 2>&255 || "${__cleat_exec[@]}" 2>|/dev/tty
     fi
 }
 

@@ -158,12 +158,13 @@ __cleat_extend_new_path() {
 
 # Gives the notice $1 with the names $2..., if there are any.
 __cleat_name_variables() {
-    builtin local IFS=' ' rest=''
+    builtin local names rest=''
     if (($# > 31)); then
         rest=" and $(($# - 31)) more"
     fi
     if (($# > 1)); then
-        __cleat_notice "$1: ${*:2:30}$rest."
+        builtin printf -v names ' %s' "${@:2:30}"
+        __cleat_notice "$1:$names$rest."
     fi
 }
 

@@ -5,6 +5,7 @@ __cleat_failure=("")        # the status of the failure that is ending the comma
 __cleat_ending_command=("") # BASH_COMMAND at that failure
 __cleat_trap_status=(0)     # the status that set the error trap off
 __cleat_was_abandoned=("")  # set from `__cleat_abandon` until the prompt
+__cleat_exit_trap_is_spent=("") # set once bash 3.2 has run the exit trap, and gone on
 
 # The error trap, for status $1 and BASH_COMMAND $2. Where bash would exit, this fails. The trap then
 # returns from each function in turn, and breaks out of the loop around the command.
@@ -30,9 +31,12 @@ __cleat_on_error() {
 __cleat_on_exit() {
     __cleat_reclaim_builtin
     if [[ -o errexit && $2 != *__cleat* ]] && builtin : </dev/tty; then
-        # bash has taken the trap away, so that it runs only once.
+        # bash has taken the trap away, so that it runs only once. bash 3.2 would not run it again,
+        # and while it is set would exit with the status from before the error.
+        ((BASH_VERSINFO > 3)) || __cleat_exit_trap_is_spent=yes
         __cleat_wrap_trap EXIT "$__cleat_exit_action"
-        __cleat_abandon "$1" 2>&23
+        # That is also the status that it has given this trap.
+        __cleat_abandon "$(($1 ? $1 : 1))" 2>&23
     fi
     __cleat_report_exit
     builtin return "$1"

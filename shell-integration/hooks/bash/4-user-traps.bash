@@ -42,13 +42,17 @@ __cleat_describe_error_wrapper() {
     hide='2>"${__cleat_null[__cleat_is_in_trap = 1, 0]}"'
     show='2>&$((__cleat_is_in_trap = 0, 23))'
     alone='{ __cleat_on_error "$?" "${BASH_COMMAND-}" "${_-}" || { \builtin test "${FUNCNAME-}" &&'
-    alone+=' \builtin return "$__cleat_failure" || \builtin break 99; }; } '$hide
+    # In bash 3.2, `return` in a trap gives the status of the command before it.
+    alone+=' { __cleat_return "$__cleat_failure" || \builtin return "$__cleat_failure"; } ||'
+    alone+=' \builtin break 99; }; } '$hide
     hook_after=${alone/'$?'/'$__cleat_trap_status'}
     # The action runs once for a failure. Without `set -E`, no deeper function or subshell has it.
     subject+=':$((__cleat_trap_status = $?, __cleat_failure || __cleat_errtrace_is_ours && ('
     subject+='BASH_SUBSHELL != __cleat_error_subshell ||'
     subject+=' 0${FUNCNAME:+${FUNCNAME[__cleat_error_depth]+1}})))'
     skipped='trap:* | __cleat* | *__cleat_text* | *__cleat_runner* | *:1'
+    # bash 3.2 names the last command of a hook, where later ones name the `eval` around it.
+    ((BASH_VERSINFO > 3)) || skipped+=' | *:builtin?return??\$1?:*'
 }
 
 # Sets the trap for $1, which is one of those four, with the user's action $2.
@@ -60,7 +64,9 @@ __cleat_wrap_trap() {
     ERR) __cleat_error_action=$2 ;;
     DEBUG) __cleat_debug_action=$2 ;;
     esac
-    if [[ $2 == *[![:space:]]* ]]; then
+    if [[ $1 == EXIT && -n ${__cleat_exit_trap_is_spent-} ]]; then
+        builtin trap - EXIT
+    elif [[ $2 == *[![:space:]]* ]]; then
         builtin trap -- "$before$2$after" "$1"
     else
         builtin trap -- "$alone" "$1"

@@ -17,6 +17,9 @@ __cleat_first() {
         # An unset variable in arithmetic drops the whole command. `bash -c` gives 127 for that.
         if [[ ${__cleat_phase-}:$__cleat_line_status == agent:1 && -o nounset ]]; then
             __cleat_line_status=127
+        elif [[ ${__cleat_phase-}:$__cleat_line_status:$BASH_VERSINFO == agent:1:3 ]]; then
+            # bash 3.2 gives 1 after Ctrl-C.
+            __cleat_line_status=130
         fi
         [[ ${__cleat_phase-} == ended ]] || __cleat_leave "$__cleat_line_status"
     } 2>/dev/null

@@ -37,24 +37,36 @@ __cleat_put_line_back() {
 # One key cannot both call a function and accept the line. So the run key is a macro that presses
 # private keys: `\e[24;71~` prepares the line, and `\e[24;70~` accepts it.
 __cleat_bind_keys() {
-    builtin local keymap run_line='@RUN_LINE_AS_MACRO@'
+    if ((__cleat_version < 400)); then
+        __cleat_bind_keys_for_bash_3
+        builtin return
+    fi
+    builtin local keymap
     for keymap in emacs vi-insert vi-command; do
         builtin bind -m "$keymap" '"\e[24;70~": accept-line'
         builtin bind -m "$keymap" -x '"\e[24;7~": __cleat_set_line_aside'
         builtin bind -m "$keymap" -x '"\e[24;6~": __cleat_put_line_back'
-        if ((__cleat_version >= 400)); then
-            builtin bind -m "$keymap" -x '"\e[24;71~": __cleat_insert_run_line'
-            builtin bind -m "$keymap" '"\e[24;8~": "\e[24;71~\e[24;70~"'
-        else
-            # bash 3 has no READLINE_LINE, so the macro clears the line and types the new one.
-            builtin bind -m "$keymap" '"\e[24;71~": kill-whole-line'
-            builtin bind -m "$keymap" '"\e[24;8~": "\e[24;71~'"$run_line"'\e[24;70~"'
-        fi
+        builtin bind -m "$keymap" -x '"\e[24;71~": __cleat_insert_run_line'
+        builtin bind -m "$keymap" '"\e[24;8~": "\e[24;71~\e[24;70~"'
     done
-    if ((__cleat_version < 400)); then
-        __cleat_leave_vi_command_mode_first
-    fi
 } 2>/dev/null
+
+# bash 3 has no READLINE_LINE, so the run key clears the line and types the new one. Its private
+# keys start with Ctrl-^: Esc in a macro would leave vi's insert mode, and a key that calls a
+# function can have only two bytes.
+__cleat_bind_keys_for_bash_3() {
+    builtin local keymap run_line='@RUN_LINE_AS_MACRO@' insert=
+    for keymap in emacs vi-insert vi-command; do
+        # vi's command mode would take the typing for commands.
+        [[ $keymap != vi-command ]] || insert='\C-^i'
+        builtin bind -m "$keymap" '"\C-^i": vi-insertion-mode'
+        builtin bind -m "$keymap" '"\C-^k": kill-whole-line'
+        builtin bind -m "$keymap" '"\C-^m": accept-line'
+        builtin bind -m "$keymap" -x '"\C-^s": __cleat_set_line_aside'
+        builtin bind -m "$keymap" '"\e[24;7~": "\C-^s"'
+        builtin bind -m "$keymap" '"\e[24;8~": "'"$insert"'\C-^k'"$run_line"'\C-^m"'
+    done
+}
 
 # A key that calls a function has bash rebuild its environment for the next child process, which is
 # slow with many exported variables. So this makes the run key type an expansion instead, and have
@@ -77,11 +89,7 @@ __cleat_bind_run_key_without_function() {
         builtin bind -m "$keymap" '"\e[24;75~": shell-expand-line'
         builtin bind -m "$keymap" '"\e[24;8~": "\e[24;73~'"$typing"'\e[24;75~\e[24;70~"'
     done
-    __cleat_leave_vi_command_mode_first
-} 2>/dev/null
-
-# vi's command mode would take a macro's typing for commands, so the run key leaves the mode first.
-__cleat_leave_vi_command_mode_first() {
+    # vi's command mode would take the typing for commands, so the run key leaves that mode first.
     builtin bind -m vi-command '"\e[24;72~": vi-insertion-mode'
     builtin bind -m vi-command '"\e[24;8~": "\e[24;72~\e[24;8~"'
-}
+} 2>/dev/null

@@ -54,9 +54,11 @@ impl Shell {
     }
 }
 
-/// Runs `test` as a new user of each shell. One that is not installed is a [`skip`].
+/// Runs `test` as a new user of each shell. One that is not installed is a [`skip`]. With
+/// `CLEAT_BASH3` set, it is run with that shell alone.
 pub fn each(shells: &[Shell], test: impl Fn(User)) {
-    for &shell in shells {
+    let only_real_bash3 = std::env::var_os("CLEAT_BASH3").is_some();
+    for &shell in shells.iter().filter(|&&shell| !only_real_bash3 || shell == Shell::Bash3) {
         // A failing test's output then ends with the shell that failed.
         println!("with {shell:?}");
         if shell.program().is_some() {

@@ -37,6 +37,13 @@ pub fn of(value: &str) -> BTreeSet<Form> {
         let escape = |c| escaped.contains(c).then_some('\\').into_iter().chain([c]);
         texts.push(value.chars().flat_map(escape).collect());
     }
+    // bash writes `$'...'` for bytes that its locale cannot print, and 3.2 for all but ASCII.
+    let in_octal = |byte: u8| match byte {
+        b'\'' | b'\\' => format!("\\{}", char::from(byte)),
+        0x80.. => format!("\\{byte:o}"),
+        _ => char::from(byte).into(),
+    };
+    texts.push(value.bytes().map(in_octal).collect());
     for is_upper in [false, true] {
         // Encoders differ in the signs that they leave alone, and in how they write a space.
         for spared in ["-._~", "-._~/", "-._*", "-._", "-._~!*'()"] {
