@@ -3,6 +3,7 @@
 
 #[cfg(target_os = "linux")]
 mod activity;
+mod back_to_back;
 mod clients;
 mod commands;
 mod ctl;

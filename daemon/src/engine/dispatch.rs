@@ -124,6 +124,17 @@ impl Dispatch {
         }
     }
 
+    /// Counts the pending command as sent, to a shell that waits at its end mark. Says whether
+    /// there is one.
+    pub fn send_without_key(&mut self, now: Moment) -> bool {
+        self.pending.as_mut().map(|pending| pending.stage = Stage::RunKeySent(now)).is_some()
+    }
+
+    /// The shell has not taken that command, which is no fault of its.
+    pub fn on_declined(&mut self) {
+        self.pending.iter_mut().for_each(|pending| pending.stage = Stage::Waiting);
+    }
+
     /// The pending command's text, and the status that it is to find in `$?`.
     pub fn script(&self, last_status: i32) -> Option<(&str, i32)> {
         let text = &self.pending.as_ref()?.order.text;

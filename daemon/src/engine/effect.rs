@@ -119,6 +119,8 @@ pub enum Effect {
     Withdraw,
     /// Let the shell go on. It waits at each end mark, so that unread input can be thrown away.
     Release,
+    /// The same, and ask it to take the command on offer without a prompt.
+    ReleaseForCommand,
     /// Pass on all that is in the pipes now, then call `on_pipes_drained`.
     DrainPipes,
     /// Call `on_editor_open` if the shell's line editor has the terminal.
@@ -170,6 +172,7 @@ impl Effect {
             Self::Launch(..)
                 | Self::Abandon
                 | Self::Type(_)
+                | Self::ReleaseForCommand
                 | Self::Signal(..)
                 | Self::Resize(_)
                 | Self::Began(_)

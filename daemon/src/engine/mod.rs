@@ -21,6 +21,7 @@
 //! | `settings` | Which `stty` settings outlast the command |
 //! | `probe_schedule` | When to ask the kernel |
 //! | `stops` | When to say that its work has been stopped |
+//! | `prompt_delay` | Whether the shell needs a prompt before the next one |
 //! | `questions` | When to announce that it waits for input |
 //! | `masking` | Which of its output is a secret |
 //! | `alarm` | When to tell other sessions' clients of an error in it |
@@ -48,6 +49,7 @@ mod outcome;
 mod pipes;
 mod probe;
 mod probe_schedule;
+mod prompt_delay;
 mod questions;
 mod readers;
 mod relay;

@@ -31,6 +31,8 @@ pub struct Screen {
     /// The output since the run key, and where the cursor was then.
     held: Vec<u8>,
     held_from: Place,
+    /// The last line of the prompt before the latest command that had one, as plain text.
+    last_prompt: String,
     /// The sequences for the modes that there were before the latest command.
     modes_before: String,
     /// When the synchronized update in progress began.
@@ -53,6 +55,7 @@ impl Screen {
             terminal: Terminal::new(size).into(),
             held: Vec::new(),
             held_from: Place::default(),
+            last_prompt: String::new(),
             modes_before: String::new(),
             update_began: None,
             version: 0,
@@ -118,7 +121,20 @@ impl Screen {
                 )
             }
         };
+        // Output that lacks its newline is on the prompt's line, and is no part of the prompt.
+        let line = self.line_before_cursor();
+        if self.last_prompt.is_empty() || !line.ends_with(&self.last_prompt) {
+            self.last_prompt = line;
+        }
         shown.extend(self.inject(as_typed(command) + &below));
+        shown
+    }
+
+    /// Shows a `command` that the shell has taken without a prompt, as if it had drawn the last.
+    pub fn show_with_last_prompt(&mut self, command: &str) -> Shown {
+        let mut shown = self.release_held(false);
+        let new_line = if self.cursor().0 > 0 { "\r\n" } else { "" };
+        shown.extend(self.inject(format!("{new_line}{}{}", self.last_prompt, as_typed(command))));
         shown
     }
 

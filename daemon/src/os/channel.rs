@@ -209,6 +209,12 @@ impl Channel {
         self.send();
     }
 
+    /// The same, and asks it to take the command on offer without a prompt.
+    pub fn release_for_command(&mut self) {
+        self.unsent.extend(b"next");
+        self.release();
+    }
+
     /// Writes as much as the reply pipe takes. A long greeting needs several calls.
     pub fn send(&mut self) {
         if !self.unsent.is_empty() {

@@ -25,10 +25,24 @@ __cleat_once=("")           # set while the loop around the command runs
 # Succeeds if run.bash is to evaluate the command.
 __cleat_begin() {
     __cleat_reclaim_builtin
-    builtin local __cleat_request __cleat_names __cleat_prepared
+    builtin local __cleat_request __cleat_names __cleat_prepared __cleat_release
     __cleat_read_command
     __cleat_pagers_off
     [[ -n ${__cleat_has_run_before-} ]] || __cleat_show_terminal_settings
+    __cleat_take_command && builtin return
+    # The daemon may have another at once. Only the prompt can run the user's prompt hooks, and
+    # before bash 4.4 Ctrl-Z would leave this loop with the command's own.
+    while [[ ${__cleat_release-} == next && -z $__cleat_exports_may_change$__cleat_has_jobs ]] &&
+        ((__cleat_version >= 404)); do
+        __cleat_release='' __cleat_was_plain=''
+        __cleat_read_command
+        __cleat_take_command && builtin return
+    done
+    builtin return 1
+}
+
+# Runs the command if it is plain. Otherwise it succeeds, unless that is left to the prompt hook.
+__cleat_take_command() {
     __cleat_phase=agent
     if ! __cleat_is_plain >&2; then
         __cleat_prepare

@@ -18,7 +18,7 @@ __cleat_is_plain() {
 
 # Runs it from its start mark to its end mark. The exported variables cannot have changed.
 __cleat_run_plain() {
-    builtin local __cleat_turn __cleat_release
+    builtin local __cleat_turn
     __cleat_text+=$'\n''__cleat_note_end "$?" "${PIPESTATUS[@]}" "$_"'
     builtin printf '\033]133;C;cleat=%s;\007' "$__cleat_secret" >|/dev/tty
     __cleat_return "$__cleat_status" "${__cleat_last_argument-}" && ((__cleat_true))

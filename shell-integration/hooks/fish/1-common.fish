@@ -20,6 +20,9 @@
 #   __cleat_sourced_text  the agent's command, if it is to run from a file
 #   __cleat_settings_seen set while the daemon knows the terminal's settings
 #   __cleat_running       `agent` or `typed`; set only from a command's start mark to its end mark
+#   __cleat_was_plain     set if the latest command is a plain one
+#   __cleat_reply         the daemon's answer to the latest end mark
+#   __cleat_hook_count    how many hooks the user has between commands, while that is known
 #   __cleat_status        the status of the latest command
 #   __cleat_line_statuses the status of the latest line, and then those of its last pipeline
 #   __cleat_stopped_jobs  how many jobs were stopped when a command last began or ended

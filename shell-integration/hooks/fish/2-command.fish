@@ -19,7 +19,7 @@ function __cleat_enter_run_line
         or builtin exit
     end
     # Plain words need nothing, and asking the line editor takes time.
-    if string match -qr -- '[^\w ./-]' "$__cleat_text"
+    if not __cleat_is_plain; and string match -qr -- '[^\w ./-]' "$__cleat_text"
         __cleat_prepare_text
     end
     if string match -qr -- 'pipes|stdin' "$__cleat_request"
@@ -27,6 +27,25 @@ function __cleat_enter_run_line
     end
     builtin commandline --replace -- '@RUN_LINE@'
     builtin commandline -f execute
+end
+
+# Succeeds if the command is *plain*: one program, with words that expand to nothing else. It cannot
+# change anything in the shell.
+function __cleat_is_plain
+    set -e __cleat_was_plain
+    set -l word '(?:[\w./%=:,+@-]|"[^"$\\\\\n]*"|\'[^\'\\\\\n]*\')++'
+    string match -qr -- "^(?<__cleat_name>[\w./+-]++)(?: ++$word)*+ *+\z" "$__cleat_text"
+    and not builtin functions --query -- $__cleat_name
+    and begin
+        builtin contains -- $__cleat_name echo printf pwd true false
+        or begin
+            command --query -- $__cleat_name
+            and not builtin --query -- $__cleat_name
+        end
+    end
+    and not string match -qr -- 'update|secrets' "$__cleat_request"
+    and set -g __cleat_was_plain
+    set -q __cleat_was_plain
 end
 
 function __cleat_use_pipes
@@ -70,9 +89,45 @@ function __cleat_note_start -a origin
     end
 end
 
-# Sends the end mark for a status and then its pipeline's statuses, and waits until the daemon has
-# thrown away input that the command left unread. Only the first call for a command counts.
-function __cleat_end -a command_status
+# Ends the command, which has this status and then these pipeline's statuses. If the daemon has plain
+# ones at once, it runs those too.
+function __cleat_end
+    __cleat_send_end_mark $argv
+    while test "$__cleat_reply" = next; and __cleat_take_next
+        __cleat_begin
+        builtin eval $__cleat_text
+        __cleat_send_end_mark $status
+    end
+    return $__cleat_status
+end
+
+# Succeeds if it has taken a command that can follow the last without a prompt.
+function __cleat_take_next
+    set -e __cleat_reply
+    set -q __cleat_was_plain
+    and not __cleat_has_users_hooks
+    and __cleat_read_command 2>/dev/null
+    and __cleat_is_plain
+    or return
+    if string match -qr -- 'pipes|stdin' "$__cleat_request"
+        __cleat_use_pipes
+    end
+end
+
+# Succeeds if the user has hooks that run between commands. Only a command that is not plain can
+# change the answer.
+function __cleat_has_users_hooks
+    if not set -q __cleat_hook_count
+        builtin functions --handlers-type generic |
+            string match --regex -- '^fish_p(?:rompt|reexec|ostexec) (?!_*fish_|__cleat_)' |
+            builtin count | read -g __cleat_hook_count
+    end
+    test $__cleat_hook_count != 0
+end
+
+# Sends the end mark, and waits until the daemon has thrown away input that the command left unread.
+# Only the first call for a command counts.
+function __cleat_send_end_mark -a command_status
     if __cleat_repair; or set -q __cleat_running
         set -e __cleat_running
         set -g __cleat_status $command_status
@@ -85,8 +140,10 @@ function __cleat_end -a command_status
             end
         end
         __cleat_mark D "$__cleat_status;$argv[2..];$has_jobs;" $PWD
-        __cleat_report_exports
-        read -l __cleat_release <$__cleat_channel.reply
+        if not set -q __cleat_was_plain
+            set -e __cleat_hook_count
+            __cleat_report_exports
+        end
+        read -g __cleat_reply <$__cleat_channel.reply
     end
-    return $__cleat_status
 end

@@ -3,6 +3,7 @@
 # Sends the start mark of a typed command.
 function __cleat_preexec --on-event fish_preexec -a line
     if not string match -q -- '*__cleat_begin*' $line
+        set -e __cleat_was_plain
         __cleat_note_start typed
         __cleat_mark T 'new;' $line
     end
@@ -36,7 +37,8 @@ function __cleat_postexec --on-event fish_postexec
 end
 
 function __cleat_prompt --on-event fish_prompt
-    __cleat_end $__cleat_line_statuses
+    __cleat_send_end_mark $__cleat_line_statuses
+    set -e __cleat_reply
     # A change of key bindings drops ours. Given only a key, `bind` succeeds if that is bound.
     builtin bind --silent -M "$fish_bind_mode" \e\[24\;8~ >/dev/null
     or __cleat_bind_keys

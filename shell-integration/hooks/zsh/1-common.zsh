@@ -57,6 +57,7 @@ __cleat_release_builtins() {
 #   expects_prompt    whether the prompt mark after the agent's command is still to be sent
 #   parsed            the result of `__cleat_parse`
 #   reply             the daemon's latest line
+#   is_next_wanted    whether that asks for the next command to be taken without a prompt
 #   queue             commands for the top level, from `__cleat_queue`
 #   call              what a stand-in leaves to a step, from `__cleat_prepare_call`
 #   error_status      the status that has set off a wrapped error trap

@@ -15,15 +15,19 @@
 #
 # With the values below an interactive shell acts as `zsh -c` does, and lets bash's habits through.
 typeset -gaH __cleat_run
-__cleat_run=('{
-    \__cleat_begin && options=(
+__cleat_run=('options=(
         xtrace off notify off autocd off autoresume off printexitvalue off
         interactivecomments on pushdsilent on cdsilent on
         nomatch off equals off rmstarsilent on
     )
     \builtin eval -- "${__cleat_command[text]}" <>"${cleat_shell[terminal]}" >&0 2>&0
 } always {
-    \__cleat_end $? && options=("${(@kv)cleat_options[@]}") cleat_options=()
+    \__cleat_end $? && options=("${(@kv)cleat_options[@]}") cleat_options=()')
+# The same for each plain command that follows without a prompt.
+typeset -gaH __cleat_run_more
+__cleat_run_more=('while \__cleat_begin_next; do { '"${__cleat_run[@]}"' }; done')
+__cleat_run=('{ \__cleat_begin && '"${__cleat_run[@]}"'
+    [[ -z ${__cleat[is_next_wanted]-} ]] || \builtin eval "${__cleat_run_more[@]}"
 } >"/dev/null" 2>&1')
 
 # The earlier values of the options that last for one command. `unset -m '_*'` spares this name.
@@ -49,7 +53,8 @@ __cleat_save_other_options() {
     done
 }
 
-# Takes the command from the daemon, and sends the start mark.
+# Takes the command from the daemon, and sends the start mark. With an argument, it fails instead
+# unless the command is plain.
 __cleat_begin() {
     __cleat_save_options
     __cleat_result=()
@@ -58,11 +63,29 @@ __cleat_begin() {
     # This needs the user's options.
     __cleat_parse "${__cleat_command[text]}"$'\n\n__cleat_end_of_text'
     __cleat_compose_text
-    [[ -n ${__cleat[was_plain]-} ]] || __cleat_save_other_options
+    if [[ -z ${__cleat[was_plain]-} ]]; then
+        if (($#)); then
+            __cleat_command=()
+            builtin return 1
+        fi
+        __cleat_save_other_options
+    fi
     [[ -z ${__cleat_command[redirections]-} ]] || __cleat_use_pipes
     __cleat[running]=agent
     __cleat_pagers_off
     __cleat_mark C ''
+}
+
+# Does what the prompt would, apart from drawing, if the daemon has asked for that. It succeeds if
+# the next command has then begun.
+__cleat_begin_next() {
+    [[ -n ${__cleat[is_next_wanted]-} ]] && ((ZSH_SUBSHELL == 0)) || builtin return
+    __cleat[is_next_wanted]=
+    if ((${#precmd_functions[@]} > 2 || ${+functions[precmd]})); then
+        __cleat_run_users_prompt_hooks <>"${cleat_shell[terminal]}" >&0 2>&0
+        __cleat_report_exports
+    fi
+    __cleat_begin if-plain
 }
 
 __cleat_use_pipes() {
@@ -132,6 +155,11 @@ __cleat_send_end_mark() {
     __cleat_mark D "$__cleat[status];${(j: :)@};${jobstates:+jobs};" $PWD
     [[ $__cleat[was_plain] == inert && -z $CLEAT_SECRETS ]] || __cleat_report_exports
     __cleat_await_daemon && ((1))
+    __cleat[is_next_wanted]=
+    if [[ $__cleat[reply] == next ]]; then
+        __cleat[reply]=
+        [[ $__cleat[was_plain] != inert ]] || __cleat[is_next_wanted]=yes
+    fi
 }
 
 # The last thing on the run line. It gives the command's status to the user's prompt hooks.

@@ -29,8 +29,11 @@ __cleat_compose_text() {
         __cleat_command+=(text "$__cleat_supervision" supervised_text "$text" code "$code")
     else
         __cleat[was_plain]=yes
-        # `cd`, `print -v`, `%n` and some expansions can change an exported variable.
-        [[ $code == *(cd|print|[{\(\[]*(=|++|--))* ]] || __cleat[was_plain]=inert
+        # An exported variable can be changed by `cd`, by arithmetic, and by `print` with `-v` or
+        # `%n`, which an expansion or an escape may hide.
+        builtin local arithmetic='([{\(\[]|print)*(=|++|--)'
+        builtin local printing='print*(-[[:alpha:]]#v|%[^[:alpha:]]#[hlL]#n|[$`]|\\[0-9xuU])'
+        [[ $code == *(cd|$~arithmetic|$~printing)* ]] || __cleat[was_plain]=inert
         # This is on the text's first line, and gives it the `$?` and `$_` of the command before.
         # `(qqqq)` quotes in a way that no option alters.
         builtin local start="\\__cleat_return $__cleat[status] ${(qqqq)__cleat[last_argument]}"

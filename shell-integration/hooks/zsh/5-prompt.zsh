@@ -51,6 +51,17 @@ __cleat_last_precmd() {
     } 2>/dev/null && ((1))
 }
 
+# Runs the user's prompt hooks without a prompt. Each gets the latest command's status.
+__cleat_run_users_prompt_hooks() {
+    builtin local __cleat_hook
+    for __cleat_hook in precmd "${(@)precmd_functions[@]:#__cleat_*}"; do
+        if ((${+functions[$__cleat_hook]})); then
+            __cleat_return "${__cleat[status]}" && ((1))
+            "$__cleat_hook" && ((1))
+        fi
+    done
+}
+
 __cleat_prepare_prompt() {
     __cleat_repair
     builtin unsetopt errexit
@@ -66,6 +77,7 @@ __cleat_prepare_prompt() {
 # zsh skips our prompt hooks if one of the user's has an error, or empties the list. What `sched`
 # has been given runs all the same, once the line editor waits.
 __cleat_expect_prompt() {
+    [[ -z $__cleat[expects_prompt] ]] || builtin return 0
     __cleat[expects_prompt]=yes
     if (($#precmd_functions != 2 || ${+functions[precmd]})); then
         builtin sched +0 '\__cleat_ensure_prompt'

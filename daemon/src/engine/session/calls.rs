@@ -48,6 +48,9 @@ impl Session {
         if !call.describes() {
             self.readers.note_call(&caller, call.is_work(), self.commands.transcript());
         }
+        if !matches!(call, SessionCall::Run(_)) {
+            self.end_prompt_delay();
+        }
         if self.supersede(&caller) {
             self.admit(caller, call);
         }

@@ -32,8 +32,9 @@ impl Session {
         self.advance(now, None);
     }
 
-    /// Notes whether any attached terminal holds the session with `--exclusive`.
-    pub fn on_viewers_changed(&mut self, now: Moment, is_taken_over: bool) {
+    /// Notes whether any terminal is attached, and whether one holds the session with `--exclusive`.
+    pub fn on_viewers_changed(&mut self, now: Moment, has_viewers: bool, is_taken_over: bool) {
+        self.prompt_delay.has_viewers = has_viewers;
         self.exclusive.set(is_taken_over);
         self.advance(now, None);
     }
@@ -143,11 +144,15 @@ impl Session {
         self.secret_names = run.secrets;
         let text = String::from(run.command);
         self.nesting.note_text(&text);
+        self.prompt_delay.note_command(self.now);
         self.dispatch.accept(Order { id, text, by: caller.role, recover_after }, view);
         (Done::Accepted(id), goal)
     }
 
     pub(super) fn dispatch_command(&mut self, probe: Probed) {
+        if self.prompt_delay.deadline().is_some() && self.dispatch.send_without_key(self.now) {
+            return self.hand_over();
+        }
         let view = self.view(probe);
         let Some(step) = self.dispatch.step(&view, &self.screen) else { return };
         match step {
@@ -215,8 +220,28 @@ impl Session {
             file.extend(prepare_for_bash(text));
         }
         self.effects.extend([Effect::Offer(file), Effect::Baseline]);
+        if self.prompt_delay.end_with_command() {
+            self.probes.note_input(self.now);
+            return self.emit(Effect::ReleaseForCommand);
+        }
         self.screen.note_run_key();
         self.press(RUN_KEY);
+    }
+
+    /// Lets the shell go on to its prompt, if it has been kept from that.
+    pub(super) fn end_prompt_delay(&mut self) {
+        if self.prompt_delay.end() {
+            self.probes.note_activity(self.now);
+            self.emit(Effect::Release);
+        }
+    }
+
+    /// The same, once no command has come in time or anything else needs the shell.
+    pub(super) fn end_prompt_delay_if_due(&mut self) {
+        let is_needed = self.prompt_delay.has_viewers || !self.queue.is_empty();
+        if self.prompt_delay.deadline().is_some_and(|until| is_needed || until <= self.now) {
+            self.end_prompt_delay();
+        }
     }
 
     /// Takes the pending command back from the shell, to try again later.

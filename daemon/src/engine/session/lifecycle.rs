@@ -225,6 +225,7 @@ impl Session {
     /// Forgets the shell, and ends its command. A pending command waits for the next shell.
     pub(super) fn forget_shell(&mut self, ending: Ending) {
         self.flush_decoder();
+        self.prompt_delay.take_request();
         self.retract_pending();
         self.reveal_abandoned_screen();
         self.finish_command(ending);

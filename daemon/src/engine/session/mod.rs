@@ -49,6 +49,7 @@ use super::masking::Masking;
 use super::nesting::{self, Nesting};
 use super::pipes::Pipes;
 use super::probe_schedule::{Demand, ProbeSchedule};
+use super::prompt_delay::PromptDelay;
 use super::questions::Questions;
 use super::readers::Readers;
 use super::relay::Relays;
@@ -83,6 +84,7 @@ pub struct Session {
     commands: Commands,
     line: InputLine,
     dispatch: Dispatch,
+    prompt_delay: PromptDelay,
     ladder: Ladder,
     nesting: Nesting,
     queue: WriteQueue,
@@ -117,6 +119,7 @@ impl Session {
             commands: Commands::new(now, past),
             line: InputLine::new(),
             dispatch: Dispatch::default(),
+            prompt_delay: PromptDelay::default(),
             ladder: Ladder::default(),
             nesting: Nesting::default(),
             queue: WriteQueue::default(),
@@ -147,6 +150,7 @@ impl Session {
             self.ladder.deadline(),
             self.masking_deadline(),
             self.nesting.deadline(&view),
+            self.prompt_delay.deadline(),
             self.probe_deadline(&view),
         ];
         deadlines.into_iter().flatten().min()
@@ -225,6 +229,7 @@ impl Session {
         }
         self.check_delivery();
         self.dispatch_command(probe);
+        self.end_prompt_delay_if_due();
         self.give_line_back();
     }
 
@@ -264,6 +269,9 @@ impl Session {
     }
 
     fn probe_deadline(&self, view: &View) -> Option<Moment> {
+        if self.prompt_delay.deadline().is_some() {
+            return None;
+        }
         let has_waiters = !self.waits.is_empty() || self.masking.deadline().is_some();
         let has_writers = !self.queue.is_empty() || self.waits.has_keys_left();
         let may_ask = self.questions.needs_probes(view);

@@ -193,6 +193,10 @@ impl Session {
         self.shell.on_prompt_mark();
         self.line.note_prompt();
         self.dispatch.on_prompt_mark();
+        if self.prompt_delay.take_request() {
+            self.dispatch.on_declined();
+            self.emit(Effect::Withdraw);
+        }
         if self.ladder.stop() {
             self.abandon_pending(INTERRUPTED_EARLY);
         }
@@ -200,6 +204,7 @@ impl Session {
 
     fn on_start_mark(&mut self) {
         self.emit(Effect::Withdraw);
+        let has_no_prompt = self.prompt_delay.take_request();
         let Some(Order { id, text, by, recover_after }) = self.dispatch.on_start_mark() else {
             return;
         };
@@ -207,6 +212,8 @@ impl Session {
         let text = self.masks().mask(text);
         if self.nesting.finish_delivery() {
             self.draw(|screen| screen.show_delivered(&text));
+        } else if has_no_prompt {
+            self.draw(|screen| screen.show_with_last_prompt(&text));
         } else {
             self.draw(|screen| screen.show_as_typed(&text, run_line, has_jobs));
         }
@@ -238,11 +245,17 @@ impl Session {
     /// The session's own shell has marked an end, and waits to be released.
     pub(super) fn on_own_end_mark(&mut self, end: End) {
         let can_check_settings = !self.is_past_fish_output();
+        let is_routine = self.commands.running().is_some()
+            && !end.has_jobs
+            && !self.ladder.is_active()
+            && can_check_settings;
         self.on_end_mark(end);
         if can_check_settings {
             self.check_settings();
         }
-        self.emit(Effect::Release);
+        if !self.prompt_delay.on_end(self.now, is_routine && !self.line.view().is_dirty) {
+            self.emit(Effect::Release);
+        }
     }
 
     fn on_end_mark(&mut self, End { status, pipeline, has_jobs, directory }: End) {

@@ -59,6 +59,7 @@ impl Session {
             commands: Commands::restore(saved.commands),
             line: InputLine::restore(saved.line),
             dispatch: Dispatch::restore(saved.dispatch),
+            prompt_delay: PromptDelay::default(),
             ladder: Ladder::restore(saved.ladder),
             nesting: Nesting::restore(saved.nesting),
             queue: WriteQueue::restore(saved.queue),

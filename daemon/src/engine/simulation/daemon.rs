@@ -144,6 +144,9 @@ impl FakeDaemon {
             (Effect::Offer(file), Some(shell)) => shell.offer(&file),
             (Effect::Withdraw, Some(shell)) => shell.offer(b""),
             (Effect::Release, Some(shell)) => shell.is_released = true,
+            (Effect::ReleaseForCommand, Some(shell)) => {
+                (shell.is_released, shell.is_next_wanted) = (true, true)
+            }
             _ => {}
         }
     }

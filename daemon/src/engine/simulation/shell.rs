@@ -46,6 +46,8 @@ pub struct FakeShell {
     /// The token of the command in the command file.
     offered: Option<u64>,
     pub is_released: bool,
+    /// Whether the release asks it to take the command without a prompt.
+    pub is_next_wanted: bool,
     pub output: Vec<u8>,
 }
 
@@ -57,6 +59,7 @@ impl FakeShell {
             input: VecDeque::new(),
             offered: None,
             is_released: false,
+            is_next_wanted: false,
             output: Vec::new(),
         }
     }
@@ -107,7 +110,15 @@ impl FakeShell {
     pub fn step(&mut self, now: Moment, duration: Duration, tally: &mut Tally) {
         match self.state {
             State::Starting => self.prompt(),
-            State::AwaitingRelease if self.is_released => self.prompt(),
+            State::AwaitingRelease if self.is_released => {
+                // A real shell declines some commands too.
+                let is_plain = self.offered.is_some_and(|token| token % 3 > 0);
+                if std::mem::take(&mut self.is_next_wanted) && is_plain {
+                    self.start(now + duration, tally);
+                } else {
+                    self.prompt();
+                }
+            }
             State::Running { token, until } if until <= now => {
                 self.directory = format!("/{token}");
                 self.end(Some(token), (token % 7) as i32, tally);

@@ -129,7 +129,11 @@ impl SessionTask {
                 drop(shell.channel.put(&offer(0, "")));
                 shell.secrets = None;
             }
-            Effect::Release => shell.channel.release(),
+            // A shell takes new variables and secrets only with the run key.
+            Effect::ReleaseForCommand if shell.update.is_none() && shell.secrets.is_none() => {
+                shell.channel.release_for_command()
+            }
+            Effect::Release | Effect::ReleaseForCommand => shell.channel.release(),
             Effect::Signal(signal, nested) => {
                 shell.signal(signal, nested.and_then(|pid| Pid::from_raw(pid as i32))).await
             }

@@ -129,7 +129,7 @@ impl Viewers {
 
     fn report_change(&self, session: &mut Session) {
         let is_taken_over = self.viewers.iter().any(|viewer| viewer.access == Access::Exclusive);
-        session.on_viewers_changed(clock::now(), is_taken_over);
+        session.on_viewers_changed(clock::now(), !self.viewers.is_empty(), is_taken_over);
     }
 
     pub fn remove(&mut self, call: CallId, session: &mut Session) {

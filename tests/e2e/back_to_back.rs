@@ -1,0 +1,116 @@
+//! Commands that follow each other at once, between which the shell draws no prompt.
+//!
+//! Whether a given prompt is skipped depends on timing, so each test checks what must hold either
+//! way, over enough commands that many are.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const SERIES: u32 = 30;
+
+fn run_series(agent: &Agent) {
+    for number in 0..SERIES {
+        assert_eq!(agent.out(&format!("printf r%s {number}")), format!("r{number}"));
+    }
+}
+
+/// A start-up file that appends a line to `prompts` whenever the prompt is drawn.
+fn count_prompts(user: &User) {
+    user.rc(match user.shell {
+        Shell::Fish | Shell::Fish4 => "function fish_prompt; echo >>prompts; printf 'mine> '; end",
+        Shell::Zsh => "setopt prompt_subst; PS1='$(echo >>prompts)mine> '",
+        Shell::Bash | Shell::Bash3 => "PS1='$(echo >>prompts)mine> '",
+    });
+}
+
+fn lines_in(user: &User, name: &str) -> u32 {
+    std::fs::read_to_string(user.project.join(name)).unwrap().lines().count() as u32
+}
+
+#[test]
+fn prompts_are_skipped_yet_the_screen_and_a_person_who_attaches_have_them() {
+    each(&[Shell::Bash, Shell::Zsh, Shell::Fish, Shell::Fish4], |user| {
+        count_prompts(&user);
+        let agent = user.agent();
+        agent.out("true");
+        eventually("a series skips a prompt", || {
+            let before = lines_in(&user, "prompts");
+            run_series(&agent);
+            lines_in(&user, "prompts") - before < SERIES - 1
+        });
+        assert_mentions(agent.screen(), "mine> printf r%s 29\nr29");
+        let mut viewer = Viewer::attach(&user);
+        viewer.expect("mine> ");
+        viewer.press("printf 'ty%s\\n' ped\r");
+        viewer.expect("typed");
+    });
+}
+
+#[test]
+fn the_users_prompt_hook_runs_between_any_two_commands() {
+    each(ALL, |user| {
+        user.rc(match user.shell {
+            Shell::Fish | Shell::Fish4 => {
+                "function load --on-event fish_prompt; set -gx SEEN (ls marks | wc -l | tr -d ' '); end"
+            }
+            Shell::Zsh => "precmd() { export SEEN=$(($(ls marks | wc -l))); }",
+            Shell::Bash | Shell::Bash3 => "PROMPT_COMMAND='export SEEN=$(($(ls marks | wc -l)))'",
+        });
+        user.write("marks/0", "");
+        let agent = user.agent();
+        for number in 1..SERIES {
+            agent.out(&format!("touch marks/{number}"));
+            assert_eq!(agent.out("printenv SEEN"), (number + 1).to_string());
+        }
+    });
+}
+
+#[test]
+fn any_kind_of_command_can_follow_a_series() {
+    each(ALL, |user| {
+        user.write("folder/file", "");
+        let agent = user.agent();
+        let status = if user.is_fish() { "echo $status" } else { "echo $?" };
+        for (command, arguments, expected) in [
+            ("sh -c 'exit 7'", json!({}), json!({"exit_code": 7})),
+            ("export KEPT=yes", json!({}), json!({"exit_code": 0})),
+            ("printenv KEPT", json!({"fork": true}), json!({"stdout": "yes"})),
+            ("sh -c 'echo e >&2'", json!({"tty": false}), json!({"stdout": "", "stderr": "e"})),
+            ("cd folder", json!({}), json!({"exit_code": 0})),
+            ("ls", json!({}), json!({"stdout": "file"})),
+        ] {
+            run_series(&agent);
+            assert_has(&agent.run_with(command, arguments), expected);
+        }
+        run_series(&agent);
+        agent.run("false");
+        assert_eq!(agent.out(status), "1");
+        run_series(&agent);
+        assert_has(&agent.run("cat"), json!({"state": "awaiting-input"}));
+        assert_has(&agent.call("interrupt", json!({})), json!({"exit_code": 130}));
+        run_series(&agent);
+    });
+}
+
+#[test]
+fn a_crash_in_a_series_runs_each_command_once() {
+    each(ALL, |user| {
+        user.write("note", "echo $1 >>notes");
+        let agent = user.agent();
+        agent.out("true");
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for count in [20, 50, 80] {
+                    eventually("more have run", || {
+                        user.has("notes") && lines_in(&user, "notes") > count
+                    });
+                    user.crash();
+                }
+            });
+            (1..=100).for_each(|number| drop(agent.out(&format!("sh note {number}"))));
+        });
+        let notes = std::fs::read_to_string(user.project.join("notes")).unwrap();
+        assert_eq!(notes.trim_end(), numbers(1..=100));
+    });
+}
