@@ -52,7 +52,7 @@ fn the_users_prompt_hook_runs_between_any_two_commands() {
     each(ALL, |user| {
         user.rc(match user.shell {
             Shell::Fish | Shell::Fish4 => {
-                "function load --on-event fish_prompt; set -gx SEEN (ls marks | wc -l | tr -d ' '); end"
+                "function load --on-event fish_prompt; set -gx SEEN (count marks/*); end"
             }
             Shell::Zsh => "precmd() { export SEEN=$(($(ls marks | wc -l))); }",
             Shell::Bash | Shell::Bash3 => "PROMPT_COMMAND='export SEEN=$(($(ls marks | wc -l)))'",

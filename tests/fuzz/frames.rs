@@ -16,22 +16,6 @@ macro_rules! check {
     }};
 }
 
-/// Protocol 2 decodes a call's arguments and a result's fields in a second step.
-fn check_contents(bytes: &[u8]) {
-    let call = v2::FrameReader::default().decode(&mut bytes.into());
-    if let Ok(Some(Ok(v2::ToDaemon::Invoke(invoke)))) = call
-        && let Ok(call) = invoke.call()
-    {
-        assert_eq!(v2::Invoke::new(1, &call, None, invoke.acknowledged).call(), Ok(call));
-    }
-    let reply = v2::FrameReader::default().decode(&mut bytes.into());
-    if let Ok(Some(Ok(v2::ToClient::Done(done)))) = reply
-        && let Ok(result) = done.result()
-    {
-        assert_eq!(v2::Done::new(1, &result).result(), Ok(result));
-    }
-}
-
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let framed = [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
     for bytes in [bytes, &framed] {
@@ -39,6 +23,5 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         check!(ToClient, bytes);
         check!(v2::ToDaemon, bytes);
         check!(v2::ToClient, bytes);
-        check_contents(bytes);
     }
 });

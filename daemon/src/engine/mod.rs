@@ -70,6 +70,8 @@ mod waits;
 mod write_log;
 mod write_queue;
 
+#[cfg(feature = "fuzzing")]
+pub use self::masking::Masker;
 pub use self::masking::Masks;
 pub use effect::*;
 pub use input_line::is_focus_report;

@@ -24,3 +24,5 @@ pub(crate) mod hook;
 
 pub(crate) use driver::record_event;
 pub use driver::{Failure, Options, Outcome, query, query_stream, send_skill, send_skill_stream};
+#[cfg(feature = "fuzzing")]
+pub use hook::rules::fuzzing;

@@ -70,6 +70,7 @@ impl Masks {
         Ok(Self { needles, automaton, longest })
     }
 
+    /// Whether nothing would ever be masked.
     pub fn is_empty(&self) -> bool {
         self.needles.is_empty()
     }

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::masks::Masks;
-use self::stream::Masker;
+pub use self::stream::Masker;
 use super::Moment;
 use super::text::Stream;
 use crate::saved::v2 as saved;

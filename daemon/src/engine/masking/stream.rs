@@ -4,6 +4,7 @@ use super::masks::{LOOK_BACK, Masks};
 use super::view::{self, View};
 use crate::saved::v2 as saved;
 
+/// Masks one source of output, as it comes in pieces.
 #[derive(Debug, Default)]
 pub struct Masker {
     /// The latest output: a little that gives context, and then all that may be part of a secret.
@@ -14,6 +15,7 @@ pub struct Masker {
 }
 
 impl Masker {
+    /// Whether some output is being held back.
     pub fn is_holding(&self) -> bool {
         self.shown < self.recent.len()
     }
@@ -65,11 +67,11 @@ impl Masker {
         self.shown = self.shown.max(end);
     }
 
-    pub fn save(&self) -> saved::Masker<'_> {
+    pub(super) fn save(&self) -> saved::Masker<'_> {
         saved::Masker { recent: self.recent[..].into(), searched: self.searched, shown: self.shown }
     }
 
-    pub fn restore(saved::Masker { recent, searched, shown }: saved::Masker) -> Self {
+    pub(super) fn restore(saved::Masker { recent, searched, shown }: saved::Masker) -> Self {
         Self { recent: recent.into_vec(), searched, shown }
     }
 }

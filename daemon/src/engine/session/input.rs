@@ -32,7 +32,7 @@ impl Session {
         self.advance(now, None);
     }
 
-    /// Notes whether any terminal is attached, and whether one holds the session with `--exclusive`.
+    /// Notes whether a terminal is attached, and whether one holds the session with `--exclusive`.
     pub fn on_viewers_changed(&mut self, now: Moment, has_viewers: bool, is_taken_over: bool) {
         self.prompt_delay.has_viewers = has_viewers;
         self.exclusive.set(is_taken_over);

@@ -7,6 +7,8 @@
 
 mod broad;
 mod files;
+#[cfg(feature = "fuzzing")]
+pub mod fuzzing;
 mod narrow;
 mod rule;
 pub mod sources;

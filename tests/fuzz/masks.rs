@@ -1,0 +1,29 @@
+//! Any output is masked the same however it is cut, and never shows a known value.
+#![no_main]
+
+use std::sync::LazyLock;
+
+use cleat_daemon::fuzzing::{Framer, Masker, Masks};
+
+const VALUE: &str = "made/up+7";
+
+static MASKS: LazyLock<Masks> = LazyLock::new(|| {
+    let values = [("ONE", VALUE), ("SHORT", "abcabc"), ("LINES", "first\nthe-second-is-long")];
+    Masks::new(&values.map(|(name, value)| (name.into(), value.into())).into(), true).unwrap()
+});
+
+fn mask(bytes: &[u8], chunk: usize) -> String {
+    let (mut framer, mut masker, mut shown) = (Framer::default(), Masker::default(), Vec::new());
+    let mut feed = |whole: &[u8]| shown.extend(masker.push(&MASKS, whole));
+    bytes.chunks(chunk).for_each(|chunk| framer.push(chunk, &mut feed));
+    feed(&framer.take_rest());
+    shown.extend(masker.release(&MASKS));
+    String::from_utf8_lossy(&shown).into_owned()
+}
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let [chunk, bytes @ ..] = bytes else { return };
+    let shown = mask(bytes, usize::MAX);
+    assert!(!shown.contains(VALUE), "{shown:?}");
+    assert_eq!(mask(bytes, usize::from(chunk % 16) + 1), shown);
+});
