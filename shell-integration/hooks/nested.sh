@@ -1,5 +1,5 @@
 # The hooks for a nested bash, zsh, dash, ksh or busybox shell. They are typed into it, without
-# these comments, and live in its memory alone. docs/nested-shells.md describes the exchange.
+# these comments, and live in its memory alone. docs/hooks.md describes the exchange.
 #
 # The names `__cleat_text`, `__cleat_mark`, `__cleat_begin` and `__cleat_run` must never change, nor
 # their arguments: a daemon types them into shells that got their hooks from an earlier release.

@@ -1,5 +1,5 @@
 //! cleat's side of bash, zsh and fish: the hooks, how each shell is launched with them, and the
-//! scanner for the marks that they print. `docs/shells.md` describes the whole exchange.
+//! scanner for the marks that they print. `docs/hooks.md` describes the whole exchange.
 //!
 //! Nothing here does I/O. The daemon writes [`hook_files`] to a folder, starts the shell as
 //! [`Shell::launch`] says, and passes the terminal's output through a [`Scanner`].

@@ -1,4 +1,4 @@
-# cleat's start-up file for bash is the files of this folder, joined in order. docs/shells.md
+# cleat's start-up file for bash is the files of this folder, joined in order. docs/hooks.md
 # describes the exchange with the daemon.
 #
 # These idioms recur:

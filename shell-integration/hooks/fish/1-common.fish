@@ -1,5 +1,5 @@
 # cleat's start-up file for fish is the files of this folder, joined in order. fish reads it after
-# the user's own. docs/shells.md describes the exchange with the daemon.
+# the user's own. docs/hooks.md describes the exchange with the daemon.
 #
 # An alias is a function in fish, and `builtin` gets past it. Command substitutions are slow in
 # fish, so a plain command needs only one.

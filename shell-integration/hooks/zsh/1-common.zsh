@@ -1,4 +1,4 @@
-# cleat's .zshenv is the files of this folder, joined in order. docs/shells.md describes the
+# cleat's .zshenv is the files of this folder, joined in order. docs/hooks.md describes the
 # exchange with the daemon.
 #
 # It gives ZDOTDIR back at once, so zsh goes on to load the user's own files. These idioms recur:
