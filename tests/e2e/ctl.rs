@@ -145,3 +145,20 @@ fn the_size_follows_a_viewer_and_then_returns() {
     viewer.detach();
     assert_eq!(agent.out("stty size"), "40 120");
 }
+
+#[test]
+fn a_wait_for_output_ignores_what_came_before_it() {
+    let user = User::new();
+    let agent = user.agent();
+    let watcher = format!("echo ok; {}; while sleep 0.05; do echo ok; done", until_exists("go"));
+    agent.run_with(&watcher, json!({"pattern": "ok"}));
+    let statuses = |timeout| {
+        [&["main"][..], &["main", "--pattern", "ok"], &["--sessions", "main"]].map(|more| {
+            let wait = [&["wait", "--until", "output", "--timeout", timeout], more].concat();
+            user.ctl(&wait).status.code().unwrap()
+        })
+    };
+    assert_eq!(statuses("0.2"), [124; 3]);
+    user.write("go", "");
+    assert_eq!(statuses("60"), [0; 3]);
+}

@@ -51,7 +51,14 @@ impl Readers {
         self.reader(caller, transcript).works_here |= is_work && caller.role == Role::Agent;
     }
 
-    /// Whether `client` is an agent that has made such a call.
+    /// Has a caller that is not known yet start to read here, and not at the latest command.
+    pub fn skip_earlier_output(&mut self, caller: &Caller, transcript: &Transcript) {
+        if self.find(caller.client).is_none() {
+            self.reader(caller, transcript).position = Position::at(transcript.end());
+        }
+    }
+
+    /// Whether `client` is an agent that has written or waited.
     pub fn works_here(&self, client: ClientId) -> bool {
         self.find(client).is_some_and(|reader| reader.works_here)
     }

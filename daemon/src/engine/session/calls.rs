@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use cleat_proto::v2::Refusal;
+use cleat_proto::v2::{Refusal, Until};
 use cleat_proto::{ClientId, Role, State, Timeout};
 
 use super::{Probed, Session};
@@ -44,6 +44,13 @@ impl Session {
         self.readers.note_role(&caller);
         if !matches!(call, SessionCall::Describe) {
             self.waits.note_call(now);
+        }
+        // Each `cleatctl wait` is a new client, to which all that a watcher has printed is new.
+        if let SessionCall::Wait(wait) | SessionCall::WaitAmongMany(wait) = &call
+            && wait.until == Until::Output
+            && caller.role == Role::Person
+        {
+            self.readers.skip_earlier_output(&caller, self.commands.transcript());
         }
         if !call.describes() {
             self.readers.note_call(&caller, call.is_work(), self.commands.transcript());
