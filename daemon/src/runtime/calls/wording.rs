@@ -37,8 +37,8 @@ const ADVICE: &[(&str, &str)] = &[
     ("`tty`", "`--no-tty`"),
     ("`(press|pattern|port|secret|secrets|from|shell|sessions|until)`", "`--$1`"),
 ];
-/// A command in backticks, or a screen, which ends its message. Both are the user's own text.
-const QUOTATION: &str = "`[^`]*`|(?s:\n.*)";
+/// What is no advice: a command in backticks, or a screen or a config error, which end a message.
+const QUOTATION: &str = r"`[^`]*`|(?s:(?:\n|config\.toml).*)";
 
 /// The `outcome` of a call for `target`, as a person should read it.
 pub fn for_command_line(
@@ -87,6 +87,7 @@ mod tests {
                  db` to stop it.",
             ),
             ("read_output with command_id 12 gives it.", "`cleatctl log db 12` gives it."),
+            ("/a/config.toml:1: expected `shell`", "/a/config.toml:1: expected `shell`"),
             ("Use send_keys:\n$ read_screen", "Use `cleatctl send db`:\n$ read_screen"),
         ] {
             assert_eq!(reword(text, "db"), expected);
