@@ -243,7 +243,7 @@ impl Goal {
                     || view.nesting.is_delivering;
                 !is_on_its_way || view.needs_input()
             }
-            Self::Recovery { .. } => !view.is_recovering,
+            Self::Recovery { .. } => !view.is_recovering && !may_be_drawing_prompt(view),
             Self::Look(_) => match view.phase {
                 Phase::Prompt { drawn, .. } => drawn || is_settled,
                 Phase::Starting | Phase::Hooks => is_settled,
@@ -284,6 +284,15 @@ impl Goal {
             Self::Look(subject) => subject,
         }
     }
+}
+
+/// Whether a shell that marks no typed command seems busy, but may only be drawing its prompt.
+fn may_be_drawing_prompt(view: &View) -> bool {
+    matches!(view.phase, Phase::Prompt { drawn: false, .. })
+        && view.line.is_dirty
+        && !view.at_editor
+        && view.quiet < LONGEST_BURST
+        && view.probe.as_ref().is_none_or(|probe| probe.shell_in_front)
 }
 
 /// When output that was `first` seen then counts as complete.
