@@ -184,6 +184,8 @@ fn a_reply_that_cannot_be_decoded_fails_only_its_own_call() {
     let user = User::new();
     let relay = Relay::start(&user, Damage);
     let agent = Agent::start(&mut relay.command(&user, "cleat-mcp"));
+    agent.out("true");
+    let before = relay.connections();
     let other = agent.begin("run_command", json!({"command": until_exists("go"), "session": "b"}));
     for word in ["damage", "cut"] {
         let command = format!("echo {word} | tee -a runs | tr a-z A-Z");
@@ -191,7 +193,7 @@ fn a_reply_that_cannot_be_decoded_fails_only_its_own_call() {
     }
     user.write("go", "");
     assert_eq!(agent.finish(other).unwrap()["exit_code"], 0);
-    assert_eq!((agent.out("cat runs").as_str(), relay.connections()), ("damage\ncut", 1));
+    assert_eq!((agent.out("cat runs").as_str(), relay.connections()), ("damage\ncut", before));
 }
 
 /// Ends the connection in place of each reply that holds `FATAL`, as a crash would.
@@ -208,9 +210,11 @@ fn a_call_that_breaks_every_connection_is_given_up_and_runs_once() {
     let user = User::new();
     let relay = Relay::start(&user, Crash);
     let agent = Agent::start(&mut relay.command(&user, "cleat-mcp"));
+    agent.out("true");
+    let earlier = relay.connections() - 1;
     let command = "echo fatal | tee -a runs | tr a-z A-Z";
     assert_mentions(agent.refusal("run_command", json!({"command": command})), "given up");
-    assert_eq!(relay.connections(), 40);
+    assert_eq!(relay.connections() - earlier, 40);
     assert_eq!(fs::read_to_string(user.project.join("runs")).unwrap(), "fatal\n");
     assert_eq!(agent.out("echo ok"), "ok");
 }
