@@ -114,3 +114,25 @@ fn a_crash_in_a_series_runs_each_command_once() {
         assert_eq!(notes.trim_end(), numbers(1..=100));
     });
 }
+
+#[test]
+fn a_command_that_times_out_behind_a_prompt_hook_never_runs() {
+    each(ALL, |user| {
+        user.write("hook", format!("test -e slow || exit 0; {}", until_exists("go")));
+        user.rc(match user.shell {
+            Shell::Fish | Shell::Fish4 => {
+                "function _fish_slow --on-event fish_prompt; sh hook; end"
+            }
+            Shell::Zsh => "precmd() { sh hook; }",
+            Shell::Bash | Shell::Bash3 => "PROMPT_COMMAND='sh hook'",
+        });
+        let agent = user.agent();
+        run_series(&agent);
+        agent.out("touch slow");
+        let call = json!({"command": "touch ran", "timeout": 0.3, "on_timeout": "recover"});
+        assert_mentions(agent.refusal("run_command", call), "Nothing ran");
+        user.write("go", "");
+        run_series(&agent);
+        assert!(!user.has("ran"));
+    });
+}

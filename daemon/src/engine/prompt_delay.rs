@@ -41,6 +41,11 @@ impl PromptDelay {
         waits
     }
 
+    /// zsh has run the user's prompt hooks, and waits again.
+    pub fn begin(&mut self, now: Moment) {
+        self.until = Some(now + DELAY);
+    }
+
     /// When the shell must be released, if it is being kept waiting.
     pub fn deadline(&self) -> Option<Moment> {
         self.until

@@ -38,7 +38,13 @@ __cleat_begin() {
         __cleat_read_command
         __cleat_take_command && builtin return
     done
+    __cleat_decline_next
     builtin return 1
+}
+
+# Says that the shell is going on to its prompt, if the daemon has asked it not to.
+__cleat_decline_next() {
+    [[ ${__cleat_release-} != *next ]] || __cleat_mark P declined
 }
 
 # Runs the command if it is plain. Otherwise it succeeds, unless that is left to the prompt hook.
@@ -191,6 +197,7 @@ __cleat_send_end_mark() {
     __cleat_is_script=
     __cleat_report_exports
     builtin read -r __cleat_release <"$__cleat_channel.reply"
+    __cleat_decline_next
     builtin return 0
 }
 

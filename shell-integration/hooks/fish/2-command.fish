@@ -93,7 +93,7 @@ end
 # ones at once, it runs those too.
 function __cleat_end
     __cleat_send_end_mark $argv
-    while test "$__cleat_reply" = next; and __cleat_take_next
+    while __cleat_take_next
         __cleat_begin
         builtin eval $__cleat_text
         __cleat_send_end_mark $status
@@ -101,17 +101,29 @@ function __cleat_end
     return $__cleat_status
 end
 
-# Succeeds if it has taken a command that can follow the last without a prompt.
+# Succeeds if the daemon has a command that can follow the last without a prompt, and takes it.
 function __cleat_take_next
-    set -e __cleat_reply
-    set -q __cleat_was_plain
+    test "$__cleat_reply" = next
+    and set -q __cleat_was_plain
     and not __cleat_has_users_hooks
     and __cleat_read_command 2>/dev/null
     and __cleat_is_plain
-    or return
+    or begin
+        __cleat_decline_next
+        return 1
+    end
+    set -e __cleat_reply
     if string match -qr -- 'pipes|stdin' "$__cleat_request"
         __cleat_use_pipes
     end
+end
+
+# Says that the shell is going on to its prompt, if the daemon has asked it not to.
+function __cleat_decline_next
+    if string match -q -- '*next' "$__cleat_reply"
+        __cleat_mark P declined ''
+    end
+    set -e __cleat_reply
 end
 
 # Succeeds if the user has hooks that run between commands. Only a command that is not plain can
@@ -119,7 +131,7 @@ end
 function __cleat_has_users_hooks
     if not set -q __cleat_hook_count
         builtin functions --handlers-type generic |
-            string match --regex -- '^fish_p(?:rompt|reexec|ostexec) (?!_*fish_|__cleat_)' |
+            string match -r -- '^fish_p(?:rompt|reexec|ostexec) (?!__(?:fish|cleat)_|fish_vi_cursor)' |
             builtin count | read -g __cleat_hook_count
     end
     test $__cleat_hook_count != 0

@@ -38,7 +38,7 @@ end
 
 function __cleat_prompt --on-event fish_prompt
     __cleat_send_end_mark $__cleat_line_statuses
-    set -e __cleat_reply
+    __cleat_decline_next
     # A change of key bindings drops ours. Given only a key, `bind` succeeds if that is bound.
     builtin bind --silent -M "$fish_bind_mode" \e\[24\;8~ >/dev/null
     or __cleat_bind_keys

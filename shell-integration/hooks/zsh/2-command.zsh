@@ -66,6 +66,7 @@ __cleat_begin() {
     if [[ -z ${__cleat[was_plain]-} ]]; then
         if (($#)); then
             __cleat_command=()
+            __cleat_mark P declined
             builtin return 1
         fi
         __cleat_save_other_options
@@ -82,8 +83,13 @@ __cleat_begin_next() {
     [[ -n ${__cleat[is_next_wanted]-} ]] && ((ZSH_SUBSHELL == 0)) || builtin return
     __cleat[is_next_wanted]=
     if ((${#precmd_functions[@]} > 2 || ${+functions[precmd]})); then
+        # The hooks may take long or ask something, and the daemon must be free to give up.
+        __cleat_mark P declined
         __cleat_run_users_prompt_hooks <>"${cleat_shell[terminal]}" >&0 2>&0
         __cleat_report_exports
+        __cleat_mark P ready
+        __cleat_await_daemon && [[ ${__cleat[reply]} == next ]] || builtin return
+        __cleat[reply]=
     fi
     __cleat_begin if-plain
 }
@@ -156,9 +162,11 @@ __cleat_send_end_mark() {
     [[ $__cleat[was_plain] == inert && -z $CLEAT_SECRETS ]] || __cleat_report_exports
     __cleat_await_daemon && ((1))
     __cleat[is_next_wanted]=
-    if [[ $__cleat[reply] == next ]]; then
-        __cleat[reply]=
-        [[ $__cleat[was_plain] != inert ]] || __cleat[is_next_wanted]=yes
+    if [[ $__cleat[reply] == next && $__cleat[was_plain] == inert ]]; then
+        __cleat+=(reply '' is_next_wanted yes)
+    elif [[ $__cleat[reply] == *next ]]; then
+        __cleat[reply]=${__cleat[reply]%next}
+        __cleat_mark P declined
     fi
 }
 

@@ -149,6 +149,11 @@ impl Session {
         }
         match mark {
             Mark::Answer(answer) if depth > 0 => self.on_nested_answer(&answer),
+            Mark::Answer(answer) if answer == "declined" => self.on_declined(),
+            Mark::Answer(answer) if answer == "ready" => match self.ladder.is_active() {
+                true => self.emit(Effect::Release),
+                false => self.prompt_delay.begin(self.now),
+            },
             Mark::Answer(answer) => {
                 if let Some(key) = self.line.on_answer(answer == "kept", &self.view(None)) {
                     self.press(key);
@@ -193,12 +198,17 @@ impl Session {
         self.shell.on_prompt_mark();
         self.line.note_prompt();
         self.dispatch.on_prompt_mark();
+        self.on_declined();
+        if self.ladder.stop() {
+            self.abandon_pending(INTERRUPTED_EARLY);
+        }
+    }
+
+    /// If the shell was asked to take the pending command without a prompt, it will not.
+    pub fn on_declined(&mut self) {
         if self.prompt_delay.take_request() {
             self.dispatch.on_declined();
             self.emit(Effect::Withdraw);
-        }
-        if self.ladder.stop() {
-            self.abandon_pending(INTERRUPTED_EARLY);
         }
     }
 

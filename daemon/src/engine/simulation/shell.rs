@@ -113,11 +113,12 @@ impl FakeShell {
             State::AwaitingRelease if self.is_released => {
                 // A real shell declines some commands too.
                 let is_plain = self.offered.is_some_and(|token| token % 3 > 0);
-                if std::mem::take(&mut self.is_next_wanted) && is_plain {
-                    self.start(now + duration, tally);
-                } else {
-                    self.prompt();
+                match std::mem::take(&mut self.is_next_wanted) {
+                    true if is_plain => return self.start(now + duration, tally),
+                    true => self.mark('P', "declined"),
+                    false => {}
                 }
+                self.prompt();
             }
             State::Running { token, until } if until <= now => {
                 self.directory = format!("/{token}");

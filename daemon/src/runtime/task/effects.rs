@@ -129,11 +129,17 @@ impl SessionTask {
                 drop(shell.channel.put(&offer(0, "")));
                 shell.secrets = None;
             }
-            // A shell takes new variables and secrets only with the run key.
-            Effect::ReleaseForCommand if shell.update.is_none() && shell.secrets.is_none() => {
-                shell.channel.release_for_command()
+            Effect::Release => shell.channel.release(),
+            // New variables, secrets and a watch's baseline all go with the run key.
+            Effect::ReleaseForCommand => {
+                let needs_key = shell.update.is_some() || shell.secrets.is_some();
+                if needs_key || self.watch.is_some() || !shell.takes_requests() {
+                    shell.channel.release();
+                    self.session.on_declined();
+                } else {
+                    shell.channel.release_for_command();
+                }
             }
-            Effect::Release | Effect::ReleaseForCommand => shell.channel.release(),
             Effect::Signal(signal, nested) => {
                 shell.signal(signal, nested.and_then(|pid| Pid::from_raw(pid as i32))).await
             }
