@@ -183,7 +183,7 @@ fn interrupt_can_limit_the_log_that_a_server_leaves() {
     let agent = user.agent();
     agent.leave_running(&format!("echo ready; {}; seq 2000; sleep 90", until_exists("go")));
     user.write("go", "");
-    eventually("it has printed", || agent.screen().contains("2000"));
+    eventually("it has printed", || agent.screen().contains("1999\n2000"));
     let result = agent.call("interrupt", json!({"max_chars": 200}));
     assert_has(&result, json!({"truncated": true, "recovered": "interrupt"}));
     assert!(result["output"].as_str().unwrap().len() <= 200);
