@@ -88,7 +88,8 @@ __cleat_unset_exports() {
 # what is in it.
 __cleat_update_exports() {
     builtin local -a __cleat_taken __cleat_kept
-    builtin local __cleat_attempt
+    # With an empty IFS, bash 3.2 would run the names together.
+    builtin local IFS=' ' __cleat_attempt
     # A daemon that ends cuts the list short, and the next one sends all of it again.
     for __cleat_attempt in 1 2 3; do
         [[ -p $__cleat_channel.update ]] || builtin break
