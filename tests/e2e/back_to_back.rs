@@ -136,3 +136,14 @@ fn a_command_that_times_out_behind_a_prompt_hook_never_runs() {
         assert!(!user.has("ran"));
     });
 }
+
+#[test]
+fn a_watch_misses_no_change_in_a_series() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.call("watch_files", json!({"path": "."}));
+    for number in 0..300 {
+        let created = json!([user.project.join(number.to_string())]);
+        assert_eq!(agent.run(&format!(": > {number}"))["files_changed"]["created"], created);
+    }
+}

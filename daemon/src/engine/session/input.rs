@@ -219,11 +219,12 @@ impl Session {
         if self.shell.kind() == Shell::Bash {
             file.extend(prepare_for_bash(text));
         }
-        self.effects.extend([Effect::Offer(file), Effect::Baseline]);
+        self.emit(Effect::Offer(file));
         if self.prompt_delay.end_with_command() {
             self.probes.note_input(self.now);
             return self.emit(Effect::ReleaseForCommand);
         }
+        self.emit(Effect::Baseline);
         self.screen.note_run_key();
         self.press(RUN_KEY);
     }
