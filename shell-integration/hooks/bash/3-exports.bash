@@ -159,13 +159,12 @@ __cleat_extend_new_path() {
 
 # Gives the notice $1 with the names $2..., if there are any.
 __cleat_name_variables() {
-    builtin local names rest=''
+    builtin local IFS=' ' rest=''
     if (($# > 31)); then
         rest=" and $(($# - 31)) more"
     fi
     if (($# > 1)); then
-        builtin printf -v names ' %s' "${@:2:30}"
-        __cleat_notice "$1:$names$rest."
+        __cleat_notice "$1: ${*:2:30}$rest."
     fi
 }
 
