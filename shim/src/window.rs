@@ -17,8 +17,7 @@ use cleat_proto::text::quote;
 use cleat_proto::v2::{Describe, Field, Report, Sandbox, field};
 use tokio::process::Command;
 
-use crate::client::Client;
-use crate::client::installed;
+use crate::client::{Client, installed};
 
 /// A terminal program that has not failed within this time counts as opened.
 const FAILURE_TIME: Duration = Duration::from_secs(1);

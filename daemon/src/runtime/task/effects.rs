@@ -189,9 +189,9 @@ impl SessionTask {
     async fn probe(&mut self) {
         // A shell that waits for room in a pipe would look as if it were at work.
         self.serve_channel();
-        let is_busy = self.session.may_run_program();
+        let may_run_program = self.session.may_run_program();
         let mut result = match &mut self.shell {
-            Some(shell) => shell.probe(self.session.launchers(), is_busy).await,
+            Some(shell) => shell.probe(self.session.launchers(), may_run_program).await,
             None => ProbeResult::default(),
         };
         // Whatever was printed before the probe must reach the engine before its result does.

@@ -50,17 +50,18 @@ impl Prober {
         }
     }
 
-    /// A shell at its prompt `is_busy` with nothing, and so its readers are not woken.
+    /// The terminal's readers are woken only if the shell `may_run_program`.
     pub async fn probe(
         &mut self,
         pty: &mut Pty,
         launchers: &Launchers,
-        is_busy: bool,
+        may_run_program: bool,
     ) -> ProbeResult {
         // This comes first, since it can wake the process that is about to be looked at.
         let input_pending = pty.has_unread_input();
         let usage = pty.usage();
-        let may_wake = is_busy && !input_pending && (!waking::is_only_way() || pty.has_no_input());
+        let may_wake =
+            may_run_program && !input_pending && (!waking::is_only_way() || pty.has_no_input());
         let found = self.look(pty, usage, may_wake).await;
         self.waker.allow(None);
         // A program that changed the terminal meanwhile was seen at two different moments.

@@ -245,8 +245,8 @@ impl ShellProcess {
         self.prober.processes.clone()
     }
 
-    pub async fn probe(&mut self, launchers: &Launchers, is_busy: bool) -> ProbeResult {
-        let mut result = self.prober.probe(&mut self.pty, launchers, is_busy).await;
+    pub async fn probe(&mut self, launchers: &Launchers, may_run_program: bool) -> ProbeResult {
+        let mut result = self.prober.probe(&mut self.pty, launchers, may_run_program).await;
         result.input_pending |= self.held_input.is_some();
         result
     }
