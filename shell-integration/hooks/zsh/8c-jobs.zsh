@@ -165,7 +165,7 @@ __cleat_stand_in_for_jobs() {
 # Fails for a job that is not there: zsh might take it for one of the hooks', and kill the shell.
 __cleat_translate_jobs() {
     builtin emulate -L zsh
-    builtin local argument number
+    builtin local argument number state
     [[ $1 == wait ]] || __cleat_free_job_numbers
     __cleat_number_jobs
     for argument in "${@:2}"; do
@@ -184,9 +184,11 @@ __cleat_translate_jobs() {
             [[ $1 != kill ]] || builtin return 1
             builtin return 127
         fi
-        # zsh keeps the status of a job that has ended only under its last process's id.
-        if [[ $1 == wait && $jobstates[$number] == done:* ]]; then
-            __cleat_arguments+=(${${jobstates[$number]##*:}%=*})
+        # zsh keeps the status of a job that has ended only under its last process's id. A job can
+        # end before `wait` gets to it, so that id also stands for any job of one process.
+        state=$jobstates[$number]
+        if [[ $1 == wait && ($state == done:* || $state == running:* && $state != *=*=*) ]]; then
+            __cleat_arguments+=(${${state##*:}%=*})
         else
             __cleat_arguments+=(%$number)
         fi
