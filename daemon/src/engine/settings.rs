@@ -25,6 +25,9 @@ pub struct KeptSettings {
     must_undo: bool,
     /// Whether the shell waits for its release, as far as its marks have told.
     is_shell_waiting: bool,
+    /// Whether a release has been sent that the shell may not have needed. It would then not stand
+    /// still at its next wait.
+    has_spare_release: bool,
 }
 
 impl KeptSettings {
@@ -42,7 +45,11 @@ impl KeptSettings {
     }
 
     pub fn set_shell_waiting(&mut self, is_waiting: bool) {
-        self.is_shell_waiting = is_waiting;
+        self.is_shell_waiting = is_waiting && !self.has_spare_release;
+    }
+
+    pub fn set_spare_release(&mut self, has_spare_release: bool) {
+        self.has_spare_release = has_spare_release;
     }
 
     /// Keeps the settings that were `found`, or else says that they must be put back.
@@ -66,7 +73,7 @@ impl KeptSettings {
     pub fn restore(saved::KeptSettings(kept, must_undo): saved::KeptSettings) -> Self {
         let kept =
             kept.map(|(flags, special_codes)| Settings { flags, special_codes, is_cooked: true });
-        Self { kept, must_undo, is_shell_waiting: false }
+        Self { kept, must_undo, ..Self::default() }
     }
 }
 

@@ -187,6 +187,7 @@ impl Session {
             self.settings = KeptSettings::default();
             self.screen.note_modes();
         }
+        self.settings.set_spare_release(false);
         self.settings.set_shell_waiting(false);
         if self.commands.running().is_some() {
             // Ctrl-C stopped the end hook before it printed its mark.
@@ -263,6 +264,7 @@ impl Session {
         if can_check_settings {
             self.check_settings();
         }
+        self.settings.set_spare_release(false);
         if !self.prompt_delay.on_end(self.now, is_routine && !self.line.view().is_dirty) {
             self.emit(Effect::Release);
         }

@@ -105,6 +105,8 @@ impl Session {
         if may_wait || self.pipes.is_drain_awaited {
             self.emit(Effect::Release);
         }
+        // It may also have taken its command already, and then uses that release at the end of it.
+        self.settings.set_spare_release(is_sent);
     }
 
     fn restore_without_shell(&mut self) {

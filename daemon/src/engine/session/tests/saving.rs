@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::engine::Settings;
 use crate::saved::{fixtures, v2 as saved};
 
 #[test]
@@ -22,6 +23,28 @@ fn a_command_that_was_sent_to_a_shell_which_is_lost_is_not_sent_to_the_next() {
     bench.session.restore(bench.now, Past::default(), false, true);
     bench.call_as(1, run(30.0, false));
     assert_eq!(bench.reply(2).unwrap().1, &Err(crate::engine::MAY_BE_DONE.into()));
+}
+
+/// Guards against line mode being put back under fish's editor, which then took no more commands.
+#[test]
+fn settings_are_left_alone_when_a_new_daemon_may_have_released_the_shell_early() {
+    let cooked = Settings { is_cooked: true, ..Settings::default() };
+    let editors = Settings::default();
+    let mut bench = Bench::new();
+    bench.output("\x1b]133;P;cleat=S;settings\x07");
+    assert!(!bench.session.must_restore_settings(cooked));
+    bench.call(run(30.0, false));
+    bench.session = Session::from_saved(bench.session.save()).unwrap();
+    bench.session.restore(bench.now, Past::default(), true, true);
+    bench.start_command();
+    bench.end(0);
+    assert!(!bench.session.must_restore_settings(editors));
+
+    bench.prompt();
+    bench.call(run(30.0, false));
+    bench.start_command();
+    bench.end(0);
+    assert!(bench.session.must_restore_settings(editors));
 }
 
 fn nested_mark(bench: &mut Bench, kind: char, fields: &str) {
