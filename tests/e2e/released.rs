@@ -9,7 +9,7 @@
 //! and includes the tests. To run them by hand:
 //!
 //! ```sh
-//! CLEAT_RELEASED=$(scripts/build-released) cargo test --test e2e released:: -- --ignored
+//! CLEAT_RELEASED=$(scripts/build-released) cargo test --test e2e -- --ignored
 //! ```
 
 mod interface;
