@@ -7,12 +7,6 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// The folder with the release's programs.
-fn released_programs() -> std::path::PathBuf {
-    let folder = std::env::var_os("CLEAT_RELEASED").expect("CLEAT_RELEASED should be set");
-    std::fs::canonicalize(folder).unwrap()
-}
-
 /// An agent whose server has these variables beside the user's.
 fn agent_with(user: &User, variables: &[(&str, &str)]) -> Agent {
     Agent::start(user.command("cleat-mcp").envs(variables.iter().copied()))

@@ -17,16 +17,7 @@ mod mixed;
 mod rust_api;
 mod upgrade;
 
-use std::path::PathBuf;
-
 use crate::support::*;
-
-/// The folder with the release's programs.
-fn released_programs() -> PathBuf {
-    let folder = std::env::var_os("CLEAT_RELEASED");
-    let folder = folder.expect("CLEAT_RELEASED should be what scripts/build-released prints");
-    std::fs::canonicalize(folder).expect("CLEAT_RELEASED should be a folder")
-}
 
 /// Does `work` while the user has the release's programs. What it starts goes on running those.
 fn with_release<T>(user: &mut User, work: impl FnOnce(&User) -> T) -> T {

@@ -82,7 +82,7 @@ fn what_the_daemon_cannot_grant_is_said_once() {
 fn the_kernel_tells_the_limits_of_a_released_client() {
     let mut user = User::new();
     user.ctl_text(&["daemon", "start"]);
-    user.use_programs(&super::released_programs());
+    user.use_programs(&released_programs());
     let agent = agent_under(&user, "ulimit -Ss 4096 && ulimit -Sn 200", 3);
     assert_eq!(show(&agent)["stdout"], shown(4096, 200, 3));
 }

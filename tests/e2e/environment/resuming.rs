@@ -237,7 +237,7 @@ fn a_name_that_no_shell_can_set_waits_for_a_restart() {
 #[ignore = "needs the released programs"]
 fn a_shell_with_the_released_hooks_says_that_it_cannot() {
     each(ALL, |mut user| {
-        user.use_programs(&super::released_programs());
+        user.use_programs(&released_programs());
         leave_shell(&user, "true");
         user.use_programs(built_programs());
         let agent = token(&user, "new");

@@ -37,6 +37,13 @@ pub fn built_programs() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_cleatctl")).parent().unwrap()
 }
 
+/// The folder with the last release's programs.
+pub fn released_programs() -> PathBuf {
+    let folder = std::env::var_os("CLEAT_RELEASED");
+    let folder = folder.expect("CLEAT_RELEASED should be what scripts/build-released prints");
+    fs::canonicalize(folder).expect("CLEAT_RELEASED should be a folder")
+}
+
 impl Shell {
     fn program(self) -> Option<PathBuf> {
         let name = match self {
