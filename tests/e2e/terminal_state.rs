@@ -142,7 +142,10 @@ fn stopped_output_keeps_neither_a_command_from_starting_nor_one_from_being_inter
     each(POSIX, |user| {
         let agent = user.agent();
         agent.out("true");
-        Viewer::attach(&user).press("half\x13");
+        let mut viewer = Viewer::attach(&user);
+        viewer.press("half\x13");
+        // This returns once the keys have been sent.
+        viewer.detach();
         assert_eq!(agent.out("echo next"), "next");
         let stop = "import termios; termios.tcflow(1, termios.TCOOFF); print(1)";
         assert_mentions(
