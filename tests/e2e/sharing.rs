@@ -1,5 +1,6 @@
 //! A person and an agent at one terminal.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::*;
@@ -103,16 +104,10 @@ fn attaching_in_the_middle_of_vim_brings_everything_back_and_detaching_undoes_it
 fn a_signal_restores_the_terminal() {
     let user = User::new();
     user.agent().run("printf '\\033[?1049h'; read x");
-    for (signal, status) in [("-TERM", 143), ("-HUP", 129), ("-INT", 130)] {
+    for (kind, status) in [(Signal::TERM, 143), (Signal::HUP, 129), (Signal::INT, 130)] {
         let mut viewer = Viewer::attach(&user);
         viewer.expect("\x1b[?1049h");
-        assert!(
-            user.command("kill")
-                .args([signal, &viewer.process.process_id().unwrap().to_string()])
-                .status()
-                .unwrap()
-                .success()
-        );
+        viewer.signal(kind);
         assert_eq!(viewer.status(), status);
         viewer.expect("detached\r\n");
         assert!(viewer.seen().rfind("\x1b[?1049l") > viewer.seen().rfind("\x1b[?1049h"));
@@ -159,16 +154,10 @@ fn a_stalled_viewer_stalls_nobody_and_catches_up() {
     let agent = user.agent();
     agent.out("true");
     let (stalled, other) = (Viewer::attach(&user), Viewer::attach(&user));
-    let signal = |name: &str| {
-        user.command("kill")
-            .args([name, &stalled.process.process_id().unwrap().to_string()])
-            .status()
-            .unwrap()
-    };
-    signal("-STOP");
+    stalled.signal(Signal::STOP);
     agent.out("seq 500000; echo is-$((1+1))");
     other.expect("is-2");
-    signal("-CONT");
+    stalled.signal(Signal::CONT);
     stalled.expect("is-2");
     assert!(!stalled.seen().contains("\n400000\r"));
 }

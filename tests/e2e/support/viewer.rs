@@ -4,10 +4,11 @@ use std::io::{Read, Write};
 use std::sync::{Arc, Mutex};
 
 use portable_pty::{Child, CommandBuilder, MasterPty, PtySize};
+use rustix::process::Signal;
 
-use super::{User, eventually};
+use super::{User, eventually, signal};
 
-/// A person's terminal with `cleatctl` in it.
+/// A person's terminal with `cleatctl` in it. Dropping it kills `cleatctl`.
 pub struct Viewer {
     pub process: Box<dyn Child + Send + Sync>,
     pub terminal: Box<dyn MasterPty + Send>,
@@ -49,6 +50,11 @@ impl Viewer {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
     }
 
+    /// Signals `cleatctl`, which must not have exited.
+    pub fn signal(&self, kind: Signal) {
+        signal(self.process.process_id().unwrap() as i32, kind);
+    }
+
     /// Everything that `cleatctl` has printed, escape codes included.
     pub fn seen(&self) -> String {
         String::from_utf8_lossy(&self.seen.lock().unwrap()).into()
@@ -71,5 +77,15 @@ impl Viewer {
     pub fn detach(mut self) {
         self.press("\x1c");
         assert_eq!(self.status(), 0);
+    }
+}
+
+impl Drop for Viewer {
+    fn drop(&mut self) {
+        // Dropping `keyboard` types a newline and Ctrl-D, which must not reach the session.
+        if let Ok(None) = self.process.try_wait() {
+            self.signal(Signal::KILL);
+            let _ = self.process.wait();
+        }
     }
 }
