@@ -1,5 +1,9 @@
 //! A real terminal emulator, to compare screens with and to press keys in.
 
+use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
+
 use super::{User, eventually};
 
 /// A tmux server of the user's own, with one pane. It stands for a person's real terminal.
@@ -11,7 +15,7 @@ impl<'a> Tmux<'a> {
     pub fn start(user: &'a User, (cols, rows): (u16, u16), command: &[&str]) -> Self {
         let config =
             "set -g status off\nset -g escape-time 0\nset -g default-terminal xterm-256color\n";
-        std::fs::write(user.home.join(".tmux.conf"), config).unwrap();
+        fs::write(user.home.join(".tmux.conf"), config).unwrap();
         let tmux = Self { user };
         tmux.run(
             &[
@@ -23,9 +27,13 @@ impl<'a> Tmux<'a> {
         tmux
     }
 
-    fn command(&self) -> std::process::Command {
+    fn socket(&self) -> PathBuf {
+        self.user.home.join("tmux")
+    }
+
+    fn command(&self) -> Command {
         let mut command = self.user.command("tmux");
-        command.arg("-u").arg("-S").arg(self.user.home.join("tmux"));
+        command.arg("-u").arg("-S").arg(self.socket());
         command
     }
 
@@ -60,5 +68,7 @@ impl<'a> Tmux<'a> {
 impl Drop for Tmux<'_> {
     fn drop(&mut self) {
         let _ = self.command().arg("kill-server").output();
+        // The server may listen a little longer, and would hang up on the next `start`.
+        let _ = fs::remove_file(self.socket());
     }
 }
