@@ -127,13 +127,7 @@ fn the_config_sets_the_waits_of_calls_that_give_none() {
 #[test]
 fn a_limit_on_file_sizes_costs_only_history_and_restarts() {
     let user = User::new();
-    assert!(
-        user.command("sh")
-            .args(["-c", "ulimit -f 200; cleatd --detach"])
-            .status()
-            .unwrap()
-            .success()
-    );
+    run_program(user.command("sh").args(["-c", "ulimit -f 200; cleatd --detach"]));
     let agent = user.agent();
     assert_has(&agent.run("kept=yes; seq 100000"), json!({"exit_code": 0, "total_lines": 100_000}));
     assert_mentions(

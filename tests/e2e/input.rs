@@ -68,8 +68,9 @@ fn a_program_that_the_kernel_hides_is_woken() {
     // The kernel hides a process whose program is setuid, and one whose program is unreadable.
     for name in ["cat", "sleep"] {
         let mut copy = std::process::Command::new("install");
-        copy.args(["-m", "4111", &format!("/bin/{name}")]).arg(user.project.join(name));
-        assert!(copy.status().unwrap().success());
+        run_program(
+            copy.args(["-m", "4111", &format!("/bin/{name}")]).arg(user.project.join(name)),
+        );
     }
     let agent = user.agent();
     for (command, state) in [

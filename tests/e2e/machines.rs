@@ -7,7 +7,7 @@ fn a_login_shell_keeps_the_clients_folders_ahead_of_the_systems() {
     each(ALL, |mut user| {
         user.write("venv/ls", "#!/bin/sh\necho own");
         let path = format!("{}/venv:{}", user.project.display(), user.environment["PATH"]);
-        assert!(user.command("chmod").args(["+x", "venv/ls"]).status().unwrap().success());
+        run_program(user.command("chmod").args(["+x", "venv/ls"]));
         user.environment.extend([("PATH".into(), path), ("CLEAT_LOGIN_SHELL".into(), "1".into())]);
         // This is what macOS's `path_helper` does.
         user.rc("export PATH=\"/usr/bin:/bin:$PATH:/added\"");
@@ -27,9 +27,7 @@ mod linux {
     /// What `script` prints on a machine with this `name`, after that has been `set_up`.
     fn on_host(user: &User, name: &str, set_up: &str, script: &str) -> String {
         let script = format!("set -e; hostname {name}; {set_up}; {script}");
-        let done = user.command("unshare").args(["-um", "sh", "-c", &script]).output().unwrap();
-        assert!(done.status.success(), "{done:?}");
-        String::from_utf8(done.stdout).unwrap()
+        run_program(user.command("unshare").args(["-um", "sh", "-c", &script]))
     }
 
     #[test]

@@ -141,7 +141,7 @@ fn a_lost_shell_stops_every_write_until_it_is_acknowledged() {
 
     // One that ends before anything has run in it.
     open(&agent, "sh -c 'echo $$ > ~/pid; exec bash --norc'");
-    assert!(user.command("sh").args(["-c", "kill -9 $(cat ~/pid)"]).status().unwrap().success());
+    run_program(user.command("sh").args(["-c", "kill -9 $(cat ~/pid)"]));
     user.await_state("idle");
     refused();
 
@@ -253,7 +253,7 @@ fn a_loss_is_noticed_however_the_shell_was_opened_or_left() {
     let agent = user.agent();
     let opener = "sh -c 'echo $$ > ~/pid; exec bash --norc'";
     let kill = || {
-        assert!(user.command("sh").args(["-c", "kill -9 $(cat ~/pid)"]).status().unwrap().success())
+        run_program(user.command("sh").args(["-c", "kill -9 $(cat ~/pid)"]));
     };
     let refused = || {
         assert_mentions(

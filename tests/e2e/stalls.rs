@@ -18,7 +18,7 @@ fn a_path_that_hangs_costs_only_the_call_that_needs_it() {
     let agent = user.agent();
     agent.out("kept=yes");
     let config = user.state.join("config.toml");
-    assert!(user.command("mkfifo").arg(&config).status().unwrap().success());
+    run_program(user.command("mkfifo").arg(&config));
     let opening = agent.begin("run_command", json!({"command": "touch ran", "session": "new"}));
     assert_eq!(agent.out("echo $kept"), "yes");
     assert!(!is_answered(&agent, opening));

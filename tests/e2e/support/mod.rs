@@ -9,6 +9,7 @@ mod user;
 mod viewer;
 
 use std::fmt::Display;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
@@ -33,12 +34,17 @@ pub fn eventually(what: impl Display, mut condition: impl FnMut() -> bool) {
     }
 }
 
+/// Runs a program that must succeed, and returns what it has printed.
+#[track_caller]
+pub fn run_program(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    assert!(output.status.success(), "{command:?}: {output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
 /// Whether a process runs. A zombie does not.
 pub fn is_alive(pid: impl Display) -> bool {
-    let listed = std::process::Command::new("ps")
-        .args(["-o", "stat=", "-p", &pid.to_string()])
-        .output()
-        .unwrap();
+    let listed = Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()]).output().unwrap();
     !matches!(listed.stdout.trim_ascii(), [] | [b'Z', ..])
 }
 

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 
-use super::{User, eventually, free_port};
+use super::{User, eventually, free_port, run_program};
 
 /// An sshd on loopback that lets this user in, with a scratch home of its own.
 pub struct Sshd {
@@ -23,11 +23,8 @@ impl Sshd {
         fs::write(home.join(".bash_profile"), "cd; PS1='far$ '").unwrap();
         fs::write(home.join(".zshrc"), "cd; PS1='far$ '").unwrap();
         let folder = home.display();
-        let keygen = Command::new("ssh-keygen")
-            .args(["-q", "-t", "ed25519", "-N", "", "-f"])
-            .arg(home.join("key"))
-            .status();
-        assert!(keygen.unwrap().success());
+        let mut keygen = Command::new("ssh-keygen");
+        run_program(keygen.args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(home.join("key")));
         let server_config = format!(
             "ListenAddress 127.0.0.1:{port}
              HostKey {folder}/key

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{User, eventually};
+use super::{User, eventually, run_program};
 
 /// A tmux server of the user's own, with one pane. It stands for a person's real terminal.
 pub struct Tmux<'a> {
@@ -39,9 +39,7 @@ impl<'a> Tmux<'a> {
 
     #[track_caller]
     pub fn run(&self, arguments: &[&str]) -> String {
-        let output = self.command().args(arguments).output().unwrap();
-        assert!(output.status.success(), "{arguments:?}: {output:?}");
-        String::from_utf8(output.stdout).unwrap().trim_end().into()
+        run_program(self.command().args(arguments)).trim_end().into()
     }
 
     /// Presses keys, by tmux's names for them.

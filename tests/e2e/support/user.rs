@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Agent, eventually, is_alive, is_root, signal, skip};
+use super::{Agent, eventually, is_alive, is_root, run_program, signal, skip};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shell {
@@ -101,15 +101,7 @@ impl User {
         let mut user = Self::new();
         if is_root() {
             user.use_own_programs();
-            let mut chown = Command::new("chown");
-            assert!(
-                chown
-                    .args(["-R", &NOBODY.to_string()])
-                    .arg(user.root())
-                    .status()
-                    .unwrap()
-                    .success()
-            );
+            run_program(Command::new("chown").args(["-R", &NOBODY.to_string()]).arg(user.root()));
             user.uid = Some(NOBODY);
         }
         user
@@ -126,7 +118,7 @@ impl User {
             env!("CARGO_BIN_EXE_cleatctl"),
             env!("CARGO_BIN_EXE_cleat-mcp"),
         ];
-        assert!(Command::new("cp").args(programs).arg(&folder).status().unwrap().success());
+        run_program(Command::new("cp").args(programs).arg(&folder));
         self.use_programs(&folder);
         folder
     }
@@ -235,9 +227,7 @@ impl User {
     /// What a `cleatctl` command that must succeed prints.
     #[track_caller]
     pub fn ctl_text(&self, arguments: &[&str]) -> String {
-        let output = self.ctl(arguments);
-        assert!(output.status.success(), "{arguments:?}: {output:?}");
-        String::from_utf8(output.stdout).unwrap()
+        run_program(self.command("cleatctl").args(arguments))
     }
 
     #[track_caller]
@@ -252,9 +242,8 @@ impl User {
 
     #[track_caller]
     pub fn keeper_pid(&self) -> i32 {
-        let listed =
-            Command::new("ps").args(["-o", "ppid=", "-p", &self.daemon_pid().to_string()]).output();
-        String::from_utf8(listed.unwrap().stdout).unwrap().trim().parse().unwrap()
+        let daemon = self.daemon_pid().to_string();
+        run_program(Command::new("ps").args(["-o", "ppid=", "-p", &daemon])).trim().parse().unwrap()
     }
 
     #[track_caller]
