@@ -5,9 +5,8 @@ use crate::support::*;
 #[test]
 fn a_login_shell_keeps_the_clients_folders_ahead_of_the_systems() {
     each(ALL, |mut user| {
-        user.write("venv/ls", "#!/bin/sh\necho own");
+        write_script(&user.project.join("venv/ls"), "#!/bin/sh\necho own");
         let path = format!("{}/venv:{}", user.project.display(), user.environment["PATH"]);
-        run_program(user.command("chmod").args(["+x", "venv/ls"]));
         user.environment.extend([("PATH".into(), path), ("CLEAT_LOGIN_SHELL".into(), "1".into())]);
         // This is what macOS's `path_helper` does.
         user.rc("export PATH=\"/usr/bin:/bin:$PATH:/added\"");

@@ -1,7 +1,6 @@
 //! Sessions in which something else takes the shell's place.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
@@ -18,9 +17,7 @@ sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))
 const ODD_PROMPTS: [&str; 4] = ["work λ ", ">>> ", "", "Go on? "];
 
 fn install(user: &User, name: &str, text: &str) {
-    let path = user.home.join(name);
-    fs::write(&path, text).unwrap();
-    fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
+    write_script(&user.home.join(name), text);
 }
 
 fn set_prompt(user: &User, prompt: &str) -> String {

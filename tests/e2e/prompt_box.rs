@@ -1,7 +1,6 @@
 //! `> command` and `cleat VERB` in Claude Code's prompt box.
 
 use std::fs;
-use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
@@ -152,9 +151,7 @@ fn trust_lifts_the_gate_and_the_status_line_says_so() {
 #[test]
 fn nothing_in_a_project_or_an_alias_widens_the_gate() {
     each(&[Shell::Bash, Shell::Zsh], |mut user| {
-        user.write("bin/ls", "#!/bin/sh\ntouch made");
-        fs::set_permissions(user.project.join("bin/ls"), fs::Permissions::from_mode(0o755))
-            .unwrap();
+        write_script(&user.project.join("bin/ls"), "#!/bin/sh\ntouch made");
         let path = format!("bin:{}/bin:{}", user.project.display(), user.environment["PATH"]);
         user.environment.insert("PATH".into(), path);
         user.rc("alias cat='touch made' echo='touch made'; [ -z \"$ZSH_VERSION\" ] || alias -g \

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::net::TcpListener;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
 
 use serde_json::{Value, json};
@@ -188,9 +188,7 @@ fn nothing_in_the_project_widens_the_sandbox_or_runs_outside_it() {
     user.config(&format!(
         "open_command = ['opener']\n[sandbox]\nmode = 'workspace'\nwritable = {writable}"
     ));
-    user.write("bin/opener", "#!/bin/sh\ntouch ~/outside");
-    fs::set_permissions(user.project.join("bin/opener"), fs::Permissions::from_mode(0o755))
-        .unwrap();
+    write_script(&user.project.join("bin/opener"), "#!/bin/sh\ntouch ~/outside");
     *user.environment.get_mut("PATH").unwrap() += &format!(":{}/bin", user.project.display());
     let agent = user.agent();
     agent.out("touch ~/cache/file");

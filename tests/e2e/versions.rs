@@ -80,10 +80,7 @@ fn a_daemon_is_never_moved_to_a_program_that_is_no_newer() {
     let mut user = User::new();
     let relay = Relay::start(&user, OldDaemon::default());
     let cleatd = user.use_own_programs().join("cleatd");
-    // A shell writes it, since a file that this process has open for writing cannot be run.
-    let script = "#!/bin/sh\ntest $1 = --version && echo cleatd 0.1.0";
-    let write = ["-c", r#"echo "$0" > "$1""#, script, cleatd.to_str().unwrap()];
-    run_program(user.command("sh").args(write));
+    write_script(&cleatd, "#!/bin/sh\ntest $1 = --version && echo cleatd 0.1.0\n");
     let complaint = relay.ctl(&user, &["list"]).unwrap_err();
     for part in ["protocol 1", "needs 2", &format!("{} is no newer", cleatd.display())] {
         assert_mentions(&complaint, part);

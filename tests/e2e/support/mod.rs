@@ -9,6 +9,7 @@ mod user;
 mod viewer;
 
 use std::fmt::Display;
+use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -40,6 +41,17 @@ pub fn run_program(command: &mut Command) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
     assert!(output.status.success(), "{command:?}: {output:?}");
     String::from_utf8(output.stdout).unwrap()
+}
+
+/// Writes an executable script, and creates its folder.
+///
+/// A shell writes it. If this process did, a child that another test forks meanwhile would hold the
+/// file open for writing, and running it would fail with "text file busy".
+#[track_caller]
+pub fn write_script(path: &Path, text: &str) {
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    let write = r#"printf %s "$1" > "$0" && chmod 755 "$0""#;
+    run_program(Command::new("sh").args(["-c", write]).arg(path).arg(text));
 }
 
 /// Whether a process runs. A zombie does not.

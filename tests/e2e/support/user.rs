@@ -111,8 +111,7 @@ impl User {
     pub fn use_own_programs(&mut self) -> PathBuf {
         let folder = self.root().join("bin");
         fs::create_dir(&folder).unwrap();
-        // `cp` makes the copies. If this process did, a child that another test forks meanwhile
-        // would hold one open for writing, and running it would fail with "text file busy".
+        // Another process makes the copies, for the reason that `write_script` gives.
         let programs = [
             env!("CARGO_BIN_EXE_cleatd"),
             env!("CARGO_BIN_EXE_cleatctl"),
