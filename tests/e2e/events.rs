@@ -170,8 +170,11 @@ fn the_monitor_tells_only_what_its_own_agent_has_left_running_and_not_heard_of()
     };
 
     leave(&agent, "awaited", "true");
+    let wait = agent.begin("wait_for", json!({"session": "awaited"}));
+    // This is answered after the wait has begun.
+    agent.call("read_screen", json!({"session": "awaited"}));
     user.write("awaited", "");
-    assert_eq!(agent.call("wait_for", json!({"session": "awaited"}))["exit_code"], 0);
+    assert_eq!(agent.finish(wait).unwrap()["exit_code"], 0);
 
     // This server's parent leaves at once, so it does not descend from the agent.
     let script = "exec 3<&0; cleat-mcp <&3 &";

@@ -37,6 +37,7 @@ fn a_kill_spares_the_shell_its_variables_and_its_jobs() {
     each(ALL, |user| {
         let agent = user.agent();
         agent.out("export KEPT=yes; sh -c 'echo $$ > job; exec sleep 90' &");
+        eventually("the job starts", || user.has("job"));
         let shell = agent.call("list_sessions", json!({}))["sessions"][0]["pid"].take();
         agent.leave_running(&format!("{STUBBORN}; touch late"));
         let result = agent.call("interrupt", json!({}));
