@@ -10,14 +10,12 @@ use crate::support::*;
 #[track_caller]
 fn expect_activity(agent: &Agent, command: &str, parts: &[&str]) {
     agent.run_with(command, json!({"timeout": 0.05}));
-    let mut latest = json!(null);
-    eventually(format!("{parts:?} for {command}"), || {
-        let activity = agent.call("wait_for", json!({"timeout": 0.05}))["activity"].take();
-        if activity != latest {
-            println!("{activity}");
-            latest = activity;
+    eventually_ok(|| {
+        let result = agent.call("wait_for", json!({"timeout": 0.05}));
+        match result["activity"].as_str() {
+            Some(activity) if parts.iter().all(|part| activity.contains(part)) => Ok(()),
+            _ => Err(format!("{parts:?} for {command}, which gives {result}")),
         }
-        parts.iter().all(|part| latest.as_str().is_some_and(|text| text.contains(part)))
     });
     agent.call("interrupt", json!({"force": true}));
 }

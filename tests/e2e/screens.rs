@@ -4,8 +4,12 @@ use serde_json::json;
 
 use crate::support::*;
 
-/// Runs `command` in cleat with these steps, each some text and keys, and records what it prints.
-/// After each step tmux is given the same bytes, and must show the same text.
+/// Prints the stored output of the session `app` in a tmux pane, signals `shown`, and stays.
+const REPLAY: &str = r#"stty raw -echo; cat "$CLEAT_HOME"/history/*/app-*/output
+    tmux wait-for -S shown; read -r never"#;
+
+/// Runs `command` in cleat. Each step is a text to type, keys to press and a pattern to wait for.
+/// After each, tmux is given all that the command has printed, and must show the same text.
 fn agrees_with_tmux(command: &str, steps: &[(&str, &[&str], &str)]) {
     let mut user = User::new();
     user.environment.insert(
@@ -24,25 +28,17 @@ fn agrees_with_tmux(command: &str, steps: &[(&str, &[&str], &str)]) {
     for &(keys, press, pattern) in steps {
         let arguments = json!({"session": "app", "keys": keys, "press": press, "pattern": pattern});
         assert_has(&agent.call("send_keys", arguments), json!({"matched": true}));
-        let replay = "stty raw -echo; cat \"$CLEAT_HOME\"/history/*/app-*/output; read -r never";
-        let compared = std::cell::RefCell::new([String::new(), String::new()]);
-        let what = std::fmt::from_fn(|f| {
-            write!(f, "after {keys:?}:\n{}", compared.borrow().join("\n-- tmux:\n"))
-        });
-        eventually(what, || {
-            let tmux = Tmux::start(
-                &user,
-                (80, 24),
-                &["sh", "-c", &replay.replace("read -r", "tmux wait-for -S shown; read -r")],
-            );
+        eventually_ok(|| {
+            let tmux = Tmux::start(&user, (80, 24), &["sh", "-c", REPLAY]);
             tmux.run(&["wait-for", "shown"]);
-            let own = agent.call("read_screen", json!({"session": "app"}))["screen"]
-                .as_str()
-                .unwrap()
-                .to_owned();
-            let theirs = with_lines_drawn(&tmux.run(&["capture-pane", "-p", "-e"]));
-            compared.replace([own.clone(), theirs.clone()]);
-            own == theirs
+            let result = agent.call("read_screen", json!({"session": "app"}));
+            let own = result["screen"].as_str().unwrap();
+            match with_lines_drawn(&tmux.run(&["capture-pane", "-p", "-e"])) {
+                theirs if theirs == own => Ok(()),
+                theirs => {
+                    Err(format!("the same screen after {keys:?}:\n{own}\n-- tmux:\n{theirs}"))
+                }
+            }
         });
     }
 }

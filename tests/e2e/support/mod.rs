@@ -28,8 +28,15 @@ pub const PATIENCE: Duration = Duration::from_secs(30);
 /// Waits until `condition` holds.
 #[track_caller]
 pub fn eventually(what: impl Display, mut condition: impl FnMut() -> bool) {
+    eventually_ok(|| if condition() { Ok(()) } else { Err(&what) });
+}
+
+/// Waits until `check` succeeds. If it never does, the test fails with its last error, which should
+/// say what was awaited and what was found.
+#[track_caller]
+pub fn eventually_ok<E: Display>(mut check: impl FnMut() -> Result<(), E>) {
     let deadline = Instant::now() + PATIENCE;
-    while !condition() {
+    while let Err(what) = check() {
         assert!(Instant::now() < deadline, "never happened: {what}");
         std::thread::sleep(Duration::from_millis(10));
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::{User, eventually, run_program};
+use super::{User, eventually_ok, run_program};
 
 /// A tmux server of the user's own, with one pane. It stands for a person's real terminal.
 pub struct Tmux<'a> {
@@ -54,11 +54,9 @@ impl<'a> Tmux<'a> {
 
     #[track_caller]
     pub fn expect(&self, text: &str) {
-        let last = std::cell::RefCell::new(String::new());
-        let what = std::fmt::from_fn(|f| write!(f, "{text:?} in\n{}", last.borrow()));
-        eventually(what, || {
-            last.replace(self.screen());
-            last.borrow().contains(text)
+        eventually_ok(|| match self.screen() {
+            screen if screen.contains(text) => Ok(()),
+            screen => Err(format!("{text:?} in\n{screen}")),
         });
     }
 }

@@ -10,7 +10,7 @@ use rustix::process::Signal;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Agent, eventually, is_alive, is_root, run_program, signal, skip};
+use super::{Agent, eventually, eventually_ok, is_alive, is_root, run_program, signal, skip};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shell {
@@ -306,7 +306,10 @@ impl User {
     /// Waits for the first session's state, without using up anything that an agent would read.
     #[track_caller]
     pub fn await_state(&self, state: &str) {
-        eventually(state, || self.ctl_json(&["list"])["sessions"][0]["state"] == state);
+        eventually_ok(|| match self.ctl_json(&["list"])["sessions"][0].take() {
+            session if session["state"] == state => Ok(()),
+            session => Err(format!("the state {state} in {session}")),
+        });
     }
 
     /// Whether any file in the state folder holds `text`.
