@@ -77,10 +77,13 @@ impl Agent {
         }
     }
 
+    /// The result of a request that must not fail.
     #[track_caller]
     pub fn request(&self, method: &str, params: Value) -> Value {
         let id = self.begin_request(method, params);
-        self.receive(|message| message["id"] == id)["result"].take()
+        let mut reply = self.receive(|message| message["id"] == id);
+        assert!(reply["error"].is_null(), "{method} gave {reply}");
+        reply["result"].take()
     }
 
     /// Starts a tool call. Short default timeouts are lengthened, for the sake of busy machines.

@@ -313,7 +313,9 @@ impl User {
     }
 
     /// Whether any file in the state folder holds `text`.
+    #[track_caller]
     pub fn state_holds(&self, text: &str) -> bool {
+        assert!(self.state.is_dir(), "there is no state folder to search");
         let mut search = Command::new("find");
         search.arg(&self.state).args(["-type", "f", "-exec", "grep", "-lF", text, "{}", "+"]);
         !search.output().unwrap().stdout.is_empty()
@@ -322,6 +324,7 @@ impl User {
 
 impl Drop for User {
     fn drop(&mut self) {
-        self.ctl(&["daemon", "stop", "--force"]);
+        // A panic here, in a test that is failing, would abort all the other tests.
+        let _ = self.command("cleatctl").args(["daemon", "stop", "--force"]).output();
     }
 }
