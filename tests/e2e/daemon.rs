@@ -19,7 +19,7 @@ fn status_starts_nothing_and_stop_spares_running_commands() {
         json!({"version": env!("CARGO_PKG_VERSION"), "sessions": 1}),
     );
 
-    assert_mentions(String::from_utf8(user.ctl(&["daemon", "stop"]).stderr).unwrap(), "--force");
+    assert_mentions(user.ctl_error(&["daemon", "stop"]), "--force");
     user.ctl_text(&["daemon", "stop", "--force"]);
     assert_eq!(user.ctl(&["status"]).status.code(), Some(3));
     assert_eq!(agent.out("echo back"), "back", "a client starts the daemon again");
@@ -109,7 +109,7 @@ fn config_shows_the_values_in_force_as_a_file_that_gives_them() {
         ["max_sessions = 0", "idle_timeout = 'soon'", "command_timeout = -1", "max_session = 1"]
     {
         user.config(&format!("# a comment\r\n{wrong}\r\n"));
-        let complaint = String::from_utf8(user.ctl(&["config"]).stderr).unwrap();
+        let complaint = user.ctl_error(&["config"]);
         assert_mentions(complaint, &format!("config.toml, line 2 (`{wrong}`)"));
     }
 }
@@ -130,10 +130,7 @@ fn a_limit_on_file_sizes_costs_only_history_and_restarts() {
     run_program(user.command("sh").args(["-c", "ulimit -f 200; cleatd --detach"]));
     let agent = user.agent();
     assert_has(&agent.run("kept=yes; seq 100000"), json!({"exit_code": 0, "total_lines": 100_000}));
-    assert_mentions(
-        String::from_utf8(user.ctl(&["daemon", "restart"]).stderr).unwrap(),
-        "ulimit -f",
-    );
+    assert_mentions(user.ctl_error(&["daemon", "restart"]), "ulimit -f");
     assert_eq!(agent.out("echo $kept"), "yes");
 }
 

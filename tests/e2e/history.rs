@@ -67,10 +67,7 @@ fn history_and_log_work_after_the_session_has_closed() {
             table.lines().count() == 3 && table.contains("echo two") && !table.contains('\x1b'),
             "{table}"
         );
-        assert_mentions(
-            String::from_utf8(user.ctl(&["log", "cli", "9"]).stderr).unwrap(),
-            "command_id 9",
-        );
+        assert_mentions(user.ctl_error(&["log", "cli", "9"]), "command_id 9");
         user.ctl(&["kill", "cli"]);
     }
     assert_eq!(user.ctl_json(&["list"])["sessions"], json!([]));
@@ -118,10 +115,7 @@ fn history_from_a_later_release_is_left_alone() {
     user.ctl_text(&["daemon", "stop"]);
     let mut journal = fs::File::options().append(true).open(folder(&user).join("journal")).unwrap();
     writeln!(journal, r#"{{"opened":{{"format":99,"project":"","session":""}}}}"#).unwrap();
-    assert_mentions(
-        String::from_utf8(user.ctl(&["run", "--", "true"]).stderr).unwrap(),
-        "format 99",
-    );
+    assert_mentions(user.ctl_error(&["run", "--", "true"]), "format 99");
 }
 
 #[test]

@@ -117,7 +117,7 @@ fn the_command_line_advises_its_own_commands_and_no_tool() {
         (&["log", "main", "99"], "99"),
         (&["screen", "none"], "none"),
     ] {
-        let error = String::from_utf8(user.ctl(arguments).stderr).unwrap();
+        let error = user.ctl_error(arguments);
         assert_mentions(&error, advice);
         assert!(!names.iter().any(|name| error.contains(name)), "{arguments:?}: {error}");
     }

@@ -28,13 +28,6 @@ fn chmod(path: &Path, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
 }
 
-#[track_caller]
-fn complaint(user: &User, arguments: &[&str]) -> String {
-    let output = user.ctl(arguments);
-    assert_eq!(output.status.code(), Some(1), "{output:?}");
-    String::from_utf8(output.stderr).unwrap()
-}
-
 #[test]
 fn another_user_can_neither_connect_nor_read_history() {
     as_root("security::another_user_can_neither_connect_nor_read_history", || {
@@ -77,14 +70,14 @@ fn another_user_cannot_pose_as_the_daemon() {
         let mut impostor = as_stranger(listen, &socket).stdout(Stdio::piped()).spawn().unwrap();
         let mut heard = BufReader::new(impostor.stdout.take().unwrap()).lines().map(Result::unwrap);
         heard.next();
-        assert_mentions(complaint(&user, &["run", "--", "true"]), "chmod 700");
+        assert_mentions(user.ctl_error(&["run", "--", "true"]), "chmod 700");
         chmod(&user.state, 0o700);
-        assert_mentions(complaint(&user, &["run", "--", "true"]), "served by another user");
+        assert_mentions(user.ctl_error(&["run", "--", "true"]), "served by another user");
         assert_eq!(heard.next().unwrap(), "b''", "it was sent nothing");
         impostor.wait().unwrap();
 
         chown(&user.state, Some(NOBODY), None).unwrap();
-        assert_mentions(complaint(&user, &["run", "--", "true"]), "belongs to another user");
+        assert_mentions(user.ctl_error(&["run", "--", "true"]), "belongs to another user");
     });
 }
 
@@ -96,14 +89,14 @@ fn a_state_folder_that_is_open_or_a_link_is_refused() {
     };
     fs::create_dir(&user.state).unwrap();
     chmod(&user.state, 0o750);
-    for text in [complaint(&user, &["run", "--", "true"]), daemons_complaint()] {
+    for text in [user.ctl_error(&["run", "--", "true"]), daemons_complaint()] {
         assert_mentions(text, "chmod 700");
     }
     let real = user.home.join("real");
     fs::rename(&user.state, &real).unwrap();
     chmod(&real, 0o700);
     symlink(&real, &user.state).unwrap();
-    for text in [complaint(&user, &["run", "--", "true"]), daemons_complaint()] {
+    for text in [user.ctl_error(&["run", "--", "true"]), daemons_complaint()] {
         assert_mentions(text, "symbolic link");
     }
     assert_eq!(fs::read_dir(real).unwrap().count(), 0);

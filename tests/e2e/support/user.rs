@@ -229,6 +229,14 @@ impl User {
         run_program(self.command("cleatctl").args(arguments))
     }
 
+    /// What a `cleatctl` command that must fail with status 1 prints on stderr.
+    #[track_caller]
+    pub fn ctl_error(&self, arguments: &[&str]) -> String {
+        let output = self.ctl(arguments);
+        assert_eq!(output.status.code(), Some(1), "{arguments:?}: {output:?}");
+        String::from_utf8(output.stderr).unwrap()
+    }
+
     #[track_caller]
     pub fn ctl_json(&self, arguments: &[&str]) -> Value {
         serde_json::from_str(&self.ctl_text(&[arguments, &["--json"]].concat())).unwrap()
