@@ -19,7 +19,7 @@ fn write(user: &User, name: &str, text: &str) -> PathBuf {
 }
 
 fn read(user: &User, name: &str) -> String {
-    fs::read_to_string(user.home.join(name)).unwrap()
+    user.read(user.home.join(name))
 }
 
 fn read_json(user: &User, name: &str) -> Value {
@@ -164,7 +164,7 @@ fn the_sandbox_and_masking_come_on_unless_the_config_says_otherwise() {
     let own = "mask_secrets = false\nsandbox.mode = 'off'\n";
     user.config(own);
     user.ctl_text(&["setup", "cursor"]);
-    assert_eq!(fs::read_to_string(user.state.join("config.toml")).unwrap(), own);
+    assert_eq!(user.read(user.state.join("config.toml")), own);
 }
 
 #[test]

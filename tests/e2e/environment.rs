@@ -51,7 +51,7 @@ fn only_start_up_files_see_that_the_client_is_claude_code() {
         check();
         drop(agent);
         user.agent().call("restart_session", json!({}));
-        assert_eq!(std::fs::read_to_string(user.home.join("seen")).unwrap(), "1\n1\n1\nnone\n");
+        assert_eq!(user.read(user.home.join("seen")), "1\n1\n1\nnone\n");
     });
 }
 
@@ -91,7 +91,7 @@ fn exported_variables_pass_between_shells_of_different_kinds() {
             agent.out("export LATER=yes");
             agent.run("exit");
             agent.out("printenv ODD LATER PATH > seen");
-            let seen = std::fs::read_to_string(user.project.join("seen")).unwrap();
+            let seen = user.read("seen");
             assert_eq!(seen, format!("{odd}\nyes\n{path}\n"), "after {other}");
         }
     });

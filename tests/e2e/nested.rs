@@ -193,7 +193,7 @@ fn a_command_is_never_typed_into_a_remote_program() {
         assert_eq!(agent.call("interrupt", json!({"force": true}))["completed"], true);
         agent.call("interrupt", json!({}));
     }
-    assert!(!std::fs::read_to_string(sshd.home.join("heard")).unwrap().contains("mistake"));
+    assert!(!user.read(sshd.home.join("heard")).contains("mistake"));
 }
 
 #[test]

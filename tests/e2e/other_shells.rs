@@ -96,7 +96,7 @@ fn the_lines_that_bring_the_hooks_stay_out_of_the_history_file() {
         agent.out("true");
         agent.enter("true typed");
         agent.run("exit");
-        assert_eq!(fs::read_to_string(user.home.join("history")).unwrap(), "true typed\n");
+        assert_eq!(user.read(user.home.join("history")), "true typed\n");
     });
 }
 

@@ -1,6 +1,6 @@
 //! `cleatctl run` as a unix program: in a pipeline, under signals, and on the person's terminal.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{Read, Write};
 use std::process::{Child, Stdio};
 
@@ -136,7 +136,7 @@ fn a_signal_stops_the_command_unless_the_run_is_plain() {
         run.stdout.as_mut().unwrap().read_exact(&mut [0; 5]).unwrap();
         signal(run.id() as i32, kind);
         let status = run.wait().unwrap().code();
-        (status, fs::read_to_string(user.project.join("pid")).unwrap().trim().to_owned())
+        (status, user.read("pid").trim().to_owned())
     };
     for flag in ["--stdin", "--no-tty", "--fork"] {
         for (kind, expected) in
@@ -167,6 +167,6 @@ fn an_interactive_run_has_the_persons_keys_and_size_until_it_ends() {
         tmux.expect("got-hello\nstatus-6\nback");
         tmux.press(&["own", "Enter"]);
         tmux.expect("own\nown-2");
-        assert_eq!(fs::read_to_string(user.project.join("note")).unwrap(), "text\n");
+        assert_eq!(user.read("note"), "text\n");
     });
 }

@@ -1,7 +1,5 @@
 //! `> command` and `cleat VERB` in Claude Code's prompt box.
 
-use std::fs;
-
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -238,10 +236,7 @@ fn settings_are_written_without_losing_anything_and_a_bad_one_changes_nothing() 
         assert_mentions(shown(&user, &format!("cleat {wrong}")), "cleat: ");
     }
     shown(&user, "cleat lines 7");
-    assert_eq!(
-        fs::read_to_string(user.state.join("config.toml")).unwrap(),
-        before.replace('5', "7")
-    );
+    assert_eq!(user.read(user.state.join("config.toml")), before.replace('5', "7"));
     std::thread::scope(|scope| {
         for number in 0..12 {
             let user = &user;

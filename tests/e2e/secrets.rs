@@ -1,6 +1,5 @@
 //! Named secrets, masking, and `cleatctl forget`. Every value here is made up.
 
-use std::fs;
 use std::io::Write;
 use std::process::{Output, Stdio};
 
@@ -42,10 +41,7 @@ fn a_command_has_the_value_and_nothing_shows_or_stores_it() {
                 (&result["stdout"], result["notices"].is_array()),
                 (&json!("[secret KEY]"), round == 0)
             );
-            assert_eq!(
-                fs::read_to_string(user.project.join("copy")).unwrap(),
-                format!("{VALUE}\n")
-            );
+            assert_eq!(user.read("copy"), format!("{VALUE}\n"));
         }
         let coloured = agent
             .run_with("grep --color=always up key", json!({"session": "other", "exact": true}));
@@ -128,10 +124,7 @@ fn long_values_and_those_from_a_program_reach_the_command() {
                 agent.run_with("printenv KEY LONG | tee copy", json!({"secrets": ["KEY", "LONG"]}));
             assert_eq!(result["stdout"], "[secret KEY]\n[secret LONG]");
         }
-        assert!(
-            fs::read_to_string(user.project.join("copy")).unwrap()
-                == format!("from-a-program\n{long}\n")
-        );
+        assert!(user.read("copy") == format!("from-a-program\n{long}\n"));
         assert_eq!(agent.out("cat ~/runs"), "ran");
         let refusal =
             |name| agent.refusal("run_command", json!({"command": "true", "secrets": [name]}));

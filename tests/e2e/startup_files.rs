@@ -197,7 +197,7 @@ fn the_history_file_gets_only_what_was_typed() {
         agent.out("echo private");
         agent.enter("true typed");
         agent.run("exit");
-        assert_eq!(fs::read_to_string(user.home.join("history")).unwrap(), "old\ntrue typed\n");
+        assert_eq!(user.read(user.home.join("history")), "old\ntrue typed\n");
     });
 }
 
@@ -213,7 +213,7 @@ fn the_run_line_reaches_neither_a_shared_history_nor_the_up_key() {
             &agent.call("send_keys", json!({"press": ["Up"]})),
             json!({"screen": "> true typed"}),
         );
-        let history = fs::read_to_string(user.home.join("history")).unwrap();
+        let history = user.read(user.home.join("history"));
         assert!(history.lines().count() == 1 && history.ends_with(";true typed\n"), "{history}");
     });
 }

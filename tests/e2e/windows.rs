@@ -31,7 +31,7 @@ fn a_configured_command_gets_the_attach_command_as_words() {
     user.ctl_text(&["run", "true"]);
     user.config(r#"open_command = ["sh", "-c", 'printf "%s\n" "$@" > words', "sh"]"#);
     assert_eq!(user.ctl_json(&["open"])["opened_in"], "sh");
-    let words = std::fs::read_to_string(user.project.join("words")).unwrap();
+    let words = user.read("words");
     assert_mentions(&words, &format!("\nHOME={}\n", odd.display()));
     assert!(words.ends_with("cleatctl\nattach\n@1\n") && !user.has("made"), "{words}");
 

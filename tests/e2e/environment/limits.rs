@@ -38,7 +38,7 @@ fn each_shell_has_its_clients_limits_from_its_start_and_for_good() {
         assert_eq!(show(&second)["stdout"], shown(4096, 200, 3));
         user.crash();
         second.call("restart_session", json!({}));
-        let seen = std::fs::read_to_string(user.home.join("seen")).unwrap();
+        let seen = user.read(user.home.join("seen"));
         let later = format!("{}\n", shown(4096, 200, 3));
         assert_eq!(seen, format!("{}\n{}", shown(2048, 300, 0), later.repeat(3)));
     });

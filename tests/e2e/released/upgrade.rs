@@ -102,7 +102,7 @@ fn open_calls_get_their_results_and_their_commands_run_once() {
         let output = run.wait_with_output().unwrap();
         assert_eq!((output.status.code(), &output.stdout[..]), (Some(6), &b"before\nafter\n"[..]));
         for log in ["mcp", "ctl"] {
-            assert_eq!(std::fs::read_to_string(user.project.join(log)).unwrap(), "once\n");
+            assert_eq!(user.read(log), "once\n");
         }
     });
 }

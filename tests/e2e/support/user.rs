@@ -200,6 +200,16 @@ impl User {
         fs::write(path, contents).unwrap();
     }
 
+    /// The text of a file. A relative path starts from the project.
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        let path = self.project.join(path);
+        match fs::read_to_string(&path) {
+            Ok(text) => text,
+            Err(error) => panic!("{}: {error}", path.display()),
+        }
+    }
+
     /// Whether the project has a file of this name.
     pub fn has(&self, name: &str) -> bool {
         self.project.join(name).exists()
