@@ -88,7 +88,7 @@ fn a_state_path_too_long_for_a_socket_works() {
     user.environment
         .insert("CLEAT_HOME".into(), user.home.join("deep".repeat(40)).display().to_string());
     assert_eq!(user.agent().out("echo ok"), "ok");
-    let socket = std::path::PathBuf::from(user.ctl_json(&["status"])["socket"].as_str().unwrap());
+    let socket = user.socket();
     drop(user);
     fs::remove_dir(socket.parent().unwrap()).unwrap();
 }
@@ -140,7 +140,7 @@ fn deleting_the_state_folder_ends_the_shells_and_tells_each_client_once() {
     let user = User::new();
     let agent = user.agent();
     let (shell, daemon) = (agent.out("echo $$"), user.daemon_pid());
-    eventually("the folder is deleted", || std::fs::remove_dir_all(&user.state).is_ok());
+    eventually("the folder is deleted", || fs::remove_dir_all(&user.state).is_ok());
     eventually("the shell ends", || !is_alive(&shell));
     assert!(!user.state.exists(), "the folder came back");
     assert_mentions(
@@ -159,7 +159,7 @@ fn a_client_that_was_not_connected_is_told_that_the_state_folder_was_deleted() {
     agent.out("true");
     user.ctl_text(&["daemon", "restart"]);
     let daemon = user.daemon_pid();
-    eventually("the folder is deleted", || std::fs::remove_dir_all(&user.state).is_ok());
+    eventually("the folder is deleted", || fs::remove_dir_all(&user.state).is_ok());
     eventually("the daemon ends", || !is_alive(daemon));
     assert_mentions(&agent.run("true")["notices"], "state folder was deleted");
     assert_eq!(agent.run("true")["notices"], json!(null));

@@ -129,11 +129,8 @@ fn the_person_is_notified_of_what_nobody_else_sees() {
     assert_mentions(&notifications()[0], "Session main asks for a password");
     agent.call("close_session", json!({}));
 
-    agent.run_with(
-        &format!("echo ready; {}; (exit 7)", until_exists("end")),
-        json!({"session": "build", "pattern": "ready"}),
-    );
-    user.write("end", "");
+    agent.leave_waiting("build", "(exit 7)");
+    user.write("build", "");
     eventually("the end is told", || notifications().len() == 2);
     assert_mentions(&notifications()[1], "In session build it has ended with status 7");
     assert!(!user.has("made"));
@@ -164,12 +161,8 @@ fn the_monitor_tells_only_what_its_own_agent_has_left_running_and_not_heard_of()
     let agent = user.agent();
     agent.out("true");
     let monitor = monitor(&user);
-    let leave = |agent: &Agent, session: &str, then: &str| {
-        let command = format!("echo ready; {}; {then}", until_exists(session));
-        agent.run_with(&command, json!({"session": session, "pattern": "ready"}));
-    };
 
-    leave(&agent, "awaited", "true");
+    agent.leave_waiting("awaited", "true");
     let wait = agent.begin("wait_for", json!({"session": "awaited"}));
     // This is answered after the wait has begun.
     agent.call("read_screen", json!({"session": "awaited"}));
@@ -179,10 +172,10 @@ fn the_monitor_tells_only_what_its_own_agent_has_left_running_and_not_heard_of()
     // This server's parent leaves at once, so it does not descend from the agent.
     let script = "exec 3<&0; cleat-mcp <&3 &";
     let stranger = Agent::start(user.command("sh").args(["-c", script]));
-    leave(&stranger, "foreign", "true");
+    stranger.leave_waiting("foreign", "true");
     user.write("foreign", "");
 
-    leave(&agent, "build", "echo its-output; read -rs x; (exit 4)");
+    agent.leave_waiting("build", "echo its-output; read -rs x; (exit 4)");
     user.write("build", "");
     assert_eq!(
         monitor.next(),
@@ -195,10 +188,10 @@ fn the_monitor_tells_only_what_its_own_agent_has_left_running_and_not_heard_of()
     assert_mentions(&ended, "command 1 in session build has ended with status 4");
     assert!(!ended.contains("its-output"), "{ended}");
 
-    leave(&agent, "own", "true");
+    agent.leave_waiting("own", "true");
     agent.call("close_session", json!({"session": "own"}));
     for verb in ["kill", "restart"] {
-        leave(&agent, verb, "true");
+        agent.leave_waiting(verb, "true");
         user.ctl_text(&[verb, verb]);
         assert_mentions(monitor.next(), &format!("closed or restarted session {verb},"));
         let rest = agent.call("read_output", json!({"session": verb, "command_id": 1}));

@@ -2,23 +2,15 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::path::PathBuf;
 use std::process::Stdio;
 
 use serde_json::json;
 
 use crate::support::*;
 
-/// The folder of the only session name that has been used.
-fn folder(user: &User) -> PathBuf {
-    let only_entry =
-        |folder: PathBuf| fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
-    only_entry(only_entry(user.state.join("history")))
-}
-
 #[test]
 fn the_persons_commands_are_recorded_from_marks_beside_the_agents() {
-    each(&[Shell::Bash, Shell::Zsh, Shell::Fish, Shell::Fish4], |user| {
+    each(ALL_BUT_BASH3, |user| {
         user.rc(if user.shell == Shell::Bash { "HISTCONTROL=ignoreboth" } else { "" });
         let agent = user.agent();
         agent.out("cd /usr");
@@ -94,7 +86,10 @@ fn a_torn_record_costs_only_itself() {
     user.ctl_text(&["run", "--", "echo whole"]);
     user.ctl_text(&["run", "--", "echo torn"]);
     user.ctl_text(&["daemon", "stop"]);
-    let journal = fs::File::options().write(true).open(folder(&user).join("journal")).unwrap();
+    let journal = fs::File::options()
+        .write(true)
+        .open(user.history_of("cli").unwrap().join("journal"))
+        .unwrap();
     journal.set_len(journal.metadata().unwrap().len() - 20).unwrap();
 
     user.ctl_text(&["run", "--", "echo later"]);
@@ -113,7 +108,10 @@ fn history_from_a_later_release_is_left_alone() {
     let user = User::new();
     user.ctl_text(&["run", "--", "true"]);
     user.ctl_text(&["daemon", "stop"]);
-    let mut journal = fs::File::options().append(true).open(folder(&user).join("journal")).unwrap();
+    let mut journal = fs::File::options()
+        .append(true)
+        .open(user.history_of("cli").unwrap().join("journal"))
+        .unwrap();
     writeln!(journal, r#"{{"opened":{{"format":99,"project":"","session":""}}}}"#).unwrap();
     assert_mentions(user.ctl_error(&["run", "--", "true"]), "format 99");
 }
@@ -125,7 +123,7 @@ fn a_full_disk_gives_a_notice_and_commands_go_on() {
     let agent = user.agent();
     agent.out("true");
     user.ctl_text(&["history"]);
-    let log = folder(&user).join("output");
+    let log = user.history_of("main").unwrap().join("output");
     fs::remove_file(&log).unwrap();
     std::os::unix::fs::symlink("/dev/full", &log).unwrap();
 
@@ -146,13 +144,9 @@ fn an_endless_line_takes_bounded_memory_and_disk() {
     let result =
         user.agent().run_with(r"head -c 80000000 /dev/zero | tr '\0' x", json!({"timeout": 110}));
     assert_has(&result, json!({"exit_code": 0, "total_lines": 1, "total_bytes": 80_000_000}));
-    let status =
-        fs::read_to_string(format!("/proc/{}/status", user.ctl_json(&["status"])["pid"])).unwrap();
-    let peak_kib = status.lines().find_map(|line| {
-        line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<u64>().ok()
-    });
-    assert!(peak_kib.unwrap() < 64 << 10, "{peak_kib:?}");
-    assert!(fs::metadata(folder(&user).join("output")).unwrap().len() < 5 << 20);
+    let peak_kib = user.daemon_memory_kib("VmHWM");
+    assert!(peak_kib < 64 << 10, "{peak_kib} KiB");
+    assert!(fs::metadata(user.history_of("main").unwrap().join("output")).unwrap().len() < 5 << 20);
 }
 
 #[test]

@@ -167,13 +167,8 @@ fn a_thousand_sessions_leave_nothing_behind() {
     };
     cycle(0..100);
     let pids = [user.daemon_pid(), user.keeper_pid()];
-    let read = |pid: i32, file| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap();
     let descriptors = || pids.map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count());
-    let heap_kib = || {
-        let status = read(pids[0], "status");
-        let line = status.lines().find(|line| line.starts_with("RssAnon")).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<u32>().unwrap()
-    };
+    let heap_kib = || user.daemon_memory_kib("RssAnon");
     let before = (descriptors(), heap_kib());
     cycle(100..1000);
     eventually("descriptors return", || {
@@ -189,7 +184,7 @@ fn a_thousand_sessions_leave_nothing_behind() {
         children().stdout.trim_ascii() == pids[0].to_string().as_bytes()
     });
     // The daemon's own record and its events.
-    assert_eq!(read(pids[0], "maps").matches("cleat-memory").count(), 2);
+    assert_eq!(user.read(format!("/proc/{}/maps", pids[0])).matches("cleat-memory").count(), 2);
     assert!(heap_kib() < before.1 + 1024, "from {} to {} KiB", before.1, heap_kib());
     assert_eq!(
         fs::read_dir(user.socket().with_extension("run")).unwrap().count(),

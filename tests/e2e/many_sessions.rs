@@ -4,12 +4,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// Starts a command in session `name`, which goes on with `rest` once a file of that name exists.
-fn start(agent: &Agent, name: &str, rest: &str) {
-    let command = format!("echo ready; {}; {rest}", until_exists(name));
-    agent.run_with(&command, json!({"session": name, "pattern": "ready"}));
-}
-
 #[track_caller]
 fn wait_for_any(agent: &Agent, mut arguments: Value) -> Value {
     arguments["sessions"] = json!(["*"]);
@@ -25,7 +19,7 @@ fn each_end_is_given_once_and_a_notice_does_not_count() {
     let user = User::new();
     let agent = user.agent();
     for (name, status) in [("lint", 0), ("tests", 3), ("types", 1)] {
-        start(&agent, name, &format!("echo {name} over; (exit {status})"));
+        agent.leave_waiting(name, &format!("echo {name} over; (exit {status})"));
     }
     let early = wait_for_any(&agent, json!({"timeout": 0.1}));
     assert_has(
@@ -59,7 +53,7 @@ fn only_the_winners_output_and_match_are_used_up() {
     let user = User::new();
     let agent = user.agent();
     for name in ["api", "web"] {
-        start(&agent, name, &format!("echo {name} listening; sleep 90"));
+        agent.leave_waiting(name, &format!("echo {name} listening; sleep 90"));
         user.write(name, "");
     }
     let results = [(); 2].map(|()| wait_for_any(&agent, json!({"pattern": "listening"})));
@@ -76,8 +70,8 @@ fn only_the_winners_output_and_match_are_used_up() {
 fn a_question_wins_once_and_then_only_when_nothing_else_runs() {
     let user = User::new();
     let agent = user.agent();
-    start(&agent, "ask", "read -p 'Name? ' name");
-    start(&agent, "build", "true");
+    agent.leave_waiting("ask", "read -p 'Name? ' name");
+    agent.leave_waiting("build", "true");
     user.write("ask", "");
     let asking = json!({"session": "ask", "state": "awaiting-input"});
     assert_has(&wait_for_any(&agent, json!({})), asking.clone());
@@ -92,7 +86,7 @@ fn a_question_wins_once_and_then_only_when_nothing_else_runs() {
 fn a_wait_for_many_outlives_a_crash_and_a_session_that_closes() {
     let user = User::new();
     let agent = user.agent();
-    ["one", "two"].into_iter().for_each(|name| start(&agent, name, "echo over"));
+    ["one", "two"].into_iter().for_each(|name| agent.leave_waiting(name, "echo over"));
     assert_mentions(agent.refusal("wait_for", json!({"sessions": ["one", "absent"]})), "absent");
     let wait = agent.begin("wait_for", json!({"sessions": ["*"]}));
     agent.call("list_sessions", json!({}));
@@ -111,7 +105,7 @@ fn an_error_in_another_session_is_told_once_until_that_is_read() {
     let agent = user.agent();
     let serve = "n=0; while :; do until test -e $((++n)); do ((n--)); sleep 0.01; done; \
                  echo \"TypeError: request $n\"; done";
-    start(&agent, "server", serve);
+    agent.leave_waiting("server", serve);
     user.write("server", "");
     let notices_after = |request: u32| {
         user.write(&request.to_string(), "");

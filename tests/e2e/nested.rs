@@ -1,5 +1,6 @@
 //! Commands inside other shells, on this machine and over ssh.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::*;
@@ -9,6 +10,13 @@ fn open(agent: &Agent, opener: &str) {
     let result = agent.run(opener);
     assert_eq!(result["completed"], false, "{result}");
     assert_mentions(&result, "opened a shell");
+}
+
+/// Opens a bash that [`kill_nested_bash`] can end.
+const KILLABLE_BASH: &str = "sh -c 'echo $$ > ~/pid; exec bash --norc'";
+
+fn kill_nested_bash(user: &User) {
+    signal(user.read(user.home.join("pid")).trim().parse().unwrap(), Signal::KILL);
 }
 
 /// Everything that must hold in a POSIX shell that `opener` opens.
@@ -140,8 +148,8 @@ fn a_lost_shell_stops_every_write_until_it_is_acknowledged() {
     refused();
 
     // One that ends before anything has run in it.
-    open(&agent, "sh -c 'echo $$ > ~/pid; exec bash --norc'");
-    run_program(user.command("sh").args(["-c", "kill -9 $(cat ~/pid)"]));
+    open(&agent, KILLABLE_BASH);
+    kill_nested_bash(&user);
     user.await_state("idle");
     refused();
 
@@ -251,10 +259,6 @@ fn a_batch_ssh_is_at_work() {
 fn a_loss_is_noticed_however_the_shell_was_opened_or_left() {
     let user = User::new();
     let agent = user.agent();
-    let opener = "sh -c 'echo $$ > ~/pid; exec bash --norc'";
-    let kill = || {
-        run_program(user.command("sh").args(["-c", "kill -9 $(cat ~/pid)"]));
-    };
     let refused = || {
         assert_mentions(
             agent.refusal("run_command", json!({"command": "touch wrong"})),
@@ -264,14 +268,14 @@ fn a_loss_is_noticed_however_the_shell_was_opened_or_left() {
     };
 
     // An `exit` that is never reached, and a person's `interrupt`, which is not the agent's.
-    open(&agent, opener);
+    open(&agent, KILLABLE_BASH);
     agent.run("kill -9 $$; exit 0");
     user.ctl_text(&["interrupt", "main"]);
     refused();
 
     // Another shell takes the place of one that was never entered.
-    open(&agent, &format!("{opener}; PS1='second$ ' dash"));
-    kill();
+    open(&agent, &format!("{KILLABLE_BASH}; PS1='second$ ' dash"));
+    kill_nested_bash(&user);
     eventually("the second prompt", || agent.screen().ends_with("second$"));
     refused();
     assert!(!user.has("wrong"));

@@ -126,7 +126,7 @@ fn a_shell_that_cannot_read_the_daemons_files_gets_the_small_hooks() {
 
 #[test]
 fn a_managers_shell_is_entered_whatever_its_prompt() {
-    each(&[Shell::Bash, Shell::Zsh, Shell::Fish, Shell::Fish4], |user| {
+    each(ALL_BUT_BASH3, |user| {
         install(&user, "relay", RELAY);
         install(&user, "manager", "#!/bin/sh\nENTERED=yes $SHELL\n");
         user.rc(&set_prompt(&user, "work λ "));
@@ -178,7 +178,7 @@ fn questions(user: &User) -> &'static [&'static str] {
 
 #[test]
 fn nothing_is_typed_at_a_question_in_a_new_shells_start_up_files() {
-    each(&[Shell::Bash, Shell::Zsh, Shell::Fish, Shell::Fish4], |user| {
+    each(ALL_BUT_BASH3, |user| {
         install(&user, "relay", RELAY);
         let agent = user.agent();
         for question in questions(&user) {
@@ -200,7 +200,7 @@ fn nothing_is_typed_at_a_question_in_a_new_shells_start_up_files() {
 
 #[test]
 fn nothing_is_typed_at_a_question_that_a_command_asks() {
-    each(&[Shell::Bash, Shell::Zsh, Shell::Fish, Shell::Fish4], |user| {
+    each(ALL_BUT_BASH3, |user| {
         user.rc(&set_prompt(&user, "λ "));
         let agent = user.agent();
         for question in [&questions(&user)[..1], questions(&user)].concat() {
@@ -270,7 +270,7 @@ fn nothing_is_typed_into_other_programs() {
 
 #[test]
 fn start_up_files_can_hand_over_to_another_shell() {
-    each(&[Shell::Bash, Shell::Zsh, Shell::Fish, Shell::Fish4], |user| {
+    each(ALL_BUT_BASH3, |user| {
         install(&user, "relay", RELAY);
         let (other, file) =
             if user.shell == Shell::Zsh { ("bash", ".bashrc") } else { ("zsh", ".zshrc") };
@@ -341,7 +341,7 @@ fn a_zsh_whose_prompt_starts_in_command_mode_is_adopted() {
 
 #[test]
 fn a_persons_tmux_session_is_never_typed_into() {
-    each(&[Shell::Bash, Shell::Zsh, Shell::Fish, Shell::Fish4], |user| {
+    each(ALL_BUT_BASH3, |user| {
         let tmux = Tmux::start(&user, (80, 24), &["sh", "-c", "echo theirs; exec sh"]);
         tmux.expect("theirs");
         for attach in ["exec tmux -S ~/tmux attach", "tmux -S ~/tmux attach && exit"] {

@@ -89,8 +89,7 @@ fn attaching_in_the_middle_of_vim_brings_everything_back_and_detaching_undoes_it
     eventually("the greeting gives way", || tmux.screen() == agent.screen());
     tmux.press(&[":q!", "Enter"]);
     tmux.expect("99\n100");
-    let numbers: Vec<_> = (1..=100).map(|n| n.to_string()).collect();
-    assert_mentions(tmux.run(&["capture-pane", "-p", "-S", "-"]), &numbers.join("\n"));
+    assert_mentions(tmux.run(&["capture-pane", "-p", "-S", "-"]), &numbers(1..=100));
 
     tmux.press(&["printf '\\e[?1049;1000;1h'; read", "Enter"]);
     eventually("the modes are on again", || modes() == "111");

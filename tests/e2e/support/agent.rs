@@ -7,7 +7,7 @@ use std::sync::mpsc;
 
 use serde_json::{Value, json};
 
-use super::{PATIENCE, assert_has};
+use super::{PATIENCE, assert_has, until_exists};
 
 /// A `cleat-mcp` process, spoken to as an MCP client would. Dropping it kills the process.
 pub struct Agent {
@@ -139,6 +139,14 @@ impl Agent {
         let result = self.run_with(command, json!({"pattern": "ready"}));
         assert_has(&result, json!({"matched": true, "completed": false}));
         result
+    }
+
+    /// Starts a command in `session` that waits for a file of the same name, and then runs `rest`.
+    #[track_caller]
+    pub fn leave_waiting(&self, session: &str, rest: &str) {
+        let command = format!("echo ready; {}; {rest}", until_exists(session));
+        let result = self.run_with(&command, json!({"session": session, "pattern": "ready"}));
+        assert_has(&result, json!({"matched": true, "completed": false}));
     }
 
     /// The output of a command that must succeed.

@@ -19,7 +19,9 @@ pub use requirements::{as_root, is_root, skip};
 use serde_json::Value;
 pub use sshd::Sshd;
 pub use tmux::Tmux;
-pub use user::{ALL, FISH, NOBODY, POSIX, Shell, User, built_programs, each, released_programs};
+pub use user::{
+    ALL, ALL_BUT_BASH3, FISH, NOBODY, POSIX, Shell, User, built_programs, each, released_programs,
+};
 pub use viewer::Viewer;
 
 /// The limit on every wait. Only a failing test reaches it.

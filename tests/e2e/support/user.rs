@@ -26,6 +26,7 @@ pub enum Shell {
 pub const POSIX: &[Shell] = &[Shell::Bash, Shell::Bash3, Shell::Zsh];
 pub const FISH: &[Shell] = &[Shell::Fish, Shell::Fish4];
 pub const ALL: &[Shell] = &[Shell::Bash, Shell::Bash3, Shell::Zsh, Shell::Fish, Shell::Fish4];
+pub const ALL_BUT_BASH3: &[Shell] = &[Shell::Bash, Shell::Zsh, Shell::Fish, Shell::Fish4];
 
 const SYSTEM_PATH: &str = "/opt/homebrew/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin";
 
@@ -255,6 +256,15 @@ impl User {
     #[track_caller]
     pub fn daemon_pid(&self) -> i32 {
         self.ctl_json(&["status"])["pid"].as_i64().unwrap() as i32
+    }
+
+    /// A figure in KiB from the daemon's `/proc/PID/status`, such as `VmHWM`.
+    #[cfg(target_os = "linux")]
+    #[track_caller]
+    pub fn daemon_memory_kib(&self, name: &str) -> u64 {
+        let status = self.read(format!("/proc/{}/status", self.daemon_pid()));
+        let line = status.lines().find(|line| line.starts_with(name)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse().unwrap()
     }
 
     #[track_caller]
