@@ -121,7 +121,7 @@ fn incomplete_syntax_fails_at_once_in_the_shells_own_words() {
                 result["completed"] == true && result["exit_code"] != 0 && result["stdout"] != "",
                 "{result}"
             );
-            assert!(!result.to_string().contains("__cleat"), "{result}");
+            assert_lacks(&result, "__cleat");
             assert_eq!(
                 agent.out(if user.is_fish() { "echo next" } else { "{ echo next; }" }),
                 "next"

@@ -33,7 +33,7 @@ fn nothing_describes_the_clients_terminal() {
     let user = User::new();
     let agent = agent_with(&user, &variables);
     for listed in [agent.out("env"), environment_of_a_program(&agent)] {
-        assert!(!listed.contains("left-out"), "{listed}");
+        assert_lacks(&listed, "left-out");
         unrelated.split(' ').for_each(|name| assert_mentions(&listed, &format!("{name}=kept")));
     }
 }

@@ -186,7 +186,7 @@ fn the_monitor_tells_only_what_its_own_agent_has_left_running_and_not_heard_of()
     user.ctl_text(&["send", "build", "--enter", "--confirm-password-prompt"]);
     let ended = monitor.next();
     assert_mentions(&ended, "command 1 in session build has ended with status 4");
-    assert!(!ended.contains("its-output"), "{ended}");
+    assert_lacks(&ended, "its-output");
 
     agent.leave_waiting("own", "true");
     agent.call("close_session", json!({"session": "own"}));

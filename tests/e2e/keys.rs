@@ -62,7 +62,7 @@ fn a_key_that_cannot_be_pressed_sends_nothing() {
         );
     }
     assert_mentions(agent.refusal("send_keys", json!({"pattern": "("})), "regex");
-    assert!(!agent.screen().contains("stray"));
+    assert_lacks(agent.screen(), "stray");
 }
 
 #[test]

@@ -41,7 +41,7 @@ fn holds_inside(agent: &Agent, opener: &str) {
     assert_has(&stopped, json!({"recovered": "interrupt", "exit_code": 130}));
     agent.call("send_keys", json!({"keys": "echo half"}));
     assert_eq!(agent.out("echo $inner"), "yes");
-    assert!(!agent.screen().contains("cleat_"), "{}", agent.screen());
+    assert_lacks(agent.screen(), "cleat_");
 
     assert_eq!(agent.run("exit 9")["exit_code"], 9);
     assert_has(&agent.run("echo \"outer$inner\""), json!({"stdout": "outer", "inside": null}));
@@ -64,11 +64,8 @@ fn remote_shells_give_real_statuses_and_keep_nothing() {
     for remote in ["far", "-t far dash", "-t far zsh"] {
         holds_inside(&agent, &format!("{} {remote}", sshd.ssh));
     }
-    assert!(
-        !std::fs::read_to_string(sshd.home.join(".bash_history"))
-            .unwrap_or_default()
-            .contains("cleat_")
-    );
+    let history = std::fs::read_to_string(sshd.home.join(".bash_history"));
+    assert_lacks(history.unwrap_or_default(), "cleat_");
 }
 
 #[test]
@@ -197,11 +194,11 @@ fn a_command_is_never_typed_into_a_remote_program() {
             agent.refusal("run_command", json!({"command": "touch mistake"})),
             "Nothing ran",
         );
-        assert!(!agent.screen().contains("mistake"));
+        assert_lacks(agent.screen(), "mistake");
         assert_eq!(agent.call("interrupt", json!({"force": true}))["completed"], true);
         agent.call("interrupt", json!({}));
     }
-    assert!(!user.read(sshd.home.join("heard")).contains("mistake"));
+    assert_lacks(user.read(sshd.home.join("heard")), "mistake");
 }
 
 #[test]

@@ -83,7 +83,7 @@ fn a_shell_is_adopted_however_it_was_started() {
         }
         agent.enter("reload");
         works(&agent);
-        assert!(!agent.screen().contains("cleat"), "{}", agent.screen());
+        assert_lacks(agent.screen(), "cleat");
     });
 }
 
@@ -262,7 +262,7 @@ fn nothing_is_typed_into_other_programs() {
             agent.run(&format!("{launcher} {program}"));
             let refusal = agent.refusal("run_command", json!({"command": "touch mistake"}));
             assert_mentions(refusal, "still has this terminal");
-            assert!(!agent.screen().contains("printf"), "{}", agent.screen());
+            assert_lacks(agent.screen(), "printf");
             agent.call("restart_session", json!({}));
         }
     }

@@ -92,10 +92,8 @@ fn a_shell_can_skip_its_start_up_files_and_restarts_clean() {
         );
         let changed =
             agent.run_with("sleep 90 & cd /usr; export LATER=yes; echo \"$FROM_RC\"", own.clone());
-        assert!(!changed["stdout"].to_string().contains("yes"), "{changed}");
-        assert!(
-            !agent.call("restart_session", own.clone())["screen"].to_string().contains("LATER")
-        );
+        assert_lacks(&changed["stdout"], "yes");
+        assert_lacks(&agent.call("restart_session", own.clone())["screen"], "LATER");
         assert_eq!(
             agent.run_with("echo \"$LATER$PWD\"", own)["stdout"].as_str(),
             user.project.to_str()

@@ -383,6 +383,6 @@ fn ctrl_z_ends_a_plain_command_and_set_a_shows_it_nothing_of_the_hooks() {
         assert!(!user.has("rest"));
         agent.call("restart_session", json!({}));
         agent.out("set -a");
-        assert!(!agent.out("env").contains("__cleat_"));
+        assert_lacks(agent.out("env"), "__cleat_");
     });
 }

@@ -38,7 +38,7 @@ fn a_half_typed_line_is_set_aside_and_given_back() {
                 "The person ran `printf"
             },
         );
-        assert!(!viewer.seen().contains("cleat_"), "{:?}", viewer.seen());
+        assert_lacks(viewer.seen().escape_debug(), "cleat_");
     });
 }
 

@@ -21,7 +21,7 @@ fn holds_with(shells: &[Shell], files: &[&str]) {
                     json!({"stdout": stdout, "exit_code": code, "notices": null}),
                 );
             }
-            assert!(!agent.screen().contains("__cleat"), "{}", agent.screen());
+            assert_lacks(agent.screen(), "__cleat");
         });
     }
 }

@@ -71,7 +71,7 @@ fn what_the_daemon_cannot_grant_is_said_once() {
     for part in ["niceness", "nofile limit (500, hard 500)"] {
         assert_mentions(&result["notices"], part);
     }
-    assert!(!result["notices"].to_string().contains("stack"), "{result}");
+    assert_lacks(&result["notices"], "stack");
     second.run("exit");
     assert_has(&show(&second), json!({"notices": null}));
 }

@@ -73,7 +73,7 @@ fn a_shell_that_exits_passes_its_exported_variables_to_one_with_the_new_hooks() 
         assert_eq!(agent.out("echo $PASSED"), "a b");
         agent.enter("echo typed");
         assert_eq!(agent.out("echo next"), "next");
-        assert!(!agent.screen().contains("cleat_"), "{}", agent.screen());
+        assert_lacks(agent.screen(), "cleat_");
         if user.shell != Shell::Bash3 {
             assert_mentions(user.ctl_text(&["history"]), "echo typed");
         }
@@ -131,7 +131,7 @@ fn nested_shells_take_the_new_daemons_commands() {
                 json!({"stdout": "kept", "exit_code": 5, "inside": opener}),
             );
             let screen = agent.call("read_screen", json!({"session": session})).to_string();
-            assert!(!screen.contains("cleat_"), "{screen}");
+            assert_lacks(&screen, "cleat_");
         }
     });
 }

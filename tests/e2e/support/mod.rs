@@ -94,6 +94,13 @@ pub fn assert_mentions(text: impl Display, part: &str) {
     assert!(text.contains(part), "{part:?} is not in {text}");
 }
 
+/// Asserts that `text`, or the text in a JSON value, does not hold `part`.
+#[track_caller]
+pub fn assert_lacks(text: impl Display, part: &str) {
+    let text = text.to_string();
+    assert!(!text.contains(part), "{part:?} is in {text}");
+}
+
 /// Shell text that waits until the test creates `file` in the project.
 pub fn until_exists(file: &str) -> String {
     format!("sh -c 'until test -e {file}; do sleep 0.01; done'")
