@@ -77,22 +77,3 @@ fn gpg_tty_from_a_start_up_file_follows_a_new_shell() {
         assert_eq!(agent.out("echo $GPG_TTY"), agent.out("tty"));
     });
 }
-
-#[test]
-fn exported_variables_pass_between_shells_of_different_kinds() {
-    let odd = "it's \"$(x)\" \\ \t\x01\x1c é\n\nb\n";
-    each(ALL, |user| {
-        for other in ["bash", "zsh", "fish"] {
-            let agent = user.agent();
-            agent.call("restart_session", json!({}));
-            let path = agent.out("printenv PATH");
-            agent.out(&format!("export ODD={}", cleat_proto::text::quote([odd])));
-            agent.run(&format!("exec {other}"));
-            agent.out("export LATER=yes");
-            agent.run("exit");
-            agent.out("printenv ODD LATER PATH > seen");
-            let seen = user.read("seen");
-            assert_eq!(seen, format!("{odd}\nyes\n{path}\n"), "after {other}");
-        }
-    });
-}

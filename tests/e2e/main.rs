@@ -11,6 +11,7 @@ mod daemon;
 mod differential;
 mod environment;
 mod events;
+mod exports;
 mod fish;
 mod forks;
 mod grep_and_cast;
