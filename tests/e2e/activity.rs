@@ -51,14 +51,13 @@ fn it_names_a_lock_and_whoever_holds_it_now() {
     let hold = "print(os.getpid(), \"ready\", flush=True); os.system(\"sleep 90\")'";
     for (holder, waiter) in [
         (
-            "sh -c 'exec 9>lock; flock 9; echo $$ ready; exec sleep 90'".into(),
-            "flock lock true".into(),
+            "sh -c 'exec 9>lock; flock 9; echo $$ ready; exec sleep 90'".to_owned(),
+            "flock lock true".to_owned(),
         ),
         (lock("fcntl.lockf(f, 2); ") + hold, lock("fcntl.lockf(f, 2)'")),
     ] {
         let held = agent.run_with(&holder, json!({"session": "holder", "pattern": r"\d ready"}));
         let pid = held["stdout"].as_str().unwrap().split(' ').next().unwrap();
-        let waiter: String = waiter;
         expect_activity(&agent, &waiter, &["/lock, which", &format!("(pid {pid}) holds")]);
         agent.call("close_session", json!({"session": "holder"}));
     }

@@ -55,7 +55,7 @@ fn exported_variables_come_back_after_a_respawn_however_many() {
     });
 }
 
-/// The hooks' own local variables used to hide these from the report.
+/// Guards against the hooks' own local variables hiding exported ones of the same names.
 #[test]
 fn exported_variables_come_back_whatever_their_names() {
     each(ALL, |user| {
@@ -69,7 +69,7 @@ fn exported_variables_come_back_whatever_their_names() {
     });
 }
 
-/// Past 1,000, bash gets their names from awk, and every shell fills the daemon's pipes.
+/// With more than 1,000, bash lists their names with awk, and every shell fills the daemon's pipes.
 #[test]
 fn thousands_of_exported_variables_come_back_exactly() {
     each(ALL, |mut user| {
@@ -96,7 +96,8 @@ fn thousands_of_exported_variables_come_back_exactly() {
     });
 }
 
-/// bash then binds the run key to a macro that types, which the user's own bindings could spoil.
+/// With that many, bash binds the run key to a macro that types text. The user's own bindings could
+/// change that text.
 #[test]
 fn the_run_key_works_as_usual_with_thousands_of_exported_variables() {
     let closes_brackets = r#"bind '"[": "\C-v[]\C-b"'; bind '"\"": "\C-v\"\C-v\"\C-b"'"#;

@@ -25,7 +25,7 @@ fn text_that_only_bash_can_parse_runs_there_with_a_notice() {
     });
 }
 
-/// The terminal used to stop a job that read from it.
+/// Guards against a job that the terminal stops for reading from it.
 #[test]
 fn jobs_read_no_terminal_and_are_not_announced() {
     each(FISH, |user| {
@@ -67,7 +67,7 @@ fn a_job_that_the_terminal_has_stopped_gets_one_notice() {
     });
 }
 
-/// Each of these used to leave the command without an end.
+/// Guards against a command that gets no end mark, so that its call times out.
 #[test]
 fn nothing_that_a_command_erases_or_replaces_breaks_the_hooks() {
     for change in [

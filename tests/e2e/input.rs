@@ -1,5 +1,4 @@
 //! Telling input from work, by what the kernel says or else by waking the terminal's readers.
-#![cfg(target_os = "linux")]
 
 use serde_json::json;
 

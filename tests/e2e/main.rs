@@ -17,6 +17,7 @@ mod forks;
 mod grep_and_cast;
 mod history;
 mod housekeeping;
+#[cfg(target_os = "linux")]
 mod input;
 mod interactive;
 mod keys;

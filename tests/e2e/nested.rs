@@ -72,7 +72,7 @@ fn remote_shells_give_real_statuses_and_keep_nothing() {
 fn a_nested_fish_works() {
     each(FISH, |user| {
         let agent = user.agent();
-        open(&agent, "exec $SHELL".replace("$SHELL", &user.environment["SHELL"]).as_str());
+        open(&agent, &format!("exec {}", user.environment["SHELL"]));
         assert_has(&agent.run("set kept 'é\\'s'; false"), json!({"stdout": "", "exit_code": 1}));
         assert_eq!(
             agent.run_with("sleep 90", json!({"timeout": 1, "on_timeout": "recover"}))["recovered"],

@@ -20,7 +20,8 @@ fn install(user: &User, name: &str, text: &str) {
     write_script(&user.home.join(name), text);
 }
 
-fn set_prompt(user: &User, prompt: &str) -> String {
+/// The line of a start-up file that sets this prompt.
+fn prompt_setting(user: &User, prompt: &str) -> String {
     match user.is_fish() {
         true => format!("function fish_prompt; printf %s '{prompt}'; end"),
         false => format!("PS1='{prompt}'"),
@@ -55,7 +56,7 @@ fn a_reloaded_shell_is_the_sessions_own_whatever_its_prompt() {
         for prompt in ODD_PROMPTS.iter().filter(|it| !user.is_fish() || !it.contains('?')) {
             let agent = user.agent();
             agent.out("true");
-            user.rc(&set_prompt(&user, prompt));
+            user.rc(&prompt_setting(&user, prompt));
             assert_mentions(agent.run("exec $SHELL"), "in place of the session's own");
             works(&agent);
             assert_has(
@@ -129,7 +130,7 @@ fn a_managers_shell_is_entered_whatever_its_prompt() {
     each(ALL_BUT_BASH3, |user| {
         install(&user, "relay", RELAY);
         install(&user, "manager", "#!/bin/sh\nENTERED=yes $SHELL\n");
-        user.rc(&set_prompt(&user, "work λ "));
+        user.rc(&prompt_setting(&user, "work λ "));
         let agent = user.agent();
         for opener in ["~/relay $SHELL -i", "~/manager", "~/relay ~/relay $SHELL"] {
             assert_mentions(agent.run(opener), "opened a shell");
@@ -201,7 +202,7 @@ fn nothing_is_typed_at_a_question_in_a_new_shells_start_up_files() {
 #[test]
 fn nothing_is_typed_at_a_question_that_a_command_asks() {
     each(ALL_BUT_BASH3, |user| {
-        user.rc(&set_prompt(&user, "λ "));
+        user.rc(&prompt_setting(&user, "λ "));
         let agent = user.agent();
         for question in [&questions(&user)[..1], questions(&user)].concat() {
             println!("{question}");

@@ -14,7 +14,7 @@ fn confined(user: &User, mode: &str) -> Agent {
 }
 
 #[track_caller]
-fn is_denied(agent: &Agent, command: &str, arguments: Value) -> Value {
+fn assert_denied(agent: &Agent, command: &str, arguments: Value) -> Value {
     let result = agent.run_with(command, arguments);
     assert!(result["exit_code"].as_i64().is_some_and(|status| status > 0), "{command}: {result}");
     result
@@ -39,7 +39,7 @@ fn ordinary_work_goes_on_in_the_project_and_nothing_is_written_outside() {
         }
         let copy = json!({"session": "copy", "from": "main"});
         for arguments in [json!({}), json!({"fork": true}), json!({"tty": false}), copy.clone()] {
-            let result = is_denied(&agent, "touch ~/outside", arguments);
+            let result = assert_denied(&agent, "touch ~/outside", arguments);
             assert_mentions(&result["notices"], "workspace sandbox");
         }
         assert_eq!(
@@ -58,7 +58,7 @@ fn ordinary_work_goes_on_in_the_project_and_nothing_is_written_outside() {
 }
 
 #[test]
-fn old_kernels_keep_the_same_doors_shut() {
+fn every_landlock_version_denies_the_same_things() {
     for (abi, network) in [(1, false), (2, true), (4, false), (8, true), (99, false), (99, true)] {
         let mut user = User::new();
         user.environment.insert("CLEAT_LANDLOCK_ABI".into(), abi.to_string());
@@ -83,7 +83,7 @@ fn old_kernels_keep_the_same_doors_shut() {
             python("os.open(\"../home/kept\", os.O_TRUNC)"),
             python("socket.socket(socket.AF_UNIX).connect(\"../home/socket\")"),
         ] {
-            let text = is_denied(&agent, &command, json!({}))["stdout"].to_string();
+            let text = assert_denied(&agent, &command, json!({}))["stdout"].to_string();
             assert!(
                 text.contains("denied") || text.contains("cross-device"),
                 "{abi}: {command}: {text}"
@@ -106,7 +106,7 @@ fn old_kernels_keep_the_same_doors_shut() {
 fn the_sandbox_follows_a_session_through_everything() {
     let user = User::ordinary();
     let agent = confined(&user, "read-only");
-    let stays = |arguments| drop(is_denied(&agent, "touch made", arguments));
+    let stays = |arguments| drop(assert_denied(&agent, "touch made", arguments));
     agent.run("exit");
     stays(json!({}));
     agent.run("exec $SHELL");
@@ -134,7 +134,7 @@ fn a_confined_server_reads_any_session_and_writes_only_to_one_as_narrow() {
     user.agent().out("echo from-the-free-one");
     confined(&user, "read-only").run_with("true", json!({"session": "narrow"}));
     let agent = confined(&user, "workspace");
-    is_denied(&agent, "touch ~/outside", json!({}));
+    assert_denied(&agent, "touch ~/outside", json!({}));
     assert_mentions(agent.call("read_screen", json!({"session": "main"})), "from-the-free-one");
     for (tool, mut arguments) in [
         ("run_command", json!({"command": "true"})),
@@ -147,10 +147,10 @@ fn a_confined_server_reads_any_session_and_writes_only_to_one_as_narrow() {
         arguments["session"] = "@1".into();
         assert_mentions(agent.refusal(tool, arguments), "confined to the workspace sandbox");
     }
-    is_denied(&agent, "touch ~/outside", json!({"session": "copy", "from": "main"}));
-    is_denied(&agent, "touch made", json!({"session": "narrow"}));
+    assert_denied(&agent, "touch ~/outside", json!({"session": "copy", "from": "main"}));
+    assert_denied(&agent, "touch made", json!({"session": "narrow"}));
     user.ctl_text(&["daemon", "stop", "--force"]);
-    is_denied(&confined(&user, "workspace"), "touch ~/outside", json!({"session": "main"}));
+    assert_denied(&confined(&user, "workspace"), "touch ~/outside", json!({"session": "main"}));
 }
 
 #[test]
@@ -192,7 +192,7 @@ fn nothing_in_the_project_widens_the_sandbox_or_runs_outside_it() {
     *user.environment.get_mut("PATH").unwrap() += &format!(":{}/bin", user.project.display());
     let agent = user.agent();
     agent.out("touch ~/cache/file");
-    is_denied(&agent, "touch build/outside", json!({}));
+    assert_denied(&agent, "touch build/outside", json!({}));
     assert_mentions(agent.refusal("show_session", json!({})), "opener did not open");
     assert!(!user.home.join("outside").exists());
 }
@@ -203,7 +203,7 @@ fn client_mode_follows_claude_codes_setting() {
     let agent = confined(&user, "client");
     agent.out("touch ~/before");
     user.write(".claude/settings.local.json", r#"{"sandbox": {"enabled": true}}"#);
-    is_denied(&agent, "touch ~/after", json!({}));
+    assert_denied(&agent, "touch ~/after", json!({}));
     agent.out("rm .claude/settings.local.json");
-    is_denied(&agent, "touch ~/after", json!({}));
+    assert_denied(&agent, "touch ~/after", json!({}));
 }

@@ -1,4 +1,4 @@
-//! The scripts that agents write cost no state.
+//! A command behaves as a script does, and `set -e`, traps and redirections do not harm its shell.
 
 use serde_json::json;
 
@@ -57,7 +57,7 @@ fn assert_results(shells: &[Shell], cases: &[(&str, &str, i32)]) {
     });
 }
 
-/// These used to run the next line with status 0, or under `set -e` to end the shell.
+/// Guards against running the next line with status 0, and under `set -e` against ending the shell.
 #[test]
 fn a_fatal_error_ends_the_command_and_not_the_shell() {
     each(POSIX, |user| {

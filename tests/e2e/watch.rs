@@ -139,6 +139,7 @@ fn a_crash_just_before_the_command_starts_marks_its_lists_as_incomplete() {
     let call = agent.begin("run_command", json!({"command": "touch made"}));
     user.await_state("running");
     user.crash();
+    // This waits for the next daemon.
     user.daemon_pid();
     signal(shell, Signal::CONT);
     assert_eq!(agent.finish(call).unwrap()["files_changed"]["truncated"], true);

@@ -64,7 +64,7 @@ impl Agent {
         self.last_id.get()
     }
 
-    /// Waits for the first message that is `wanted`.
+    /// Waits for the first message that is `wanted`, for as long as the longest calls may take.
     #[track_caller]
     pub fn receive(&self, wanted: impl Fn(&Value) -> bool) -> Value {
         let mut unclaimed = self.unclaimed.borrow_mut();
@@ -163,6 +163,8 @@ impl Agent {
         self.call("send_keys", json!({"keys": keys, "enter": true}))
     }
 
+    /// The default session's screen. Tests also call this to know that their earlier calls have
+    /// reached that session, and that its shell has drawn a prompt if one was due.
     #[track_caller]
     pub fn screen(&self) -> String {
         self.call("read_screen", json!({}))["screen"].as_str().unwrap().into()

@@ -24,7 +24,7 @@ pub use user::{
 };
 pub use viewer::Viewer;
 
-/// The limit on every wait. Only a failing test reaches it.
+/// The limit on a wait for a condition. Only a failing test reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Waits until `condition` holds.
@@ -106,7 +106,7 @@ pub fn until_exists(file: &str) -> String {
     format!("sh -c 'until test -e {file}; do sleep 0.01; done'")
 }
 
-/// A loopback port that nothing listens on.
+/// A loopback port that nothing listens on at the moment.
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
