@@ -1,6 +1,7 @@
 """Runs tests with a real agent client from npm, in a network namespace that has only loopback."""
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -23,9 +24,16 @@ def eventually(what: str, condition: Callable[[], object]) -> None:
         time.sleep(0.05)
 
 
+def is_installed(package: str, folder: Path) -> bool:
+    """Whether `folder` has this npm package, given as NAME@VERSION, in that version."""
+    name, _, version = package.rpartition("@")
+    manifest = folder / "node_modules" / name / "package.json"
+    return manifest.exists() and json.loads(manifest.read_text())["version"] == version
+
+
 def isolate(package: str, folder: Path, programs: Path, names: list[str]) -> None:
     """Installs what is needed, and starts the script again without a network."""
-    if not (folder / "node_modules/.bin").exists():
+    if not is_installed(package, folder):
         subprocess.run(["npm", "install", "--silent", "--prefix", folder, package], check=True)
     if not shutil.which("ip"):
         subprocess.run([ROOT / "scripts/install-packages", "iproute2"], check=True)
