@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from harness import ROOT, Refused, User, release_programs
+from harness import ROOT, User, release_programs
 
 Person = TypeVar("Person", bound=User)
 
@@ -55,6 +55,9 @@ def run_tests(
     parser.add_argument("--bin", type=Path, help="cleat's programs [default: a release build]")
     parser.add_argument("--isolated", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
+    for name in options.names:
+        if not any(name in test.__name__ for test in tests):
+            parser.error(f"no test has {name!r} in its name")
     if not options.isolated:
         isolate(package, folder, options.bin or release_programs(), options.names)
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
@@ -66,7 +69,7 @@ def run_tests(
                 try:
                     test(person)
                     print("ok    ", test.__name__, flush=True)
-                except (AssertionError, LookupError, Refused, subprocess.SubprocessError):
+                except Exception:
                     failures += 1
                     print("FAILED", test.__name__, traceback.format_exc(), flush=True)
     return 1 if failures else 0
