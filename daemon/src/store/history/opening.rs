@@ -189,8 +189,10 @@ impl History {
     /// The whole lines among the latest that this session made for the journal.
     fn latest_records(&self) -> Vec<u8> {
         let mut latest = self.memory.records.read(0..self.recorded);
-        if self.memory.records.start() > 0 {
-            latest.drain(..memchr::memchr(b'\n', &latest).map_or(latest.len(), |at| at + 1));
+        let first_end = memchr::memchr(b'\n', &latest).map_or(latest.len(), |at| at + 1);
+        // Once the ring has gone round, it starts in the middle of a line.
+        if Record::parse(&latest[..first_end]).is_none() {
+            latest.drain(..first_end);
         }
         latest
     }

@@ -1,6 +1,7 @@
 //! Drives a [`History`] as a session does, on real files.
 
 mod faults;
+mod forgetting;
 mod long_histories;
 
 use std::fs;
