@@ -15,11 +15,11 @@ use super::index::Index;
 use super::journal::Journal;
 use super::journal::record::Record;
 use super::loss::Loss;
-use super::section::Layout;
+use super::section::{Layout, Section};
 use super::writer::Writer;
 
 /// A place in the log, and in its file.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Place {
     log: u64,
     file: u64,
@@ -79,7 +79,7 @@ fn remove(writer: &mut Writer, id: Option<u64>, log_end: Option<u64>) -> io::Res
 fn without_text(journal: &[u8], id: Option<u64>, end: Place) -> (Vec<u8>, Option<Range<Place>>) {
     let mut kept = Vec::new();
     let (mut latest, mut latest_end) = (None, Place::default());
-    let (mut from, mut to) = (None, None);
+    let (mut from, mut to, mut sections_end) = (None, None, Place::default());
     for line in journal.split_inclusive(|&byte| byte == b'\n') {
         match Record::parse(line) {
             Some(Record::Began(mut began)) => {
@@ -100,6 +100,14 @@ fn without_text(journal: &[u8], id: Option<u64>, end: Place) -> (Vec<u8>, Option
                     latest_end = Place { log: start + ended.length, file };
                 }
             }
+            Some(Record::Section { section, .. }) => {
+                let section = Section::from(section);
+                let end = Place { log: section.end(), file: section.file_end() };
+                sections_end = sections_end.max(end);
+            }
+            // No session shows the text of a later session's command. If the last command of the
+            // earlier one never ended, only a `section` record says how far its output goes.
+            Some(Record::Opened { .. }) => latest_end = latest_end.max(sections_end),
             // A torn record can hold part of a command.
             None if line.starts_with(br#"{"began""#) => continue,
             _ => {}
