@@ -154,6 +154,16 @@ pub fn punch_hole(file: &File, range: std::ops::Range<u64>) -> bool {
     fallocate(file, Flags::PUNCH_HOLE | Flags::KEEP_SIZE, range.start, length).is_ok()
 }
 
+/// Runs `remove`, which takes something out of the file, and gives the file back its time of
+/// modification. That time says when the session was last used, and so when its history expires.
+pub fn keeping_time(path: &Path, remove: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    let modified = fs::metadata(path)?.modified()?;
+    remove()?;
+    // A failure here only delays the expiry, and must not leave the caller's work half done.
+    let _ = File::options().write(true).open(path).and_then(|file| file.set_modified(modified));
+    Ok(())
+}
+
 /// Replaces a file, with no moment in which it is partly written.
 pub fn replace(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     let draft = path.with_extension("new");

@@ -6,11 +6,12 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
+use std::path::Path;
 
 use tokio::sync::oneshot;
 
 use super::disk::Disk;
-use super::folder::{Folder, file_length, if_found, replace};
+use super::folder::{Folder, file_length, if_found, keeping_time, replace};
 use super::index::Index;
 use super::journal::Journal;
 use super::journal::record::Record;
@@ -65,9 +66,8 @@ fn remove(writer: &mut Writer, id: Option<u64>, log_end: Option<u64>) -> io::Res
     };
     writer.files.progress().lose(Loss::of(part.start.log..part.end.log));
     // The output goes first, which leaves room for the new journal on a full disk.
-    if let Some(log) = if_found(File::options().write(true).open(folder.log()))? {
-        erase(log, part.start.file..part.end.file.min(end.file))?;
-    }
+    let (log, stored) = (folder.log(), part.start.file..part.end.file.min(end.file));
+    if_found(keeping_time(&log, || erase(&log, stored)))?;
     replace(&folder.journal(), |file| file.write_all(&new).and_then(|()| file.sync_data()))?;
     writer.catch_up();
     Ok(())
@@ -117,8 +117,9 @@ fn without_text(journal: &[u8], id: Option<u64>, end: Place) -> (Vec<u8>, Option
     (kept, from.map(|from| from..to.unwrap_or(end)))
 }
 
-/// Makes `range` of the `file` read as zeros.
-fn erase(mut file: File, range: Range<u64>) -> io::Result<()> {
+/// Makes `range` of the file read as zeros.
+fn erase(path: &Path, range: Range<u64>) -> io::Result<()> {
+    let mut file = File::options().write(true).open(path)?;
     let length = range.end.saturating_sub(range.start);
     #[cfg(target_os = "linux")]
     if super::folder::punch_hole(&file, range.clone()) {

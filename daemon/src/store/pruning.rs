@@ -14,7 +14,7 @@ use std::time::UNIX_EPOCH;
 use cleat_proto::config::Config;
 
 use super::disk::Disk;
-use super::folder::{Folder, file_length, if_found, replace};
+use super::folder::{Folder, file_length, if_found, keeping_time, replace};
 use super::index::Index;
 use super::journal::Journal;
 use super::journal::record::{FORMAT, Record, now_ms};
@@ -175,17 +175,19 @@ fn trim(disk: &Disk, folder: &Folder, plan: &Plan) -> io::Result<()> {
     }
     in_use.iter().for_each(|files| files.progress().losses.add(Loss::of(0..plan.log_end)));
     // The output goes first, which leaves room for the new journal on a full disk.
+    let log = folder.log();
     match plan.keep_from {
-        Some(kept) => if_found(free_start(&folder.log(), kept.file_offset))?,
+        Some(kept) => if_found(keeping_time(&log, || free_start(&log, kept.file_offset)))?,
         None => {
             if_found(fs::remove_file(folder.open_section()))?;
-            if_found(fs::remove_file(folder.log()))?
+            if_found(fs::remove_file(log))?
         }
     };
     let mut header = Vec::new();
     Record::Pruned { format: FORMAT, last_id: plan.last_id, end: plan.log_end }.write(&mut header);
     let from = plan.keep_from.map_or(journal.len(), |kept| kept.journal_offset);
-    keep_end(&folder.journal(), &header, from, header.len() as u64)
+    let path = folder.journal();
+    keeping_time(&path, || keep_end(&path, &header, from, header.len() as u64))
 }
 
 async fn prune_folder(disk: &Disk, folder: Folder, cutoff: u64) -> io::Result<()> {
@@ -215,5 +217,56 @@ pub async fn prune(disk: &Disk, root: PathBuf, config: &Config) {
         if let Err(error) = prune_folder(disk, folder, cutoff).await {
             tracing::warn!(%error, "cannot prune history");
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::store::journal::record::{Author, Began};
+
+    /// A folder with a command for each of `times_ms`, which was last written at the last of them.
+    fn folder_with_commands(state: &Path, times_ms: [u64; 2]) -> Folder {
+        let folder = Folder(state.join("history/host/name-1"));
+        folder.create().unwrap();
+        let mut journal = Vec::new();
+        for (index, time_ms) in (0..).zip(times_ms) {
+            let began = Began {
+                id: index + 1,
+                command: "true".into(),
+                cwd: "/".into(),
+                by: Author::Agent,
+                time_ms,
+                cols: 80,
+                rows: None,
+                start: index * 100,
+                layout: Layout { offset: index * 100, head: 500, ring: 500 }.into(),
+                forgotten: false,
+            };
+            Record::Began(began).write(&mut journal);
+        }
+        for (path, contents) in [(folder.journal(), journal), (folder.log(), vec![b'x'; 200])] {
+            let mut file = File::create(path).unwrap();
+            file.write_all(&contents).unwrap();
+            file.set_modified(UNIX_EPOCH + Duration::from_millis(times_ms[1])).unwrap();
+        }
+        folder
+    }
+
+    #[test]
+    fn pruning_one_command_does_not_make_the_last_one_younger() {
+        let (state, disk) = (tempfile::tempdir().unwrap(), Disk::start().unwrap());
+        let folder = folder_with_commands(state.path(), [1000, 5000]);
+        let prune_before = |cutoff| {
+            let plan = plan(&folder, cutoff, false).unwrap().expect("something is too old");
+            trim(&disk, &folder, &plan).unwrap();
+        };
+        prune_before(2000);
+        assert_eq!(fs::read(folder.log()).unwrap(), [[0; 100], [b'x'; 100]].concat());
+        assert_eq!(folder.last_used(), Some(UNIX_EPOCH + Duration::from_secs(5)));
+        prune_before(6000);
+        assert!(!folder.log().exists());
     }
 }
