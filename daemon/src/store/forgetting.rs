@@ -52,9 +52,9 @@ fn remove(writer: &mut Writer, id: Option<u64>, log_end: Option<u64>) -> io::Res
     let folder = writer.files.folder.clone();
     let mut journal = Journal::open(&folder)?;
     journal.append(&if_found(fs::read(folder.open_section()))?.unwrap_or_default());
-    let mut index = Index::load(&journal, journal.start_of_last(256)?, |_| true)?;
-    index.end_at_file_end(file_length(&folder.log()), None);
-    let end = Place { log: log_end.unwrap_or(index.log_end()), file: file_length(&folder.log()) };
+    let file_end = file_length(&folder.log());
+    let index = Index::of_latest(&journal, file_end)?;
+    let end = Place { log: log_end.unwrap_or(index.log_end()), file: file_end };
     let Some(old) = if_found(fs::read(folder.journal()))? else { return Ok(()) };
     let (new, found) = without_text(&old, id, end);
     let part = match (id, found) {

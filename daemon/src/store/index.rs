@@ -76,6 +76,15 @@ impl Index {
         Ok(index)
     }
 
+    /// The latest commands of `journal`, whose log's file has `file_length`. They tell where the
+    /// log ends and which id was the last.
+    pub fn of_latest(journal: &Journal, file_length: u64) -> io::Result<Self> {
+        // Ids can be a little out of order, so more than the last command is read.
+        let mut index = Self::load(journal, journal.start_of_last(256)?, |_| true)?;
+        index.end_at_file_end(file_length, None);
+        Ok(index)
+    }
+
     fn add(&mut self, record: Record) {
         if let Some(loss) = loss_in(&record) {
             self.losses.add(loss);

@@ -46,12 +46,7 @@ impl Snapshot {
             let mut journal = Journal::open(&folder)?;
             let mut unwritten =
                 writer.map_or(Vec::new(), |writer| writer.unwritten_records().into());
-            let losses = files.progress().unrecorded.clone();
-            losses
-                .iter()
-                .copied()
-                .flat_map(Record::of_loss)
-                .for_each(|record| record.write(&mut unwritten));
+            Record::write_losses(&files.progress().unrecorded, &mut unwritten);
             journal.append(&unwritten);
             // Without it, the output that it tells of reads as a gap.
             let open_section = if_found(fs::read(folder.open_section())).inspect_err(|error| {

@@ -130,9 +130,7 @@ fn plan(folder: &Folder, cutoff: u64, is_in_use: bool) -> io::Result<Option<Plan
     if removes_nothing {
         return Ok(None);
     }
-    // Ids can be a little out of order, so more than the last command is read.
-    let mut index = Index::load(&journal, journal.start_of_last(256)?, |_| true)?;
-    index.end_at_file_end(file_length(&folder.log()), None);
+    let index = Index::of_latest(&journal, file_length(&folder.log()))?;
     let log_end = keep_from.map_or(index.log_end(), |kept| kept.log_offset);
     Ok(Some(Plan { keep_from, log_end, last_id: index.past.last_id, journal: metadata }))
 }

@@ -6,9 +6,12 @@ use memmap2::MmapMut;
 
 use crate::os::shared_memory::{publish, word};
 
-/// The mapping starts with two stream offsets: that of the first byte ever written, and the highest
-/// that has been written.
+/// The mapping starts with two words, which are offsets in the stream.
 const HEADER: usize = 16;
+/// The word with the offset at which the ring was last emptied.
+const ORIGIN: usize = 0;
+/// The word with the highest offset that has been written.
+const END: usize = 1;
 
 /// A ring buffer that is addressed by offsets in the stream.
 #[derive(Debug)]
@@ -17,7 +20,8 @@ pub struct Ring(pub MmapMut);
 impl Ring {
     /// Empties the ring, for a stream that goes on from `offset`.
     pub fn begin_at(&mut self, offset: u64) {
-        (0..2).for_each(|index| publish(&mut self.0, index, offset));
+        publish(&mut self.0, ORIGIN, offset);
+        publish(&mut self.0, END, offset);
     }
 
     /// The same, and it overwrites what the ring held.
@@ -32,17 +36,17 @@ impl Ring {
 
     /// The earliest offset that it holds.
     pub fn start(&self) -> u64 {
-        word(&self.0, 0).max(word(&self.0, 1).saturating_sub(self.capacity()))
+        word(&self.0, ORIGIN).max(self.end().saturating_sub(self.capacity()))
     }
 
     /// The offset after the latest byte.
     pub fn end(&self) -> u64 {
-        word(&self.0, 1)
+        word(&self.0, END)
     }
 
     /// Where `range` of the stream is in the mapping: up to its end, and the rest after wrapping.
     fn places(&self, range: Range<u64>) -> [Range<usize>; 2] {
-        let at = ((range.start - word(&self.0, 0)) % self.capacity()) as usize + HEADER;
+        let at = ((range.start - word(&self.0, ORIGIN)) % self.capacity()) as usize + HEADER;
         let length = (range.end - range.start) as usize;
         let first = length.min(self.0.len() - at);
         [at..at + first, HEADER..HEADER + length - first]
@@ -51,8 +55,8 @@ impl Ring {
     /// Puts `bytes` at `offset`. After a crash, output is written again at earlier offsets.
     pub fn write(&mut self, offset: u64, bytes: &[u8]) {
         let end = offset + bytes.len() as u64;
-        let reached = word(&self.0, 1).max(end);
-        publish(&mut self.0, 1, reached);
+        let reached = self.end().max(end);
+        publish(&mut self.0, END, reached);
         let start = offset.max(self.start()).min(end);
         let [first, second] = self.places(start..end);
         let (before, after) = bytes[(start - offset) as usize..].split_at(first.len());

@@ -218,11 +218,7 @@ impl Writer {
         let journal = self.open(self.files.folder.journal())?;
         append_lines(&journal, &mut self.records)?;
         let mut lines = Vec::new();
-        losses
-            .iter()
-            .copied()
-            .flat_map(Record::of_loss)
-            .for_each(|record| record.write(&mut lines));
+        Record::write_losses(&losses, &mut lines);
         append_lines(&journal, &mut lines)?;
         // If a loss has come meanwhile, all are recorded again, which does no harm.
         let mut progress = self.files.progress();

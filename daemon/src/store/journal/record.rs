@@ -179,6 +179,11 @@ impl Record {
         let for_older_readers = (file_offset == 0).then_some(Self::Lost(gap.start..gap.end));
         [Self::Gap(gap)].into_iter().chain(for_older_readers)
     }
+
+    /// Appends the lines that tell of `losses` to `buffer`.
+    pub fn write_losses(losses: &loss::Losses, buffer: &mut Vec<u8>) {
+        losses.iter().copied().flat_map(Self::of_loss).for_each(|record| record.write(buffer));
+    }
 }
 
 impl From<Gap> for loss::Loss {
