@@ -48,7 +48,8 @@ fn bind(paths: &Paths) -> anyhow::Result<(Kept, Address)> {
     let _ = fs::remove_file(&path);
     let listener = UnixListener::bind(&path)
         .with_context(|| format!("cannot listen on {}", path.display()))?;
-    fs::set_permissions(&path, Permissions::from_mode(0o600))?;
+    fs::set_permissions(&path, Permissions::from_mode(0o600))
+        .with_context(|| format!("cannot make {} private", path.display()))?;
     Ok((Kept::new(listener), Address { inode: inode(&path), path, is_own: true }))
 }
 

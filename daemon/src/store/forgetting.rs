@@ -35,12 +35,10 @@ pub async fn forget(
     log_end: Option<u64>,
 ) -> Result<(), String> {
     let (sender, outcome) = oneshot::channel();
-    drop(
-        disk.change(disk.open(folder), move |writer| {
-            drop(sender.send(remove(writer, id, log_end)))
-        }),
-    );
-    let outcome = outcome.await.map_err(io::Error::other).flatten();
+    let job = move |writer: &mut Writer| drop(sender.send(remove(writer, id, log_end)));
+    drop(disk.change(disk.open(folder), job));
+    let unanswered = |_| Err(io::Error::other("the daemon can no longer write to it"));
+    let outcome = outcome.await.unwrap_or_else(unanswered);
     outcome.map_err(|error| format!("The history is not forgotten: {error}."))
 }
 

@@ -212,8 +212,8 @@ pub async fn prune(disk: &Disk, root: PathBuf, config: &Config) {
     let (folders, cutoff) = tokio::task::spawn_blocking(survey).await.unwrap_or_default();
     // One at a time, so that sessions' writes get their turns.
     for folder in folders {
-        if let Err(error) = prune_folder(disk, folder, cutoff).await {
-            tracing::warn!(%error, "cannot prune history");
+        if let Err(error) = prune_folder(disk, folder.clone(), cutoff).await {
+            tracing::warn!(folder = %folder.0.display(), %error, "cannot prune history");
         }
     }
 }

@@ -74,7 +74,8 @@ impl Confinement {
         paths.extend(["files", "exports"].map(|extension| stem.with_extension(extension)));
         paths.extend(output_pipes::paths(stem));
         for path in self.sandbox.writable.iter().filter(|path| path.exists()) {
-            let is_same = path.canonicalize()? == *path;
+            let unusable = || format!("cannot resolve its writable path {}", path.display());
+            let is_same = path.canonicalize().with_context(unusable)? == *path;
             ensure!(is_same, "its writable path {} has become a link", path.display());
             paths.push(path.clone());
         }
