@@ -20,13 +20,13 @@ const MOST_TOUCHED: usize = 100_000;
 /// How long to wait for the marker's event before giving up on events for one look.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
-struct ReplayBuffer {
+/// What the events have said since the last look.
+struct Inbox {
     touched: Touched,
     marker_seen: bool,
 }
 
-impl ReplayBuffer {
+impl Inbox {
     fn receive(&mut self, event: notify::Result<Event>, marker: &Path) {
         let Some(event) = event.ok().filter(|event| !event.need_rescan()) else {
             self.touched = None;
@@ -53,14 +53,15 @@ impl ReplayBuffer {
 pub struct Events {
     /// Absent if the system has run out of watches.
     watcher: Option<INotifyWatcher>,
-    inbox: Arc<(Mutex<ReplayBuffer>, Condvar)>,
+    inbox: Arc<(Mutex<Inbox>, Condvar)>,
+    /// A watched file of its own, which [`Events::take`] touches.
     marker: PathBuf,
 }
 
 impl Events {
     pub fn start(marker: PathBuf) -> Self {
         let inbox = Arc::new((
-            Mutex::new(ReplayBuffer { touched: Some(HashMap::new()), marker_seen: false }),
+            Mutex::new(Inbox { touched: Some(HashMap::new()), marker_seen: false }),
             Condvar::new(),
         ));
         let (shared, marked) = (inbox.clone(), marker.clone());
