@@ -8,9 +8,10 @@
 #[cfg_attr(not(target_os = "linux"), path = "events_none.rs")]
 mod events;
 mod own_files;
+mod records;
 mod tree;
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::mpsc;
@@ -20,10 +21,8 @@ use cleat_proto::paths::Paths;
 use tokio::sync::oneshot;
 
 use self::own_files::OwnFiles;
+use self::records::Records;
 use self::tree::Tree;
-
-/// How many commands' changes are kept for callers who ask late.
-const REMEMBERED: usize = 16;
 
 /// What happened to a path.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,8 +46,8 @@ enum Job {
     Missed(u64),
     Fetch(Vec<u64>, oneshot::Sender<FileChanges>),
     /// Passes what is on record to the watch that takes this one's place.
-    HandOver(oneshot::Sender<VecDeque<(u64, FileChanges)>>),
-    TakeOver(oneshot::Receiver<VecDeque<(u64, FileChanges)>>),
+    HandOver(oneshot::Sender<Records>),
+    TakeOver(oneshot::Receiver<Records>),
 }
 
 /// A handle on a watch. Its jobs run in order, and dropping it ends the watch.
@@ -63,35 +62,20 @@ impl Watch {
         let (jobs, queue) = mpsc::channel();
         std::thread::Builder::new().name("watch".into()).spawn(move || {
             let mut tree = Tree::new(root, OwnFiles::new(paths), events::Events::start(marker));
-            let mut collected = VecDeque::new();
-            // The changes of commands up to this one are not all on record.
-            let mut missed_up_to = 0;
+            let mut records = Records::default();
             for job in queue {
                 match job {
                     Job::Baseline(done) => {
                         tree.update();
                         let _ = done.send(());
                     }
-                    Job::Collect(command) => {
-                        if collected.len() >= REMEMBERED
-                            && let Some((oldest, _)) = collected.pop_back()
-                        {
-                            missed_up_to = missed_up_to.max(oldest);
-                        }
-                        collected.push_front((command, tree.update()));
-                    }
-                    Job::MissedUpTo(command) => missed_up_to = missed_up_to.max(command),
-                    Job::Missed(command) => collected.push_front((command, incomplete())),
-                    Job::HandOver(heir) => drop(heir.send(std::mem::take(&mut collected))),
-                    Job::TakeOver(earlier) => {
-                        collected = earlier.blocking_recv().unwrap_or_default()
-                    }
+                    Job::Collect(command) => records.add(command, tree.update()),
+                    Job::MissedUpTo(command) => records.note_missed_up_to(command),
+                    Job::Missed(command) => records.note_missed(command),
+                    Job::HandOver(heir) => drop(heir.send(std::mem::take(&mut records))),
+                    Job::TakeOver(earlier) => records = earlier.blocking_recv().unwrap_or_default(),
                     Job::Fetch(commands, reply) => {
-                        let wanted = collected.iter().rev().filter(|(id, _)| commands.contains(id));
-                        let missed = commands.iter().any(|id| *id <= missed_up_to).then(incomplete);
-                        if let Some(changes) =
-                            wanted.map(|(_, changes)| changes.clone()).chain(missed).reduce(join)
-                        {
+                        if let Some(changes) = records.of(&commands) {
                             let _ = reply.send(changes);
                         }
                     }
@@ -137,31 +121,4 @@ impl Watch {
         let _ = self.jobs.send(Job::Fetch(commands, reply));
         result
     }
-}
-
-fn incomplete() -> FileChanges {
-    FileChanges { truncated: true, ..FileChanges::default() }
-}
-
-/// What two commands changed between them.
-fn join(mut first: FileChanges, second: FileChanges) -> FileChanges {
-    let take = |list: &mut Vec<String>, path: &String| {
-        list.extract_if(.., |known| known == path).count() > 0
-    };
-    for path in second.created {
-        if take(&mut first.deleted, &path) { &mut first.modified } else { &mut first.created }
-            .push(path);
-    }
-    first.modified.extend(second.modified.into_iter().filter(|path| !first.created.contains(path)));
-    for path in second.deleted {
-        take(&mut first.modified, &path);
-        if !take(&mut first.created, &path) {
-            first.deleted.push(path);
-        }
-    }
-    for list in [&mut first.created, &mut first.modified, &mut first.deleted] {
-        list.sort_unstable();
-        list.dedup();
-    }
-    FileChanges { truncated: first.truncated || second.truncated, ..first }
 }
