@@ -30,7 +30,7 @@ impl Records {
     }
 
     pub fn note_missed(&mut self, command: u64) {
-        self.latest.push_back((command, incomplete()));
+        self.add(command, incomplete());
     }
 
     /// What `commands` changed between them, unless none of them is on record.
@@ -66,4 +66,23 @@ fn join(mut first: FileChanges, second: FileChanges) -> FileChanges {
         list.dedup();
     }
     FileChanges { truncated: first.truncated || second.truncated, ..first }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn records_are_bounded_and_a_command_that_has_left_them_is_incomplete() {
+        let created = FileChanges { created: vec!["/new".into()], ..FileChanges::default() };
+        let mut records = Records::default();
+        for command in 1..=100 {
+            records.note_missed(command);
+            records.add(command, created.clone());
+        }
+        assert_eq!(records.latest.len(), REMEMBERED);
+        assert_eq!(records.of(&[1]), Some(incomplete()));
+        assert_eq!(records.of(&[100]), Some(FileChanges { truncated: true, ..created }));
+        assert_eq!(records.of(&[101]), None);
+    }
 }
