@@ -21,7 +21,8 @@ fn inode(metadata: &Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
-fn inode_at(path: impl AsRef<Path>) -> Option<(u64, u64)> {
+/// The device and inode of what `path` leads to.
+pub fn inode_at(path: impl AsRef<Path>) -> Option<(u64, u64)> {
     fs::metadata(path).ok().as_ref().map(inode)
 }
 

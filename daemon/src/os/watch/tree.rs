@@ -12,7 +12,7 @@ use ignore::{IncrementalIgnore, WalkBuilder};
 
 use super::Touch;
 use super::events::Events;
-use super::own_files::OwnFiles;
+use super::own_files::{OwnFiles, inode_at};
 
 /// The folders that are skipped outside a git repository, where no `.gitignore` says what is
 /// generated.
@@ -89,6 +89,8 @@ impl Rules {
 /// The files under a root, by relative path.
 pub struct Tree {
     root: PathBuf,
+    /// The folder that `root` named at the last look.
+    root_inode: Option<(u64, u64)>,
     events: Events,
     rules: Rules,
     own_files: OwnFiles,
@@ -102,6 +104,7 @@ impl Tree {
         own_files.refresh(&root);
         let rules = Rules::load(&root);
         let mut tree = Self {
+            root_inode: inode_at(&root),
             root,
             events,
             rules,
@@ -127,7 +130,10 @@ impl Tree {
         let changes_rules = |(path, touch): (&PathBuf, &Touch)| {
             path.ends_with(".gitignore") || path.ends_with(".git") && *touch == Touch::Name
         };
-        let everything = lost_events || touched.iter().any(changes_rules);
+        // The root's parent is not watched, so no event tells of a new folder in the root's place.
+        let root_inode = inode_at(&self.root);
+        let has_new_root = std::mem::replace(&mut self.root_inode, root_inode) != root_inode;
+        let everything = lost_events || has_new_root || touched.iter().any(changes_rules);
         let mut paths: Vec<&Path> = vec![Path::new("")];
         if everything {
             self.rules = Rules::load(&self.root);
@@ -168,7 +174,7 @@ impl Tree {
             }
             for (file, stamp) in found {
                 // A file that new ignore rules reveal has not been created.
-                if !everything || self.moved_since(&file, since) {
+                if !everything || has_new_root || self.moved_since(&file, since) {
                     changes.created.push(self.root.join(&file).to_string_lossy().into());
                 }
                 self.files.insert(file, stamp);
@@ -222,5 +228,33 @@ impl Tree {
             }
         }
         found
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cleat_proto::paths::Paths;
+
+    use super::*;
+
+    #[test]
+    fn a_root_that_is_removed_and_made_again_is_still_watched() {
+        let scratch = tempfile::tempdir().unwrap();
+        let [root, state, marker] = ["root", "state", "marker"].map(|it| scratch.path().join(it));
+        let (config, socket) = (state.join("config.toml"), state.join("host.sock"));
+        let own_files = OwnFiles::new(Paths { state, config, socket, host: "host".into() });
+        let write = |name: &str| {
+            fs::create_dir_all(&root).unwrap();
+            fs::write(root.join(name), "").unwrap();
+            vec![root.join(name).to_str().unwrap().to_owned()]
+        };
+        let first = write("first");
+        let mut tree = Tree::new(root.clone(), own_files, Events::start(marker));
+        fs::remove_dir_all(&root).unwrap();
+        assert_eq!(tree.update().deleted, first);
+        for name in ["second", "third"] {
+            let written = write(name);
+            assert_eq!(tree.update().created, written);
+        }
     }
 }
