@@ -29,9 +29,7 @@ fn descriptors(processes: &[Pid]) -> impl Iterator<Item = Option<super::sockets:
     processes.iter().flat_map(|&pid| {
         let entries = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
         entries.map(move |entry| {
-            let target = std::fs::read_link(entry.path()).ok()?;
-            let inode =
-                target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()?;
+            let inode = super::procfs::socket_inode(&entry.path())?;
             Some((pid, entry.file_name().to_str()?.parse().ok()?, inode))
         })
     })

@@ -1,7 +1,8 @@
 //! What Linux tells of any process, without the right to trace it.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use rustix::process::Pid;
 
@@ -32,12 +33,42 @@ pub fn is_process(pid: Pid) -> bool {
     found == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::ESRCH)
 }
 
-/// The number in this field of `/proc/PID/stat`, counted as in its manual page.
-pub fn stat_field(pid: Pid, field: usize) -> Option<u64> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    // The second field is the name, which can hold anything.
-    let stat = String::from_utf8_lossy(&stat);
-    stat.rsplit(") ").next()?.split(' ').nth(field - 3)?.parse().ok()
+/// The line in a process's or a thread's `stat` file.
+pub struct Stat {
+    pub name: String,
+    /// The fields after the name.
+    rest: String,
+}
+
+impl Stat {
+    pub fn of(pid: Pid) -> Option<Self> {
+        Self::read(format!("/proc/{pid}/stat").as_ref())
+    }
+
+    pub fn read(path: &Path) -> Option<Self> {
+        Self::parse(&String::from_utf8_lossy(&fs::read(path).ok()?))
+    }
+
+    fn parse(line: &str) -> Option<Self> {
+        // The name is in brackets, and can hold anything.
+        let (name, rest) = line.split_once('(')?.1.rsplit_once(") ")?;
+        Some(Self { name: name.into(), rest: rest.into() })
+    }
+
+    /// The letter for the state, as in `ps`.
+    pub fn state(&self) -> Option<char> {
+        self.rest.chars().next()
+    }
+
+    /// A field after the name. They are numbered as in proc_pid_stat(5), where the name is 2.
+    pub fn field<T: FromStr>(&self, number: usize) -> Option<T> {
+        self.rest.split_ascii_whitespace().nth(number - 3)?.parse().ok()
+    }
+}
+
+/// One [field](Stat::field) of the process's `stat` file.
+pub fn stat_field(pid: Pid, number: usize) -> Option<u64> {
+    Stat::of(pid)?.field(number)
 }
 
 pub fn parent_of(pid: Pid) -> Option<Pid> {
@@ -57,10 +88,7 @@ pub fn has_setting(pid: Pid, setting: &str) -> bool {
 
 /// The process's name, unless it has ended.
 pub fn name(pid: Pid) -> Option<String> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let (start, rest) = stat.rsplit_once(") ")?;
-    (!rest.starts_with(['Z', 'X'])).then_some(start.split_once('(')?.1.into())
+    Stat::of(pid).filter(|stat| !matches!(stat.state(), Some('Z' | 'X'))).map(|stat| stat.name)
 }
 
 pub fn sample(pid: Pid) -> Option<Sample> {
@@ -86,8 +114,26 @@ pub fn sample(pid: Pid) -> Option<Sample> {
     Some(sample)
 }
 
+/// The inode of the socket that a link in `/proc/PID/fd` stands for, if it is one.
+pub fn socket_inode(link: &Path) -> Option<u64> {
+    let target = fs::read_link(link).ok()?;
+    target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+}
+
+/// Whether the process has a socket open, unless its descriptors cannot be seen.
 pub fn has_sockets(pid: Pid) -> Option<bool> {
-    let is_socket = |path: PathBuf| path.as_os_str().as_encoded_bytes().starts_with(b"socket:");
     let mut descriptors = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten();
-    Some(descriptors.any(|entry| entry.path().read_link().is_ok_and(is_socket)))
+    Some(descriptors.any(|entry| socket_inode(&entry.path()).is_some()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_pass_for_the_fields_after_it() {
+        let stat = Stat::parse("7 (a (b) Z 9) S 1 -1\n").unwrap();
+        assert_eq!((stat.name.as_str(), stat.state()), ("a (b) Z 9", Some('S')));
+        assert_eq!([4, 5, 6].map(|number| stat.field::<i32>(number)), [Some(1), Some(-1), None]);
+    }
 }

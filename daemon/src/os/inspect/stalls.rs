@@ -14,6 +14,7 @@ use rustix::process::Pid;
 
 use super::connections::{self, Connection};
 use super::family::{children, descendants};
+use super::procfs::{self, Stat};
 use super::threads::{Blocked, Thread, threads};
 use super::{TerminalProcesses, locks, processes};
 
@@ -82,15 +83,14 @@ fn waits_for_child(thread: &Thread) -> bool {
 }
 
 /// The letter for a thread's state, as in `ps`.
-fn state(thread: &Thread) -> Option<u8> {
-    let stat = fs::read(thread.folder.join("stat")).ok()?;
-    stat.get(memchr::memrchr(b')', &stat)? + 2).copied()
+fn state(thread: &Thread) -> Option<char> {
+    Stat::read(&thread.folder.join("stat"))?.state()
 }
 
 fn by_state(pid: Pid) -> Option<(Pid, Cause)> {
     let cause = |thread| match state(&thread)? {
-        b'R' => Some(Cause::Cpu),
-        b'D' => Some(Cause::Disk),
+        'R' => Some(Cause::Cpu),
+        'D' => Some(Cause::Disk),
         _ => None,
     };
     Some((pid, threads(pid).filter_map(cause).max()?))
@@ -100,8 +100,8 @@ fn by_system_call(pid: Pid) -> Option<(Pid, Cause)> {
     let sockets = LazyCell::new(|| connections::all(pid));
     let has_children = !children(pid).is_empty();
     let cause = |thread| match state(&thread)? {
-        b'T' | b't' => Some(Cause::Stopped),
-        b'S' => {
+        'T' | 't' => Some(Cause::Stopped),
+        'S' => {
             let blocked = thread.blocked_in().ok().flatten().filter(|it| !it.is_foreign);
             let cause = blocked.and_then(|it| classify(&thread, it, &|| &*sockets, has_children));
             Some(cause.unwrap_or(if has_children { Cause::Children } else { Cause::Unknown }))
@@ -176,7 +176,7 @@ fn target(thread: &Thread, descriptor: i32) -> Option<String> {
 }
 
 fn socket_inode(thread: &Thread, descriptor: i32) -> Option<u64> {
-    target(thread, descriptor)?.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+    procfs::socket_inode(&thread.folder.join(format!("fd/{descriptor}")))
 }
 
 fn name(pid: Pid) -> Option<String> {

@@ -2,6 +2,7 @@
 
 use rustix::process::Pid;
 
+use super::procfs::Stat;
 use crate::engine::{Cause, Stop};
 
 struct Process {
@@ -19,20 +20,16 @@ struct Process {
 
 impl Process {
     fn read(pid: Pid) -> Option<Self> {
-        let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        let (start, rest) = stat.rsplit_once(") ")?;
-        let fields: Vec<_> = rest.split_whitespace().collect();
-        // proc_pid_stat(5) numbers the fields from 1, and the third is the first after the name.
-        let number = |field: usize| fields.get(field - 3)?.parse::<i32>().ok();
+        let stat = Stat::of(pid)?;
+        let number = |field| stat.field::<i32>(field);
         Some(Self {
             pid: pid.as_raw_pid(),
-            name: start.split_once('(')?.1.into(),
-            is_stopped: rest.starts_with('T'),
+            is_stopped: stat.state() == Some('T'),
             parent: number(4)?,
             group: number(5)?,
             controls_jobs: number(33)? & 1 << (libc::SIGTTOU - 1) != 0,
             signal: number(52).unwrap_or(0),
+            name: stat.name,
         })
     }
 }
