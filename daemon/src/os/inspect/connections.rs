@@ -1,30 +1,27 @@
-//! A process's TCP sockets, from the tables of its network namespace.
+//! The TCP sockets of a network namespace, from its tables in `/proc`.
 
-use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
-
-use rustix::process::Pid;
 
 /// What a TCP socket is for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Connection {
-    Listening,
+    /// It listens on this port.
+    Listening(u16),
     /// It has asked this peer for a connection, and has had no answer.
     Connecting(SocketAddr),
     Open(SocketAddr),
 }
 
-/// The TCP sockets that the process can see, by inode. It takes milliseconds.
-pub fn all(pid: Pid) -> HashMap<u64, Connection> {
-    let tables =
-        ["tcp", "tcp6"].map(|name| std::fs::read_to_string(format!("/proc/{pid}/net/{name}")));
+/// The sockets in a process's `net` folder, each with its inode. It takes milliseconds.
+pub fn read(folder: &str) -> Vec<(u64, Connection)> {
+    let tables = ["tcp", "tcp6"].map(|name| std::fs::read_to_string(format!("{folder}/{name}")));
     tables.iter().flatten().flat_map(|table| table.lines()).filter_map(parse).collect()
 }
 
 fn parse(line: &str) -> Option<(u64, Connection)> {
     let fields: Vec<_> = line.split_whitespace().collect();
     let connection = match *fields.get(3)? {
-        "0A" => Connection::Listening,
+        "0A" => Connection::Listening(address(fields[1])?.port()),
         "02" => Connection::Connecting(address(fields[2])?),
         _ => Connection::Open(address(fields[2])?),
     };

@@ -1,12 +1,12 @@
 //! Finds out which of some processes' sockets listen for TCP connections.
 
-use std::fs;
 use std::io;
 use std::net::TcpListener;
 
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
+use super::connections::{self, Connection};
 use super::ports::Listener;
 
 /// A socket: its process, its descriptor there, and its inode.
@@ -103,14 +103,11 @@ fn ask_for_listeners(family: i32) -> Option<Vec<Listener>> {
 
 /// The same from `/proc`, where the kernel walks its table of all connections, for milliseconds.
 fn read_listeners() -> Vec<Listener> {
-    let parse = |line: &str| {
-        let fields: Vec<_> = line.split_whitespace().collect();
-        let port = u16::from_str_radix(fields.get(1)?.rsplit_once(':')?.1, 16).ok()?;
-        (*fields.get(3)? == "0A").then_some((port, fields.get(9)?.parse().ok()?))
+    let listener = |(inode, connection)| match connection {
+        Connection::Listening(port) => Some((port, inode)),
+        _ => None,
     };
-    let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
-        .map(|path| fs::read_to_string(path).unwrap_or_default());
-    tables.iter().flat_map(|table| table.lines()).filter_map(parse).collect()
+    connections::read("/proc/net").into_iter().filter_map(listener).collect()
 }
 
 #[cfg(test)]

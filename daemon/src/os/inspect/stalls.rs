@@ -97,7 +97,8 @@ fn by_state(pid: Pid) -> Option<(Pid, Cause)> {
 }
 
 fn by_system_call(pid: Pid) -> Option<(Pid, Cause)> {
-    let sockets = LazyCell::new(|| connections::all(pid));
+    let sockets =
+        LazyCell::new(|| Sockets::from_iter(connections::read(&format!("/proc/{pid}/net"))));
     let has_children = !children(pid).is_empty();
     let cause = |thread| match state(&thread)? {
         'T' | 't' => Some(Cause::Stopped),
@@ -111,6 +112,7 @@ fn by_system_call(pid: Pid) -> Option<(Pid, Cause)> {
     Some((pid, threads(pid).filter_map(cause).max()?))
 }
 
+/// By inode.
 type Sockets = HashMap<u64, Connection>;
 
 fn classify<'a>(
@@ -123,7 +125,7 @@ fn classify<'a>(
     let connection = |descriptor| sockets().get(&socket_inode(thread, descriptor)?).copied();
     let on_descriptor =
         |descriptor, when_open: fn(SocketAddr) -> Cause| match connection(descriptor) {
-            Some(Connection::Listening) => Some(Cause::Accepting),
+            Some(Connection::Listening(_)) => Some(Cause::Accepting),
             Some(Connection::Connecting(peer)) => Some(Cause::Connecting(peer)),
             Some(Connection::Open(peer)) => Some(when_open(peer)),
             None => target(thread, descriptor)?.starts_with("pipe:").then_some(Cause::Pipe),
