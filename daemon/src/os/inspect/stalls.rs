@@ -8,20 +8,15 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::fs;
 use std::net::SocketAddr;
-use std::time::Duration;
 
 use rustix::process::Pid;
 
 use super::connections::{self, Connection};
 use super::family::{children, descendants};
 use super::procfs::{self, Stat};
+use super::rough_stalls::{LOOK_INTERVAL, LOOKS, name};
 use super::threads::{Blocked, Thread, threads};
-use super::{TerminalProcesses, locks, processes};
-
-/// A thread is runnable or waits for the disk at some instant in almost any command. So those count
-/// only if most of this many looks find them.
-const LOOKS: usize = 5;
-const LOOK_INTERVAL: Duration = Duration::from_millis(10);
+use super::{TerminalProcesses, locks};
 
 /// What a thread is doing. A later variant says more about a command than an earlier one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +43,9 @@ enum Cause {
 pub fn describe(terminal: &TerminalProcesses, group: Pid, shell: Option<Pid>) -> Option<String> {
     let mut busy = Vec::new();
     for look in 0..LOOKS {
-        std::thread::sleep(LOOK_INTERVAL * look.min(1) as u32);
+        if look > 0 {
+            std::thread::sleep(LOOK_INTERVAL);
+        }
         busy.extend(
             involved(terminal, group, shell).into_iter().filter_map(by_state).max_by_key(cause),
         );
@@ -68,8 +65,7 @@ fn cause((_, cause): &(Pid, Cause)) -> Cause {
 
 /// The processes that the command consists of. The `shell`'s jobs count only if it waits for them.
 fn involved(terminal: &TerminalProcesses, group: Pid, shell: Option<Pid>) -> Vec<Pid> {
-    let mut all = terminal.list();
-    all.retain(|&pid| processes::group_of(pid) == Some(group));
+    let mut all = terminal.in_group(group);
     let waits_for_jobs = |pid| all == [pid] && threads(pid).any(|thread| waits_for_child(&thread));
     let parents: Vec<_> =
         all.iter().copied().filter(|&pid| Some(pid) != shell || waits_for_jobs(pid)).collect();
@@ -179,10 +175,6 @@ fn target(thread: &Thread, descriptor: i32) -> Option<String> {
 
 fn socket_inode(thread: &Thread, descriptor: i32) -> Option<u64> {
     procfs::socket_inode(&thread.folder.join(format!("fd/{descriptor}")))
-}
-
-fn name(pid: Pid) -> Option<String> {
-    Some(format!("`{}` (pid {pid})", processes::name(pid)?.escape_debug()))
 }
 
 fn explain(pid: Pid, cause: Cause) -> String {

@@ -54,6 +54,13 @@ impl TerminalProcesses {
         cache.on_terminal(self.leader)
     }
 
+    /// Those that are in the process `group`.
+    pub(super) fn in_group(&self, group: Pid) -> Vec<Pid> {
+        let mut members = self.list();
+        members.retain(|&pid| processes::group_of(pid) == Some(group));
+        members
+    }
+
     /// As [`TerminalProcesses::list`], unless that would have to go through every process.
     pub fn list_without_full_scan(&self) -> Option<Vec<Pid>> {
         let mut cache = self.cache.try_lock().ok()?;
