@@ -181,7 +181,8 @@ fn renumber(file: OwnedFd, number: RawFd) -> Option<OwnedFd> {
     rustix::io::fcntl_dupfd_cloexec(&file, number).ok()
 }
 
-/// Blocks every signal. A signal for all of cleat's processes stops the daemon, and so the keeper.
+/// Blocks every signal. If one is sent to all of cleat's processes, the daemon stops in good order
+/// and the keeper exits after it.
 fn block_signals() {
     extern "C" fn wake(_: i32) {}
     // SAFETY: the handler does nothing, and the set is filled in before it is used.

@@ -1,7 +1,7 @@
 //! Gives a session's process the resource limits and niceness of its client.
 //!
 //! Without privileges, a process can neither raise a hard limit nor lower its niceness. So the
-//! daemon's own bound what it can grant, and those come from whichever client started it.
+//! daemon can grant no more than it has itself, which it got from the client that started it.
 
 use cleat_proto::v2::ProcessLimits;
 use rustix::process::{
@@ -90,7 +90,7 @@ pub fn adopt(wanted: &ProcessLimits) -> Refused {
 }
 
 /// Moves a running `shell` from its `old` client's limits to a `new` one's. A limit that the shell
-/// has set itself stays.
+/// has set itself stays. With `niceness_only`, each other limit that would change is refused.
 pub fn change(
     shell: Pid,
     old: &ProcessLimits,

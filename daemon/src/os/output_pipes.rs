@@ -23,7 +23,7 @@ pub struct OutputPipes {
     pipes: [AsyncFd<Kept>; 2],
 }
 
-/// The hooks know these names too.
+/// The pipes of the session whose files start with `stem`. The hooks know these names too.
 pub fn paths(stem: &Path) -> [PathBuf; 2] {
     ["stdout", "stderr"].map(|extension| stem.with_extension(extension))
 }
@@ -83,7 +83,7 @@ impl OutputPipes {
         }
     }
 
-    /// How many bytes wait in one.
+    /// How many bytes wait in the pipe of `stream`. With none, it no longer counts as readable.
     pub fn waiting(&self, stream: Stream) -> usize {
         let pipe = &self.pipes[stream as usize];
         let count = rustix::io::ioctl_fionread(pipe).unwrap_or(0) as usize;

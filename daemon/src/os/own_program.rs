@@ -5,8 +5,8 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-/// Opens it, for the keeper to start after a crash. macOS can start a program only by its name, and
-/// so this is a copy in `folder` there.
+/// Opens the program, for the keeper to start after a crash. macOS can start a program only by its
+/// name, so there this opens a copy in `folder`.
 pub fn open(folder: &Path) -> io::Result<File> {
     match cfg!(target_os = "linux") {
         true => File::open(path()?),
@@ -18,7 +18,8 @@ fn path() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
-/// A copy of it in `folder`, which is made if need be. On macOS that is a clone, and takes no room.
+/// The path of a copy of the program in `folder`, which is made if need be. On macOS the copy is a
+/// clone, and takes no room.
 pub fn lasting_copy(folder: &Path) -> io::Result<PathBuf> {
     let own = path()?;
     if own.parent() == Some(folder) {

@@ -37,6 +37,7 @@ struct Address {
     is_own: bool,
 }
 
+/// The inode of `path` itself, and not of what a link there leads to.
 pub fn inode(path: &Path) -> Option<u64> {
     Some(fs::symlink_metadata(path).ok()?.ino())
 }

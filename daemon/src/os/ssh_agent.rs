@@ -67,7 +67,7 @@ pub fn offer(paths: &Paths, socket: &Path) {
     }
 }
 
-/// The latest client's agent, if `link` leads to another. This reads only cleat's own folder.
+/// The latest client's agent, unless `link` leads there already. It reads only cleat's own folder.
 pub fn replacement_for(link: &Path) -> Option<PathBuf> {
     let latest = fs::read_link(link.with_file_name("latest")).ok()?;
     (!fs::read_link(link).is_ok_and(|own| own == latest)).then_some(latest)

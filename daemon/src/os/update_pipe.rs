@@ -2,7 +2,7 @@
 //! command file, a pipe keeps them off the disk on every system.
 //!
 //! It exists only until the shell has read it, and does not outlive a daemon. The next daemon makes
-//! another, and a shell that finds the first one cut short starts again on that.
+//! a new pipe, and a shell whose reading was cut short starts again on the new one.
 
 use std::fs::{self, File};
 use std::io::{self, Write};

@@ -10,6 +10,7 @@ use super::lookup::{Snapshot, unreadable};
 use super::{Disk, Folder, Selection};
 use crate::engine::Entry;
 
+/// A name's whole journal, as it was at one moment.
 pub struct Archive {
     files: Arc<Files>,
     index: Index,

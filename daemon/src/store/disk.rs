@@ -23,7 +23,7 @@ const MOST_QUEUED: usize = 24 << 20;
 const BATCH_OVERHEAD: usize = 256;
 /// How often writes that failed are tried again.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
-/// The most folders of closed sessions whose failed writes are kept for that.
+/// The most folders of closed sessions whose failed writes are kept, to be tried again.
 const MOST_CLOSED: usize = 256;
 
 type Job = Box<dyn FnOnce(&mut Writers) + Send>;
@@ -39,6 +39,7 @@ pub struct Disk {
 struct Shared {
     /// The bytes that wait in the queue.
     queued: AtomicUsize,
+    /// The folders that a session, a reader or an unfinished write uses.
     in_use: Mutex<Vec<Weak<Files>>>,
     /// How many more bytes may be written before `grown` is notified.
     allowance: AtomicU64,
@@ -50,6 +51,7 @@ struct Shared {
 /// The thread's state: a writer for each folder that has a session or is behind, oldest first.
 struct Writers {
     all: Vec<Writer>,
+    /// Gives the sync thread each folder that has been written to.
     unsynced: mpsc::Sender<Arc<Files>>,
     /// When to try failed writes again, if there are any.
     retry_at: Option<Instant>,
@@ -141,7 +143,8 @@ impl Disk {
         Ok(Self { jobs, shared })
     }
 
-    /// Writes, removes and prunes nothing from now on, since the paths may be another daemon's.
+    /// Writes, removes and prunes nothing from now on. It is for a daemon that has lost its state
+    /// folder, whose paths may soon be another daemon's.
     /// Reading and [`Disk::then`] still work.
     pub fn stop_writing(&self) {
         self.shared.is_stopped.store(true, Ordering::Relaxed);

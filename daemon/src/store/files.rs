@@ -6,8 +6,8 @@ use super::folder::Folder;
 use super::loss::{Loss, Losses, Point};
 use crate::saved::v2 as saved;
 
-/// A folder that is in use. There is one for each folder, so a new session of a name learns what
-/// the one before it could not write.
+/// A folder that is in use. All its users share one `Files`, so a new session of a name learns what
+/// the session before it could not write.
 #[derive(Debug)]
 pub struct Files {
     pub folder: Folder,

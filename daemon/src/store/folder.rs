@@ -11,7 +11,7 @@ use cleat_proto::v2::Sandbox;
 use cleat_proto::{ClientId, SessionName, Size};
 use serde::{Deserialize, Serialize};
 
-/// Where a session name's history is: `history/HOST/NAME-KEY` in the state folder.
+/// Where a session name's history is: `history/HOST/NAME-HASH` in the state folder.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Folder(pub(super) PathBuf);
 
@@ -63,8 +63,8 @@ impl Folder {
         self.0.file_name()?.to_str()?.rsplit_once('-')?.0.parse().ok()
     }
 
-    /// Whether it is a fork's. Such a name is never used again, and so needs no record of its ids.
-    pub(super) fn is_forks(&self) -> bool {
+    /// A fork's name is never used again, and so needs no record of its ids.
+    pub(super) fn belongs_to_fork(&self) -> bool {
         self.name().is_some_and(|name| name.is_forks())
     }
 
@@ -72,8 +72,8 @@ impl Folder {
         self.0.exists()
     }
 
-    /// Creates the folder. A missing state folder is an error, since only the daemon's claim on it
-    /// may bring that back.
+    /// Creates the folder, and the two above it. A missing state folder is an error: only a daemon
+    /// that is taking the lock may create that.
     pub(super) fn create(&self) -> io::Result<()> {
         let folders: Vec<_> = self.0.ancestors().take(3).collect();
         for folder in folders.into_iter().rev() {
@@ -123,6 +123,7 @@ impl Folder {
         })
     }
 
+    /// When a session of the name last wrote to its journal.
     pub fn last_used(&self) -> Option<SystemTime> {
         fs::metadata(self.journal()).and_then(|journal| journal.modified()).ok()
     }

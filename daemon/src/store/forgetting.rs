@@ -71,9 +71,9 @@ fn remove(writer: &mut Writer, id: Option<u64>, log_end: Option<u64>) -> io::Res
     Ok(())
 }
 
-/// The `journal` without the text of command `id`, or of any. Also gives that command's part of the
-/// log, which reaches from the command before it to the one after: the prompt shows its text, and
-/// its jobs print later.
+/// The `journal` without the text of command `id`, or of any. Also gives the part of the log to
+/// erase, from the end of the command before to the start of the one after, or else to `end`. That
+/// takes in the prompt, which shows the command's text, and what its jobs printed later.
 fn without_text(journal: &[u8], id: Option<u64>, end: Place) -> (Vec<u8>, Option<Range<Place>>) {
     let mut kept = Vec::new();
     let (mut latest, mut latest_end) = (None, Place::default());

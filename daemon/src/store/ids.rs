@@ -17,7 +17,7 @@ const LARGEST_ID: u64 = 1_000_000_000_000;
 /// How many blank lines are added at a time. They fill a block of 4 KiB.
 const BLANK_LINES: usize = 128;
 
-/// A name's line in the file: `KEY ID`, with `+` after an id that is only reserved.
+/// A name's line in the file: `HASH ID`, with `+` after an id that is only reserved.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LastId {
     /// The last session closed after giving out this id.
@@ -51,6 +51,7 @@ impl LastId {
         let (mut file, mut text) = (writable().open(folder.ids())?, Vec::new());
         file.read_to_end(&mut text)?;
         let is_blank = |line: &[u8]| line == [b' '; WIDTH];
+        // Failing to add blank lines matters only if none is left for this name.
         let mut extended = Ok(());
         if lines(&text).filter(|(_, line)| is_blank(line)).count() < BLANK_LINES / 2 {
             let torn_end = if text.last().is_some_and(|last| *last != b'\n') { "\n" } else { "" };

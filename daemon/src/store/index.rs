@@ -173,8 +173,8 @@ impl Index {
         });
     }
 
-    /// Ends the journal's last command, if it has no end, with a file of `file_length`. Returns
-    /// the records that keep its output as it is now, once the file grows.
+    /// If the journal's last command has no end, gives it the rest of a log file of `file_length`.
+    /// Returns records that say so, without which it would also get what a later session appends.
     pub fn end_at_file_end(&mut self, file_length: u64, last_id: Option<LastId>) -> Vec<Record> {
         let ended = self.end_unended(Successor {
             log_offset: u64::MAX,

@@ -35,6 +35,7 @@ pub(super) struct Snapshot {
     /// The length of the log's file.
     pub file_length: u64,
     folder: Folder,
+    /// The last id that this daemon has stored for the name, or has tried to.
     remembered_id: Option<LastId>,
 }
 
@@ -48,7 +49,7 @@ impl Snapshot {
                 writer.map_or(Vec::new(), |writer| writer.unwritten_records().into());
             Record::write_losses(&files.progress().unrecorded, &mut unwritten);
             journal.append(&unwritten);
-            // Without it, the output that it tells of reads as a gap.
+            // If this file cannot be read, the section that it describes reads as a gap.
             let open_section = if_found(fs::read(folder.open_section())).inspect_err(|error| {
                 tracing::warn!(file = %folder.open_section().display(), %error, "cannot read");
             });
@@ -88,8 +89,8 @@ impl Snapshot {
         })
     }
 
-    /// The commands from `offset` in the journal, for as long as they are wanted, with the records
-    /// from [`Index::end_at_file_end`].
+    /// The commands from `offset` in the journal, up to the first that `is_wanted` refuses. Also
+    /// returns the records from [`Index::end_at_file_end`].
     pub fn index(
         &mut self,
         offset: u64,
@@ -111,6 +112,7 @@ impl Snapshot {
     }
 }
 
+/// The text of a refusal, for an error from [`Snapshot::read`].
 pub(super) fn unreadable(error: io::Error) -> String {
     format!("Cannot read the history in {error}.")
 }

@@ -79,7 +79,8 @@ fn boundaries(folder: &Folder, journal: &Journal) -> io::Result<(Vec<Boundary>, 
     Ok((starts, last_end))
 }
 
-/// The folders that hold something too old, and the time before which everything must go.
+/// Returns the folders that hold something too old, and the time before which everything must go.
+/// On the way it removes the `resume` files that have expired.
 fn survey(disk: &Disk, root: &Path, oldest_ms: u64, most_bytes: u64) -> (Vec<Folder>, u64) {
     let (mut sizes, mut oldest_of_each) = (Vec::new(), Vec::new());
     for entry in fs::read_dir(root).into_iter().flatten().flatten() {
@@ -87,7 +88,7 @@ fn survey(disk: &Disk, root: &Path, oldest_ms: u64, most_bytes: u64) -> (Vec<Fol
         // What a later release wrote is left alone.
         let read = Journal::open(&folder).and_then(|journal| boundaries(&folder, &journal));
         let Ok((starts, _)) = read else { continue };
-        // Only its age ends a session's chance to resume.
+        // A lack of space never stops a session from resuming. Only age does.
         let last_used_ms = modified_ms(&folder.resume()).max(modified_ms(&folder.log()));
         let is_expired = last_used_ms.is_some_and(|time| time < oldest_ms);
         if is_expired && disk.in_use(&folder).is_none() && !disk.is_stopped() {
@@ -135,7 +136,8 @@ fn plan(folder: &Folder, cutoff: u64, is_in_use: bool) -> io::Result<Option<Plan
     Ok(Some(Plan { keep_from, log_end, last_id: index.past.last_id, journal: metadata }))
 }
 
-/// Replaces the file with `start`, a hole up to `to`, and its own bytes past `from`.
+/// Rewrites the file so that its bytes from offset `from` on are at offset `to`. Before them come
+/// `start` and then a hole.
 fn keep_end(path: &Path, start: &[u8], from: u64, to: u64) -> io::Result<()> {
     replace(path, |new| {
         let mut old = File::open(path)?;

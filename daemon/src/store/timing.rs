@@ -20,7 +20,7 @@ pub struct Timing {
 }
 
 impl Timing {
-    /// That of the command whose `began` record is at `offset`.
+    /// The timing of the command whose `began` record is at `offset`.
     pub(super) fn read(journal: &Journal, offset: u64) -> io::Result<Self> {
         let mut timing = Self::default();
         journal.read_from(offset, |record, at| {

@@ -120,6 +120,7 @@ impl Writer {
         }
     }
 
+    /// Writes `batch`. Output that cannot be written is noted as lost, and the rest waits.
     pub fn write(&mut self, mut batch: Batch) {
         self.records.append(&mut batch.records);
         if batch.resumption.is_some() {

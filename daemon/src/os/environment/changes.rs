@@ -55,7 +55,8 @@ impl<'a> Changes<'a> {
         (settable.map(line).collect::<String>() + "\n").into_bytes()
     }
 
-    /// Makes in `variables` the changes that a shell with those would take.
+    /// Changes `variables` as the hooks would change a shell's. A variable that no longer has the
+    /// old client's value is left alone, apart from that client's folders in `PATH`.
     pub fn apply(&self, variables: &mut Environment) {
         for Change { name, old, new } in &self.0 {
             let (name, now) = (OsString::from(name), variables.get(OsStr::new(name)));

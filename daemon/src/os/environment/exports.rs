@@ -44,7 +44,7 @@ pub fn environment(report: &[u8], shell: Shell) -> Environment {
     variables(report, shell).into_iter().map(|(name, value)| (text(name), text(value))).collect()
 }
 
-/// The umask in a `report`. Hooks of level 1 give none.
+/// The umask in a `report`. The hooks of release 0.1 give none.
 pub fn umask(report: &[u8]) -> Option<u32> {
     let mut words = report.trim_ascii_end().rsplit(u8::is_ascii_whitespace);
     let (number, name) = (words.next()?, words.next()?);

@@ -49,8 +49,8 @@ const SETTINGS: &str = "
 /// What a shell or cleat sets for itself, whatever the client has.
 const SHELLS_OWN: &str = "_ CLEAT_INSIDE IFS OLDPWD PWD SHLVL";
 
-/// What differs with each run of a client, or each login, and is no news to an agent. Exported
-/// functions are not variables to it either.
+/// What notices leave out: variables that differ with each run of a client or each login, and
+/// bash's exported functions.
 const UNREMARKABLE: &str = "
     ATUIN_HISTORY_ID ATUIN_SESSION BASH_FUNC_* CLAUDE_CODE_ENTRYPOINT CLAUDE_CODE_SSE_PORT
     CLAUDE_PID CODEX_THREAD_ID CURSOR_TRACE_ID DESKTOP_STARTUP_ID DIRENV_DIFF DIRENV_WATCHES

@@ -46,7 +46,8 @@ pub fn find(
     Ok(Some(front(pid, name, program)))
 }
 
-/// A shell shares its group with the programs that its start-up files and prompt hooks run.
+/// The member that waits on the terminal, if exactly one does. There can be several members even at
+/// a prompt: a shell shares its group with what its start-up files and prompt hooks run.
 fn only_reader(members: &[Pid], query: Query, effort: Effort) -> Result<Option<Pid>, TooSlow> {
     let mut readers = Vec::new();
     for &pid in members {

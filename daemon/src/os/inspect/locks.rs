@@ -37,6 +37,7 @@ pub fn holder(waiter: Pid, descriptor: i32) -> Option<Pid> {
     let mut takers = held.filter_map(|lock| lock.taker).filter(|&pid| pid != waiter);
     // Another user's descriptors cannot be seen, so that process is taken at its word.
     let is_taker = |&pid: &Pid| processes::name(pid).is_some() && holds(pid, file) != Some(false);
+    // The taker may have ended, and left the locked file open in a child.
     let is_heir = |&pid: &Pid| pid != waiter && holds(pid, file) == Some(true);
     takers.find(is_taker).or_else(|| processes::all().find(is_heir))
 }

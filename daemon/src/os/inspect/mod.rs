@@ -57,7 +57,7 @@ pub struct Foreground {
     pub command_lines: Vec<(Pid, Vec<String>)>,
     /// The one that gets what is typed.
     pub front: Option<Front>,
-    /// Set behind a relay on this machine. All the above is then about this terminal.
+    /// Set behind a relay on this machine. The fields above then describe this inner terminal.
     pub inner: Option<InnerTerminal>,
     /// Whether the kernel would not say what they are blocked in.
     pub is_hidden: bool,
@@ -116,7 +116,7 @@ impl Rawness {
     }
 }
 
-/// Examines a terminal's foreground processes. It gives up only with [`Effort::Quick`].
+/// Examines a terminal's foreground processes. Only with [`Effort::Quick`] can it return `None`.
 pub fn foreground(
     terminal: &TerminalProcesses,
     query: Query,

@@ -14,7 +14,8 @@ use super::threads::ANY_MASTER;
 use super::{Effort, Foreground, InnerTerminal, Query, Rawness, activity, examine, processes};
 use crate::engine::Activity;
 
-/// What is behind the foreground's `members`, unless they are no relay. They wait for input.
+/// If the foreground's `members` are a relay, the foreground of the terminal behind it. The caller
+/// has seen them wait for input.
 pub fn look_behind(
     members: &[Pid],
     outer: Query,

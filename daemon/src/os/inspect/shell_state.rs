@@ -48,7 +48,7 @@ pub fn awaited(pid: Pid, kind: Option<Shell>, executable: &Path, is_line_mode: b
 /// A number that `exec` changes. The kernel gives each new program 16 random bytes.
 pub fn instance(pid: Pid) -> Option<u64> {
     let random: [u8; 16] = read_memory(pid, auxiliary_value(pid, libc::AT_RANDOM)?)?;
-    // The C library makes its guards from them, so they are not kept as they are.
+    // The C library makes its stack canary from these bytes, so only a hash of them is kept.
     let mut hasher = DefaultHasher::new();
     random.hash(&mut hasher);
     Some(hasher.finish())

@@ -59,15 +59,15 @@ trait System {
     fn sample(&self) -> Option<Samples>;
     fn sleep(&self, time: Duration);
     fn may_wake(&self) -> bool;
-    /// Says whether it could.
+    /// Wakes the terminal's readers, and says whether that worked.
     fn wake_readers(&self) -> bool;
 }
 
 /// What the rounds at one terminal have found so far.
 #[derive(Debug, Default)]
 struct Rounds {
-    /// The processes that have moved in each of the latest rounds, and how many those were. A
-    /// program with a fast timer is seldom still for all the rounds of one look.
+    /// The processes that have moved in each of the latest rounds, and the number of those rounds.
+    /// They carry over to the next look, as a program with a fast timer is seldom still for long.
     movers: (Vec<Pid>, u8),
     /// The latest finding, which holds for as long as the samples stay the same.
     latest: Option<(Samples, Finding)>,

@@ -85,8 +85,8 @@ pub fn launcher(codex: &CodexLauncher, cleatd: &Path, own: &[PathBuf]) -> anyhow
     Ok(command)
 }
 
-/// Gives the `plan` to the second `cleatd`, and waits until that has the terminal. It goes on once
-/// the result is dropped.
+/// Gives the `plan` to the second `cleatd`, and waits until that has the terminal. It runs the
+/// program once the returned pipe is dropped.
 pub fn hand_over(launcher: &mut Child, plan: &Plan) -> anyhow::Result<ChildStdin> {
     let (mut input, errors) =
         launcher.stdin.take().zip(launcher.stderr.take()).context("no pipes")?;

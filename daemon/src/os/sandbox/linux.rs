@@ -23,7 +23,7 @@ use seccompiler::{
 use super::{DEVICES, Grants};
 
 /// Makes cleat use no later version of Landlock than this, so that tests can meet older kernels.
-pub const ABI_VARIABLE: &str = "CLEAT_LANDLOCK_ABI";
+const ABI_VARIABLE: &str = "CLEAT_LANDLOCK_ABI";
 
 /// What a process puts on itself before it runs a confined program.
 pub struct Restriction {

@@ -34,7 +34,8 @@ const DEVICES: [&str; 4] = ["/dev/full", "/dev/null", "/dev/tty", "/dev/zero"];
 pub struct Confinement {
     pub sandbox: Sandbox,
     pub temporary: PathBuf,
-    /// Whether that goes with the session. A fork uses the one of the session that it copies.
+    /// Whether that folder is removed when the session ends. A fork uses the folder of the session
+    /// that it copies.
     pub owns_temporary: bool,
 }
 
@@ -48,7 +49,8 @@ pub struct Grants {
 }
 
 impl Confinement {
-    /// Checks that `sandbox` can be enforced, and spares the daemon that runs from `program`.
+    /// Checks that `sandbox` can be enforced, and that it lets nothing write to cleat's own `paths`
+    /// or to the daemon's `program`.
     pub fn new(sandbox: Sandbox, paths: &Paths, program: &Path) -> anyhow::Result<Self> {
         for (what, path) in [
             ("cleat's state", &*paths.state),

@@ -14,7 +14,7 @@ pub struct OwnFiles {
     paths: Paths,
     inodes: HashSet<(u64, u64)>,
     /// Whether the watched root lies in one of the folders.
-    hold_root: bool,
+    contain_root: bool,
 }
 
 fn inode(metadata: &Metadata) -> (u64, u64) {
@@ -32,7 +32,7 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> {
 
 impl OwnFiles {
     pub fn new(paths: Paths) -> Self {
-        Self { paths, inodes: HashSet::new(), hold_root: false }
+        Self { paths, inodes: HashSet::new(), contain_root: false }
     }
 
     /// Looks the files up again, for a watch of `root`.
@@ -50,7 +50,7 @@ impl OwnFiles {
         self.inodes = contents.filter_map(inode_at).collect();
 
         let around_root: Vec<_> = root.ancestors().filter_map(inode_at).collect();
-        self.hold_root = around_root.iter().any(|folder| self.inodes.contains(folder));
+        self.contain_root = around_root.iter().any(|folder| self.inodes.contains(folder));
         // `CLEAT_HOME` may name a folder that also holds the user's work, if that is watched.
         let folders = [state, socket_folder].into_iter().filter_map(inode_at);
         self.inodes.extend(folders.filter(|folder| !around_root.contains(folder)));
@@ -58,6 +58,6 @@ impl OwnFiles {
 
     /// Whether a file or folder under the root is cleat's.
     pub fn contains(&self, metadata: &Metadata) -> bool {
-        self.hold_root || self.inodes.contains(&inode(metadata))
+        self.contain_root || self.inodes.contains(&inode(metadata))
     }
 }

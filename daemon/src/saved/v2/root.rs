@@ -106,7 +106,7 @@ pub struct EndedSessions<'a> {
 
 impl<'a> From<v1::Root<'a>> for Root<'a> {
     fn from(v1::Root { paths, lineage, claim, upgrade, registry }: v1::Root<'a>) -> Self {
-        // The release could leave its keeper with descriptors under the wrong numbers.
+        // Release 0.1 could leave its keeper with descriptors under the wrong numbers.
         Self {
             paths,
             lineage,
@@ -121,7 +121,7 @@ impl<'a> From<v1::Root<'a>> for Root<'a> {
 
 impl<'a> From<v1::Registry<'a>> for Registry<'a> {
     fn from(old: v1::Registry<'a>) -> Self {
-        // The release kept 65 ended sessions, and did not note when it dropped one.
+        // Release 0.1 kept 65 ended sessions, and did not note when it dropped one.
         let forgotten_until = old.ended.get(64).map_or(0, |oldest| oldest.time);
         let last_end = |project: &OsStr, matches: &dyn Fn(&str) -> bool| {
             let is_meant =

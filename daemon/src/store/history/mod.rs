@@ -161,7 +161,7 @@ impl History {
     fn reserve_ids(&mut self) {
         self.reserved_id = self.last_id + IDS_AHEAD;
         let reserved = LastId::Reserved(self.reserved_id);
-        if !self.files.folder.is_forks() {
+        if !self.files.folder.belongs_to_fork() {
             drop(self.disk.change(self.files.clone(), move |writer| writer.set_last_id(reserved)));
         }
     }
@@ -172,8 +172,8 @@ impl History {
         drop(self.disk.change(self.files.clone(), Writer::remove_folder));
     }
 
-    /// Removes the command with this `id`, or else all. What is in memory goes too, so the log must
-    /// have been flushed. An error is the text for a refusal.
+    /// Removes the command with this `id`, or else all. It also empties [`Memory`], so
+    /// [`History::flush`] must come first. An error is the text for a refusal.
     pub async fn forget(&mut self, id: Option<u64>) -> Result<(), String> {
         self.flushed().await;
         let end = self.end();
@@ -197,7 +197,7 @@ impl History {
             if !may_resume {
                 writer.remove_resumption();
             }
-            if !writer.files.folder.is_forks() {
+            if !writer.files.folder.belongs_to_fork() {
                 writer.set_last_id(used);
             }
         })
@@ -258,8 +258,8 @@ impl History {
         }
     }
 
-    /// Closes the open section and starts another. If it was a command's, `output` is the part of
-    /// it up to the end of the command's output.
+    /// Closes the open section and starts another. If a command has just ended, `output` is the
+    /// closing section without what the shell printed after the command's output.
     fn next_section(&mut self, output: Option<Section>) {
         let next = OpenSection::at(self.end(), self.open.section.file_end(), self.policy);
         let last = std::mem::replace(&mut self.open, next);
@@ -268,7 +268,7 @@ impl History {
             self.record(&last.record());
             self.keep_closed(last.section);
         } else if let Some(output) = output {
-            // Nothing reads the rest, nor a section that holds only a prompt.
+            // What the shell itself prints, such as a prompt, is never read back.
             self.keep_closed(output);
         }
     }
@@ -350,7 +350,8 @@ impl History {
         if !self.policy.is_stored {
             return;
         }
-        // Without this, a power cut would leave such output on disk with nothing to say what it is.
+        // The journal gets a section's cut and background ranges only when the section closes.
+        // Until then the `open` file has them, in case the power fails.
         if self.open.section.cut.is_some() || !self.open.background.is_empty() {
             self.open.record().write(&mut batch.open_section);
         }
@@ -362,7 +363,7 @@ impl History {
         let _ = tokio::time::timeout(FLUSH_PATIENCE, self.disk.then(|| ())).await;
     }
 
-    /// Why writing has begun to fail, said once.
+    /// Why writing has begun to fail. Each run of failures is given once.
     pub fn take_failure(&self) -> Option<String> {
         self.files.progress().untold_failure.take()
     }

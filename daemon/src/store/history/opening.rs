@@ -21,8 +21,8 @@ use crate::store::loss::Point;
 use crate::store::section::{LineTally, Section};
 use crate::store::writer::Batch;
 
-/// The recent commands in `journal` that started by log offset `end`, when it goes on with the
-/// `latest` lines that a session made. Also returns those of the lines that it lacks.
+/// Completes `journal` with those of a session's `latest` lines that it lacks. Returns its recent
+/// commands that started by log offset `end`, and the lines that were lacking.
 fn load_recent(mut journal: Journal, latest: &[u8], end: u64) -> io::Result<(Index, Vec<u8>)> {
     let unwritten = journal.unwritten_part(latest)?.to_vec();
     journal.append(&unwritten);
@@ -58,7 +58,7 @@ impl History {
         }
     }
 
-    /// Takes in the sections and losses of `index`, and returns the rest.
+    /// Takes in the sections and losses of `index`, and returns its commands for the engine.
     fn adopt(&mut self, mut index: Index) -> Past {
         self.files.progress().losses.extend(index.losses.iter().copied());
         index

@@ -4,13 +4,16 @@ use crate::store::journal::record::Record;
 
 /// Output that comes sooner than this after the last noted time shares that time.
 const FINEST_MS: u64 = 20;
-/// That doubles after each so many times, so a command that runs for weeks notes about 70,000.
+/// That interval doubles whenever this many times have been noted, so a command that runs for weeks
+/// notes about 70,000.
 const TIMES_PER_STEP: u64 = 4096;
 
+/// The times of the running command's output.
 #[derive(Debug, Default)]
 pub struct Times {
     latest_ms: u64,
     count: u64,
+    /// Log offsets, each with its time, that the journal has not been given.
     unrecorded: Vec<(u64, u64)>,
 }
 
@@ -28,7 +31,7 @@ impl Times {
         }
     }
 
-    /// The record of those that the journal has not been given.
+    /// A record of the times that have been noted since the last call.
     pub fn take_record(&mut self) -> Option<Record> {
         (!self.unrecorded.is_empty()).then(|| Record::Times(std::mem::take(&mut self.unrecorded)))
     }

@@ -26,7 +26,7 @@ pub struct Journal {
     appended: Vec<u8>,
 }
 
-/// The record on `line`, or an error if that says that a later release wrote the journal.
+/// The record on `line`. It is an error if the record names a format that this release cannot read.
 fn parse(line: &[u8]) -> io::Result<Option<Record>> {
     match Record::parse(line) {
         Some(Record::Opened { format, .. } | Record::Pruned { format, .. }) if format > FORMAT => {

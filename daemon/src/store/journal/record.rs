@@ -32,8 +32,8 @@ pub enum Record {
     Began(Began),
     /// It ended.
     Ended(Ended),
-    /// How far a section has got, and the ranges of it that background jobs printed. It is recorded
-    /// only if it has any, or if its command has no end.
+    /// How far a section has got, and the ranges of it that background jobs printed. A section is
+    /// recorded only if it has such ranges, or if its command has no end.
     Section { section: Section, background: Vec<Range<u64>> },
     /// When parts of the running command's output came: each is a log offset, and milliseconds
     /// since 1970.

@@ -81,7 +81,7 @@ fn command(old: v1::Command) -> Command {
 
 fn nesting<'a>(old: v1::Nesting<'a>, running: Option<&v1::Command<'a>>) -> Nesting<'a> {
     let candidate = running.map(|command| {
-        // Format 1 has only the start of the text to tell this from.
+        // Format 1 does not say whether the command ends in `exec`, and has only its start.
         let last_command = command.brief.rsplit([';', '&']).find(|part| part.trim().len() > 1);
         Candidate {
             brief: command.brief.clone(),
