@@ -35,7 +35,7 @@ pub type Origin = Option<Stream>;
 pub struct Masking {
     masks: Arc<Masks>,
     maskers: [Masker; 3],
-    /// When more output last came while some was held back.
+    /// When the text that is held back began to be held.
     held_at: Option<Moment>,
 }
 
@@ -54,9 +54,10 @@ impl Masking {
         if masks.is_empty() && !masker.is_holding() {
             return bytes.into();
         }
+        let was_holding = masker.is_holding();
         let shown = masker.push(masks, bytes);
-        // What is held now is new if anything before it could be shown.
-        self.held_at = self.held_at.filter(|_| shown.is_empty()).or(Some(now));
+        let is_same_hold = was_holding && shown.is_empty();
+        self.held_at = self.held_at.filter(|_| is_same_hold).or(Some(now));
         shown.into()
     }
 

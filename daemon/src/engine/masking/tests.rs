@@ -86,6 +86,22 @@ fn the_rest_of_a_secret_is_masked_after_its_start_was_released() {
     assert_eq!(masker.push(&masks, b"done m\r\n"), b"done m\r\n");
 }
 
+fn masking() -> Masking {
+    let mut masking = Masking::default();
+    masking.set_masks(masks().into());
+    masking
+}
+
+/// Guards against showing the start of a secret at once because it follows a second of silence.
+#[test]
+fn a_hold_is_timed_from_its_own_start() {
+    let (mut masking, at) = (masking(), |seconds| Moment::default() + Duration::from_secs(seconds));
+    assert_eq!(*masking.push(at(1), None, b"> "), *b"> ");
+    assert!(masking.push(at(5), None, b"made").is_empty());
+    assert!(masking.push(at(6), None, b"/up").is_empty());
+    assert_eq!(masking.deadline(), Some(at(5) + LONGEST_HOLD));
+}
+
 /// The result for `text`, cut at each of `cuts` and saved and restored there.
 fn in_pieces(masks: &Masks, text: &[u8], mut cuts: Vec<usize>) -> Vec<u8> {
     let (mut framer, mut masker, mut shown) = (Framer::default(), Masker::default(), Vec::new());
