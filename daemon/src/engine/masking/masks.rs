@@ -10,7 +10,7 @@ use super::forms::{self, Breaks};
 use super::shapes::{self, KEY_HEADERS, TOKENS};
 use super::view::View;
 
-/// This much of a line tells whether it is wrapped base64.
+/// This much of a line tells whether it is wrapped base64, or the last line of a key.
 pub const LOOK_BACK: usize = 16;
 
 /// The automaton looks for this much of each needle, which keeps it small. The rest is compared.
@@ -113,10 +113,14 @@ impl Masks {
 }
 
 impl Needle {
-    /// Whether it can be at this range of the `view`, given the line breaks there.
+    /// Whether it can be at this range of the `view`, given the line breaks and what comes before.
     fn fits(&self, view: &View, start: usize, end: usize) -> bool {
         let Some(first_break) = view.break_after(start).filter(|&at| at < end) else {
-            return !matches!(self.kind, Kind::Token(_)) || view.starts_word(start);
+            return match self.kind {
+                Kind::Value(_) => true,
+                Kind::Token(_) => view.starts_word(start),
+                Kind::KeyHeader => !shapes::is_footer(view.line_before(start, LOOK_BACK)),
+            };
         };
         match self.kind {
             Kind::Value(Breaks::After(length)) => first_break - start == length,

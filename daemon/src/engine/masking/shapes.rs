@@ -35,6 +35,11 @@ pub const TOKENS: [(&str, usize, &str); 22] = [
 /// How the first line of a private key ends. The rest of that line is no secret.
 pub const KEY_HEADERS: [&str; 2] = ["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----"];
 
+/// Whether a line that has this text `before` one of the [`KEY_HEADERS`] is a key's last line.
+pub fn is_footer(before: &[u8]) -> bool {
+    before.rsplit(|byte| *byte == b'-').next().is_some_and(|words| words.starts_with(b"END "))
+}
+
 /// What follows the start of a token or a key.
 pub struct Body {
     pub end: usize,

@@ -78,6 +78,12 @@ fn shapes_are_masked_and_what_only_resembles_them_is_not() {
 }
 
 #[test]
+fn what_follows_a_key_is_not_taken_for_another() {
+    let checksum = format!("\r\n{}  id", "3f786850".repeat(8));
+    assert_eq!(masked(&(key() + &checksum)), masked(&key()) + &checksum);
+}
+
+#[test]
 fn the_rest_of_a_secret_is_masked_after_its_start_was_released() {
     let (masks, mut masker) = (masks(), Masker::default());
     assert_eq!(masker.push(&masks, b"> made/up"), b"> ");
