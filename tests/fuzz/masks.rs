@@ -1,4 +1,4 @@
-//! Any output is masked the same however it is cut, and hides no value on a later line.
+//! Any output is masked the same however it is cut, and a value that follows it is masked too.
 #![no_main]
 
 use std::sync::LazyLock;
@@ -21,10 +21,17 @@ fn mask(bytes: &[u8], chunk: usize) -> String {
     String::from_utf8_lossy(&shown).into_owned()
 }
 
+/// Whether `bytes` may end in half an escape sequence, which would take the start of what follows.
+fn may_end_in_half_sequence(bytes: &[u8]) -> bool {
+    bytes.iter().rfind(|byte| !matches!(byte, b' '..=b'?' | b'[')) == Some(&0x1b)
+}
+
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let [chunk, bytes @ ..] = bytes else { return };
-    let bytes = &[bytes, b"\n ", VALUE.as_bytes()].concat();
+    let separator = if may_end_in_half_sequence(bytes) { "\n" } else { "" };
+    let bytes = &[bytes, separator.as_bytes(), VALUE.as_bytes()].concat();
     let shown = mask(bytes, usize::MAX);
-    assert!(!shown.ends_with(VALUE), "{shown:?}");
+    // The value's start can be part of another secret, so its last character is what tells.
+    assert!(!shown.ends_with('7'), "{shown:?}");
     assert_eq!(mask(bytes, usize::from(chunk % 16) + 1), shown);
 });

@@ -1,6 +1,6 @@
 //! Masks output that comes in pieces. How it is cut into pieces makes no difference to the result.
 
-use super::masks::{LOOK_BACK, Masks};
+use super::masks::{Found, LOOK_BACK, Masks};
 use super::view::{self, View};
 use crate::saved::v2 as saved;
 
@@ -33,30 +33,31 @@ impl Masker {
 
     fn advance(&mut self, masks: &Masks, may_hold: bool) -> Vec<u8> {
         let (view, mut output) = (View::of(&self.recent), Vec::with_capacity(self.recent.len()));
-        let mut place = view.place_of(self.searched);
-        let (found, open) = masks.search(&view, place);
-        let first_open = |place| open.get(open.partition_point(|&start| start < place)).copied();
-        for secret in found {
-            if secret.start < place {
-                continue;
-            } else if may_hold && first_open(place).is_some_and(|start| start <= secret.start) {
-                // A secret that starts sooner, or is longer, may yet take its place.
-                break;
+        let (found, open) = masks.search(&view, view.place_of(self.searched));
+        // The first place that has to be searched again when more output comes.
+        let mut undecided = open.first().copied();
+        for Found { start, range, name } in found {
+            if undecided.is_some_and(|place| place < range.end) {
+                if may_hold {
+                    // More output may complete a secret that comes before this one or overlaps it.
+                    undecided = undecided.min(Some(start));
+                    break;
+                }
+                undecided = open.get(open.partition_point(|&place| place < range.end)).copied();
             }
-            place = secret.range.end;
-            let (start, end) = (view.offset_of(secret.range.start), view.offset_of(place - 1) + 1);
-            self.show_up_to(start, &mut output);
+            self.show_up_to(view.offset_of(range.start), &mut output);
+            // Of a secret that overlaps the one before, the mask stands for the rest.
+            let end = view.offset_of(range.end - 1) + 1;
             if self.shown < end {
-                output.extend(format!("[secret {}]", secret.name).bytes());
+                output.extend(format!("[secret {name}]").bytes());
                 output.extend(view::colours(&self.recent[self.shown..end]).flatten());
                 self.shown = end;
             }
         }
-        let open = first_open(place);
-        self.searched = open.map_or(self.recent.len(), |start| view.offset_of(start));
+        self.searched = undecided.map_or(self.recent.len(), |place| view.offset_of(place));
         self.show_up_to(if may_hold { self.searched } else { self.recent.len() }, &mut output);
 
-        let context = open.unwrap_or(view.text.len()).checked_sub(LOOK_BACK + 1);
+        let context = undecided.unwrap_or(view.text.len()).checked_sub(LOOK_BACK + 1);
         let dropped = self.recent.drain(..context.map_or(0, |place| view.offset_of(place))).len();
         (self.searched, self.shown) = (self.searched - dropped, self.shown - dropped);
         output

@@ -108,6 +108,26 @@ fn a_hold_is_timed_from_its_own_start() {
     assert_eq!(masking.deadline(), Some(at(5) + LONGEST_HOLD));
 }
 
+#[test]
+fn secrets_that_overlap_are_each_masked_however_they_are_cut() {
+    for (text, shown) in [
+        (token() + VALUE, "[secret token][secret ONE]"),
+        ("abcabcabcab9.".into(), "[secret SHORT][secret LONG]."),
+    ] {
+        for cut in 0..text.len() {
+            assert_eq!(in_pieces(&MASKS, text.as_bytes(), vec![cut]), shown.as_bytes(), "{cut}");
+        }
+    }
+}
+
+#[test]
+fn a_token_that_was_released_does_not_go_on_into_later_output() {
+    let (masks, mut masker) = (masks(), Masker::default());
+    assert_eq!(masker.push(&masks, token().as_bytes()), b"");
+    assert_eq!(masker.release(&masks), b"[secret token]");
+    assert_eq!(masker.push(&masks, b"later "), b"later ");
+}
+
 /// The result for `text`, cut at each of `cuts` and saved and restored there.
 fn in_pieces(masks: &Masks, text: &[u8], mut cuts: Vec<usize>) -> Vec<u8> {
     let (mut framer, mut masker, mut shown) = (Framer::default(), Masker::default(), Vec::new());
