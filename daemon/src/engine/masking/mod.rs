@@ -64,7 +64,7 @@ impl Masking {
     /// Gives up what is held back. If the rest of a secret follows, that rest is still masked.
     pub fn release(&mut self, origin: Origin) -> Vec<u8> {
         let (masker, masks) = self.masker(origin);
-        if masker.is_holding() { masker.release(masks) } else { Vec::new() }
+        masker.release(masks)
     }
 
     /// When what is held back must be released.

@@ -28,7 +28,13 @@ impl Masker {
 
     /// All that is held back, with any whole secret in it masked.
     pub fn release(&mut self, masks: &Masks) -> Vec<u8> {
-        self.advance(masks, false)
+        let held = if self.is_holding() { self.advance(masks, false) } else { Vec::new() };
+        // The terminal drops a sequence that a command has left unfinished. If it stayed here, it
+        // would take the first characters of the next command's output for its own last ones.
+        if view::ends_in_half_sequence(&self.recent) {
+            *self = Self::default();
+        }
+        held
     }
 
     fn advance(&mut self, masks: &Masks, may_hold: bool) -> Vec<u8> {

@@ -108,6 +108,18 @@ fn a_hold_is_timed_from_its_own_start() {
     assert_eq!(masking.deadline(), Some(at(5) + LONGEST_HOLD));
 }
 
+/// A command such as `head -c` can end in the middle of a sequence.
+#[test]
+fn half_a_sequence_before_a_release_does_not_hide_the_next_secret() {
+    for half in ["\x1b", "\x1b[", "\x1b[1;3", "\x1b("] {
+        let (mut masking, now) = (masking(), Moment::default());
+        assert_eq!(masking.push(now, None, half.as_bytes()), half.as_bytes());
+        assert_eq!(masking.release(None), b"");
+        let line = format!("{VALUE}.");
+        assert_eq!(*masking.push(now, None, line.as_bytes()), *b"[secret ONE].", "{half:?}");
+    }
+}
+
 #[test]
 fn secrets_that_overlap_are_each_masked_however_they_are_cut() {
     for (text, shown) in [

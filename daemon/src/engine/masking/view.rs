@@ -1,7 +1,7 @@
 //! Output as it is searched. `grep --color` can put colours inside a secret, and `base64` line
 //! breaks, so both are left out. Any other sequence becomes a NUL, which no secret holds.
 
-const ESC: u8 = 0x1b;
+use crate::engine::escape::ESC;
 
 /// So many bytes in a row can be left out before they count as a NUL, which bounds what is held.
 const LONGEST_OMISSION: usize = 64;
@@ -85,13 +85,24 @@ pub fn colours(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     starts.filter(|rest| is_colour(rest)).map(|rest| &rest[..sequence_length(rest)])
 }
 
+/// Whether `output` ends in a sequence that lacks its final byte.
+pub fn ends_in_half_sequence(output: &[u8]) -> bool {
+    memchr::memrchr(ESC, output).is_some_and(|at| at + final_byte(&output[at..]) == output.len())
+}
+
 /// The length of the sequence at the start of `bytes`. The text of one such as a window's title is
 /// not counted, and so is searched.
 fn sequence_length(bytes: &[u8]) -> usize {
+    let at = final_byte(bytes);
+    at + usize::from(bytes.get(at).is_some_and(u8::is_ascii_graphic))
+}
+
+/// Where the final byte belongs in the sequence at the start of `bytes`.
+#[inline]
+fn final_byte(bytes: &[u8]) -> usize {
     let (start, inner) =
         if bytes.get(1) == Some(&b'[') { (2, 0x20..0x40) } else { (1, 0x20..0x30) };
-    let end = start + bytes[start..].iter().take_while(|byte| inner.contains(*byte)).count();
-    end + usize::from(bytes.get(end).is_some_and(u8::is_ascii_graphic))
+    start + bytes[start..].iter().take_while(|byte| inner.contains(*byte)).count()
 }
 
 fn is_colour(bytes: &[u8]) -> bool {
