@@ -7,6 +7,7 @@ use std::time::Duration;
 use cleat_proto::{Recovery, Role};
 use nix::sys::signal::Signal;
 
+use super::keys::has_signal_byte;
 use super::launchers::starts_interactive_program;
 use super::outcome::{Details, Outcome};
 use super::text::brief;
@@ -21,10 +22,7 @@ const MOST_SAVED: usize = 2;
 /// Death by SIGPIPE, which is how `yes | head` is meant to end.
 const BROKEN_PIPE: i32 = 141;
 
-/// Ctrl-C, Ctrl-\ and Ctrl-Z.
-const SIGNAL_KEYS: [u8; 3] = [0x03, 0x1c, 0x1a];
-
-/// The signals that those keys and a hang-up send.
+/// The signals that Ctrl-C, Ctrl-\, Ctrl-Z and a hang-up send.
 const TERMINAL_SIGNALS: [Signal; 4] =
     [Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP, Signal::SIGHUP];
 
@@ -141,7 +139,7 @@ impl Commands {
     pub fn note_keys(&mut self, keys: &[u8]) {
         if let Some(command) = &mut self.running {
             command.expects_keys = false;
-            command.was_signalled |= SIGNAL_KEYS.iter().any(|key| keys.contains(key));
+            command.was_signalled |= has_signal_byte(keys);
         }
     }
 

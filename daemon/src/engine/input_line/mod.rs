@@ -12,6 +12,7 @@ use cleat_shell_integration::{ASIDE_KEY, BACK_KEY};
 
 use self::typing::Typing;
 use super::Moment;
+use super::keys::{CTRL_C, CTRL_D};
 use super::shell_state::Phase;
 use super::view::{LineView, View};
 use crate::saved::v2 as saved;
@@ -97,9 +98,9 @@ impl InputLine {
         };
         self.typist = typist;
         self.typing.note_keys(bytes, owner);
-        match bytes.last()? {
+        match *bytes.last()? {
             b'\r' | b'\n' => Some(Entered::Line(self.typing.last_line())),
-            0x04 => Some(Entered::EndOfInput),
+            CTRL_D => Some(Entered::EndOfInput),
             _ => None,
         }
     }
@@ -145,7 +146,7 @@ impl InputLine {
             self.asked.is_some() || view.pending_is_sent() || view.nesting.is_delivering;
         let line_is_owed = self.has_line_for(view) && view.running.is_none() && !view.line.is_dirty;
         if (agent_is_typing || line_is_owed)
-            && !bytes.contains(&0x03)
+            && !bytes.contains(&CTRL_C)
             && self.held.len() < MOST_HELD
         {
             self.held.extend(bytes);

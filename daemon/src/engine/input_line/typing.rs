@@ -3,12 +3,11 @@
 use cleat_proto::Role;
 
 use crate::engine::escape::{self, Csi, Token};
+use crate::engine::keys::CTRL_C;
 use crate::saved::v2 as saved;
 
 /// A longer line is not typed again.
 const LONGEST_REPLAY: usize = 4096;
-
-const CTRL_C: u8 = 0x03;
 
 /// Input that may still be in the shell's editor.
 #[derive(Debug, Default)]

@@ -15,6 +15,14 @@ use super::view::View;
 
 const MOST_PRESSES: usize = 1000;
 
+pub const CTRL_C: u8 = 0x03;
+pub const CTRL_D: u8 = 0x04;
+
+/// Whether `bytes` hold Ctrl-C, Ctrl-Z or Ctrl-\, which have the terminal send a signal.
+pub fn has_signal_byte(bytes: &[u8]) -> bool {
+    memchr::memchr3(CTRL_C, 0x1a, 0x1c, bytes).is_some()
+}
+
 /// What a call types.
 #[derive(Debug)]
 pub struct Keystrokes {
@@ -64,13 +72,13 @@ impl Keystrokes {
     /// Whether it is nothing but Ctrl-C, which is always safe to send.
     pub fn is_only_ctrl_c(&self) -> bool {
         self.text.len() + self.presses.len() > 0
-            && self.text.bytes().all(|byte| byte == 0x03)
+            && self.text.bytes().all(|byte| byte == CTRL_C)
             && self.presses.iter().all(|key| *key == Key::CTRL_C)
     }
 
-    /// Whether one of them has the terminal send a signal.
+    /// Whether one of the keys has the terminal send a signal.
     pub fn has_signal_key(&self) -> bool {
-        self.text.contains(['\x03', '\x1a', '\x1c'])
+        has_signal_byte(self.text.as_bytes())
             || Key::SIGNALS.iter().any(|key| self.presses.contains(key))
     }
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use cleat_proto::State;
 
-use super::Keystrokes;
 use super::pattern::ScreenPattern;
+use super::{CTRL_D, Keystrokes};
 use crate::engine::screen::Screen;
 use crate::engine::shell_state::Phase;
 use crate::engine::terminal::Key;
@@ -48,9 +48,9 @@ pub struct KeyProgress {
 /// Has the terminal driver pass a long line on in pieces, by putting Ctrl-D between them.
 fn split_long_lines(text: &[u8]) -> Vec<u8> {
     let mut split = Vec::with_capacity(text.len());
-    for line in text.split_inclusive(|byte| matches!(byte, b'\r' | b'\n' | 0x04)) {
+    for line in text.split_inclusive(|byte| matches!(*byte, b'\r' | b'\n' | CTRL_D)) {
         for (index, piece) in line.chunks(LONGEST_LINE).enumerate() {
-            split.extend((index > 0).then_some(0x04));
+            split.extend((index > 0).then_some(CTRL_D));
             split.extend_from_slice(piece);
         }
     }
