@@ -20,6 +20,9 @@ pub const LONGEST_CSI: usize = 256;
 /// A string sequence that is longer than this, such as an inline image, may be dropped.
 const LONGEST_STRING: usize = 128 << 10;
 
+/// The DEC modes that switch to the alternate screen.
+pub const ALTERNATE_SCREEN_MODES: [u16; 3] = [47, 1047, 1049];
+
 /// A stretch of output.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Token<'a> {

@@ -5,7 +5,7 @@
 
 use super::Terminal;
 use super::modes::dec;
-use crate::engine::escape::{self, Csi, ESC, Token};
+use crate::engine::escape::{self, ALTERNATE_SCREEN_MODES, Csi, ESC, Token};
 
 /// The work that one piece may take, counted in cells that are cleared. It is the largest screen.
 const BUDGET: usize = 500 * 500;
@@ -23,10 +23,12 @@ const COPY_COST: usize = 16;
 /// Whether `sequence` may touch every cell: a reset, a clear, a scroll or a change of screen.
 fn may_touch_every_cell(sequence: &[u8]) -> bool {
     let Some(csi) = Csi::parse(sequence) else { return matches!(sequence, b"\x1bc" | b"\x1b#8") };
+    let is_screen = |mode| ALTERNATE_SCREEN_MODES.contains(&mode);
     match csi.action {
         b'J' | b'L' | b'M' | b'S' | b'T' | b'^' | b'b' | b'}' | b'~' => true,
         b'@' | b'A' => csi.intermediate.is_some(),
-        b'h' | b'l' => csi.numbers().any(|mode| matches!(mode, 3 | 47 | 1047 | 1049)),
+        // Mode 3 switches between 80 and 132 columns, which clears the screen.
+        b'h' | b'l' => csi.numbers().any(|mode| mode == 3 || is_screen(mode)),
         _ => false,
     }
 }

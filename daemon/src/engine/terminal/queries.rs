@@ -4,7 +4,7 @@
 use super::emulator::Emulator;
 use super::modes::dec;
 use super::{Terminal, picture};
-use crate::engine::escape::{Csi, ESC};
+use crate::engine::escape::{ALTERNATE_SCREEN_MODES, Csi, ESC};
 use crate::engine::text::{STDERR_END, STDERR_START};
 
 /// A cell's width and height in pixels, for programs that ask.
@@ -82,7 +82,7 @@ fn is_set(mode: u16, is_dec: bool, emulator: &Emulator) -> Option<bool> {
         (false, 4) => Some(emulator.modes.inserts),
         (false, 20) => Some(emulator.modes.new_line),
         (false, _) => None,
-        (true, 47 | 1047 | 1049) => Some(emulator.screen().alternate_screen()),
+        _ if ALTERNATE_SCREEN_MODES.contains(&mode) => Some(emulator.screen().alternate_screen()),
         (true, _) => dec::is_kept(mode).then(|| emulator.is_on(mode)),
     }
 }

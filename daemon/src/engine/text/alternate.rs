@@ -5,7 +5,7 @@
 //! ordinary output does not. So whatever follows the last such jump is held. It is dropped when the
 //! screen is left, and becomes text if the screen turns out to have been abandoned.
 
-use crate::engine::escape::{self, Csi, Token};
+use crate::engine::escape::{self, ALTERNATE_SCREEN_MODES, Csi, Token};
 
 /// The daemon adds this to a command that ends on the alternate screen. It resets mode 0, which no
 /// terminal has, and no program writes the number so.
@@ -34,7 +34,7 @@ pub enum Verdict {
 fn switches(sequence: &[u8]) -> Option<bool> {
     let is_set = sequence.ends_with(b"h");
     let csi = (is_set || sequence.ends_with(b"l")).then(|| Csi::parse(sequence))??;
-    let is_screen = csi.numbers().any(|mode| matches!(mode, 47 | 1047 | 1049));
+    let is_screen = csi.numbers().any(|mode| ALTERNATE_SCREEN_MODES.contains(&mode));
     (csi.prefix == Some(b'?') && is_screen).then_some(is_set)
 }
 
