@@ -228,11 +228,11 @@ impl Transcript {
         self.drop_oldest();
     }
 
-    /// Ends the latest command, and returns where its output ends.
-    pub fn finish(&mut self, status: i32) -> u64 {
-        let Some(entry) = self.entries.last_mut() else { return self.end };
-        entry.status = Some(status);
-        entry.range.end
+    /// Ends the latest command.
+    pub fn finish(&mut self, status: i32) {
+        if let Some(entry) = self.entries.last_mut() {
+            entry.status = Some(status);
+        }
     }
 
     /// Notes `length` more bytes in the log.

@@ -68,8 +68,8 @@ impl Fallback {
     /// If the agent's running `command` has read the start-up files again, and they have started
     /// their multiplexer: the notice that it was stopped.
     pub fn check_command(&self, command: &str, probe: &ProbeResult) -> Option<String> {
-        let Multiplexer { name, variable } = self.inside?;
-        let is_in_front = probe.front.as_ref()?.program == Program::Multiplexer(self.inside?);
+        let multiplexer @ Multiplexer { name, variable } = self.inside?;
+        let is_in_front = probe.front.as_ref()?.program == Program::Multiplexer(multiplexer);
         (is_in_front && !command.contains(name)).then(|| {
             format!(
                 "`{command}` was stopped, because it started {name} as the start-up files do. \

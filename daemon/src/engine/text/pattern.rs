@@ -107,7 +107,8 @@ impl Automata {
                 .minimum_cache_clear_count(Some(3))
                 .minimum_bytes_per_state(Some(10));
             let dfa = DFA::builder().configure(config).build_from_nfa(self.nfa.clone()).ok();
-            self.dfa = dfa.map(|dfa| (dfa.clone(), dfa.create_cache()));
+            let cache = dfa.as_ref().map(DFA::create_cache);
+            self.dfa = dfa.zip(cache);
         }
         let (dfa, cache) = self.dfa.as_mut()?;
         let mut state = dfa.start_state_forward(cache, &Input::new(text).range(start..)).ok()?;

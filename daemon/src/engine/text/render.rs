@@ -141,7 +141,7 @@ impl<S: Sink> Performer<S> {
                 }
                 self.rows_above = None;
             }
-            let (control, length) = match *rest.as_bytes() {
+            let control = match *rest.as_bytes() {
                 [escape::ESC, ..] if let Some(length) = escape::style_length(rest.as_bytes()) => {
                     text = &rest[length..];
                     continue;
@@ -152,11 +152,10 @@ impl<S: Sink> Performer<S> {
                     text = &rest[2..];
                     continue;
                 }
-                [b'\r', b'\n', ..] => (b'\n', 2),
-                [control, ..] => (control, 1),
+                [control, ..] => control,
             };
             self.control(control);
-            text = &rest[length..];
+            text = &rest[1..];
         }
     }
 
