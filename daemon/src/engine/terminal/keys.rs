@@ -35,6 +35,8 @@ pub(super) enum Code {
     Mouse(u8, Option<(u16, u16)>),
 }
 
+/// xterm's numbers for the release of any button, and for the wheel.
+const ANY_RELEASE: u8 = 3;
 const WHEEL_UP: u8 = 64;
 const WHEEL_DOWN: u8 = 65;
 
@@ -217,28 +219,20 @@ impl Terminal {
             return Ok(self.encode(arrow)?.repeat(3));
         }
         let report = |is_press: bool| {
-            let number = u16::from(
-                if is_press || is_on(dec::SGR_MOUSE) { button } else { 3 } | modifiers << 2,
-            );
+            // Only the SGR encoding says which button is released.
+            let button = if is_press || is_on(dec::SGR_MOUSE) { button } else { ANY_RELEASE };
+            let number = u16::from(button | modifiers << 2);
             let fields = [number + 32, x + 33, y + 33];
-            Ok(match () {
-                () if is_on(dec::SGR_MOUSE) => format!(
-                    "\x1b[<{number};{};{}{}",
-                    x + 1,
-                    y + 1,
-                    if is_press { 'M' } else { 'm' }
-                )
-                .into_bytes(),
-                () if is_on(dec::UTF8_MOUSE) => {
-                    format!("\x1b[M{}", String::from_utf16_lossy(&fields)).into_bytes()
-                }
-                _ if x.max(y) > 222 => {
-                    return Err(
-                        "the program's mouse mode reaches only to column and row 222".to_owned()
-                    );
-                }
-                _ => [&b"\x1b[M"[..], &fields.map(|field| field as u8)].concat(),
-            })
+            if is_on(dec::SGR_MOUSE) {
+                let action = if is_press { 'M' } else { 'm' };
+                Ok(format!("\x1b[<{number};{};{}{action}", x + 1, y + 1).into_bytes())
+            } else if is_on(dec::UTF8_MOUSE) {
+                Ok(format!("\x1b[M{}", String::from_utf16_lossy(&fields)).into_bytes())
+            } else if x.max(y) > 222 {
+                Err("the program's mouse mode reaches only to column and row 222".to_owned())
+            } else {
+                Ok([&b"\x1b[M"[..], &fields.map(|field| field as u8)].concat())
+            }
         };
         let is_released = button < WHEEL_UP && !is_on(dec::MOUSE_PRESSES);
         Ok([report(true)?, if is_released { report(false)? } else { Vec::new() }].concat())

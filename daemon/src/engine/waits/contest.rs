@@ -38,17 +38,15 @@ impl Standing {
             _ if readers.receipt(caller).is_some() => Self::News(Moment::default()),
             _ if has_output || is_met && wait.has_matched() => news(),
             _ if wait.waits_for_person(view) => Self::Working,
-            Some(id) if view.is_current(id) => match () {
-                // Only a probe can tell whether it still wants input.
-                () if !is_met && view.probe.is_none() => earlier.unwrap_or(Self::Working),
-                () if !is_met => Self::Working,
-                () if readers.known_request(caller.client)
-                    == Some((id, context.end_of_request())) =>
-                {
-                    Self::Asking
-                }
-                () => news(),
-            },
+            Some(id) if view.is_current(id) && is_met => {
+                let request = (id, context.end_of_request());
+                let is_known = readers.known_request(caller.client) == Some(request);
+                if is_known { Self::Asking } else { news() }
+            }
+            // Only a probe can tell whether the command still wants input.
+            Some(id) if view.is_current(id) && view.probe.is_none() => {
+                earlier.unwrap_or(Self::Working)
+            }
             _ if !is_met && (wait.id.is_some() || wait.waits_for_jobs(view)) => Self::Working,
             Some(id)
                 if readers.left_running(caller.client) == Some(id)
