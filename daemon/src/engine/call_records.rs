@@ -51,8 +51,9 @@ struct Client<T> {
 }
 
 impl<T> Client<T> {
-    /// Agents that acknowledge make way only for each other. Each run of `cleatctl` is a new client
-    /// that leaves a record behind, and any number of those can come while an agent is paused.
+    /// Agents that acknowledge form a group with a limit of its own, so that only other agents can
+    /// push their records out. Each run of `cleatctl` is a new client that leaves a record behind,
+    /// and any number of those can come while an agent is paused.
     fn is_protected(&self) -> bool {
         self.acknowledges && self.is_agent
     }

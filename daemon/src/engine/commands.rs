@@ -166,7 +166,8 @@ impl Commands {
         self.running.iter_mut().for_each(|command| command.forged_marks += 1);
     }
 
-    /// Notes that what follows is the shell's output. fish 4 `has_own_end_mark` just before that.
+    /// Notes that what follows is the shell's output. If the shell `has_own_end_mark`, as fish 4
+    /// does, it has just printed one without the secret, which does not count as forged.
     pub fn end_output(&mut self, has_own_end_mark: bool) {
         if let Some(command) = &mut self.running {
             command.output_ended = true;

@@ -49,6 +49,7 @@ fn extent(bytes: &[u8]) -> Extent {
     };
     // `middle` bytes lead up to a final byte.
     let is_final = |at: usize| (middle.end..0x7f).contains(&bytes[at]);
+    // A broken sequence ends at `stop`, so that any control characters after that stay as text.
     let Some(stop) = (start..end).find(|&at| !middle.contains(&bytes[at])) else {
         return if end == LONGEST_CSI { Extent::Broken(end) } else { Extent::Unfinished };
     };

@@ -27,12 +27,12 @@ pub enum Cause {
     Background,
     /// Ctrl-Z, or its signal.
     Suspension,
-    /// SIGSTOP, or a signal that the kernel does not tell. A script may well mean that, and go on.
+    /// SIGSTOP, or a signal that the kernel does not name. A script may pause a process on purpose.
     Other,
 }
 
 impl Stop {
-    /// Whether a probe that has found this is to be believed. It may be `stale`.
+    /// Whether to believe a probe that has found this stop. It is `stale` if output followed it.
     pub fn is_certain(&self, stale: bool, quiet: Duration) -> bool {
         *self != Self::Output || !stale && quiet >= QUIET
     }

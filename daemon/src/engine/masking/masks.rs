@@ -25,6 +25,7 @@ pub struct Masks {
     longest: usize,
 }
 
+/// A text to search for: one form of a value, or the start of a token or a key.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Needle {
     text: Vec<u8>,
@@ -42,8 +43,9 @@ enum Kind {
 
 /// A secret in a view.
 pub struct Found<'a> {
-    /// Where what shows it to be one starts. For a key, that is before the part to mask.
+    /// Where its needle starts. For a key that is in the header, before the part to mask.
     pub start: usize,
+    /// The part to mask.
     pub range: Range<usize>,
     pub name: &'a str,
 }
@@ -134,7 +136,7 @@ impl Needle {
     }
 }
 
-/// It leaves the values out.
+/// Leaves the needles out, so that no secret can reach a log.
 impl fmt::Debug for Masks {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Masks").finish_non_exhaustive()

@@ -1,9 +1,11 @@
 //! Output as it is searched. `grep --color` can put colours inside a secret, and `base64` line
 //! breaks, so both are left out. Any other sequence becomes a NUL, which no secret holds.
+//!
+//! A *place* is an index into the searched text, and an *offset* is one into the output.
 
 use crate::engine::escape::ESC;
 
-/// So many bytes in a row can be left out before they count as a NUL, which bounds what is held.
+/// If more bytes than this in a row are left out, they count as a NUL. That bounds what is held.
 const LONGEST_OMISSION: usize = 64;
 
 #[derive(Default)]

@@ -1,8 +1,9 @@
 //! What to do when the start-up files hand the terminal to something that cannot run commands.
 //!
 //! Nothing is ever typed into a multiplexer, since the pane that it shows may be a person's. The
-//! shell is started again instead. Files that start one must not do so from inside it, so they are
-//! first told that they are inside it already. As a last resort they are left out.
+//! shell is started again instead. Start-up files check a variable such as `TMUX` so as not to
+//! start a multiplexer inside itself, so the first step is to set that variable. As a last resort
+//! the files are left out.
 
 use std::time::Duration;
 

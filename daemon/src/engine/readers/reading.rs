@@ -1,4 +1,4 @@
-//! One reply's taking of what its client has not had yet.
+//! Takes the output, notices and details that a client has not had yet, for one reply.
 
 use std::ops::Range;
 

@@ -18,13 +18,13 @@ const MOST_HIGHLIGHTS: usize = 50;
 /// then widens the cell, which programs do not expect, and panics in the last column.
 const STAND_INS: [(char, char); 2] = [('\u{fffd}', '\u{fdd0}'), ('\u{fe0f}', '\u{fff0}')];
 
-/// It follows a character that selective erasure spares, and so moves with it.
+/// Marks a character that selective erasure spares. It is in the same cell, so the two move as one.
 pub const PROTECTED: char = '\u{fff1}';
 
-/// In UTF-8, all of those start with this byte.
+/// In UTF-8, [`PROTECTED`] and every character in [`STAND_INS`] start with this byte.
 const FIRST_BYTE: u8 = 0xef;
 
-/// Applies a `change` to the characters of `text`, which concerns only those above.
+/// Applies `change` to each character of `text`. It may alter only those with [`FIRST_BYTE`].
 fn replace(text: &str, change: impl Fn(char) -> Option<char>) -> Cow<'_, str> {
     match memchr::memchr(FIRST_BYTE, text.as_bytes()) {
         Some(_) => text.chars().filter_map(change).collect(),

@@ -10,7 +10,7 @@ pub(super) const SHIFT: u8 = 1;
 const ALT: u8 = 2;
 pub(super) const CTRL: u8 = 4;
 
-/// Longer text is never turned into key presses. Nobody types that much, and it grows twentyfold.
+/// Longer text is never turned into key presses, which can take twenty times as many bytes.
 const MOST_TYPED: usize = 64 << 10;
 
 const PASTE_END: &str = "\x1b[201~";

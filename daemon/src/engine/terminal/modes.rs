@@ -29,7 +29,7 @@ pub mod dec {
 
     /// What the mouse reports: presses, releases too, drags too, or all motion. One is on at most.
     pub const MOUSE_TRACKING: [u16; 4] = [MOUSE_PRESSES, 1000, 1002, 1003];
-    /// The same goes for these.
+    /// How the mouse's reports are encoded. One is on at most.
     pub const MOUSE_ENCODINGS: [u16; 2] = [UTF8_MOUSE, SGR_MOUSE];
 
     pub fn is_kept(mode: u16) -> bool {

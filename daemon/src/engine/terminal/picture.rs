@@ -128,7 +128,7 @@ impl Picture {
     pub fn png(&self) -> anyhow::Result<Vec<u8>> {
         let regular = FontRef::try_from_slice(dejavu::sans_mono::regular())?;
         let bold = FontRef::try_from_slice(dejavu::sans_mono::bold())?;
-        // It has braille and more symbols, which spinners and graphs use.
+        // The proportional font has braille and more symbols, which spinners and graphs use.
         let fallback = FontRef::try_from_slice(dejavu::sans::regular())?;
 
         let rows = self.cells.len() / self.cols;

@@ -157,7 +157,7 @@ impl Terminal {
     }
 
     /// The sequences for the modes whose setting moves the cursor: the tab stops, origin mode, and
-    /// the margins if they are `wanted`.
+    /// the margins if the caller `wants_margins`.
     pub(super) fn layout_sequences(&self, wants_margins: bool) -> String {
         let (emulator, Area { rows, cols }) = (&self.emulator, &self.emulator.margins);
         let stops = emulator.modes.tab_stops.as_deref();

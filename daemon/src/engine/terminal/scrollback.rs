@@ -11,7 +11,7 @@ use super::cells;
 
 /// At least this many bytes are kept.
 pub const KEPT_BYTES: usize = 128 << 10;
-/// The most bytes. The difference is dropped in one go, since dropping moves all the rest.
+/// At this size it is cut back to [`KEPT_BYTES`]. Each cut moves all that stays, so cuts are rare.
 const MOST_BYTES: usize = KEPT_BYTES + (16 << 10);
 
 /// Past this many bytes, room for all the rest is allocated at once.
@@ -22,7 +22,7 @@ pub struct Scrollback {
     text: Vec<u8>,
     /// How many rows the emulator has scrolled away.
     pub rows_scrolled: u64,
-    /// If it is there, it takes each row apart, and `text` stays empty.
+    /// Set by [`Scrollback::of_rows`]. Each row is then kept here by itself, and not in `text`.
     rows: Option<Vec<String>>,
 }
 

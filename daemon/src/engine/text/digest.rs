@@ -9,7 +9,7 @@ use super::{Gap, Sink, line_ends};
 /// Room for the line that says what is missing, and the line ends around it.
 const NOTE_ROOM: usize = 130;
 
-/// Below this limit, that line only gives a size, and needs the second amount of room.
+/// With a limit below `LEAST_FOR_NOTE`, that line only gives a size, and needs `SHORT_NOTE_ROOM`.
 const LEAST_FOR_NOTE: usize = 200;
 const SHORT_NOTE_ROOM: usize = 40;
 

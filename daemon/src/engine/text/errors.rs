@@ -106,7 +106,7 @@ struct ErrorLine {
 pub struct ErrorLines {
     failures: Vec<ErrorLine>,
     suspects: Vec<ErrorLine>,
-    /// The kept lines without their digits, each with a count of those like it before it.
+    /// Each kept line without its digits, paired with how many such lines were kept before it.
     seen_without_digits: HashSet<(String, u8)>,
 }
 

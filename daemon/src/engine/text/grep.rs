@@ -20,7 +20,7 @@ type Report<'a> = &'a dyn Fn(u64, &[u8]);
 /// A sink that reports the lines which match.
 #[derive(Clone, Copy)]
 pub struct MatchingLines<'a> {
-    /// It must take CRLF for a line's end.
+    /// Built with `crlf`, since text that is not rendered keeps the CR before each LF.
     regex: &'a Regex,
     report: Report<'a>,
     /// The number of the line that the next text belongs to.

@@ -97,7 +97,7 @@ impl<S: Sink> Pager<S> {
         Self { cancellation, ..self }
     }
 
-    /// The other sink.
+    /// The sink that the chosen lines went to.
     pub fn into_inner(self) -> S {
         self.inner
     }

@@ -133,6 +133,7 @@ pub struct MergingRenderer<S> {
     unfinished: [Option<Vec<u8>>; 2],
 }
 
+/// An interrupted line of more bytes than this is not started again.
 const LONGEST_RESTART: usize = 2 << 10;
 
 impl<S: Sink> MergingRenderer<S> {

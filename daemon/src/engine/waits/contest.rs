@@ -21,7 +21,8 @@ pub enum Standing {
 }
 
 impl Standing {
-    /// How `wait` stands, which `has_output` if new text ends it. Before, it stood as `earlier`.
+    /// How `wait` stands now. `has_output` says that new text has come which ends it, and `earlier`
+    /// is the standing that was last reported.
     pub(super) fn of(
         wait: &CommandWait,
         has_output: bool,

@@ -25,7 +25,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(200);
 
 pub enum Goal {
     Command(CommandWait),
-    /// To be chosen from among many sessions. It has said that it stands so.
+    /// To be chosen from among many sessions. It holds the standing that was last reported.
     Contest(CommandWait, Option<Standing>),
     /// A command's end, with its output reported as it grows.
     Stream {
@@ -44,7 +44,7 @@ pub enum Goal {
         max_chars: MaxChars,
         first_seen: Option<Moment>,
     },
-    /// The program's taking of some keys.
+    /// The program to have read some keys and reacted to them.
     Keys(Box<KeyProgress>),
     /// A new shell's prompt, or a new program's first screen.
     Start {
@@ -57,7 +57,7 @@ pub enum Goal {
         command: Option<u64>,
         max_chars: MaxChars,
     },
-    /// Only a prompt or a frame that is on its way.
+    /// The end of a prompt or a frame that is being drawn. Without one, the call returns at once.
     Look(Subject),
 }
 
@@ -149,7 +149,7 @@ impl Goal {
         self.recovers() && pending.is_some_and(|pending| Some(pending.id) == self.own_command())
     }
 
-    /// Whether the timeout is the ladder's business, and the call waits for what comes of that.
+    /// Whether the timeout starts a recovery and does not end the call, which waits for the result.
     fn waits_out_recovery(&self, view: &View) -> bool {
         self.recovers() && !self.takes_command_back(view)
     }

@@ -14,7 +14,7 @@ pub struct SearchState {
     outlasts_command: bool,
     /// What is searched next, if there is a pattern.
     stage: Option<Stage>,
-    /// The offset in the log up to which it has been asked for.
+    /// The offset in the log up to which the runtime has been asked to search.
     searched: u64,
     /// How far the client had read when the wait began.
     position: Position,
@@ -31,7 +31,7 @@ pub struct SearchState {
 enum Stage {
     /// The start of the command's text, which the client has been given.
     Given,
-    /// That has matched. The text that is new to the client, to see whether it does too.
+    /// After a match in the given text: the text that is new to the client, which may match too.
     Recheck,
     /// The rest of the command's text.
     Rest,

@@ -41,8 +41,9 @@ pub struct Turn {
 #[derive(Debug, Default)]
 pub struct Step {
     pub needs_probe: bool,
-    /// Keys are waiting for a shell, or for the person's line to be set aside.
+    /// Keys are waiting for a shell to be started.
     pub needs_shell: bool,
+    /// Keys are waiting for the person's line to be set aside.
     pub needs_free_line: bool,
     pub next: Option<Next>,
 }
@@ -212,8 +213,7 @@ impl Turn {
             return false;
         }
         let is_launching = view.nesting.expects_new_shell && view.quiet < READING_TIME;
-        // One that has been at its prompt can be caught at work too, and that can look like
-        // anything.
+        // A probe can also catch a shell at work after its first prompt, whatever the screen shows.
         let is_likely = is_launching || view.nesting.has_new_shell || screen.shows_shell_prompt();
         if self.waits_for_shell_until.is_none() && is_likely {
             self.waits_for_shell_until = Some(view.now + READING_TIME);

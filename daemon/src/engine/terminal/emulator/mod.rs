@@ -29,7 +29,7 @@ const LARGEST_MOVE: u16 = 1000;
 pub struct Emulator {
     pub grid: Grid,
     pub modes: Modes,
-    /// What scrolls. Both screens share it, as they share the cursor.
+    /// The area that scrolls. Both screens share it, as they share the cursor.
     pub margins: Area,
     /// What was saved on the main screen, and on the alternate screen.
     pub saved_cursors: [Option<SavedCursor>; 2],
