@@ -1,7 +1,15 @@
-//! Recognises the programs that open a nested shell, and what a prompt looks like.
+//! Recognises the programs that open a nested shell.
+//!
+//! `exit` recognises the command that leaves such a shell, and `prompt` what its prompt looks like.
 
-use crate::saved::v2 as saved;
+mod exit;
+mod prompt;
+
 use std::rc::Rc;
+
+pub use self::exit::Exit;
+pub use self::prompt::Prompt;
+use crate::saved::v2 as saved;
 
 const SHELLS: [&str; 10] =
     ["bash", "zsh", "fish", "sh", "dash", "ash", "ksh", "ksh93", "mksh", "busybox"];
@@ -101,6 +109,14 @@ impl Launchers {
         self.classify(&words.map(|word| named(word.trim_matches('"'))).collect::<Vec<_>>())
             .is_some()
     }
+
+    pub fn save(&self) -> saved::Launchers<'_> {
+        saved::Launchers { configured: self.configured[..].into(), is_off: self.is_off }
+    }
+
+    pub fn restore(saved: saved::Launchers) -> Self {
+        Self { configured: saved.configured.into(), is_off: saved.is_off }
+    }
 }
 
 /// Whether the program with this name is a shell whose syntax is known.
@@ -150,99 +166,6 @@ pub fn replaces_shell(text: &str) -> bool {
     last_command(text).1.first() == Some(&"exec")
 }
 
-/// An `exit` at the end of a command, which runs if all before it went well.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Exit {
-    follows_work: bool,
-    status: Option<i32>,
-}
-
-impl Exit {
-    /// The one that `text` ends in. `make || exit` has none, since nobody expects that to leave.
-    pub fn of(text: &str) -> Option<Self> {
-        let (follows_work, words) = last_command(text);
-        match words[..] {
-            ["exit" | "logout"] => Some(Self { follows_work, status: None }),
-            ["exit" | "logout", status] => Some(Self { follows_work, status: status.parse().ok() }),
-            _ => None,
-        }
-    }
-
-    /// The status that it ends the shell with, after a command with status `last`.
-    pub fn status(self, last: i32) -> i32 {
-        self.status.unwrap_or(last)
-    }
-
-    /// Whether a shell that ended with `status` got this far. A signal or a lost connection gives
-    /// more than 128.
-    pub fn explains(self, status: i32) -> bool {
-        !self.follows_work || self.status.map_or(status <= 128, |own| own == status)
-    }
-}
-
-/// What the text before the cursor looks like.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Prompt {
-    /// A shell's prompt.
-    Shell,
-    /// A REPL's prompt, or a question.
-    Question,
-    /// A request for a secret.
-    Password,
-}
-
-impl Prompt {
-    /// Judges `line`, which runs up to the cursor.
-    pub fn of(line: &str) -> Option<Self> {
-        let text = line.trim();
-        let lower = text.to_lowercase();
-        if text.ends_with(':')
-            && ["password", "passphrase", "passcode", "verification code"]
-                .iter()
-                .any(|word| lower.contains(word))
-        {
-            return Some(Self::Password);
-        }
-        let mut from_end = text.chars().rev();
-        let (last, before) = (from_end.next().filter(|_| line.ends_with(' '))?, from_end.next());
-        let is_percentage = text
-            .split_whitespace()
-            .last()
-            .is_some_and(|word| word.trim_end_matches('%').parse::<f32>().is_ok());
-        Some(match (before, last) {
-            (_, '%') if is_percentage => return None,
-            // psql, and a progress bar.
-            (Some('=' | '-' | '(' | '*' | '#'), '#') => Self::Question,
-            (_, '$' | '#' | '%' | '❯') => Self::Shell,
-            // fish's `user@host ~>`, and oh-my-zsh's arrow.
-            (_, '>') if text.contains('@') && text.contains([' ', ':']) => Self::Shell,
-            _ if text.starts_with('➜') => Self::Shell,
-            (_, '>' | ':' | '?' | ']' | ')') => Self::Question,
-            _ => return None,
-        })
-    }
-}
-
-impl Launchers {
-    pub fn save(&self) -> saved::Launchers<'_> {
-        saved::Launchers { configured: self.configured[..].into(), is_off: self.is_off }
-    }
-
-    pub fn restore(saved: saved::Launchers) -> Self {
-        Self { configured: saved.configured.into(), is_off: saved.is_off }
-    }
-}
-
-impl Exit {
-    pub fn save(self) -> saved::Exit {
-        saved::Exit { follows_work: self.follows_work, status: self.status }
-    }
-
-    pub fn restore(saved::Exit { follows_work, status }: saved::Exit) -> Self {
-        Self { follows_work, status }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -275,41 +198,5 @@ mod tests {
         for text in ["grep python notes", "sh -c 'exit 1'", "psql; make", "npm run build", ""] {
             assert!(!starts_interactive_program(text), "{text}");
         }
-    }
-
-    #[test]
-    fn only_a_certain_exit_is_the_callers_own() {
-        let explains = |text, status| Exit::of(text).is_some_and(|exit| exit.explains(status));
-        for (text, status) in
-            [("exit", 130), ("echo bye; exit 9\n", 9), ("cd / && logout # done", 0)]
-        {
-            assert!(explains(text, status), "{text}");
-        }
-        for (text, status) in [
-            ("make || exit 1", 1),
-            ("echo exit", 0),
-            ("exit; ls", 0),
-            ("./deploy; exit", 255),
-            ("a\nexit 0", 1),
-        ] {
-            assert!(!explains(text, status), "{text}");
-        }
-    }
-
-    #[test]
-    fn prompts_are_told_apart() {
-        let expect = |kind, lines: &[&str]| {
-            lines.iter().for_each(|line| assert_eq!(Prompt::of(line), kind, "{line}"))
-        };
-        expect(
-            Some(Prompt::Shell),
-            &["me@host:~$ ", "# ", "host1% ", "bash-5.2# ", "me@host ~> ", "➜  src "],
-        );
-        expect(
-            Some(Prompt::Question),
-            &[">>> ", "> ", "sqlite> ", "db=# ", "(Pdb) ", "Go on? [y/N] ", "Name: "],
-        );
-        expect(Some(Prompt::Password), &["[sudo] password for me: ", "Password:"]);
-        expect(None, &["", "building... ", "fetched 42% ", "costs 5$", "[==>   ]"]);
     }
 }
