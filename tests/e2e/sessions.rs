@@ -155,3 +155,16 @@ fn a_listing_follows_a_running_command_to_its_directory() {
         assert_eq!(listed(), "/usr/lib");
     });
 }
+
+#[test]
+fn a_person_is_not_told_of_a_flag_where_a_key_of_the_config_is_meant() {
+    let user = User::new();
+    for (config, expected) in [
+        ("shel = 'zsh'", "expected one of `shell`"),
+        ("shell = 'absent'", "The shell in config.toml is absent"),
+    ] {
+        user.config(config);
+        let refused = user.ctl(&["run", "-s", "main", "--", "true"]);
+        assert_mentions(String::from_utf8(refused.stderr).unwrap(), expected);
+    }
+}

@@ -304,7 +304,7 @@ impl LaunchSpec {
         let find = |name: &Path| Some((Shell::of(name)?, self.locate(name)?));
         let (source, name) = match (asked, configured) {
             (Some(name), _) => ("`shell`", name),
-            (None, Some(name)) => ("`shell` in config.toml", name),
+            (None, Some(name)) => ("The shell in config.toml", name),
             (None, None) => {
                 let own = self.variable("SHELL").and_then(|name| find(name.as_ref()));
                 return own

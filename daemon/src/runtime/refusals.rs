@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use cleat_proto::SessionId;
+use cleat_proto::config::ConfigError;
 use cleat_proto::v2::Refusal;
 
 /// For a write to a session that a person has attached to with `--exclusive`.
@@ -27,4 +28,9 @@ pub fn inside_itself(id: SessionId) -> Refusal {
 /// An error and its causes, as a refusal.
 pub fn from_error(error: impl Display) -> Refusal {
     Refusal::Other(format!("{error:#}"))
+}
+
+/// For a call that needs a config file which cannot be used.
+pub fn bad_config(error: ConfigError) -> Refusal {
+    Refusal::Config(error.to_string())
 }

@@ -118,6 +118,9 @@ pub enum Refusal {
     /// The daemon lacks the call, an argument or a choice, and did nothing. A newer one may serve.
     #[error("{0}")]
     Unsupported(String),
+    /// The config file cannot be used. The text names the file, and may quote a line of it.
+    #[error("{0}")]
+    Config(String),
 }
 
 impl Refusal {
@@ -128,6 +131,7 @@ impl Refusal {
             Self::NoSession(_) => "no_session",
             Self::Full(_) => "full",
             Self::Unsupported(_) => "unsupported",
+            Self::Config(_) => "config",
         }
     }
 
@@ -137,6 +141,7 @@ impl Refusal {
             "no_session" => Self::NoSession(text),
             "full" => Self::Full(text),
             "unsupported" => Self::Unsupported(text),
+            "config" => Self::Config(text),
             _ => Self::Other(text),
         }
     }

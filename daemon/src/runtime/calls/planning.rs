@@ -64,7 +64,7 @@ impl Planner {
     }
 
     fn config(&self) -> Result<Config, Refusal> {
-        Config::load(&self.paths.config).map_err(refusals::from_error)
+        Config::load(&self.paths.config).map_err(refusals::bad_config)
     }
 
     fn spec(
@@ -72,7 +72,7 @@ impl Planner {
         launch: LaunchSpec,
         asked_shell: Option<String>,
     ) -> Result<SessionSpec, Refusal> {
-        let protection = Protection::load(&self.paths.config).map_err(refusals::from_error)?;
+        let protection = Protection::load(&self.paths.config).map_err(refusals::bad_config)?;
         let mut spec = SessionSpec::new(launch, asked_shell);
         spec.masks_likely_secrets = protection.mask_secrets;
         Ok(spec)

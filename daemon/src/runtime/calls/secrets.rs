@@ -87,7 +87,7 @@ pub fn notice(context: &CallContext, report: &Report) -> Option<String> {
 async fn programs(context: &CallContext) -> Result<BTreeMap<String, Vec<String>>, Refusal> {
     let config = context.daemon.paths.config.clone();
     let loaded = offload::look_up("config.toml", move || Protection::load(&config)).await?;
-    Ok(loaded.map_err(refusals::from_error)?.secrets)
+    Ok(loaded.map_err(refusals::bad_config)?.secrets)
 }
 
 async fn fetch(context: &CallContext, name: &str) -> Result<String, Refusal> {

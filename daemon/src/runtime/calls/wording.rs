@@ -37,8 +37,9 @@ const ADVICE: &[(&str, &str)] = &[
     ("`tty`", "`--no-tty`"),
     ("`(press|pattern|port|secret|secrets|from|shell|sessions|until)`", "`--$1`"),
 ];
-/// What is no advice: a command in backticks, or a screen or a config error, which end a message.
-const QUOTATION: &str = r"`[^`]*`|(?s:(?:\n|config\.toml).*)";
+/// The user's own text, which is left as it is: a command in backticks, or the screen that follows
+/// a message's first line.
+const QUOTATION: &str = r"`[^`]*`|(?s:\n.*)";
 
 /// The `outcome` of a call for `target`, as a person should read it.
 pub fn for_command_line(
@@ -50,8 +51,11 @@ pub fn for_command_line(
         Some(Target::Id(id)) => reword(text, &id.to_string()),
         _ => reword(text, "NAME"),
     };
-    let mut report =
-        outcome.map_err(|it| Refusal::with_code(it.code(), reword(&it.to_string())))?;
+    let mut report = outcome.map_err(|refusal| match refusal {
+        // This names the config's keys, some of which are spelled as arguments are.
+        Refusal::Config(_) => refusal,
+        _ => Refusal::with_code(refusal.code(), reword(&refusal.to_string())),
+    })?;
     for field in &mut report.0 {
         if let Field::Notices(notices) = field {
             notices.iter_mut().for_each(|notice| *notice = reword(notice));
@@ -87,7 +91,6 @@ mod tests {
                  db` to stop it.",
             ),
             ("read_output with command_id 12 gives it.", "`cleatctl log db 12` gives it."),
-            ("/a/config.toml:1: expected `shell`", "/a/config.toml:1: expected `shell`"),
             ("Use send_keys:\n$ read_screen", "Use `cleatctl send db`:\n$ read_screen"),
         ] {
             assert_eq!(reword(text, "db"), expected);
