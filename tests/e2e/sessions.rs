@@ -168,3 +168,15 @@ fn a_person_is_not_told_of_a_flag_where_a_key_of_the_config_is_meant() {
         assert_mentions(String::from_utf8(refused.stderr).unwrap(), expected);
     }
 }
+
+#[test]
+fn a_persons_interrupt_takes_no_credit_for_an_earlier_one() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.leave_running("echo ready; sleep 90");
+    assert_eq!(user.ctl_text(&["interrupt", "main"]), "Ctrl-C stopped the command.\n");
+    assert_eq!(user.ctl_text(&["interrupt", "main"]), "No command was running.\n");
+    assert_has(&user.ctl_json(&["interrupt", "main"]), json!({"recovered": null}));
+    // The agent has yet to learn what became of its command.
+    assert_has(&agent.call("interrupt", json!({})), json!({"recovered": "interrupt"}));
+}

@@ -1,7 +1,7 @@
 //! `cleatctl interrupt`
 
 use cleat_proto::v2::{self, field};
-use cleat_proto::{Recovery, State, Target};
+use cleat_proto::{Recovery, Target};
 
 use super::print::Format;
 use crate::client::Client;
@@ -20,12 +20,9 @@ pub struct Interrupt {
 
 impl Interrupt {
     pub async fn run(self, client: &Client) -> anyhow::Result<()> {
-        // In an idle session, the result would tell how the last command was stopped.
-        let before = client.invoke(v2::Describe::default().session(self.name.clone())).await?;
-        let was_idle = field!(before, State) == Some(&State::Idle);
         let report = client.invoke(self.call.0.session(self.name)).await?;
         Ok(self.format.print(report, |report| {
-            match (field!(report, Recovered).filter(|_| !was_idle), field!(report, Completed)) {
+            match (field!(report, Recovered), field!(report, Completed)) {
                 (Some(Recovery::Interrupt), _) => "Ctrl-C stopped the command.\n",
                 (Some(Recovery::Kill), _) => "The command was killed.\n",
                 (Some(Recovery::Respawn), _) => "The shell was replaced.\n",

@@ -58,6 +58,11 @@ impl Readers {
         }
     }
 
+    /// Leaves the details of how command `id` ended out of the caller's next result.
+    pub fn skip_details(&mut self, caller: &Caller, id: u64, transcript: &Transcript) {
+        self.reader(caller, transcript).reported = id;
+    }
+
     /// Whether `client` is an agent that has written or waited.
     pub fn works_here(&self, client: ClientId) -> bool {
         self.find(client).is_some_and(|reader| reader.works_here)

@@ -153,6 +153,11 @@ impl Session {
                     Some(done) => done.command(),
                     None => self.interrupt(&caller, interrupt.force),
                 };
+                // Each `cleatctl interrupt` is a new client. With nothing to stop, it would be told
+                // how the last command was stopped, and take that for its own doing.
+                if let (None, Role::Person, Some(last)) = (command, caller.role, view.last_ended) {
+                    self.readers.skip_details(&caller, last, self.commands.transcript());
+                }
                 (None, Goal::Recovery { command, max_chars: interrupt.max_chars })
             }
             SessionCall::ReadNew(timeout, max_chars) => {
