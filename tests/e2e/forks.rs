@@ -231,3 +231,21 @@ fn a_fork_follows_a_renamed_directory_and_keeps_names_that_no_shell_can_set() {
         assert_mentions(refusal, "is gone");
     });
 }
+
+#[test]
+fn from_opens_the_default_shell_and_no_other() {
+    for (mut arguments, open) in
+        [(json!({"fork": true}), &["main"][..]), (json!({"session": "web"}), &["main", "web"])]
+    {
+        let user = User::new();
+        user.rc("export FROM_RC=yes");
+        let agent = user.agent();
+        arguments["command"] = "echo $FROM_RC".into();
+        arguments["from"] = "main-2".into();
+        assert_mentions(agent.refusal("run_command", arguments.clone()), "no session main-2");
+        assert!(names(&agent).is_empty());
+        arguments["from"] = "main".into();
+        assert_eq!(agent.call("run_command", arguments)["stdout"], "yes");
+        assert_eq!(names(&agent), open);
+    }
+}

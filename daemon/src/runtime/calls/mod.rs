@@ -38,7 +38,9 @@ use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use cleat_proto::v2::{Acknowledged, Call, ProcessLimits, Refusal, Report, Retry, Sandbox};
+use cleat_proto::v2::{
+    Acknowledged, Call, Describe, ProcessLimits, Refusal, Report, Retry, Sandbox,
+};
 use cleat_proto::{Identity, Role, SessionId, SessionName, Target, Timeout};
 
 use self::opening::Intent;
@@ -46,7 +48,7 @@ pub use self::order::CallOrder;
 use self::order::PlaceInOrder;
 use super::context::Daemon;
 use super::handle::{Answer, EngineCall, Extras, Message, SessionHandle};
-use super::registry::{CallKey, SessionEntry};
+use super::registry::{CallKey, Found, SessionEntry};
 use super::reply::{Guard, ReplySender};
 use super::snapshot::Snapshot;
 use crate::engine::{CallId, Caller, Moment, SessionCall};
@@ -191,8 +193,23 @@ impl CallContext {
         timeout: Timeout,
     ) -> Result<Option<Box<Snapshot>>, Refusal> {
         let Some(from) = from else { return Ok(None) };
+        self.open_default_if_meant(from).await?;
         let source = self.daemon.registry.borrow().find_open(&self.client, from)?;
         self.snapshot(&source, timeout).await.map(Some)
+    }
+
+    /// Opens the client's default shell, if `target` is the name that this is going to have. So
+    /// `from: "main"` works in a client's first call.
+    async fn open_default_if_meant(&self, target: &Target) -> Result<(), Refusal> {
+        let found = self.daemon.registry.borrow().find(&self.client, target)?;
+        if matches!(found, Found::Missing(_))
+            && opening::find(self, &Target::Default).await? == found
+        {
+            let intent = Intent::of(&Describe::default().into(), self.client.role);
+            // Opening a session can take a snapshot in turn, so this future needs a box.
+            Box::pin(opening::enter(self, &intent)).await?;
+        }
+        Ok(())
     }
 
     /// Sends a session's task a message, and waits for its answer.

@@ -15,7 +15,9 @@ pub async fn start(context: &CallContext, intent: Intent, start: Start) -> Resul
         return Err("`session` must be a new name.".into());
     };
     let timeout = start.timeout;
-    let earlier = context.daemon.registry.borrow().created_by(context.key()).next().map(|it| it.id);
+    // An earlier attempt may also have opened the default shell, for `from`.
+    let own_id = |entry: &SessionEntry| (entry.name == *name).then_some(entry.id);
+    let earlier = context.daemon.registry.borrow().created_by(context.key()).find_map(own_id);
     let id = match earlier {
         Some(id) => id,
         None => create(context, &intent, name, start).await?,

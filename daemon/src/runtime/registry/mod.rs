@@ -92,7 +92,7 @@ impl Peer {
 }
 
 /// The session that a call's target stands for.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub enum Found {
     Open(SessionId),
     /// None is open, and a new one would have this name.
