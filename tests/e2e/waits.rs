@@ -213,3 +213,22 @@ fn a_cleared_screen_or_a_blank_line_is_no_new_output() {
     user.write("second", "");
     assert_eq!(agent.finish(call).unwrap()["output"], "new");
 }
+
+/// Guards against the fields that the runtime adds by itself, which the engine's masker never sees.
+#[test]
+fn a_secret_in_a_files_name_is_masked_in_a_watch_and_in_a_wait_for_many() {
+    let user = User::new();
+    user.config("[secrets]\nKEY = ['echo', 'made-up-4711']");
+    let agent = user.agent();
+    let prepare = r#"mkdir "$KEY"; cd "$KEY"; cp "$BASH" "$KEY""#;
+    assert_eq!(agent.run_with(prepare, json!({"secrets": ["KEY"]}))["exit_code"], 0);
+    assert_mentions(&agent.call("watch_files", json!({"path": "."}))["watch_root"], "[secret KEY]");
+
+    agent.leave_running("./made* -c 'echo ready; while :; do :; done'");
+    eventually("the activity names the program by its mask", || {
+        let result = agent.call("wait_for", json!({"sessions": ["main"], "timeout": 0.05}));
+        assert!(!result.to_string().contains("made-up-4711"), "{result}");
+        result["activity"].to_string().contains("[secret KEY]")
+    });
+    agent.call("interrupt", json!({}));
+}

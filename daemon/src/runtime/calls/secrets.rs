@@ -64,6 +64,7 @@ pub fn mask_paths(context: &CallContext, mut report: Report) -> Report {
     for field in &mut report.0 {
         match field {
             Field::Cwd(text) | Field::Activity(text) | Field::Command(text) => mask(text),
+            Field::WatchRoot(root) => root.iter_mut().for_each(mask),
             Field::Notices(texts) => texts.iter_mut().for_each(mask),
             Field::FilesChanged(files) => {
                 let lists = [&mut files.created, &mut files.modified, &mut files.deleted];

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::mpsc;
 
-use super::CallContext;
+use super::{CallContext, secrets};
 use crate::engine::{CallId, SessionCall, Standing};
 use crate::runtime::handle::{Extras, Message};
 use crate::runtime::registry::SessionEntry;
@@ -140,5 +140,5 @@ async fn without_winner(context: &CallContext, working: &[&SessionEntry], wait: 
     let activities = join_all(working.iter().take(MOST_ACTIVITIES).map(describe)).await;
     let activities: Vec<_> = activities.into_iter().flatten().collect();
     report.0.extend((!activities.is_empty()).then(|| Field::Activity(activities.join(" "))));
-    report
+    secrets::mask_paths(context, report)
 }

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use cleat_proto::v2::{Field, Refusal, Report, Watch};
 
-use super::CallContext;
 use super::opening::Intent;
+use super::{CallContext, secrets};
 use crate::runtime::handle::Message;
 use crate::runtime::offload;
 use crate::runtime::refusals::internal_fault;
@@ -27,7 +27,7 @@ pub async fn carry_out(
         {
             listed.await.map_err(|_| internal_fault())?;
         }
-        Ok(Report(vec![field]))
+        Ok(secrets::mask_paths(context, Report(vec![field])))
     };
     context.in_session(&intent, serve).await
 }
