@@ -131,15 +131,22 @@ async fn run(context: &CallContext, words: &[String]) -> anyhow::Result<String> 
 /// Sets or removes a secret, and returns once every session masks it. Says whether it had a value.
 async fn store(context: &CallContext, name: &str, value: Option<String>) -> Result<bool, Refusal> {
     check(name, value.as_deref())?;
-    let daemon = &context.daemon;
-    let had_value = daemon.registry.borrow_mut().secrets.set(&context.client.project, name, value);
-    daemon.try_save().map_err(|error| format!("The secret cannot be kept: {error}."))?;
+    let CallContext { daemon, client, .. } = context;
+    let set = |value| daemon.registry.borrow_mut().secrets.set(&client.project, name, value);
+    let earlier = set(value);
     let masks = Masks::new(&daemon.registry.borrow().secrets.all(), false);
-    daemon.masks.replace(masks.map_err(refusals::from_error)?.into());
+    match masks.and_then(|masks| Ok(daemon.try_save().map(|()| masks)?)) {
+        Ok(masks) => *daemon.masks.borrow_mut() = masks.into(),
+        Err(error) => {
+            // Commands must not be given a value that the sessions do not mask.
+            set(earlier);
+            return Err(format!("The secret cannot be kept: {error:#}.").into());
+        }
+    }
     let sessions = daemon.registry.borrow().handles();
     // One that has ended meanwhile gives no answer.
     join_all(sessions.iter().map(|session| session.request(Message::UpdateMasks))).await;
-    Ok(had_value)
+    Ok(earlier.is_some())
 }
 
 fn check(name: &str, value: Option<&str>) -> Result<(), String> {

@@ -16,12 +16,13 @@ impl Secrets {
         self.0.get(project).into_iter().flat_map(BTreeMap::keys)
     }
 
-    /// Sets a secret, or without a `value` removes it. Says whether it had one before.
-    pub fn set(&mut self, project: &OsStr, name: &str, value: Option<String>) -> bool {
+    /// Sets a secret, or without a `value` removes it. Returns the value that it had.
+    pub fn set(&mut self, project: &OsStr, name: &str, value: Option<String>) -> Option<String> {
         let own = self.0.entry(project.into()).or_default();
-        let had_value = own.remove(name).is_some();
-        own.extend(value.map(|value| (name.into(), value)));
-        had_value
+        match value {
+            Some(value) => own.insert(name.into(), value),
+            None => own.remove(name),
+        }
     }
 
     /// Every project's names and values, since any session can print any of them.
