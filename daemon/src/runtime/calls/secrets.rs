@@ -114,12 +114,14 @@ async fn run(context: &CallContext, words: &[String]) -> anyhow::Result<String> 
     let (client, words) = (context.client.clone(), words.to_vec());
     let sandboxes = Vec::from_iter(context.sandbox.clone());
     let program = words.first().cloned().unwrap_or_default();
-    let prepare =
-        move || programs::command(&words, &client.environment, client.project.as_ref(), &sandboxes);
-    let mut command = offload::look_up("the folders in PATH", prepare).await??;
-    // What it says on stderr could hold the value, and is not shown.
-    let child = command.stdout(Stdio::piped()).spawn();
-    let mut child = child.with_context(|| format!("cannot run {program}"))?;
+    let cannot_run = format!("cannot run {program}");
+    let start = move || {
+        let mut command =
+            programs::command(&words, &client.environment, client.project.as_ref(), &sandboxes)?;
+        // What it says on stderr could hold the value, and is not shown.
+        command.stdout(Stdio::piped()).spawn().context(cannot_run)
+    };
+    let mut child = offload::look_up("the program or the folders in PATH", start).await??;
     let mut value = String::new();
     let output = child.stdout.take().context("it has no pipe")?;
     output.take(MOST_BYTES as u64 + 3).read_to_string(&mut value).await?;
