@@ -134,7 +134,7 @@ pub fn default_name(number: usize) -> Option<SessionName> {
 
 pub fn is_default_name(name: &SessionName) -> bool {
     let number = name.as_str().strip_prefix("main-").map_or(Some(1), |digits| digits.parse().ok());
-    number.and_then(default_name).as_ref() == Some(name)
+    number.filter(|number| *number > 0).and_then(default_name).as_ref() == Some(name)
 }
 
 /// The name that `target` stands for. An id has none, nor has a default that the daemon chooses.

@@ -49,3 +49,10 @@ fn a_retry_is_not_made_again_after_another_agent_has_taken_the_default_over() {
     assert!(!is_refused(&first, 4));
     assert!(!is_refused(&second, 2));
 }
+
+#[test]
+fn only_the_names_that_the_daemon_gives_are_those_of_default_shells() {
+    let names = ["main", "main-0", "main-1", "main-2", "main-02", "main-10", "main-x", "web"];
+    let defaults = names.into_iter().filter(|name| is_default_name(&name.parse().unwrap()));
+    assert_eq!(defaults.collect::<Vec<_>>(), ["main", "main-2", "main-10"]);
+}
