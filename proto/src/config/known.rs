@@ -89,6 +89,10 @@ impl KnownSettings {
         let Some(skipped) = &self.skipped else {
             return Some(format!("The default waits and limits apply, because of {fault}."));
         };
+        // The fault is in a setting that is no part of `Config`, such as `notify_after`.
+        if skipped.is_empty() {
+            return Some(format!("A setting cannot be used. See {fault}."));
+        }
         let keys: Vec<_> = skipped.iter().take(10).map(|skipped| skipped.key.as_str()).collect();
         let more = if keys.len() < skipped.len() { " and more" } else { "" };
         Some(format!("Settings were skipped: {}{more}. See {fault}.", keys.join(", ")))
@@ -136,6 +140,14 @@ mod tests {
         let start = "Settings were skipped: novel, log_level, prompt_box.hue, gadget. See c.toml";
         assert!(notice.starts_with(start), "{notice}");
         assert!(known.require("prompt_box").is_ok());
+    }
+
+    #[test]
+    fn a_fault_outside_these_settings_skips_none_of_them() {
+        let known = parse("max_chars = 300\nnotify_after = 'soon'");
+        assert_eq!(known.config.max_chars.get(), 300);
+        let notice = known.notice().unwrap();
+        assert!(notice.starts_with("A setting cannot be used. See c.toml, line 2"), "{notice}");
     }
 
     #[test]
