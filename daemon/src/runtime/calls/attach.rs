@@ -25,20 +25,21 @@ pub async fn carry_out(
     attach: Attach,
 ) -> Result<Report, Refusal> {
     let serve = async |session: &SessionEntry| {
-        let identity = vec![Field::Session(session.name.clone()), Field::Id(session.id)];
-        // Clients of protocol 1 acknowledge nothing, and know no items.
-        if context.acknowledged.is_some() && context.retry.is_none() {
-            context.replies.item("session", &Report(identity)).await;
-        }
         let terminal = Attached {
             shows: session.id,
             inside: context.client.inside,
             is_exclusive: attach.access == Access::Exclusive,
         };
+        // No await may come between the check for a loop of attaches, in `opening`, and this.
         context.daemon.registry.borrow_mut().attach(terminal);
         let call = session.handle.next_call();
         let _guards =
             (AttachedGuard(&context.daemon, terminal), session.handle.cancel_on_drop(call));
+        let identity = vec![Field::Session(session.name.clone()), Field::Id(session.id)];
+        // Clients of protocol 1 acknowledge nothing, and know no items.
+        if context.acknowledged.is_some() && context.retry.is_none() {
+            context.replies.item("session", &Report(identity)).await;
+        }
         let _ = context.attachment.set((session.handle.clone(), call));
         let (replies, is_returning) = (context.replies.clone(), context.retry.is_some());
         let viewer =

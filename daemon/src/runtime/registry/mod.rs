@@ -226,6 +226,7 @@ impl Registry {
     }
 
     /// Whether what `source` prints reaches the screen of `id`, through any chain of attaches.
+    /// The search ends because an attach that would close a loop is refused.
     pub fn reaches(&self, source: SessionId, id: SessionId) -> bool {
         let showing = self.attached.iter().filter(|terminal| terminal.shows == source);
         source == id
