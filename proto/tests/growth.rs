@@ -76,6 +76,13 @@ fn a_bad_value_is_refused_by_name() {
     }
 }
 
+#[test]
+fn line_0_is_refused_in_protocol_1_too() {
+    let page = Page { from_line: Some(0), ..Page::default() };
+    let call = Call::try_from(Request::Session(Target::Default, Action::ReadStored(page)));
+    assert_eq!(call, Err("`from_line` counts from 1, or from -1 at the end.".into()));
+}
+
 /// Both sides fill in what was not sent, so they must agree on it across releases.
 #[test]
 fn released_defaults_never_change() {

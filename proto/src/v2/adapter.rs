@@ -5,15 +5,15 @@
 
 use super::argument::refuse_value;
 use super::{
-    Attach, Call, Close, Describe, Field, History, Interrupt, List, Log, OnTimeout, ReadOutput,
-    ReadScreen, Refusal, Report, Resize, Restart, RestartDaemon, Run, SendKeys, Start, Status,
-    StopDaemon, Until, View, Wait, Watch, Welcome, field,
+    Arguments, Attach, Call, Close, Describe, Field, History, Interrupt, List, Log, OnTimeout,
+    ReadOutput, ReadScreen, Refusal, Report, Resize, Restart, RestartDaemon, Run, SendKeys, Start,
+    Status, StopDaemon, Until, View, Wait, Watch, Welcome, field,
 };
 use crate::limits::Pattern;
 use crate::v1::{self, Action, Request};
 use crate::{Cells, Size, Target};
 
-/// It fails only for a pattern that is past the limit.
+/// It fails only for a pattern that is past the limit, or a `from_line` of 0.
 impl TryFrom<Request> for Call {
     type Error = Refusal;
 
@@ -52,15 +52,18 @@ fn from_action(session: Target, action: Action) -> Result<Call, Refusal> {
         Action::ReadNew { timeout, max_chars } => {
             ReadOutput::default().session(session).timeout(timeout).max_chars(max_chars).into()
         }
-        Action::ReadStored(page) => ReadOutput::default()
-            .session(session)
-            .stored(true)
-            .max_chars(page.max_chars)
-            .command_id(page.command_id)
-            .from_line(page.from_line)
-            .lines(page.lines)
-            .grep(pattern("grep", page.grep)?)
-            .into(),
+        Action::ReadStored(page) => {
+            let read = ReadOutput::default()
+                .session(session)
+                .stored(true)
+                .max_chars(page.max_chars)
+                .command_id(page.command_id)
+                .from_line(page.from_line)
+                .lines(page.lines)
+                .grep(pattern("grep", page.grep)?);
+            read.check()?;
+            read.into()
+        }
         Action::Wait(wait) => Wait::default()
             .session(session)
             .timeout(wait.timeout)
