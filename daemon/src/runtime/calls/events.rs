@@ -7,7 +7,7 @@ use cleat_proto::v2::{EventKind, Events, Field, Refusal, Report};
 use rustix::process::Pid;
 use tokio::time::{Instant, sleep_until};
 
-use super::CallContext;
+use super::{CallContext, to_pid};
 use crate::runtime::events::{Change, Event, EventReader};
 use crate::runtime::handle::Message;
 
@@ -29,7 +29,7 @@ pub async fn carry_out(context: &CallContext, call: Events) -> Result<Report, Re
         }
     };
     match call.agent {
-        Some(pid) => wake(context, stream.after(number), Pid::from_raw(pid as i32)).await,
+        Some(pid) => wake(context, stream.after(number), to_pid(pid)).await,
         None => follow(context, stream.after(number), call.all).await,
     }
 }

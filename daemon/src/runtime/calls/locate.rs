@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use cleat_proto::v2::{Field, Locate, Refusal, Report, Start};
 use cleat_proto::{Identity, Target};
-use rustix::process::Pid;
 
-use super::CallContext;
 use super::list::describe_one;
 use super::planning::{Planner, plan_for};
+use super::{CallContext, to_pid};
 use crate::runtime::registry::{Found, SessionEntry, chosen_name, is_default_name};
 
 pub async fn carry_out(context: &CallContext, locate: Locate) -> Result<Report, Refusal> {
-    let agent = locate.agent.and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
+    let agent = locate.agent.and_then(to_pid);
     let mut servers = context.daemon.registry.borrow().servers_of(agent, context.client.id);
     let mut places = Vec::new();
     if servers.is_empty() {

@@ -42,6 +42,7 @@ use cleat_proto::v2::{
     Acknowledged, Call, Describe, ProcessLimits, Refusal, Report, Retry, Sandbox,
 };
 use cleat_proto::{Identity, Role, SessionId, SessionName, Target, Timeout};
+use rustix::process::Pid;
 
 use self::opening::Intent;
 pub use self::order::CallOrder;
@@ -119,6 +120,11 @@ async fn dispatch(context: &CallContext, call: Call) -> Result<Report, Refusal> 
         Call::RestartDaemon(call) => daemon::restart(context, call).await,
         call => Err(Refusal::Unsupported(format!("This cleatd has no call {}.", call.name()))),
     }
+}
+
+/// The process that a client means by `number`, if any could have it.
+fn to_pid(number: u32) -> Option<Pid> {
+    Pid::from_raw(number.try_into().ok()?)
 }
 
 impl CallContext {
