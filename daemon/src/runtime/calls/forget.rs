@@ -17,11 +17,9 @@ pub async fn carry_out(context: &CallContext, call: Forget) -> Result<Report, Re
             context.request(&session, |done| Message::Forget(call.command_id, done)).await??;
             events.forget_commands(&session.project.to_string_lossy(), session.name.as_str());
         }
-        Found::Missing(name) if !context.folder(&name).exists() => {
-            return Err(daemon.registry.borrow().no_such_session(client, name));
-        }
         Found::Missing(name) => {
-            store::forget(&daemon.disk, context.folder(&name), call.command_id, None).await?;
+            let folder = context.folder_of_closed(&name)?;
+            store::forget(&daemon.disk, folder, call.command_id, None).await?;
             events.forget_commands(&client.project.to_string_lossy(), name.as_str());
         }
     }

@@ -49,7 +49,7 @@ async fn folders(
     let CallContext { daemon, client, .. } = context;
     if let Some(target @ Target::Id(_)) = &call.name {
         let session = daemon.registry.borrow().find_open(client, target)?;
-        let folder = Folder::of(&daemon.paths, session.project.as_ref(), &session.name);
+        let folder = context.folder_of_open(&session);
         return Ok(vec![(session.name, folder)]);
     }
     let paths = daemon.paths.clone();

@@ -42,7 +42,7 @@ pub async fn of_open_session(
 
 async fn flushed_folder(context: &CallContext, session: &SessionEntry) -> Result<Folder, Refusal> {
     session.handle.request(Message::Flush).await?;
-    Ok(Folder::of(&context.daemon.paths, session.project.as_ref(), &session.name))
+    Ok(context.folder_of_open(session))
 }
 
 /// A command that no session's engine knows of, and its session if that is open.
@@ -81,10 +81,7 @@ impl CommandOnDisk {
     ) -> Result<StoredCommand, Refusal> {
         let CallContext { daemon, client, .. } = context;
         let folder = match opening::find(context, target).await? {
-            Found::Missing(name) if !context.folder(&name).exists() => {
-                return Err(daemon.registry.borrow().no_such_session(client, name));
-            }
-            Found::Missing(name) => context.folder(&name),
+            Found::Missing(name) => context.folder_of_closed(&name)?,
             Found::Open(_) => {
                 let session = daemon.registry.borrow().find_open(client, target)?;
                 flushed_folder(context, &session).await?

@@ -137,6 +137,17 @@ impl CallContext {
         Folder::of(&self.daemon.paths, self.client.project.as_ref(), name)
     }
 
+    /// The same for a session that is not open. It is refused unless it has left a history.
+    fn folder_of_closed(&self, name: &SessionName) -> Result<Folder, Refusal> {
+        let folder = Some(self.folder(name)).filter(Folder::exists);
+        folder.ok_or_else(|| self.daemon.registry.borrow().no_such_session(&self.client, name))
+    }
+
+    /// The history folder of an open session, which may be another project's.
+    fn folder_of_open(&self, session: &SessionEntry) -> Folder {
+        Folder::of(&self.daemon.paths, session.project.as_ref(), &session.name)
+    }
+
     /// When the call was first sent, if this is a retry.
     fn first_sent(&self) -> Option<Moment> {
         self.retry.map(|retry| Moment::default() + retry.sent)
