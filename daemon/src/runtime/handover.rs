@@ -73,9 +73,8 @@ pub async fn restart(daemon: &Daemon, program: &Path, call: CallKey) -> anyhow::
 
 /// Hands over to the installed program, as SIGHUP asks.
 pub async fn restart_installed(daemon: Rc<Daemon>) {
-    let installed = daemon.handover.upgrade.borrow().installed.clone();
     let call = (ClientId(0), getrandom::u64().unwrap_or_default());
-    if let Err(error) = restart(&daemon, &installed, call).await {
+    if let Err(error) = restart(&daemon, &daemon.program(), call).await {
         tracing::error!("cannot restart: {error:#}");
     }
 }

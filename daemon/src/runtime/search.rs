@@ -98,6 +98,11 @@ impl Conditions {
         })
     }
 
+    /// Whether there is a pattern or a port.
+    pub fn has_any(&self) -> bool {
+        self.pattern.is_some() || self.port.is_some()
+    }
+
     /// The same conditions for another session.
     pub fn for_another(&self) -> Self {
         Self { pattern: self.pattern.clone(), port: self.port, ..Self::default() }

@@ -34,9 +34,14 @@ pub async fn set(context: &CallContext, call: SetSecret) -> Result<Report, Refus
 }
 
 pub async fn list(context: &CallContext) -> Result<Report, Refusal> {
+    Ok(Report(vec![Field::Secrets(known_names(context).await?)]))
+}
+
+/// The names of the project's secrets and of those in the config, in order.
+async fn known_names(context: &CallContext) -> Result<Vec<String>, Refusal> {
     let mut names: BTreeSet<_> = programs(context).await?.into_keys().collect();
     names.extend(context.daemon.registry.borrow().secrets.names(&context.client.project).cloned());
-    Ok(Report(vec![Field::Secrets(names.into_iter().collect())]))
+    Ok(names.into_iter().collect())
 }
 
 /// The name and value of each of `names`. A program in the config is run at its first use.
@@ -93,7 +98,7 @@ async fn programs(context: &CallContext) -> Result<BTreeMap<String, Vec<String>>
 
 async fn fetch(context: &CallContext, name: &str) -> Result<String, Refusal> {
     let Some(words) = programs(context).await?.remove(name) else {
-        let known = list(context).await?.into_json()["secrets"].to_string();
+        let known = serde_json::json!(known_names(context).await?);
         let name = first_chars(name, 100);
         return Err(format!(
             "Nothing was done: there is no secret {name}. This project has {known}. The person \

@@ -14,7 +14,7 @@ pub async fn carry_out(
     wait: Wait,
 ) -> Result<Report, Refusal> {
     let extras = Extras { conditions: Conditions::of(&wait).await?, ..Extras::default() };
-    let is_for_match = wait.pattern.is_some() || wait.port.is_some();
+    let is_for_match = extras.conditions.has_any();
     let serve = async |session: &_| {
         let mut report = context.call_with(session, SessionCall::Wait(wait), extras).await?;
         if !is_for_match {

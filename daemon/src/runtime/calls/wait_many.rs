@@ -40,7 +40,7 @@ pub async fn carry_out(context: &CallContext, wait: Wait) -> Result<Report, Refu
             report.0.insert(0, Field::Session(sessions[place].name.clone()));
             context.conclude(&sessions[place], report).await
         }
-        None => context.with_news(without_winner(context, &working, &wait).await, None),
+        None => context.with_news(without_winner(context, &working, &conditions).await, None),
     };
     report.push(running);
     Ok(report)
@@ -122,7 +122,11 @@ async fn first_result(
 }
 
 /// The result when only the `working` sessions are left, if any.
-async fn without_winner(context: &CallContext, working: &[&SessionEntry], wait: &Wait) -> Report {
+async fn without_winner(
+    context: &CallContext,
+    working: &[&SessionEntry],
+    conditions: &Conditions,
+) -> Report {
     let state = if working.is_empty() { State::Idle } else { State::Running };
     let mut report = Report(vec![
         Field::Output(String::new()),
@@ -130,9 +134,7 @@ async fn without_winner(context: &CallContext, working: &[&SessionEntry], wait: 
         Field::Completed(working.is_empty()),
         Field::State(state),
     ]);
-    report
-        .0
-        .extend((wait.pattern.is_some() || wait.port.is_some()).then_some(Field::Matched(false)));
+    report.0.extend(conditions.has_any().then_some(Field::Matched(false)));
     let describe = async |session: &&SessionEntry| {
         let command = session.handle.request(Message::RunningCommand).await.ok()??;
         Some(format!("{}: {}", session.name_for(&context.client), render::activity(command).await?))
