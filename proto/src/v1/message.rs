@@ -1,7 +1,6 @@
 //! The messages on a connection, and the requests that a client can make.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
@@ -20,12 +19,6 @@ pub enum Role {
     Agent,
     /// A person or a script, through `cleatctl`.
     Person,
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Agent { "agent" } else { "person" })
-    }
 }
 
 /// What the daemon knows of a client, and what that client's new shells start with.

@@ -1,7 +1,5 @@
 //! The results of protocol 1. A report is a list of fields.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::{Role, SessionId, SessionName, Size};
@@ -25,20 +23,6 @@ pub enum State {
     Exited,
 }
 
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Idle => "idle",
-            Self::Running => "running",
-            Self::AwaitingInput => "awaiting-input",
-            Self::PossiblyAwaitingInput => "possibly-awaiting-input",
-            Self::Password => "password",
-            Self::Tui => "tui",
-            Self::Exited => "exited",
-        })
-    }
-}
-
 /// The rung of the recovery ladder that ended a recovery.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Recovery {
@@ -48,16 +32,6 @@ pub enum Recovery {
     Kill,
     /// A new shell.
     Respawn,
-}
-
-impl fmt::Display for Recovery {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Interrupt => "interrupt",
-            Self::Kill => "kill",
-            Self::Respawn => "respawn",
-        })
-    }
 }
 
 /// The files that a command changed, as sorted absolute paths.

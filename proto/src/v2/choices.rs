@@ -51,7 +51,13 @@ macro_rules! choices {
         }
 
         name_values!($type { $($variant = $name),* });
+        display_names!($type);
+    )*};
+}
 
+/// Has each of these enums display a value as its name.
+macro_rules! display_names {
+    ($($type:ty),*) => {$(
         impl std::fmt::Display for $type {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.write_str(self.name())
@@ -118,6 +124,7 @@ name_values!(State {
     Tui = "tui",
     Exited = "exited",
 });
+display_names!(Recovery, Role, State);
 
 impl<T: Choice> Value for T {
     fn encode_into(&self, bytes: &mut Vec<u8>) {
