@@ -58,7 +58,7 @@ impl KnownSettings {
             false
         };
         table.retain(|key, value| match value {
-            _ if super::OTHER_KEYS.contains(&key) => false,
+            _ if super::other_keys().any(|other| other == key) => false,
             Value::Table(members) if is_table_of_settings(key) => {
                 members.retain(|member, value| {
                     is_usable(format!("{key}.{member}"), only(key, only(member, value.clone())))

@@ -19,9 +19,6 @@ pub use self::prompt_box::{Look, Mode, PromptBox, UpTo};
 pub use self::protection::{Protection, SandboxMode, SandboxSettings};
 use crate::{DetachKey, Invalid, MaxChars, Timeout};
 
-/// The keys at the top of the file that belong to [`Protection`] and [`Notifications`].
-const OTHER_KEYS: [&str; 5] =
-    ["mask_secrets", "sandbox", "secrets", "notify_command", "notify_after"];
 /// What a person is told in place of a Rust type's name.
 const COUNT: &str = "whole number from 1 up";
 
@@ -159,6 +156,11 @@ pub enum ConfigError {
     },
 }
 
+/// The keys at the top of the file that belong to [`Protection`] and [`Notifications`].
+fn other_keys() -> impl Iterator<Item = &'static str> {
+    Protection::KEYS.into_iter().chain(Notifications::KEYS)
+}
+
 /// The file's text without a byte order mark. A missing file is an empty one.
 fn read(path: &Path) -> Result<String, ConfigError> {
     match fs::read_to_string(path) {
@@ -184,7 +186,7 @@ impl Config {
         Protection::parse(text, path)?;
         Notifications::parse(text, path)?;
         let own = toml::de::DeTable::parse(text).and_then(|mut table| {
-            OTHER_KEYS.into_iter().for_each(|key| drop(table.get_mut().remove(key)));
+            other_keys().for_each(|key| drop(table.get_mut().remove(key)));
             Self::deserialize(toml::de::Deserializer::from(table))
         });
         own.map_err(|error| invalid_here(text, path, &error))

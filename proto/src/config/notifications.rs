@@ -26,6 +26,9 @@ impl Default for Notifications {
 }
 
 impl Notifications {
+    /// Its keys at the top of the file.
+    pub(super) const KEYS: [&str; 2] = ["notify_command", "notify_after"];
+
     /// Reads these settings from the file, whatever is wrong with the values of others.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         Self::parse(&super::read(path)?, path)

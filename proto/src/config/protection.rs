@@ -10,9 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::ConfigError;
 
-/// The keys of [`Protection`] at the top of the file.
-const KEYS: [&str; 3] = ["mask_secrets", "sandbox", "secrets"];
-
 /// The settings that protect the person from the agent's commands.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -81,11 +78,14 @@ impl FromStr for SandboxMode {
 }
 
 impl Protection {
+    /// Its keys at the top of the file.
+    pub(super) const KEYS: [&str; 3] = ["mask_secrets", "sandbox", "secrets"];
+
     /// Reads these settings from the file, whatever is wrong with the values of others.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let text = super::read(path)?;
         // A mistake elsewhere must not stop the sessions of someone who uses none of this.
-        if KEYS.iter().all(|key| !text.contains(key)) {
+        if Self::KEYS.iter().all(|key| !text.contains(key)) {
             return Ok(Self::default());
         }
         Self::parse(&text, path)
