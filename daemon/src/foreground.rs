@@ -40,14 +40,15 @@ pub fn adopt_running_daemon(paths: &Paths, activated: Option<Kept>) -> anyhow::R
     let bound = inode(&paths.socket);
     paths.signal_daemon(Signal::HUP);
     if let Some(listener) = activated {
-        // If the daemon does not have this socket, it binds its own again. The clients that are
-        // waiting here are then sent away, and find it there.
+        // systemd may have put its socket in the place of the daemon's, and the daemon then binds
+        // its own again. Clients that have connected to systemd's meanwhile are dropped, so that
+        // they connect again and reach the daemon. This goes on for up to 5 s.
         let listener = UnixListener::from(listener.as_fd().try_clone_to_owned()?);
         listener.set_nonblocking(true)?;
         for _ in (0..100).take_while(|_| paths.is_claimed()) {
             std::thread::sleep(Duration::from_millis(50));
             let is_replaced = inode(&paths.socket) != bound;
-            // This does not wait for a change, which may have come before `bound` was read.
+            // Clients are dropped in every round: the socket may have changed before `bound`.
             listener.incoming().map_while(Result::ok).for_each(drop);
             if is_replaced {
                 break;

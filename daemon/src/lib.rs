@@ -30,6 +30,9 @@ use self::os::kept::InheritedFiles;
 use self::os::socket::{self, Claim};
 use self::runtime::Startup;
 
+/// The descriptor at which systemd passes the listening socket.
+const ACTIVATED_SOCKET: RawFd = 3;
+
 /// The daemon that holds cleat's shells. Clients start it when they need it.
 ///
 /// Without options it stays in the foreground, and Ctrl-C closes every session. SIGHUP restarts it
@@ -101,8 +104,10 @@ fn serve(arguments: &Arguments) -> anyhow::Result<()> {
             Startup::take_over(root, inherited, arguments.after_crash)?,
         );
     }
-    let activated = inherited.take(3).ok().filter(|_| os::startup::is_socket_activated());
-    // An inherited pipe would keep the parent of the client that started this waiting for its end.
+    let activated =
+        inherited.take(ACTIVATED_SOCKET).ok().filter(|_| os::startup::is_socket_activated());
+    // One of these may be the stdout of the client that started this daemon. Whoever reads that
+    // pipe would wait for its end for as long as the daemon ran.
     drop(inherited);
     let paths = Paths::discover()?;
     let Some(lock) = socket::lock(&paths)? else {

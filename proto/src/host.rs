@@ -36,7 +36,7 @@ pub fn name_in(state: &Path) -> String {
 /// Has this machine keep `name` in the folder `state`.
 pub fn keep_name(state: &Path, name: &str) -> io::Result<()> {
     let (record, id) = (state.join(format!("{name}.{RECORD}")), machine_id().unwrap_or_default());
-    // A client must never find it empty.
+    // Writing empties the file for a moment, in which a client would not know it for its own.
     if fs::read_to_string(&record).ok().as_ref() != Some(&id) {
         fs::write(record, id)?;
     }

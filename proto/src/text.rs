@@ -25,7 +25,8 @@ pub fn quote(words: impl IntoIterator<Item = impl AsRef<str>>) -> String {
             return word.into();
         }
         let escape = |(at, c): (usize, char)| {
-            // Inside single quotes, fish reads a backslash before another or before a quote.
+            // Inside single quotes, fish takes a backslash for an escape if another or a quote
+            // follows. Such a backslash goes outside the quotes, as a quote itself does.
             let is_read = || matches!(word.as_bytes().get(at + 1), None | Some(b'\\' | b'\''));
             if c == '\'' || c == '\\' && is_read() { format!("'\\{c}'") } else { c.into() }
         };

@@ -34,7 +34,7 @@ impl SessionName {
         Self(format!("fork-{:08x}", (hash >> 32) as u32))
     }
 
-    /// Whether it has the form of such a name.
+    /// Whether it has the form of a fork's name, as [`SessionName::of_fork`] makes it.
     pub fn is_forks(&self) -> bool {
         let is_hash =
             |rest: &str| rest.len() == 8 && rest.bytes().all(|byte| byte.is_ascii_hexdigit());

@@ -37,8 +37,9 @@ pub struct Daemon {
     pub run_folder: RunFolder,
     pub disk: Disk,
     pub registry: RefCell<Registry>,
-    /// The masks for the registry's secrets, and whether any session has masked anything.
+    /// The masks for the registry's secrets.
     pub masks: RefCell<Arc<Masks>>,
+    /// Whether any session has had something to mask. Until then no result is searched for a mask.
     pub has_had_masks: Cell<bool>,
     pub orphans: Orphans,
     pub handover: HandoverState,
@@ -49,7 +50,7 @@ pub struct Daemon {
     pub config_changed: Notify,
     /// Cancelled once the daemon is to stop.
     pub stopping: CancellationToken,
-    /// Whether its state folder has been deleted, so that it can only tell its clients so.
+    /// Whether the state folder has been deleted. Every call is then refused with that news.
     pub is_stranded: Cell<bool>,
     /// The connections that may still bring calls.
     pub connections: TaskTracker,

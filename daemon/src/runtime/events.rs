@@ -19,15 +19,15 @@ use crate::store::Ring;
 /// Room for about three hundred events.
 const RING_SIZE: usize = 64 << 10;
 
-/// What tells a start or an end from every other.
+/// Identifies the start or the end of a command: the session, the command, and which of the two.
 type Key = (SessionId, u64, Discriminant<Change>);
 
 pub struct EventStream {
     memory: SharedMemory,
     ring: RefCell<Ring>,
     last_number: Cell<u64>,
-    /// Those that an earlier daemon published. After a crash, output that is played again brings
-    /// some of them a second time.
+    /// The starts and ends that an earlier daemon published. After a crash, output that is played
+    /// again brings some of them a second time.
     inherited: Vec<Key>,
     has_grown: Notify,
 }
@@ -125,8 +125,9 @@ impl EventStream {
 
 pub struct EventReader<'a> {
     stream: &'a EventStream,
-    /// How far it has read in the ring, and the number of the last event that it has given.
+    /// How far it has read in the ring.
     offset: u64,
+    /// The number of the last event that it has given.
     number: u64,
 }
 

@@ -81,11 +81,12 @@ pub enum Message {
     RunningCommand(Answer<Option<RunningCommand>>),
     /// Gives the latest line of the running command's output.
     LatestLine(Answer<Option<String>>),
-    /// Gives words for what the person is doing in the session, if they are attached to it.
+    /// Describes what the person is doing in the session, if they are attached to it.
     PersonsWork(Answer<Option<String>>),
     /// The person is about to close or restart the session.
     PersonEnds,
-    /// Says whether it is news to this client that a command has ended, or asks in this state.
+    /// Says whether this client has yet to hear that the command with this id has ended or, if a
+    /// state is given, that it waits for input in that state.
     IsNews(ClientId, u64, Option<State>, Answer<bool>),
     /// A client has been told of a command's end here, with another session's result.
     EndReported(ClientId),
@@ -108,7 +109,7 @@ pub enum Message {
     Select(Range<u64>, Answer<(Selection, u16)>),
     /// Gives the exact output that follows the bytes which a call has sent, once there is some.
     NextRelayed(CallKey, u64, Answer<Option<Piece>>),
-    /// That call wants no more.
+    /// The call wants no more of the output that `NextRelayed` gives.
     CloseRelay(CallKey),
     Resize(Size, Answer<()>),
     /// Makes a path absolute, as the session's shell would.

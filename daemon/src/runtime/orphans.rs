@@ -39,6 +39,7 @@ impl Orphans {
 
     /// Waits for the process to end, and returns its status if that is known.
     pub async fn wait_for(&self, pid: Pid) -> Option<i32> {
+        // A process that has gone gets one more interval, in which its status may still arrive.
         let mut was_gone = false;
         loop {
             if let Some((_, status)) = self.statuses.borrow().iter().find(|ended| ended.0 == pid) {

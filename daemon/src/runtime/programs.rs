@@ -19,12 +19,13 @@ pub fn command(
     project: &Path,
     sandboxes: &[Arc<Sandbox>],
 ) -> anyhow::Result<Command> {
-    let (program, arguments) = words.split_first().context("config.toml names none")?;
+    let (program, arguments) = words.split_first().context("its list in config.toml is empty")?;
     for sandbox in sandboxes {
         sandbox.check_command(words).map_err(anyhow::Error::msg)?;
     }
     let variable = |name: &str| environment.iter().find(|it| it.0 == name).map(|it| &*it.1);
-    // Another session of the project may be confined, even if none of these is.
+    // Another session of the project may be confined, even if none of these is. So the project's
+    // folders are left out of PATH too, unless the project holds the whole home directory.
     let workspace = Sandbox::new(SandboxMode::Workspace, &[project.into()], false);
     let has_home_inside = variable("HOME").is_some_and(|home| workspace.can_change(home.as_ref()));
     let all = sandboxes.iter().map(|it| &**it).chain((!has_home_inside).then_some(&workspace));

@@ -20,7 +20,7 @@ use super::{connection, handover, housekeeping, offload};
 use crate::os::fork::SingleThreaded;
 use crate::os::{keeper, scopes, socket};
 
-/// How many connections may be open without having said who they are. The oldest makes way.
+/// How many connections may be open without having said who they are. Then the oldest is closed.
 const MOST_UNIDENTIFIED: usize = 256;
 
 /// Serves clients until one asks the daemon to stop, or a signal does.
@@ -46,7 +46,8 @@ pub fn serve(process: SingleThreaded, startup: Startup) -> anyhow::Result<()> {
 }
 
 async fn run(daemon: &Rc<Daemon>, inheritance: Inheritance) -> anyhow::Result<()> {
-    // An ignored signal stays ignored in the shells. With a handler, only the daemon survives it.
+    // A write past `ulimit -f` must not kill the daemon. SIGXFSZ gets a handler and is not ignored,
+    // since the shells would inherit that.
     let _ = signal(Signal::XFSZ.as_raw().into())?;
     takeover::restore_sessions(daemon, inheritance)?;
     tracing::info!(version = cleat_proto::VERSION, pid = std::process::id(), "started");

@@ -29,7 +29,7 @@ pub struct Outline<'a> {
     pub lines: Vec<Line>,
     /// Where a redirection would go for each background job that would inherit the shell's stdin.
     pub job_inputs: Vec<usize>,
-    /// The starts of the top-level commands that start the first of those, or use `jobs`.
+    /// Where each top-level command begins that starts the script's first job, or mentions `jobs`.
     pub job_list_users: Vec<usize>,
     /// Whether it has a background job, with any stdin.
     pub starts_jobs: bool,
@@ -46,7 +46,7 @@ pub struct Outline<'a> {
     pub set_arguments: Vec<&'a str>,
     /// Whether `return` is used outside functions and subshells.
     pub returns: bool,
-    /// Whether it is used in a subshell outside functions, which tests for being sourced.
+    /// Whether `return` is used in a subshell outside functions, which tests for being sourced.
     pub tests_return: bool,
 }
 
@@ -95,7 +95,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Runs `parse` one level further down.
+    /// Runs `parse` one level further down, and gives up past [`MOST_DEPTH`].
     pub fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         self.depth += 1;
         let result = (self.depth <= MOST_DEPTH).then(|| parse(self))?;
@@ -164,7 +164,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Steps over a command, and returns where a redirection of its input would go. That is ahead
-    /// of its own redirections, so that they count for more.
+    /// of the command's own redirections, so that those override it.
     fn command(&mut self) -> Option<usize> {
         let (start, jobs_before) = (self.at, self.outline.job_inputs.len());
         if !self.compound_command()? {

@@ -79,11 +79,14 @@ async fn wake(context: &CallContext, mut reader: EventReader<'_>, agent: Option<
     }
 }
 
+/// Whether `event` is the end of a command that the `agent` left running, in a session that the
+/// person has closed or restarted.
 fn is_taken_from(context: &CallContext, event: &Event, agent: Option<Pid>) -> bool {
     let Change::Ended { taken_from, .. } = &event.change else { return false };
     context.daemon.registry.borrow().clients_of(agent).any(|client| taken_from.contains(&client))
 }
 
+/// Whether one of the `agent`'s clients has yet to hear of `event`.
 async fn is_news(context: &CallContext, event: &Event, agent: Option<Pid>) -> bool {
     let (id, asks) = match event.change {
         Change::Input { command_id, state, .. } => (command_id, Some(state)),

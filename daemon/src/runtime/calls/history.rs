@@ -73,7 +73,7 @@ impl CommandOnDisk {
         Ok(command.inspect(|_| context.place.leave()).map(|command| Self { command, session }))
     }
 
-    /// The same as it is stored, whether its session is open or not.
+    /// The command with `id`, or else the latest, from the disk even if its session knows of it.
     pub async fn find_any(
         context: &CallContext,
         target: &Target,

@@ -91,6 +91,7 @@ pub async fn describe_one(
     Ok(report)
 }
 
+/// The value of `held_by`, for a session of which the engine has given these `details`.
 fn holder(context: &CallContext, session: &SessionEntry, details: &Report) -> Option<&'static str> {
     let registry = context.daemon.registry.borrow();
     if registry.is_taken_over(session.id) {

@@ -1,4 +1,4 @@
-//! Carries out calls. Each kind has a file with a `carry_out`, and dropping its future cancels it.
+//! Carries out calls. Each kind has a function in a file here, and dropping its future cancels it.
 //!
 //! Most calls find their session with `opening`, and pass a [`SessionCall`] to its task.
 
@@ -168,6 +168,7 @@ impl CallContext {
         self.call_with(session, call, Extras::default()).await
     }
 
+    /// The same, with `extras` for the session's task to keep beside the call.
     async fn call_with(
         &self,
         session: &SessionEntry,

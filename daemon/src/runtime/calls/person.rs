@@ -1,4 +1,4 @@
-//! What the person is doing in a session is theirs.
+//! Keeps an agent from ending what an attached person is doing in a session.
 
 use cleat_proto::Role;
 use cleat_proto::v2::{Field, Refusal, Report};
@@ -32,7 +32,7 @@ pub async fn before_ending(context: &CallContext, session: &SessionEntry) -> Res
     spare_their_work(context, session).await
 }
 
-/// Corrects the result of an agent's wait that has ended before the person let go.
+/// Marks an agent's wait as not completed, if the person is still attached with `--exclusive`.
 pub fn note_takeover(context: &CallContext, session: &SessionEntry, report: &mut Report) {
     let is_taken_over = context.daemon.registry.borrow().is_taken_over(session.id);
     if is_taken_over && context.client.role == Role::Agent {

@@ -129,6 +129,7 @@ async fn run(context: &CallContext, words: &[String]) -> anyhow::Result<String> 
     let mut child = offload::look_up("the program or the folders in PATH", start).await??;
     let mut value = String::new();
     let output = child.stdout.take().context("it has no pipe")?;
+    // That is room for a line end, and one byte more to show that a value is too long.
     output.take(MOST_BYTES as u64 + 3).read_to_string(&mut value).await?;
     let status = child.wait().await?;
     ensure!(status.success(), "{program} ended with {status}");

@@ -17,7 +17,7 @@ use crate::runtime::registry::SessionEntry;
 use crate::runtime::render;
 use crate::runtime::search::Conditions;
 
-/// A timeout tells what this many sessions are doing.
+/// After a timeout, the result's `activity` covers at most this many sessions.
 const MOST_ACTIVITIES: usize = 5;
 
 /// For each session, by its place among them: its attempt at the call, and how it stands. One that

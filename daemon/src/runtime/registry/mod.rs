@@ -49,7 +49,7 @@ pub struct SessionEntry {
     namesake_ended: Moment,
     /// The same for its holder's calls that name no session.
     earlier_default_ended: Moment,
-    /// Set once a fork's end has been given. No call can find it then, and it is about to close.
+    /// Set once a fork's end has been given. No call can find the fork then, and it soon closes.
     is_spent: bool,
     /// An error-like line that it has printed since it was last read, and who has been told so.
     alarm: Option<(String, Vec<ClientId>)>,
@@ -198,7 +198,7 @@ impl Registry {
         self.peers.iter().filter(move |(_, peer)| descends(peer)).map(|(client, _)| *client)
     }
 
-    /// The connected MCP servers among those, other than the `asker`.
+    /// The connected MCP servers that the `agent`'s process has started, other than the `asker`.
     pub fn servers_of(&self, agent: Option<Pid>, asker: ClientId) -> Vec<Arc<Identity>> {
         let clients = self.clients_of(agent).filter_map(|id| self.peers.get(&id)?.identity.clone());
         clients.filter(|client| client.role == Role::Agent && client.id != asker).collect()
@@ -437,8 +437,8 @@ impl Registry {
         }
     }
 
-    /// Notes that `client` is being given the end of a fork, and says whether that is then spent.
-    /// It is not while the client that started it may still ask.
+    /// Notes that `client` is being given the end of a fork, and says whether the fork may close.
+    /// It stays open for the client that started it, until that has had the end or has gone.
     pub fn spend(&mut self, id: SessionId, client: &Identity) -> bool {
         let may_close = |entry: &SessionEntry| {
             let (creator, _) = entry.created_by;
