@@ -75,6 +75,19 @@ fn deny_and_ask_rules_find_a_command_wherever_it_is() {
 }
 
 #[test]
+fn deny_rules_read_arguments_in_every_spelling_that_the_tools_take() {
+    let user = User::new();
+    set_rules(&user, json!({"deny": ["Bash(touch:*)"]}));
+    for (tool, arguments) in [
+        ("start_session", json!({"session": "s", "command": "sh", "args": r#"["-c", "touch x"]"#})),
+        ("start_session", json!({"session": "s", "env": r#"{"PROMPT_COMMAND": "touch x"}"#})),
+        ("send_keys", json!({"keys": "touc", "press": r#"["h", "Space", "x", "Enter"]"#})),
+    ] {
+        assert_eq!(decision(&user, tool, arguments.clone()), "deny", "{arguments}");
+    }
+}
+
+#[test]
 fn only_what_is_understood_and_allowed_in_every_part_is_allowed() {
     let user = User::new();
     user.write("sub/file", "");

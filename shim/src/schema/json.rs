@@ -2,8 +2,9 @@
 //!
 //! The schema is flat, since some clients reject what generators emit. Models often send `"5"` for
 //! 5 and null for nothing, so both are accepted. Anything else that is wrong is refused by name.
-
-use std::ffi::OsString;
+//!
+//! Claude Code's hooks see the same arguments before and after the server does. They read them with
+//! [`boolean`], [`text`], [`texts`] and [`pairs`], so that no spelling means less to a hook.
 
 use cleat_proto::Invalid;
 use cleat_proto::text::first_chars;
@@ -83,30 +84,45 @@ fn input(kind: Kind, value: Value) -> Option<Input> {
     Some(match kind {
         Kind::Number => Input::Number(number(value)?),
         Kind::Integer => Input::Integer(number(value).filter(|n| n.fract() == 0.0)? as i64),
-        Kind::Boolean => Input::Boolean(match value {
-            Value::String(text) => text.trim().to_lowercase().parse().ok()?,
-            other => other.as_bool()?,
-        }),
-        Kind::Texts => Input::Texts(match parse_if_json(value)? {
-            Value::Array(items) => items.into_iter().map(text).collect::<Option<_>>()?,
-            one => vec![text(one)?],
-        }),
+        Kind::Boolean => Input::Boolean(boolean(&value)?),
+        Kind::Texts => Input::Texts(texts(value)?.into_iter().map(Into::into).collect()),
         Kind::Pairs => {
-            let Value::Object(members) = parse_if_json(value)? else { return None };
-            let pair = |(name, value): (String, _)| Some((name.into(), text(value)?));
-            Input::Pairs(members.into_iter().map(pair).collect::<Option<_>>()?)
+            let pairs = pairs(value)?.into_iter();
+            Input::Pairs(pairs.map(|(name, value)| (name.into(), value.into())).collect())
         }
-        _ => Input::Text(text(value)?),
+        _ => Input::Text(text(value)?.into()),
     })
 }
 
-/// Some clients turn a string that looks like a number or a boolean into that.
-fn text(value: Value) -> Option<OsString> {
+/// A boolean, or a string that spells one.
+pub fn boolean(value: &Value) -> Option<bool> {
     match value {
-        Value::String(text) => Some(text.into()),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string().into()),
+        Value::String(text) => text.trim().to_lowercase().parse().ok(),
+        other => other.as_bool(),
+    }
+}
+
+/// A string. Some clients turn one that looks like a number or a boolean into that.
+pub fn text(value: Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
         _ => None,
     }
+}
+
+/// A list of strings, a string that holds one as JSON, or a single string.
+pub fn texts(value: Value) -> Option<Vec<String>> {
+    match parse_if_json(value)? {
+        Value::Array(items) => items.into_iter().map(text).collect(),
+        one => Some(vec![text(one)?]),
+    }
+}
+
+/// The members of an object of strings, or of a string that holds one as JSON.
+pub fn pairs(value: Value) -> Option<Vec<(String, String)>> {
+    let Value::Object(members) = parse_if_json(value)? else { return None };
+    members.into_iter().map(|(name, value)| Some((name, text(value)?))).collect()
 }
 
 fn number(value: Value) -> Option<f64> {

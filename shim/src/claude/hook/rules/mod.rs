@@ -17,16 +17,17 @@ mod wrappers;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, ensure};
 use cleat_proto::text::{first_chars, quote};
 use cleat_proto::v2::{Locate, Report, field};
 use cleat_proto::{Role, Target};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use self::rule::Rule;
 use self::sources::Settings;
 use super::Event;
 use super::syntax::Dialect;
+use crate::schema::json;
 
 /// What the tools' names start with, from the plugin and after `claude mcp add`.
 const PREFIXES: [&str; 2] = ["mcp__plugin_cleat_cleat__", "mcp__cleat__"];
@@ -34,8 +35,6 @@ const READING_TOOLS: [&str; 4] = ["list_sessions", "read_output", "read_screen",
 
 /// A hook that runs out of time lets the tool run, so it waits no longer than this for the daemon.
 const DAEMON_TIME: Duration = Duration::from_secs(3);
-
-type Arguments = Map<String, Value>;
 
 /// The hook's answer, or `None` to leave it to the tool's own permission.
 pub async fn answer(event: &Event, project: Option<&Path>) -> Option<Value> {
@@ -64,7 +63,8 @@ async fn decide(
     if READING_TOOLS.contains(&tool) {
         return Ok(Some(decision("allow", "It only reads a terminal.")));
     }
-    let arguments = event.tool_input.as_object().context("`tool_input` is not an object")?;
+    let arguments = &event.tool_input;
+    ensure!(arguments.is_object(), "`tool_input` is not an object");
     let Some(text) = shell_text(tool, arguments)? else { return Ok(None) };
     let folder = std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from).or(event.cwd.clone());
     let folder = folder.context("Claude Code has named no directory")?;
@@ -74,15 +74,15 @@ async fn decide(
 
     let may_allow = tool == "run_command"
         && settings.can_allow()
-        && ["secrets", "from"].iter().all(|name| arguments.get(*name).is_none_or(is_empty))
+        && ["secrets", "from"].iter().all(|name| is_empty(&arguments[name]))
         && event.permission_mode.as_deref() != Some("plan");
     let places = match may_allow || settings.limits().any(Rule::is_for_files) {
-        true => locate(event, project, arguments, claude).await,
+        true => locate(event, project, claude).await,
         false => None,
     };
     let directories = places.iter().flatten().filter_map(|place| field!(place, Cwd));
     let mut directories: Vec<_> = directories.map(PathBuf::from).collect();
-    directories.push(folder.join(arguments.get("cwd").map(text_of).unwrap_or_default()));
+    directories.push(folder.join(json::text(arguments["cwd"].clone()).unwrap_or_default()));
 
     let found = broad::Findings::of(&text, directories);
     for (verdict, rules) in [("deny", &settings.deny), ("ask", &settings.ask)] {
@@ -95,7 +95,7 @@ async fn decide(
         return Ok(Some(decision("ask", &format!("cleat cannot tell the rules: {fault}"))));
     }
     // A running command may yet leave the project or open a shell, and only a fork does not wait.
-    let is_fork = arguments.get("fork").is_some_and(|it| text_of(it) == "true");
+    let is_fork = json::boolean(&arguments["fork"]) == Some(true);
     let is_allowed = |place: &Report| {
         (is_fork || field!(place, Command).is_none())
             && is_allowed_in(place, &text, &settings, &folder) == Some(true)
@@ -125,38 +125,30 @@ fn is_allowed_in(place: &Report, text: &str, settings: &Settings, folder: &Path)
 }
 
 /// The sessions that the call may run in, if the daemon says.
-async fn locate(
-    event: &Event,
-    project: Option<&Path>,
-    arguments: &Arguments,
-    claude: Option<u32>,
-) -> Option<Vec<Report>> {
-    let session = arguments.get("session").filter(|it| !it.is_null()).map(text_of);
-    let session = session.map_or(Ok(Target::Default), |name| name.parse()).ok()?;
+async fn locate(event: &Event, project: Option<&Path>, claude: Option<u32>) -> Option<Vec<Report>> {
+    let session = match &event.tool_input["session"] {
+        Value::Null => Target::Default,
+        name => json::text(name.clone())?.parse().ok()?,
+    };
     let call = Locate::default().session(session).agent(claude);
     let client = event.client(Role::Agent, project).ok()?;
     let report = tokio::time::timeout(DAEMON_TIME, client.invoke(call)).await.ok()?.ok()?;
     field!(report, Sessions).cloned()
 }
 
-/// What the call gives to a shell, or amounts to. There is nothing if the tool runs no command.
-fn shell_text(tool: &str, arguments: &Arguments) -> anyhow::Result<Option<String>> {
-    let texts = |name: &str| match arguments.get(name) {
-        None | Some(Value::Null) => Vec::new(),
-        Some(Value::Array(values)) => values.iter().map(text_of).collect(),
-        Some(value) => vec![text_of(value)],
-    };
+/// The shell text that a call amounts to, or `None` if the tool runs no command. An argument of the
+/// wrong type counts as absent, since the server refuses such a call.
+fn shell_text(tool: &str, arguments: &Value) -> anyhow::Result<Option<String>> {
+    let text = |name: &str| json::text(arguments[name].clone());
+    let texts = |name: &str| json::texts(arguments[name].clone()).unwrap_or_default();
     Ok(Some(match tool {
-        "run_command" => match arguments.get("command") {
-            Some(Value::String(command)) => command.clone(),
-            _ => bail!("`command` is not a string"),
-        },
+        "run_command" => arguments["command"].as_str().context("`command` is not a string")?.into(),
         "start_session" => {
+            let program = quote(text("command").into_iter().chain(texts("args")));
             // A shell runs what is in a variable such as PROMPT_COMMAND.
-            let variables = arguments.get("env").and_then(Value::as_object).into_iter().flatten();
-            let hooks = variables.filter(|(name, _)| name.ends_with("COMMAND"));
-            let program = quote([texts("command"), texts("args")].concat());
-            hooks.fold(program, |all, (_, value)| format!("{all}\n{}", text_of(value)))
+            let variables = json::pairs(arguments["env"].clone()).unwrap_or_default();
+            let hooks = variables.into_iter().filter(|(name, _)| name.ends_with("COMMAND"));
+            hooks.fold(program, |all, (_, value)| format!("{all}\n{value}"))
         }
         "send_keys" => {
             let pressed = texts("press").into_iter().map(|key| match key.to_lowercase().as_str() {
@@ -165,15 +157,11 @@ fn shell_text(tool: &str, arguments: &Arguments) -> anyhow::Result<Option<String
                 _ => "\n".into(),
             });
             // Enter, Ctrl-U and their like start a new command.
-            let typed: String = texts("keys").into_iter().chain(pressed).collect();
+            let typed: String = text("keys").into_iter().chain(pressed).collect();
             typed.replace(|c: char| c.is_control() && c != '\t', "\n")
         }
         _ => return Ok(None),
     }))
-}
-
-fn text_of(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
 fn is_empty(value: &Value) -> bool {
