@@ -58,6 +58,25 @@ fn the_person_is_shown_each_command_and_a_password_prompt_rings() {
 }
 
 #[test]
+fn typed_keys_are_shown_as_the_tool_reads_them_and_a_password_never_is() {
+    let mut user = User::new();
+    user.environment.insert("NO_COLOR".into(), "1".into());
+    let shown = |input: Value| {
+        let event = json!({
+            "hook_event_name": "PostToolUse",
+            "tool_name": "mcp__cleat__send_keys",
+            "tool_input": input,
+            "tool_response": [{"type": "text", "text": r#"{"state": "running"}"#}],
+        });
+        user.hook_event(user.command("cleatctl").arg("hook"), &event)["systemMessage"].clone()
+    };
+    let password = json!({"keys": "made-up", "confirm_password_prompt": "true"});
+    assert_eq!(shown(password), "typed a password, running");
+    let keys = json!({"keys": 5, "press": r#"["Tab"]"#, "enter": "true"});
+    assert_eq!(shown(keys), "typed 5 Tab Enter, running");
+}
+
+#[test]
 fn missing_programs_are_mentioned_once_and_block_no_prompt() {
     let mut user = User::new();
     user.environment.insert("PROGRAM".into(), "cleatctl-that-is-not-installed".into());

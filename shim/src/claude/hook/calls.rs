@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::show::{escape_controls, with_glyph};
 use super::{Event, is_among};
 use crate::ctl::print::{plain, span};
+use crate::schema::json;
 
 /// How much of a command is shown.
 const MOST_LINES: usize = 12;
@@ -64,22 +65,21 @@ fn excerpt(text: &str) -> String {
     escape_controls(&start) + if start.len() < text.len() { " …" } else { "" }
 }
 
-fn texts(list: &Value) -> impl Iterator<Item = &str> {
-    list.as_array().into_iter().flatten().filter_map(Value::as_str)
-}
-
 fn program(input: &Value) -> Option<String> {
-    Some(quote([input["command"].as_str()?].into_iter().chain(texts(&input["args"]))))
+    let arguments = json::texts(input["args"].clone()).unwrap_or_default();
+    Some(quote([json::text(input["command"].clone())?].into_iter().chain(arguments)))
 }
 
 fn keys(input: &Value) -> String {
-    if let Some(name) = input["secret"].as_str() {
+    let is_set = |name: &str| json::boolean(&input[name]) == Some(true);
+    if let Some(name) = json::text(input["secret"].clone()) {
         return excerpt(&format!("typed the secret {name}"));
-    } else if input["confirm_password_prompt"] == true {
+    } else if is_set("confirm_password_prompt") {
         return "typed a password".into();
     }
-    let text = input["keys"].as_str().filter(|keys| !keys.is_empty());
-    let enter = (input["enter"] == true).then_some("Enter");
-    let all: Vec<_> = text.into_iter().chain(texts(&input["press"])).chain(enter).collect();
+    let text = json::text(input["keys"].clone()).filter(|keys| !keys.is_empty());
+    let pressed = json::texts(input["press"].clone()).unwrap_or_default();
+    let enter = is_set("enter").then(|| "Enter".to_owned());
+    let all: Vec<_> = text.into_iter().chain(pressed).chain(enter).collect();
     excerpt(&format!("typed {}", all.join(" ")))
 }
