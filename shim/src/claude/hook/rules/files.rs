@@ -47,8 +47,11 @@ pub fn named_by<'a>(name: &str, arguments: &'a [Word]) -> Option<Vec<(Access, &'
 fn candidates(Word { text, .. }: &Word) -> impl Iterator<Item = &str> {
     let is_short_option = text.starts_with('-') && !text.starts_with("--");
     let attached = text.get(2..).filter(|_| is_short_option);
+    // Several options can share a dash, as in `grep -nf../patterns`.
+    let after_letters = attached.map(|rest| rest.trim_start_matches(char::is_alphanumeric));
     let value = text.split_once('=').map(|(_, value)| value);
-    [Some(text.as_str()), attached, value].into_iter().flatten().filter(|it| !it.is_empty())
+    let parts = [Some(text.as_str()), attached, after_letters, value];
+    parts.into_iter().flatten().filter(|part| !part.is_empty())
 }
 
 /// `path` without `.` and `..`, by its spelling alone.
