@@ -107,7 +107,7 @@ fn only_what_is_understood_and_allowed_in_every_part_is_allowed() {
         "touch ../outside", "touch link/x", "touch ~/x", "touch .git/hooks/x",
         "make; cat /etc/passwd", "echo / | xargs touch",
         "find . -delete", "for PATH in .; do make; done", "make <<END\n$x\nEND",
-        "touch -r../outside x", "touch -cr../outside x",
+        "touch -r../outside x", "touch -cr../outside x", "make new; touch new/../link/x",
     ]);
     assert_eq!(decision(&user, "read_output", json!({})), "allow");
     assert_eq!(decision(&user, "close_session", json!({})), "none");

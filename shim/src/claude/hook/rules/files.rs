@@ -69,5 +69,16 @@ pub fn normalize(path: &Path) -> PathBuf {
 /// `None`.
 pub fn resolve(path: &Path) -> Option<PathBuf> {
     let existing = path.ancestors().find(|part| part.symlink_metadata().is_ok())?;
-    Some(normalize(&existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?)))
+    let mut reached = existing.canonicalize().ok()?;
+    for part in path.strip_prefix(existing).ok()?.components() {
+        match part {
+            Component::ParentDir => drop(reached.pop()),
+            _ => reached.push(part),
+        }
+        // A `..` can lead from a missing folder back to one that has links.
+        if reached.is_symlink() {
+            reached = reached.canonicalize().ok()?;
+        }
+    }
+    Some(reached)
 }
