@@ -32,6 +32,17 @@ fn grep_exits_as_grep_does_and_keeps_to_its_project() {
     assert_eq!(status(&["else1", "--all"]), Some(0));
     assert_eq!(status(&["("]), Some(2));
     assert_eq!(status(&["else1", "no-such-session"]), Some(2));
+    assert_eq!(status(&["else1", "--project", "no-such-folder"]), Some(2));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn grep_does_not_report_a_full_disk_as_no_match() {
+    let user = User::new();
+    user.ctl_text(&["run", "echo found"]);
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    let output = user.command("cleatctl").args(["grep", "found"]).stdout(full).output().unwrap();
+    assert_eq!(output.status.code(), Some(2), "{output:?}");
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::client::{Client, Update};
 use crate::schema::Flags;
 
 /// The exit status for an error, since 1 means that nothing matches.
-const FAILED: u8 = 2;
+pub const FAILED: u8 = 2;
 
 /// Search stored commands and their output, also those of closed sessions
 ///
@@ -35,17 +35,6 @@ pub struct Grep {
 
 impl Grep {
     pub async fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
-        match self.search(client).await {
-            Ok(has_found) => Ok(u8::from(!has_found).into()),
-            Err(error) if error.is::<io::Error>() => Err(error),
-            Err(error) => {
-                print::note(&format!("{error:#}"));
-                Ok(FAILED.into())
-            }
-        }
-    }
-
-    async fn search(self, client: &Client) -> anyhow::Result<bool> {
         let regex = if self.ignore_case { format!("(?i){}", self.regex) } else { self.regex };
         let pattern = regex.try_into().map_err(|invalid| anyhow!("the regex {invalid}"))?;
         let mut call = client.start(self.call.0.pattern(Some(pattern)).name(self.name)).await?;
@@ -70,7 +59,7 @@ impl Grep {
                 }
                 Update::Reply(report) => {
                     print::notices(&report);
-                    return Ok(has_found);
+                    return Ok(u8::from(!has_found).into());
                 }
                 Update::Notice(_) | Update::Item(_) => {}
             }

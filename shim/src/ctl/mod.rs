@@ -41,6 +41,10 @@ use crate::client::{self, Client};
 
 /// The exit status when time runs out, as with `timeout`.
 const TIMED_OUT: u8 = 124;
+/// The exit status when no daemon runs, as with `systemctl status`.
+const NO_DAEMON: u8 = 3;
+/// The exit status of a process that SIGPIPE has ended.
+const CLOSED_PIPE: u8 = 141;
 
 /// List, watch and control cleat's terminals.
 #[derive(Parser)]
@@ -91,23 +95,22 @@ enum Command {
 
 /// Runs the subcommand that the arguments name.
 pub fn main() -> ExitCode {
-    let error = match crate::block_on(dispatch(Arguments::parse())) {
+    let arguments = Arguments::parse();
+    let is_grep = matches!(arguments.command, Command::Grep(_));
+    let error = match crate::block_on(dispatch(arguments)) {
         Ok(status) => return status,
         Err(error) => error,
     };
-    if error
-        .downcast_ref::<io::Error>()
-        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-    {
+    if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) {
         // The reader has had enough, as with `| head`.
-        return ExitCode::from(141);
+        return CLOSED_PIPE.into();
     }
     print::note(&format!("{error:#}"));
-    ExitCode::from(if matches!(error.downcast_ref(), Some(client::Error::NotRunning)) {
-        3
-    } else {
-        1
-    })
+    match error.downcast_ref() {
+        _ if is_grep => grep::FAILED.into(),
+        Some(client::Error::NotRunning) => NO_DAEMON.into(),
+        _ => ExitCode::FAILURE,
+    }
 }
 
 async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
