@@ -92,3 +92,17 @@ fn the_plugin_has_cleats_version() {
         serde_json::from_str(include_str!("../../shim/plugin/.claude-plugin/plugin.json")).unwrap();
     assert_eq!(manifest["version"], env!("CARGO_PKG_VERSION"));
 }
+
+#[test]
+fn a_verb_keeps_a_configs_comments_on_top_and_refuses_what_is_not_a_table() {
+    let user = User::new();
+    user.config("# mine\n");
+    user.ctl_text(&["hook", "lines", "5"]);
+    let config = std::fs::read_to_string(user.state.join("config.toml")).unwrap();
+    assert!(config.starts_with("# mine\n") && config.ends_with("lines = 5\n"), "{config}");
+
+    user.config("prompt_box = []");
+    let refused = user.ctl(&["hook", "lines", "5"]);
+    assert_eq!(refused.status.code(), Some(1), "{refused:?}");
+    assert_mentions(String::from_utf8_lossy(&refused.stderr), "prompt_box");
+}

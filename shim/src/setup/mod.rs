@@ -20,7 +20,8 @@ use anyhow::Context;
 use directories::BaseDirs;
 
 pub use self::clients::{AgentClient, Registration};
-pub use self::settings::Settings;
+pub use self::settings::{Document, Settings};
+pub use self::toml::Toml;
 
 /// What is to be done to one file or folder.
 pub struct Change {

@@ -6,11 +6,13 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use cleat_proto::config::{ConfigError, KnownSettings, PromptBox};
-use toml_edit::{DocumentMut, Item, Value};
+use serde_json::Value;
 
+use crate::setup::{Document, Toml};
 use crate::text_file::TextFile;
 
-/// Sets `key` to what `change` makes of the present settings, which no one else changes meanwhile.
+/// Sets `key` to the value that `change` derives from the present settings. A lock keeps two prompt
+/// boxes from losing each other's changes.
 pub fn set(
     path: &Path,
     key: &str,
@@ -33,13 +35,11 @@ pub fn set(
     let file = TextFile::read(path)?;
     let body = file.text();
     let parse = |text: &str| KnownSettings::parse(text, path).require("prompt_box");
-    let mut value = change(&parse(body)?.prompt_box)?;
-    let mut document: DocumentMut = body.parse()?;
-    let slot = &mut document.entry("prompt_box").or_insert(toml_edit::table())[key];
-    if let Some(earlier) = slot.as_value() {
-        *value.decor_mut() = earlier.decor().clone();
-    }
-    *slot = Item::Value(value);
+    let value = change(&parse(body)?.prompt_box)?;
+    let mut document = Toml::parse(body)?;
+    document
+        .set(&["prompt_box"], key, &value)
+        .with_context(|| format!("in {}, `prompt_box` is not a table", path.display()))?;
     let new = document.to_string();
     parse(&new).map_err(|error| match error {
         ConfigError::Invalid { fault, .. } => anyhow!("{key}: {fault}"),

@@ -4,7 +4,7 @@ use anyhow::{anyhow, bail, ensure};
 use cleat_proto::config::{KnownSettings, PromptBox};
 use cleat_proto::text::quote;
 use cleat_proto::v2::field;
-use toml_edit::Value;
+use serde_json::{Value, json};
 
 use super::gate::{self, HARMLESS_BUILTINS, INSPECTORS};
 use super::{settings, shell};
@@ -48,13 +48,13 @@ pub fn parse(text: &str) -> Option<(&str, &str)> {
 }
 
 fn describe(settings: &PromptBox, client: &Client) -> String {
-    let word = |value: serde_json::Value| value.as_str().unwrap_or_default().to_owned();
+    let word = |value: Value| value.as_str().unwrap_or_default().to_owned();
     let rows = [
-        ("mode", word(serde_json::json!(settings.mode))),
+        ("mode", word(json!(settings.mode))),
         ("trust", if settings.trust { "on" } else { "off" }.into()),
         ("timeout", format!("{} s", settings.timeout.0)),
         ("lines", settings.lines.0.to_string()),
-        ("style", word(serde_json::json!(settings.style))),
+        ("style", word(json!(settings.style))),
         (
             "allowed",
             if settings.allow.is_empty() {
