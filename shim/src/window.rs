@@ -5,7 +5,7 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::io::{self, Seek};
+use std::io::{Read, Seek};
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -193,8 +193,10 @@ async fn run(words: &[String], sandbox: Option<&Sandbox>) -> anyhow::Result<()> 
     let mut child = command.stderr(complaints.try_clone()?).spawn()?;
     let ended = tokio::time::timeout(FAILURE_TIME, child.wait()).await;
     if let Some(status) = ended.ok().transpose()?.filter(|status| !status.success()) {
+        let mut message = Vec::new();
         complaints.rewind()?;
-        bail!("{} ({status})", io::read_to_string(complaints)?.trim());
+        complaints.read_to_end(&mut message)?;
+        bail!("{} ({status})", String::from_utf8_lossy(&message).trim());
     }
     Ok(())
 }

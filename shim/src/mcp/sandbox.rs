@@ -53,24 +53,24 @@ impl Confinement {
             Self::Client(settings, has_been_on) => (settings, has_been_on),
         };
         if let Some(state) = meta.get(CODEX_STATE) {
-            let sandbox = of_codex(state, meta).context("Codex's sandbox cannot be applied");
-            return sandbox
-                .map_err(|error| anyhow!("{error:#}."))?
-                .map(|it| checked(it, client))
-                .transpose();
+            let sandbox = of_codex(state, meta)
+                .map_err(|error| anyhow!("Codex's sandbox cannot be applied: {error}."))?;
+            return sandbox.map(|sandbox| checked(sandbox, client)).transpose();
         }
         ensure!(
             !is_codex,
             "This Codex does not tell its sandbox. Upgrade it, or choose another mode."
         );
-        let claude =
-            Settings::load(&env::current_dir()?, Some(std::os::unix::process::parent_id()));
+        let unknown = "Whether Claude Code's sandbox is on is not known";
+        let folder = env::current_dir()
+            .map_err(|error| anyhow!("{unknown}: cannot use the working directory: {error}"))?;
+        let claude = Settings::load(&folder, Some(std::os::unix::process::parent_id()));
         has_been_on.fetch_or(claude.wants_sandbox, Relaxed);
         match claude.fault {
             _ if has_been_on.load(Relaxed) => {
                 own(SandboxMode::Workspace, settings, client).map(Some)
             }
-            Some(fault) => bail!("Whether Claude Code's sandbox is on is not known: {fault}"),
+            Some(fault) => bail!("{unknown}: {fault}"),
             None => Ok(None),
         }
     }

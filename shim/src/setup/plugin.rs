@@ -70,7 +70,8 @@ fn write_marketplace(programs: &Path, server: &str) -> anyhow::Result<Option<Cha
     let (is_needed, launcher) = (!outdated.is_empty(), folder.join(LAUNCHER));
     let apply = Box::new(move || {
         outdated.iter().try_for_each(|(file, text)| file.replace(text))?;
-        Ok(fs::set_permissions(launcher, Permissions::from_mode(0o700))?)
+        fs::set_permissions(&launcher, Permissions::from_mode(0o700))
+            .with_context(|| format!("cannot make {} executable", launcher.display()))
     });
     Ok(is_needed.then(|| Change { path: folder, steps: vec!["write the plugin".into()], apply }))
 }
@@ -110,7 +111,9 @@ pub fn unregister() -> anyhow::Result<Vec<Change>> {
     let removal = folder.exists().then(|| Change {
         path: folder.clone(),
         steps: vec!["remove the plugin".into()],
-        apply: Box::new(move || Ok(fs::remove_dir_all(folder)?)),
+        apply: Box::new(move || {
+            fs::remove_dir_all(&folder).with_context(|| format!("cannot remove {folder:?}"))
+        }),
     });
     let files = [settings, known, installed].into_iter().filter_map(Settings::into_change);
     Ok(files.chain(removal).collect())

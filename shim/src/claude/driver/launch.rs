@@ -146,8 +146,10 @@ impl<'a> Instance<'a> {
             .paths()
             .of_host("run")
             .join(format!("claude-{:016x}", fingerprint(&client.project().join(name.as_str()))));
-        DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
-        let lock = File::open(&folder)?;
+        let created = DirBuilder::new().recursive(true).mode(0o700).create(&folder);
+        let lock = created
+            .and_then(|()| File::open(&folder))
+            .with_context(|| format!("cannot create {}", folder.display()))?;
         ensure!(lock.try_lock().is_ok(), "session {name} is answering another prompt");
 
         let is_open = |session: &&Report| {
