@@ -87,7 +87,11 @@ mod systemd {
         }
         assert!(units.join("sockets.target.wants/cleat.socket").exists());
 
+        // Removing the service needs no daemon program.
+        let (daemon, moved) = (programs.join("cleatd"), programs.join("moved"));
+        fs::rename(&daemon, &moved).unwrap();
         user.ctl_text(&["service", "uninstall"]);
+        fs::rename(&moved, &daemon).unwrap();
         assert_eq!(user.ctl_json(&["service", "status"])["installed"], false);
         assert_eq!(fs::read_dir(units.join("sockets.target.wants")).unwrap().count(), 0);
     }

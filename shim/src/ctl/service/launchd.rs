@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Settings, home, run};
 
 const LABEL: &str = "cleat.daemon";
-const FILE: &str = "cleat.daemon.plist";
+pub const FILE: &str = "cleat.daemon.plist";
 
 fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")

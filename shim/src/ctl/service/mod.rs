@@ -153,12 +153,12 @@ fn install(paths: &Paths) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn uninstall(paths: &Paths) -> anyhow::Result<()> {
+fn uninstall() -> anyhow::Result<()> {
     let folder = OWN.folder()?;
     // Stopping fails if the service is not running, which needs no error.
     let _ = if OWN == Manager::Systemd { systemd::stop() } else { launchd::stop() };
-    let files = OWN.files(&Settings::of_this_user(paths)?);
-    for name in files.iter().map(|file| file.0).chain([systemd::ENABLING_LINK]) {
+    let names: &[&str] = if OWN == Manager::Systemd { &systemd::FILES } else { &[launchd::FILE] };
+    for name in names {
         match fs::remove_file(folder.join(name)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {}
             removed => {
@@ -176,7 +176,7 @@ impl Service {
     pub fn run(self, paths: &Paths) -> anyhow::Result<()> {
         match self {
             Self::Install => install(paths),
-            Self::Uninstall => uninstall(paths),
+            Self::Uninstall => uninstall(),
             Self::Files { manager, folder, program } => {
                 manager.write(&Settings { program, socket: None, environment: Vec::new() }, &folder)
             }

@@ -11,7 +11,9 @@ use super::{Settings, run};
 
 const SERVICE: &str = "cleat.service";
 const SOCKET: &str = "cleat.socket";
-pub const ENABLING_LINK: &str = "sockets.target.wants/cleat.socket";
+const ENABLING_LINK: &str = "sockets.target.wants/cleat.socket";
+/// All that installing creates in [`folder`].
+pub const FILES: [&str; 3] = [SERVICE, SOCKET, ENABLING_LINK];
 
 /// `text` as one word of a unit file.
 fn quote(text: &str) -> String {
