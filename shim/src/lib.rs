@@ -11,6 +11,7 @@
 pub mod claude;
 pub mod client;
 pub mod ctl;
+mod environment;
 pub mod mcp;
 mod schema;
 mod setup;

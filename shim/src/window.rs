@@ -18,6 +18,7 @@ use cleat_proto::v2::{Describe, Field, Report, Sandbox, field};
 use tokio::process::Command;
 
 use crate::client::{Client, installed};
+use crate::environment;
 
 /// A terminal program that has not failed within this time counts as opened.
 const FAILURE_TIME: Duration = Duration::from_secs(1);
@@ -99,7 +100,7 @@ pub async fn show(
 }
 
 fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
+    environment::variable(name)?.into_string().ok()
 }
 
 /// The new window's environment is not this process's, so the command says which daemon it means.
@@ -161,9 +162,8 @@ fn choose(config: &Config, attach: Vec<String>) -> anyhow::Result<Opener> {
         variable("DISPLAY").or(variable("WAYLAND_DISPLAY")).is_some(),
         "this is not inside tmux, there is no desktop, and config.toml has no open_command"
     );
-    let folders = env::var_os("PATH").unwrap_or_default();
-    let is_installed =
-        |name: &str| env::split_paths(&folders).any(|folder| folder.join(name).is_file());
+    let folders = environment::search_path();
+    let is_installed = |name: &str| folders.iter().any(|folder| folder.join(name).is_file());
     let preferred = variable("TERMINAL").filter(|name| is_installed(name));
     let (name, flags) = match &preferred {
         Some(name) => {

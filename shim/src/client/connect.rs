@@ -16,6 +16,7 @@ use tokio::process::Command;
 use tokio_util::codec::FramedRead;
 
 use super::Error;
+use crate::environment;
 
 /// How long a daemon may take to greet a new connection.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -121,15 +122,13 @@ pub async fn starting_if_needed(paths: &Paths) -> Result<Connection, Error> {
     Err(Error::Start(format!("it does not answer on {}", paths.socket.display())))
 }
 
-/// The one of cleat's programs that was installed with this one, or else the one on `PATH`.
+/// The full path of the program `name`: beside this program, or else on `PATH`. If it is in neither
+/// place, the result is the bare name.
 pub fn installed(name: &str) -> PathBuf {
-    let own = std::env::current_exe().ok();
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let on_path = std::env::split_paths(&path).filter(|folder| folder.is_absolute());
-    let mut folders = own.and_then(|own| Some(own.parent()?.into())).into_iter().chain(on_path);
-    folders
-        .find_map(|folder| Some(folder.join(name)).filter(|file| file.exists()))
-        .unwrap_or(name.into())
+    let beside = std::env::current_exe().ok().map(|own| own.with_file_name(name));
+    let folders = environment::search_path().into_iter().filter(|folder| folder.is_absolute());
+    let on_path = folders.map(|folder| folder.join(name));
+    beside.into_iter().chain(on_path).find(|file| file.exists()).unwrap_or(name.into())
 }
 
 /// Returns once a daemon listens, whether this one or one that won the race to start.

@@ -8,6 +8,7 @@ use rustix::process::{Pid, getppid};
 
 use crate::claude::hook::monitor;
 use crate::client::{Client, project_around};
+use crate::environment;
 
 /// Print a line when a command that Claude Code has left running needs it. The plugin runs this
 #[derive(clap::Args)]
@@ -18,7 +19,7 @@ impl Monitor {
         let own = env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from).filter(|it| it.is_dir());
         let client =
             Client::new(Role::Person, project.or(own.as_deref().map(project_around)), None)?;
-        let named = env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse::<u32>().ok());
+        let named = environment::claude_pid();
         let agent = named.and_then(|pid| Pid::from_raw(pid.try_into().ok()?)).or_else(getppid);
         Ok(monitor::run(&client, agent.unwrap_or(Pid::INIT)).await?)
     }

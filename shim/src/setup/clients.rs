@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use serde_json::{Value, json};
 
-use super::{Change, Settings, folder_from, folders, plugin};
+use super::{Change, Settings, folder_from, plugin};
 use crate::client::installed;
+use crate::environment::user_folders;
 
 /// The name of cleat's entry, and of the program that it runs.
 const NAME: &str = "cleat";
@@ -101,8 +102,8 @@ impl AgentClient {
             Self::Codex => folder_from("CODEX_HOME", ".codex")?,
             Self::Gemini => folder_from("GEMINI_CLI_HOME", "")?.join(".gemini"),
             Self::Opencode => folder_from("XDG_CONFIG_HOME", ".config")?.join("opencode"),
-            Self::Cursor => folders()?.home_dir().join(".cursor"),
-            Self::Vscode => folders()?.config_dir().join("Code/User"),
+            Self::Cursor => user_folders()?.home_dir().join(".cursor"),
+            Self::Vscode => user_folders()?.config_dir().join("Code/User"),
         })
     }
 

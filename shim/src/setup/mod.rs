@@ -16,12 +16,10 @@ mod toml;
 
 use std::path::PathBuf;
 
-use anyhow::Context;
-use directories::BaseDirs;
-
 pub use self::clients::{AgentClient, Registration};
 pub use self::settings::{Document, Settings};
 pub use self::toml::Toml;
+use crate::environment::{self, user_folders};
 
 /// What is to be done to one file or folder.
 pub struct Change {
@@ -31,19 +29,15 @@ pub struct Change {
     pub apply: Box<dyn FnOnce() -> anyhow::Result<()>>,
 }
 
-fn folders() -> anyhow::Result<BaseDirs> {
-    BaseDirs::new().context("cannot find your home directory")
-}
-
 /// The folder for the files that `setup` installs.
 fn data_folder() -> anyhow::Result<PathBuf> {
-    Ok(folders()?.data_dir().join("cleat"))
+    Ok(user_folders()?.data_dir().join("cleat"))
 }
 
 /// The folder that the `variable` names, or else the `usual` one in the home directory.
 fn folder_from(variable: &str, usual: &str) -> anyhow::Result<PathBuf> {
-    match std::env::var_os(variable).filter(|value| !value.is_empty()) {
+    match environment::variable(variable) {
         Some(named) => Ok(std::path::absolute(named)?),
-        None => Ok(folders()?.home_dir().join(usual)),
+        None => Ok(user_folders()?.home_dir().join(usual)),
     }
 }

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 
-use super::{Change, data_folder, folders};
+use super::{Change, data_folder};
 use crate::client::installed;
+use crate::environment::user_folders;
 
 /// The daemon is replaced first, since a client that is newer than it has it upgraded.
 const PROGRAMS: [&str; 3] = ["cleatd", "cleatctl", "cleat-mcp"];
@@ -16,7 +17,8 @@ const PROGRAMS: [&str; 3] = ["cleatd", "cleatctl", "cleat-mcp"];
 const CACHE_NAMES: [&str; 5] = ["archive-v", "environments-v", "_npx", "dlx", "bunx-"];
 
 fn is_in_cache(folder: &Path) -> anyhow::Result<bool> {
-    let caches = [folders()?.cache_dir().into(), folders()?.home_dir().join(".cache")];
+    let user = user_folders()?;
+    let caches = [user.cache_dir().into(), user.home_dir().join(".cache")];
     let mut names = folder.iter().map(|name| name.to_string_lossy());
     Ok(caches.iter().flat_map(|it: &PathBuf| it.canonicalize()).any(|it| folder.starts_with(it))
         || names.any(|name| CACHE_NAMES.iter().any(|start| name.starts_with(start))))

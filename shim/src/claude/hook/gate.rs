@@ -9,6 +9,7 @@ use rustix::fs::Access;
 
 use super::is_among;
 use super::syntax::{Dialect, Word, split};
+use crate::environment::search_path;
 
 /// Programs that no option can make write a file or run another. That rules out some that look
 /// harmless: `sort -o`, `uniq IN OUT`, `find -exec`, `file -C`, `date -s`, `diff -l`, `rg --pre`,
@@ -68,10 +69,8 @@ fn is_program(path: &Path) -> bool {
 
 /// The files that `name` can stand for, in the order of `PATH`.
 fn on_path(name: &str) -> impl Iterator<Item = PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let folders: Vec<_> =
-        env::split_paths(&path).chain(["/usr/bin", "/bin"].map(PathBuf::from)).collect();
-    folders.into_iter().map(move |folder| folder.join(name)).filter(|file| is_program(file))
+    let folders = search_path().into_iter().chain(["/usr/bin", "/bin"].map(PathBuf::from));
+    folders.map(move |folder| folder.join(name)).filter(|file| is_program(file))
 }
 
 /// Whether a program has exactly this name.

@@ -6,6 +6,7 @@ use cleat_proto::v2::field;
 
 use super::shell::Execution;
 use crate::ctl::print;
+use crate::environment;
 
 /// Claude Code passes on about 10,000 characters of a hook's text.
 const MOST_CHARS: usize = 8000;
@@ -52,8 +53,7 @@ pub fn with_glyph(has_succeeded: Option<bool>, details: &[String], look: Look) -
 
 /// The look to use, where the config asks for this `style`.
 pub fn look(style: Look) -> Look {
-    let has_no_colour = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
-    if has_no_colour { Look::Plain } else { style }
+    if environment::variable("NO_COLOR").is_some() { Look::Plain } else { style }
 }
 
 /// The lines of output that fit, and a sentence about the rest if there is any.

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Settings, home, run};
+use super::{Settings, run};
+use crate::environment::user_folders;
 
 const LABEL: &str = "cleat.daemon";
 pub const FILE: &str = "cleat.daemon.plist";
@@ -39,7 +40,7 @@ pub fn files(Settings { program, environment, .. }: &Settings) -> Vec<(&'static 
 }
 
 pub fn folder() -> anyhow::Result<PathBuf> {
-    Ok(home()?.join("Library/LaunchAgents"))
+    Ok(user_folders()?.home_dir().join("Library/LaunchAgents"))
 }
 
 fn domain() -> String {

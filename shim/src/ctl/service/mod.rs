@@ -9,11 +9,11 @@ use std::{fs, io};
 
 use anyhow::{Context, ensure};
 use cleat_proto::paths::Paths;
-use directories::BaseDirs;
 use serde_json::json;
 
 use super::print::{self, Format};
 use crate::client::installed;
+use crate::environment::{user_folders, variable};
 
 /// Run the daemon as a systemd user service or a launchd agent
 #[derive(clap::Subcommand)]
@@ -61,24 +61,18 @@ impl Settings {
         };
         let program = installed("cleatd");
         ensure!(program.is_absolute(), "cleatd is neither beside cleatctl nor on PATH");
-        let is_usual = paths.socket == home()?.join(format!(".cleat/{}.sock", paths.host));
-        let environment = match std::env::var_os("XDG_CONFIG_HOME")
-            .filter(|folder| !folder.is_empty())
-        {
+        let usual_socket = user_folders()?.home_dir().join(format!(".cleat/{}.sock", paths.host));
+        let environment = match variable("XDG_CONFIG_HOME") {
             _ if paths.is_moved() => vec![(cleat_proto::paths::HOME_VARIABLE, text(&paths.state)?)],
             Some(folder) => vec![("XDG_CONFIG_HOME", text(folder.as_ref())?)],
             None => Vec::new(),
         };
         Ok(Self {
             program: text(&program)?,
-            socket: (!is_usual).then(|| text(&paths.socket)).transpose()?,
+            socket: (paths.socket != usual_socket).then(|| text(&paths.socket)).transpose()?,
             environment,
         })
     }
-}
-
-fn home() -> anyhow::Result<PathBuf> {
-    Ok(BaseDirs::new().context("cannot find your home directory")?.home_dir().into())
 }
 
 /// Runs a service manager's command, and returns what it printed.

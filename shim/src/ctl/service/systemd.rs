@@ -3,11 +3,11 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use cleat_proto::paths::Paths;
-use directories::BaseDirs;
 
 use super::{Settings, run};
+use crate::environment::user_folders;
 
 const SERVICE: &str = "cleat.service";
 const SOCKET: &str = "cleat.socket";
@@ -61,10 +61,7 @@ WantedBy=sockets.target
 }
 
 pub fn folder() -> anyhow::Result<PathBuf> {
-    Ok(BaseDirs::new()
-        .context("cannot find your home directory")?
-        .config_dir()
-        .join("systemd/user"))
+    Ok(user_folders()?.config_dir().join("systemd/user"))
 }
 
 fn systemctl(arguments: &[&str]) -> anyhow::Result<()> {

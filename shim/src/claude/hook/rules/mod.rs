@@ -27,6 +27,7 @@ use self::rule::Rule;
 use self::sources::Settings;
 use super::Event;
 use super::syntax::Dialect;
+use crate::environment;
 use crate::schema::json;
 
 /// What the tools' names start with, from the plugin and after `claude mcp add`.
@@ -69,7 +70,7 @@ async fn decide(
     let folder = std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from).or(event.cwd.clone());
     let folder = folder.context("Claude Code has named no directory")?;
     let folder = folder.canonicalize().unwrap_or(folder);
-    let claude = std::env::var("CLAUDE_PID").ok().and_then(|pid| pid.parse().ok());
+    let claude = environment::claude_pid();
     let settings = Settings::load(&folder, claude);
 
     let may_allow = tool == "run_command"

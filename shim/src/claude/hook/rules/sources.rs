@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::rule::Rule;
 use crate::client::project_around;
+use crate::environment;
 
 const MANAGED_FOLDER: &str = if cfg!(target_os = "macos") {
     "/Library/Application Support/ClaudeCode"
@@ -159,7 +160,7 @@ fn home() -> PathBuf {
 }
 
 fn config_folder() -> Option<PathBuf> {
-    env::var_os("CLAUDE_CONFIG_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from)
+    environment::variable("CLAUDE_CONFIG_DIR").map(PathBuf::from)
 }
 
 fn is_json(value: &str) -> bool {
