@@ -1,11 +1,12 @@
 //! Applies the person's `Bash(...)` rules to cleat's tools, as a PreToolUse hook.
 //!
-//! - `sources` reads the rules from wherever Claude Code does, and `rule` matches one.
+//! - `sources` reads the rules from Claude Code's files and `command_line`, and `rule` matches one.
 //! - `broad` finds every command that a text may run, for deny and ask rules.
 //! - `narrow` decides whether all of a text is allowed. Where it is unsure, there is no decision.
 //! - `files` and `wrappers` know which words of a command name files, and other commands.
 
 mod broad;
+mod command_line;
 mod files;
 #[cfg(feature = "fuzzing")]
 pub mod fuzzing;
