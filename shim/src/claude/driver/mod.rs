@@ -1,9 +1,10 @@
 //! Drives the interactive Claude Code in a session.
 //!
-//! - `launch` starts it, with hooks that append its `events` to a file.
+//! - `launch` starts it. Its `arguments` add hooks, which append its `events` to a file.
 //! - `turn` gives it a prompt, and follows the `transcript` until those events end the turn.
 //! - `screen` is only asked whether typing is safe, and whether anything is still happening.
 
+mod arguments;
 mod events;
 mod launch;
 mod screen;
