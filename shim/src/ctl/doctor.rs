@@ -15,7 +15,7 @@ use super::{config, service};
 use crate::client::{Client, Error, installed};
 use crate::setup::{AgentClient, Registration};
 
-/// How long a shell gets to start, and then to run a command.
+/// The seconds that a shell gets to start, and then to run a command.
 const PATIENCE: u16 = 10;
 /// Each shell, and its start-up file.
 const SHELLS: [(&str, &str); 3] =
@@ -33,14 +33,20 @@ pub struct Doctor {
     format: Format,
 }
 
-/// What a check found, or else the fault and how to mend it.
-type Finding = Result<String, (String, String)>;
-
-fn fault(what: impl ToString, remedy: impl ToString) -> (String, String) {
-    (what.to_string(), remedy.to_string())
+/// What is wrong, and how to mend it.
+struct Fault {
+    detail: String,
+    remedy: String,
 }
 
-/// Checks that `program` runs, and is this release of the one with this `name`.
+/// A description of what a check has found in order, or else the fault.
+type Finding = Result<String, Fault>;
+
+fn fault(detail: impl ToString, remedy: impl ToString) -> Fault {
+    Fault { detail: detail.to_string(), remedy: remedy.to_string() }
+}
+
+/// Checks that `program --version` prints `name` and this release's version.
 fn check_version(name: &str, program: &Path) -> Result<(), String> {
     let output = Command::new(program).arg("--version").stdin(Stdio::null()).output();
     let output = output.map_err(|error| format!("cannot run {}: {error}", program.display()))?;
@@ -69,7 +75,8 @@ fn registration(agent: AgentClient, project: &Path) -> Finding {
             let is_safe_to_run = program.is_absolute()
                 && program.ends_with("cleat-mcp")
                 && !place.ends_with(".mcp.json");
-            if is_safe_to_run || program.is_absolute() && !program.exists() {
+            let is_missing = program.is_absolute() && !program.exists();
+            if is_safe_to_run || is_missing {
                 check_version("cleat-mcp", program)
                     .map_err(|what| fault(format!("{place} is stale: {what}"), setup))?;
             }
@@ -204,15 +211,11 @@ fn service(client: &Client) -> Finding {
 
 impl Doctor {
     pub async fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
-        let mut findings = vec![
-            ("programs", programs()),
-            ("daemon", daemon(client).await),
-            ("config", settings(client).await),
-        ];
-        if findings[1..].iter().all(|(_, finding)| finding.is_ok()) {
-            for (name, file) in
-                SHELLS.into_iter().filter(|(name, _)| installed(name) != Path::new(name))
-            {
+        let (programs, daemon, config) = (programs(), daemon(client).await, settings(client).await);
+        let can_start_shells = daemon.is_ok() && config.is_ok();
+        let mut findings = vec![("programs", programs), ("daemon", daemon), ("config", config)];
+        for (name, file) in SHELLS {
+            if can_start_shells && installed(name).is_absolute() {
                 findings.push((name, shell(client, name, file).await));
             }
         }
@@ -227,7 +230,7 @@ impl Doctor {
         if self.format.is_json() {
             let checks = findings.into_iter().map(|(name, finding)| match finding {
                 Ok(detail) => json!({"check": name, "ok": true, "detail": detail}),
-                Err((detail, remedy)) => {
+                Err(Fault { detail, remedy }) => {
                     json!({"check": name, "ok": false, "detail": detail, "remedy": remedy})
                 }
             });
@@ -235,7 +238,7 @@ impl Doctor {
         } else {
             let rows = findings.into_iter().flat_map(|(name, finding)| match finding {
                 Ok(detail) => vec![vec!["ok".into(), name.into(), detail]],
-                Err((detail, remedy)) => vec![
+                Err(Fault { detail, remedy }) => vec![
                     vec!["FAULT".into(), name.into(), detail.replace('\n', " ")],
                     vec![String::new(), "to mend".into(), remedy],
                 ],
