@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use anyhow::{Context, ensure};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::Options;
 use super::arguments::{prepare, write_private};
-use super::events::Tail;
+use super::events::{Event, Tail};
 use crate::client::{Client, Error};
 
 /// Linux allows 128 KiB in one argument. A longer first prompt is pasted, as later ones are.
@@ -24,25 +24,56 @@ pub struct Instance<'a> {
     pub client: &'a Client,
     pub name: SessionName,
     pub id: SessionId,
-    /// Whether it was started with the prompt.
+    /// Whether the prompt was among the arguments that Claude Code was started with.
     pub has_prompt: bool,
-    /// Whether it has just been started, with servers that it needs.
+    /// Whether Claude Code has just been started with MCP servers, which need time to connect.
     pub awaits_servers: bool,
-    /// When this turn began, and the length of the events file then.
+    /// When this turn began.
     pub since: SystemTime,
+    /// The length of the events file when this turn began.
     events_offset: u64,
     folder: PathBuf,
     _lock: File,
 }
 
+/// The options that take effect only when Claude Code starts. A session's record holds them in this
+/// order.
+fn launch_options(options: &Options) -> [Value; 5] {
+    let Options { resume, session_id, cwd, mcp_servers, arguments, .. } = options;
+    let cwd = cwd.as_ref().map(|cwd| cwd.to_string_lossy());
+    [json!(resume), json!(session_id), json!(cwd), json!(mcp_servers), json!(arguments)]
+}
+
+/// Checks that the open session `id` is the one in `record`, and that each of the `options` is
+/// either left out or the same as when that session started.
+fn check_record(
+    record: &Path,
+    name: &SessionName,
+    id: SessionId,
+    options: &Options,
+) -> anyhow::Result<()> {
+    let earlier: Value =
+        serde_json::from_slice(&fs::read(record).unwrap_or_default()).unwrap_or_default();
+    ensure!(earlier["id"] == id.0, "session {name} is open, and holds something else");
+    for (index, given) in launch_options(options).into_iter().enumerate() {
+        ensure!(
+            given.is_null() || given == json!([]) || given == earlier["launch"][index],
+            "session {name} was started with other options; leave them out, or run `cleatctl kill \
+             {name}`"
+        );
+    }
+    Ok(())
+}
+
 impl<'a> Instance<'a> {
+    /// Takes the session that `options` names, and starts Claude Code in it unless it is open.
     pub async fn open(client: &'a Client, options: &Options, prompt: &str) -> anyhow::Result<Self> {
         let name = match &options.session {
             Some(name) => name.clone(),
             None => format!("claude-{:06x}", getrandom::u32().map_err(std::io::Error::other)? >> 8)
                 .parse()?,
         };
-        // A new daemon empties the `run` folder, so this call must start it before we write there.
+        // A new daemon empties the `run` folder, so the daemon must run before anything goes there.
         let list = client.invoke(List::default()).await?;
         let folder = client
             .paths()
@@ -63,39 +94,18 @@ impl<'a> Instance<'a> {
             .flatten()
             .find(is_open)
             .and_then(|session| field!(session, Id).copied());
-        let Options { resume, session_id, cwd, mcp_servers, arguments, .. } = options;
-        let (launch, record) = (
-            json!([
-                resume,
-                session_id,
-                cwd.as_ref().map(|cwd| cwd.to_string_lossy()),
-                mcp_servers,
-                arguments
-            ]),
-            folder.join("launch"),
-        );
+        let record = folder.join("launch");
         // A prompt in the arguments would run before any server has connected, and one word could
         // be taken for a subcommand, even after `--`.
         let has_prompt = open.is_none()
             && prompt.len() < LONGEST_ARGUMENT
-            && mcp_servers.is_empty()
+            && options.mcp_servers.is_empty()
             && prompt.contains(char::is_whitespace);
         let since = SystemTime::now();
         let events_offset =
             open.and(fs::metadata(folder.join("events")).ok()).map_or(0, |events| events.len());
         let id = if let Some(id) = open {
-            let earlier: Value =
-                serde_json::from_slice(&fs::read(&record).unwrap_or_default()).unwrap_or_default();
-            ensure!(earlier["id"] == id.0, "session {name} is open, and holds something else");
-            let is_new = |(index, given): (usize, &Value)| {
-                !given.is_null() && *given != json!([]) && *given != earlier["launch"][index]
-            };
-            let differs = launch.as_array().into_iter().flatten().enumerate().any(is_new);
-            ensure!(
-                !differs,
-                "session {name} was started with other options; leave them out, or run `cleatctl \
-                 kill {name}`"
-            );
+            check_record(&record, &name, id, options)?;
             id
         } else {
             let started = async {
@@ -104,8 +114,8 @@ impl<'a> Instance<'a> {
                 client.invoke(start.session(target.clone()).timeout(Timeout::seconds(0))).await?;
                 let session = client.invoke(Describe::default().session(target)).await?;
                 let id = *field!(session, Id).context("the session has no id")?;
-                write_private(&record, &json!({"id": id.0, "launch": launch}).to_string())
-                    .map(|()| id)
+                let launch = json!({"id": id.0, "launch": launch_options(options)});
+                write_private(&record, &launch.to_string()).map(|()| id)
             };
             started.await.inspect_err(|_| drop(fs::remove_dir_all(&folder)))?
         };
@@ -114,7 +124,7 @@ impl<'a> Instance<'a> {
             name,
             id,
             has_prompt,
-            awaits_servers: open.is_none() && !mcp_servers.is_empty(),
+            awaits_servers: open.is_none() && !options.mcp_servers.is_empty(),
             since,
             events_offset,
             folder,
@@ -128,11 +138,11 @@ impl<'a> Instance<'a> {
     }
 
     /// Every event so far.
-    pub fn all_events(&self) -> Vec<super::events::Event> {
+    pub fn all_events(&self) -> Vec<Event> {
         Tail { offset: 0, ..self.events() }.read()
     }
 
-    /// Whether it has got past any dialogs at its start.
+    /// Whether Claude Code has got past its start-up dialogs. No hook runs before that.
     pub fn has_started(&self) -> bool {
         !self.all_events().is_empty()
     }

@@ -19,7 +19,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(40);
 const STILL_TIME: Duration = Duration::from_secs(4);
 /// How long a dialog waits for someone to attach.
 const DIALOG_TIME: Duration = Duration::from_secs(15);
-/// What MCP servers get before the first prompt. Nothing tells when they have connected.
+/// How long MCP servers get to connect before the first prompt. No hook says when they have.
 const CONNECTING_TIME: Duration = Duration::from_secs(2);
 /// How long the transcript may lag behind the hook that ends a turn.
 const WRITING_TIME: Duration = Duration::from_secs(1);
@@ -28,6 +28,12 @@ const WRITING_TIME: Duration = Duration::from_secs(1);
 enum Ending {
     Failed(Failure, String),
     Error(Error),
+}
+
+impl Ending {
+    fn interrupted(text: impl Into<String>) -> Self {
+        Self::Failed(Failure::Interrupted, text.into())
+    }
 }
 
 impl From<Error> for Ending {
@@ -86,9 +92,7 @@ pub async fn run(
             let text = "The timeout passed before the turn ended.";
             Err(Ending::Failed(Failure::Timeout, text.into()))
         }
-        () = options.stop.cancelled() => {
-            Err(Ending::Failed(Failure::Interrupted, "The turn was interrupted.".into()))
-        }
+        () = options.stop.cancelled() => Err(Ending::interrupted("The turn was interrupted.")),
     };
     let (failure, text) = match ending {
         Ok(()) => (None, turn.summary.text.clone()),
@@ -96,10 +100,11 @@ pub async fn run(
         Err(Ending::Error(error)) => return Err(error.into()),
     };
     if turn.is_given
-        && failure.is_some_and(|failure| !matches!(failure, Failure::Api | Failure::Exited))
+        && let Some(failure @ (Failure::Interrupted | Failure::Dialog | Failure::Timeout)) = failure
     {
-        let _ =
-            turn.cancel(failure != Some(Failure::Interrupted) || options.stop.is_cancelled()).await;
+        // An interruption that came from inside Claude Code has stopped the turn already.
+        let is_running = failure != Failure::Interrupted || options.stop.is_cancelled();
+        let _ = turn.cancel(is_running).await;
     }
     let outcome = Outcome {
         text,
@@ -111,6 +116,7 @@ pub async fn run(
 }
 
 impl<E: FnMut(Value)> Turn<'_, E> {
+    /// Pastes `text`, and then presses `key`.
     async fn press(&self, text: &str, key: Option<&str>) -> Result<(), Ending> {
         let keys = SendKeys::default()
             .session(self.instance.target())
@@ -180,12 +186,10 @@ impl<E: FnMut(Value)> Turn<'_, E> {
         self.press(&format!("{} ", text.trim_end()), None).await?;
         while self.look().await?.is_none_or(|shown| shown.is_empty) {
             if self.view.prompt_box.is_some() && self.changed.elapsed() > STILL_TIME {
-                return Err(Ending::Failed(
-                    Failure::Interrupted,
-                    "Claude Code did not take the prompt.".into(),
-                ));
+                return Err(Ending::interrupted("Claude Code did not take the prompt."));
             }
         }
+        // Events from before the Enter belong to an earlier turn.
         self.events.read::<Event>();
         self.is_given = true;
         self.press("", Some("Enter")).await
@@ -249,10 +253,7 @@ impl<E: FnMut(Value)> Turn<'_, E> {
                 }
                 Some((event, _)) if event.hook_event_name == "StopFailure" => {}
                 _ if self.summary.is_interrupted => {
-                    return Err(Ending::Failed(
-                        Failure::Interrupted,
-                        "The turn was interrupted.".into(),
-                    ));
+                    return Err(Ending::interrupted("The turn was interrupted."));
                 }
                 Some((event, _)) if event.awaits_subagent() => {}
                 // Another Stop hook can have the turn go on, and the last text can be written late.
@@ -264,10 +265,7 @@ impl<E: FnMut(Value)> Turn<'_, E> {
                     } else {
                         "Claude Code did not take the prompt, or its hooks are off"
                     };
-                    return Err(Ending::Failed(
-                        Failure::Interrupted,
-                        format!("{what}:\n{}", self.view.ending()),
-                    ));
+                    return Err(Ending::interrupted(format!("{what}:\n{}", self.view.ending())));
                 }
                 _ => {}
             }
