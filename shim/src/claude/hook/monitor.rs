@@ -13,14 +13,16 @@ use rustix::process::{Pid, test_kill_process};
 use crate::client::Client;
 use crate::ctl::print;
 
-/// How often it looks for a daemon while none runs, and whether Claude Code is still there.
-const LOOK_INTERVAL: Duration = Duration::from_secs(2);
+/// How often the monitor looks for a daemon while none runs.
+const DAEMON_INTERVAL: Duration = Duration::from_secs(2);
+/// How often it checks that Claude Code is still there.
+const AGENT_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Prints the news for the Claude Code in process `agent`, until that has ended.
 pub async fn run(client: &Client, agent: Pid) -> io::Result<()> {
     let agent_has_ended = async {
         while test_kill_process(agent).is_ok() {
-            tokio::time::sleep(15 * LOOK_INTERVAL).await;
+            tokio::time::sleep(AGENT_INTERVAL).await;
         }
     };
     tokio::select! {
@@ -38,7 +40,7 @@ async fn print_news(client: &Client, agent: Pid) -> io::Result<()> {
                 news(client, &event).map(print::line).transpose()?;
             }
         }
-        tokio::time::sleep(LOOK_INTERVAL).await;
+        tokio::time::sleep(DAEMON_INTERVAL).await;
     }
 }
 

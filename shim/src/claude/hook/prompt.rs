@@ -12,8 +12,10 @@ use serde_json::{Value, json};
 use super::{Event, gate, shell, show, verbs};
 use crate::client::Client;
 
-/// The time past a command's limit that the recovery ladder may take.
+/// How long it may take to stop a command that has passed its timeout.
 const RECOVERY_TIME: Duration = Duration::from_secs(9);
+/// However short the timeout, a new shell gets its time to start, and the command a second.
+const SHORTEST_LIMIT: u16 = shell::START_TIME + 1;
 
 impl Event {
     pub(super) async fn take_prompt(&self, project: Option<&Path>) -> Option<Value> {
@@ -45,8 +47,8 @@ impl Event {
             if gate::belongs_to(client.project(), &client.paths().config) {
                 (settings.trust, settings.allow) = (false, Vec::new());
             }
-            let limit = Duration::from_secs(settings.timeout.0.into()).max(Duration::from_secs(11))
-                + RECOVERY_TIME;
+            let seconds = settings.timeout.0.max(SHORTEST_LIMIT);
+            let limit = Duration::from_secs(seconds.into()) + RECOVERY_TIME;
             let answered =
                 tokio::time::timeout(limit, run(&client, line.trim(), is_for_model, &settings))
                     .await;
@@ -60,8 +62,8 @@ impl Event {
     }
 }
 
-/// Clears the prompt box and shows `message`, which the model never gets. It does get the prompt
-/// and the reason, with its next turn.
+/// Clears the prompt box and shows `message` to the person alone. With its next turn, the model
+/// gets only the prompt and the `stopReason`.
 fn for_the_person(message: String) -> Value {
     let reason = "cleat has dealt with this, and it is no request to the model.";
     json!({"continue": false, "stopReason": reason, "systemMessage": message})

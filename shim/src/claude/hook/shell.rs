@@ -15,7 +15,7 @@ use crate::ctl::print;
 /// The most of a command's output that is looked at for its first lines.
 const MOST_CHARS: i64 = 2_000_000;
 /// The seconds that a new shell gets to show its prompt.
-const START_TIME: u16 = 10;
+pub const START_TIME: u16 = 10;
 
 /// A command's result.
 pub struct Execution {
@@ -35,15 +35,12 @@ pub fn describe() -> Describe {
     Describe::default().session(target())
 }
 
-/// The `cleatctl` command that does something with the session, from any directory.
-pub fn command_line(client: &Client, verb: &str, more: Option<u64>) -> String {
-    let (name, project, more) = (
-        SessionName::prompt_box(),
-        client.project().to_string_lossy(),
-        more.map(|id| id.to_string()),
-    );
+/// The command `cleatctl VERB` for the session, in a form that works from any directory.
+pub fn command_line(client: &Client, verb: &str, command_id: Option<u64>) -> String {
+    let (name, project) = (SessionName::prompt_box(), client.project().to_string_lossy());
+    let id = command_id.map(|id| id.to_string());
     let words =
-        [verb, name.as_str()].into_iter().chain(more.as_deref()).chain(["--project", &project]);
+        [verb, name.as_str()].into_iter().chain(id.as_deref()).chain(["--project", &project]);
     client.paths().command_line(&words.collect::<Vec<_>>())
 }
 
@@ -113,8 +110,8 @@ pub async fn run(client: &Client, line: &str, settings: &PromptBox) -> anyhow::R
     };
     let command = text.try_into().map_err(|invalid| anyhow!("the command {invalid}"))?;
     // A slow start counts against the limit, so that the hook itself never runs out of time.
-    let (began, limit) =
-        (Instant::now(), settings.timeout.0.saturating_sub(called.elapsed().as_secs() as u16));
+    let limit = settings.timeout.0.saturating_sub(called.elapsed().as_secs() as u16);
+    let began = Instant::now();
     let max_chars = MaxChars::try_from(MOST_CHARS).unwrap_or_default();
     let run = Run::default().session(target()).command(command).max_chars(max_chars);
     let mut report = client.invoke(run.timeout(Timeout::seconds(limit.max(1)))).await?;
@@ -122,6 +119,7 @@ pub async fn run(client: &Client, line: &str, settings: &PromptBox) -> anyhow::R
     let is_stopped =
         field!(report, State) == Some(&State::Running) && field!(report, Completed) == Some(&false);
     if is_stopped {
+        // The status comes from the interruption, but the count of lines must go with `output`.
         let total_lines =
             report.0.into_iter().filter(|field| matches!(field, Field::TotalLines(_)));
         report = client.invoke(Interrupt::default().session(target()).force(true)).await?;
