@@ -96,7 +96,7 @@ fn is_compound(name: &str, line: &str) -> bool {
     KEYWORDS.contains(&name) && line.contains(';') && closers.iter().any(|last| line.contains(last))
 }
 
-/// Whether `line` starts as a command does, and not as a quotation.
+/// Whether `line`, typed after a `>`, is a command and not a Markdown quotation.
 pub fn is_command(line: &str, allowed: &[String]) -> bool {
     // Prose can start with `code` or "a quotation", and go on outside it.
     let is_code_span = line.starts_with('`') && !line.ends_with('`');
@@ -117,6 +117,7 @@ pub fn is_command(line: &str, allowed: &[String]) -> bool {
     let assigns = name.split_once('=').is_some_and(|(variable, _)| {
         !variable.is_empty() && variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
     });
+    // In a sentence such as `x=1 is the default`, no command follows the assignment.
     let is_prose = |rest: &str| {
         !start[..end].contains(['"', '\''])
             && rest.starts_with(|c: char| c.is_alphabetic())

@@ -37,7 +37,6 @@ const LISTING_TIME: Duration = Duration::from_secs(3);
 /// What Claude Code sends.
 #[derive(Deserialize)]
 pub struct Event {
-    #[serde(default)]
     hook_event_name: Option<String>,
     cwd: Option<PathBuf>,
     #[serde(default)]
@@ -51,7 +50,7 @@ pub struct Event {
     permission_mode: Option<String>,
 }
 
-/// Whether `word` is in a `list` that spaces part.
+/// Whether `word` is in the space-separated `list`.
 fn is_among(list: &str, word: &str) -> bool {
     list.split(' ').any(|known| known == word)
 }
@@ -87,7 +86,7 @@ impl Event {
     }
 
     async fn list_sessions(&self, project: Option<&Path>) -> Option<Value> {
-        // As an agent, it is not told of private sessions.
+        // The list is for the model, and an agent's role keeps private sessions out of it.
         let client = self.client(Role::Agent, project).ok()?;
         // Protocol 1 is enough, and there is no time for an upgrade.
         let list = client.call_if_running(Request::List { all: false, history: 0 }).await.ok()?;

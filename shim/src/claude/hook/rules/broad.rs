@@ -11,11 +11,12 @@ use crate::claude::hook::syntax::{Command, Dialect, Word, parse};
 
 /// Words that a command can follow at once.
 const KEYWORDS: &str = "! - and begin do elif else if not or then until while { }";
-/// How often text inside an argument is parsed in its turn.
+/// How deeply shell text inside an argument, as after `bash -c`, is searched.
 const MOST_LEVELS: usize = 4;
-/// So many values of variables are tried in each command, and so many directories for each file.
+/// The most values of variables that are tried in a command, and directories for a file.
 const MOST_CHOICES: usize = 16;
 
+/// The commands and files that have been found in a text.
 #[derive(Default)]
 pub struct Findings {
     /// Each command's words, without their quoting.
@@ -80,15 +81,20 @@ impl Findings {
                 has_shell |= self.add(command, level);
             }
             if has_shell {
-                // Any of these may be its input.
+                // The shell may read a here-string, a here-document or what is piped to it.
                 let redirections = script.commands.iter().flat_map(|it| &it.redirections);
-                let strings = redirections.filter(|it| it.0 == "<<<").map(|it| &it.1);
-                let printers = script.commands.iter().filter_map(|it| it.words.split_first());
-                let printed = printers.filter(|it| is_among("echo printf", &it.0.text));
-                let words = strings.chain(printed.flat_map(|it| it.1)).map(|word| &word.text);
+                let strings = redirections.filter(|(it, _)| *it == "<<<").map(|(_, word)| word);
+                let printed = script
+                    .commands
+                    .iter()
+                    .filter_map(|command| command.words.split_first())
+                    .filter(|(program, _)| is_among("echo printf", &program.text))
+                    .flat_map(|(_, arguments)| arguments);
+                let words = strings.chain(printed).map(|word| &word.text);
                 words.chain(&script.here_documents).for_each(|text| self.search(text, level + 1));
             }
             if script.is_incomplete && dialect == Dialect::Bash {
+                // Quoting that was misread could hide a command, so the text is searched without.
                 let bare = text.replace(['\'', '"', '\\'], "").replace("<<", " ");
                 self.search(&bare.replace(['(', ')', '`'], ";"), level + 1);
             }
@@ -147,7 +153,7 @@ impl Findings {
         };
         let expanded = variables.take(MOST_CHOICES).map(expand).filter(|it| *it != line);
         for text in expanded.filter(|it| it.len() < line.len() + 1024).collect::<Vec<_>>() {
-            // Choices multiply, so this is done only near the top.
+            // Each expansion multiplies the texts to search, so it uses up half of the levels.
             self.search(&text, level + MOST_LEVELS / 2);
         }
         self.lines.insert(line);
@@ -174,6 +180,7 @@ pub fn assignment(word: &Word) -> Option<(&str, &str)> {
     (is_name && word.source.starts_with(name)).then_some((name, value))
 }
 
+/// The words without their quoting, as the line that a rule is matched against.
 pub fn join(words: &[Word]) -> String {
     words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
 }

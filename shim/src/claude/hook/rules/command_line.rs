@@ -46,7 +46,7 @@ impl CommandLine {
         })
     }
 
-    /// The entries of an option that takes a list. Commas and spaces outside parentheses part them.
+    /// The entries of a list option, which is split at commas and spaces outside parentheses.
     pub fn list(&self, names: &[&str]) -> Vec<String> {
         let mut depth = 0_usize;
         let mut is_separator = |c| {

@@ -96,14 +96,15 @@ async fn decide(
     if let Some(fault) = &settings.fault {
         return Ok(Some(decision("ask", &format!("cleat cannot tell the rules: {fault}"))));
     }
-    // A running command may yet leave the project or open a shell, and only a fork does not wait.
+    // In a busy session the text waits for a command that may yet leave the project or open a
+    // shell. A fork starts at once.
     let is_fork = json::boolean(&arguments["fork"]) == Some(true);
-    let is_allowed = |place: &Report| {
+    let is_allowed_at = |place: &Report| {
         (is_fork || field!(place, Command).is_none())
             && is_allowed_in(place, &text, &settings, &folder) == Some(true)
     };
     let is_allowed =
-        places.is_some_and(|it| may_allow && !it.is_empty() && it.iter().all(is_allowed));
+        places.is_some_and(|it| may_allow && !it.is_empty() && it.iter().all(is_allowed_at));
     Ok(is_allowed.then(|| decision("allow", "The Bash rules allow every part of it.")))
 }
 

@@ -37,6 +37,7 @@ pub struct Judge<'a> {
 struct Progress {
     /// The directories that the shell may be in. A `cd` can fail, or be skipped.
     directories: Vec<PathBuf>,
+    /// Whether an allow rule has matched. Harmless commands alone are left to Claude Code.
     has_used_rule: bool,
 }
 
@@ -72,13 +73,13 @@ impl Judge<'_> {
         if let [first, name, keyword, values @ ..] = words
             && (first.source == "for" && keyword.source == "in")
         {
-            // Another name could be PATH, or one that zsh ties to it.
+            // The loop sets its variable, which must not be PATH or another that the shell obeys.
             let is_own = name.source.chars().all(|c| c.is_ascii_lowercase())
                 && !name.source.ends_with("path")
                 && !is_among("prompt precmd preexec", &name.source);
             return is_own && values.iter().all(|word| !word.expands);
         }
-        let inner = unwrap(words);
+        let inner = without_wrappers(words);
         let Some(program) = inner.first() else {
             return command.redirections.is_empty() && words.is_empty();
         };
@@ -104,8 +105,9 @@ impl Judge<'_> {
         };
         let is_tame = |word: &Word| {
             let has_braces = word.text.replace("${", "").contains('{');
-            let is_zshs = word.text.starts_with(['=', '%']) || word.text.starts_with("~[");
-            !has_braces && !is_zshs && word.text.split('$').skip(1).all(is_known)
+            let is_special_to_zsh =
+                word.text.starts_with(['=', '%']) || word.text.starts_with("~[");
+            !has_braces && !is_special_to_zsh && word.text.split('$').skip(1).all(is_known)
         };
         // An expansion could complete what a deny or ask rule names.
         let fixed = inner.iter().take_while(|word| !word.expands).count();
@@ -115,8 +117,8 @@ impl Judge<'_> {
                 || !self.settings.limits().any(|it| it.may_match_after(&start)))
     }
 
-    /// Whether the files that the command names are in the project. `xargs` can have `added` any.
-    fn allows_files(&self, words: &[Word], added: bool, progress: &mut Progress) -> bool {
+    /// Whether the files that the command names are in the project. `xargs` can add any other.
+    fn allows_files(&self, words: &[Word], has_xargs: bool, progress: &mut Progress) -> bool {
         let program = words[0].text.rsplit('/').next().unwrap_or_default();
         let Some(named) = files::named_by(program, &words[1..]) else { return true };
         let has_file_rules = self.settings.limits().any(Rule::is_for_files);
@@ -127,8 +129,8 @@ impl Judge<'_> {
                     && access == Access::Read
                     && !file.contains(['$', '~'])
                     && !file.split('/').any(|part| part.starts_with('.') && part != ".");
-            let paths = progress.directories.iter().map(|it| files::resolve(&it.join(file)));
-            is_located && { paths }.all(|path| path.is_some_and(|it| self.may_use(&it, access)))
+            let mut paths = progress.directories.iter().map(|it| files::resolve(&it.join(file)));
+            is_located && paths.all(|path| path.is_some_and(|it| self.may_use(&it, access)))
         };
         // A search through a folder could reach a file that a rule covers.
         let is_recursive =
@@ -137,14 +139,15 @@ impl Judge<'_> {
             program == "rg" || program.ends_with("grep") && words.iter().any(is_recursive);
         // sed's script can write and execute, and git obeys the config of the folder that it is in.
         let is_risky = program == "sed" || program == "git" && progress.directories.len() > 1;
-        if added || is_risky || searches && has_file_rules || !named.into_iter().all(is_inside) {
+        let may_evade_rule = searches && has_file_rules;
+        if has_xargs || is_risky || may_evade_rule || !named.into_iter().all(is_inside) {
             return false;
         }
         if let ("cd" | "pushd", arguments) = (program, &words[1..]) {
             let [folder] = arguments else { return false };
             let reached = progress.directories.iter().map(|it| it.join(&folder.text));
             progress.directories.extend(reached.collect::<Vec<_>>());
-            // The shell goes up a link by its spelling, and can search CDPATH for a missing folder.
+            // `cd link/..` ignores where the link leads, and CDPATH can supply a missing folder.
             return !folder.expands
                 && !folder.text.starts_with(['-', '+'])
                 && !folder.text.contains("..")
@@ -173,7 +176,7 @@ fn is_harmless((operator, target): &(&str, Word)) -> bool {
 }
 
 /// The command without the harmless variables and wrappers at its start.
-fn unwrap(mut words: &[Word]) -> &[Word] {
+fn without_wrappers(mut words: &[Word]) -> &[Word] {
     let is_harmless = |word: &&Word| {
         !word.expands
             && assignment(word).is_some_and(|(name, _)| is_among(HARMLESS_VARIABLES, name))

@@ -11,11 +11,11 @@ pub struct Rule {
     source: String,
     /// What it limits, if it is a rule for files and not for commands.
     access: Option<Access>,
-    /// It matches what any of these does.
+    /// The rule matches whatever one of these matches.
     patterns: Vec<Wildcard>,
 }
 
-/// The pieces of a text in which each `*` stands for anything.
+/// A pattern in which `*` stands for any text, kept as the pieces between its stars.
 #[derive(Debug)]
 struct Wildcard(Vec<String>);
 
@@ -78,8 +78,8 @@ fn for_commands(content: &str) -> Vec<String> {
     }
 }
 
-/// These only ever deny or ask, so it does no harm that `*` also matches a `/`, and that a relative
-/// path matches at any depth.
+/// The patterns of a rule for files. Such rules only ever deny or ask, so it does no harm that `*`
+/// also matches a `/`, and that a relative path matches at any depth.
 fn for_files(content: &str, folder: &Path, root: &Path) -> Vec<String> {
     let content = content.replace("**/", "*").replace('?', "*");
     let home = std::env::home_dir().unwrap_or_default();

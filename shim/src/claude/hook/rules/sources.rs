@@ -39,7 +39,8 @@ pub struct Settings {
     pub allow: Vec<Rule>,
     /// Whether any source turns Claude Code's sandbox on.
     pub wants_sandbox: bool,
-    /// Whether something that cleat cannot apply may keep the shell tool from running a command.
+    /// Whether Claude Code may limit its own shell tool in a way that cleat cannot copy: by a hook,
+    /// by `--tools`, or by a command line that could not be read.
     has_other_limits: bool,
     /// Why a source could not be read.
     pub fault: Option<String>,
@@ -98,7 +99,8 @@ impl Settings {
         let permissions = Permissions { deny, ask: Vec::new(), allow };
         files.push((Source::CommandLine, folder.into(), File { permissions, ..File::default() }));
 
-        let is_managed_only = files.iter().any(|it| it.2.allow_managed_permission_rules_only);
+        let is_managed_only =
+            files.iter().any(|(.., file)| file.allow_managed_permission_rules_only);
         for (source, path, file) in files {
             let is_trusted = !file.permissions.allow.is_empty()
                 && (source == Source::Managed || !is_managed_only)
@@ -121,9 +123,9 @@ impl Settings {
         self.allow.extend(allow.filter(|rule| is_trusted && !rule.is_for_files()));
         self.wants_sandbox |= file.sandbox["enabled"] == true;
         // The person's own hook for the shell tool is not run for cleat's.
-        let hooks = file.hooks["PreToolUse"].as_array().into_iter().flatten();
+        let mut hooks = file.hooks["PreToolUse"].as_array().into_iter().flatten();
         self.has_other_limits |=
-            { hooks }.any(|hook| hook["matcher"].as_str().is_some_and(|it| it.contains("Bash")));
+            hooks.any(|hook| hook["matcher"].as_str().is_some_and(|it| it.contains("Bash")));
     }
 
     /// The deny and ask rules.

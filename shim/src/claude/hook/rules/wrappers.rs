@@ -3,19 +3,19 @@
 use crate::claude::hook::is_among;
 use crate::claude::hook::syntax::Word;
 
-/// The command follows their options.
+/// Wrappers whose command follows their options.
 const PLAIN: &str = "\
     always builtin bunx busybox caffeinate chrt command coproc doas env exec ionice nice nocorrect \
     noglob nohup npx nsenter parallel pkexec repeat setsid stdbuf strace sudo time timeout \
     unbuffer unshare uvx watch xargs";
-/// One operand comes before it, such as a host or a file.
+/// Wrappers whose command follows one operand, such as a host or a file.
 const AFTER_OPERAND: &str = "chroot flock function ssh taskset";
-/// It follows one of the words in [`INTRODUCERS`].
+/// Wrappers whose command follows one of the words in [`INTRODUCERS`].
 const AFTER_WORD: &str = "bundle cleatctl direnv fd find mise npm pipenv pnpm poetry uv yarn";
 const INTRODUCERS: &str = "-- --exec -X -exec -execdir -ok -okdir -x exec run";
 
 const SHELLS: &str = "ash bash dash fish ksh sh zsh";
-/// Any of their arguments may be shell text.
+/// Programs that may take any of their arguments as shell text.
 const TAKES_TEXT: &str = "alias cleatctl parallel ssh tmux trap watch";
 
 /// A wrapped command starts within this many words.
@@ -42,6 +42,7 @@ pub fn commands(words: &[Word]) -> Vec<&[Word]> {
         if !starts[start] || !is_wrapper || only_looks_up {
             continue;
         }
+        // Whether the next word that is not an option may be the wrapped program.
         let mut is_due = !is_introduced;
         for (at, is_start) in starts.iter_mut().enumerate().skip(start + 1) {
             let is_setting = text(at).starts_with(|c: char| "-.".contains(c) || c.is_ascii_digit())

@@ -76,15 +76,22 @@ pub struct Script {
     pub is_incomplete: bool,
 }
 
+/// A here-document that has been announced, and whose text starts on the next line.
+struct HereDocument {
+    /// The line that ends it.
+    end: String,
+    is_expanded: bool,
+    /// Whether its lines may be indented with tabs, as after `<<-`.
+    is_indented: bool,
+}
+
 struct Parser<'a> {
     /// The text that is still to be read.
     rest: &'a str,
     dialect: Dialect,
     script: &'a mut Script,
     level: usize,
-    /// The here-documents that start on the next line: each one's last line, whether its text is
-    /// expanded, and whether it may be indented with tabs.
-    due: Vec<(String, bool, bool)>,
+    due: Vec<HereDocument>,
 }
 
 pub fn parse(text: &str, dialect: Dialect) -> Script {
@@ -214,6 +221,7 @@ impl<'a> Parser<'a> {
         self.deeper(|parser| parser.commands(true));
     }
 
+    /// Runs `read` one level of nesting down, unless that would pass [`MOST_LEVELS`].
     fn deeper(&mut self, read: impl FnOnce(&mut Self)) {
         if self.level == MOST_LEVELS {
             return self.note_incomplete("it is nested too deeply");
@@ -240,14 +248,15 @@ impl<'a> Parser<'a> {
                 self.note(Construct::Unparsed("a here-document's end is not a plain word"));
             }
             let is_expanded = !target.source.contains(['\'', '"', '\\']);
-            self.due.push((target.text.clone(), is_expanded, operator == "<<-"));
+            let (end, is_indented) = (target.text.clone(), operator == "<<-");
+            self.due.push(HereDocument { end, is_expanded, is_indented });
         }
         command.redirections.push((operator, target));
     }
 
     /// Reads the texts of the here-documents that the line before has announced.
     fn here_documents(&mut self) {
-        for (end, is_expanded, is_indented) in std::mem::take(&mut self.due) {
+        for HereDocument { end, is_expanded, is_indented } in std::mem::take(&mut self.due) {
             let (all, mut length) = (self.rest, 0);
             let last = all.split_inclusive('\n').find(|line| {
                 let bare = if is_indented { line.trim_start_matches('\t') } else { line };
