@@ -1,4 +1,4 @@
-//! Changes a file that a person keeps, and leaves alone all that is not its text.
+//! Replaces the text of a person's file, and keeps its owner, mode, links and line ends.
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
@@ -50,7 +50,7 @@ impl TextFile {
         let old = fs::metadata(&real).ok();
         ensure!(old.as_ref().is_none_or(|old| !old.permissions().readonly()), "it is read-only");
         if old.as_ref().is_some_and(|old| old.nlink() > 1) {
-            // A new file would not have the old one's other names.
+            // Renaming a new file over this one would break its hard links.
             return Ok(fs::write(&real, contents)?);
         }
         let mut draft = tempfile::NamedTempFile::new_in(folder)?;

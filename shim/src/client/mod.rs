@@ -101,7 +101,8 @@ pub struct Client {
     contact: Mutex<Contact>,
     upgrade: Mutex<Option<upgrade::Attempt>>,
     last_sequence: AtomicU64,
-    /// The lock file of the daemon that it last reached. That loses its name with the state folder.
+    /// The lock file of the daemon that was last reached. If it has been unlinked by the next
+    /// connection, the state folder was deleted.
     daemon_lock: Mutex<Option<File>>,
     found_state_deleted: AtomicBool,
 }

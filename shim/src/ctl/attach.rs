@@ -116,7 +116,8 @@ impl View {
     /// Draws the greeting over the top right corner, since the session's screen pushes whatever was
     /// printed before it out of sight.
     fn overlay(&self) -> Option<String> {
-        // It would replace a cursor that the program has saved, or land inside its margins.
+        // The overlay would replace a cursor that the program has saved, or be shifted by its
+        // margins.
         let screen = String::from_utf8_lossy(&self.first_screen).replace(RESET_MODES, "");
         if screen.contains("\x1b7") || screen.contains("\x1b[?6h") {
             return None;
@@ -166,7 +167,8 @@ impl View {
     fn type_keys(&mut self, mut keys: Vec<u8>) -> bool {
         let detach = (0..keys.len()).find(|&at| {
             let rest = &keys[at..];
-            // A lone byte ends a paste too, or one whose end was lost would disable the key.
+            // The detach key is ignored inside a bracketed paste. A byte that arrives alone was
+            // typed, and ends the paste too, so that a lost end marker cannot disable the key.
             self.is_pasting &= !rest.starts_with(b"\x1b[201~") && keys.len() > 1;
             self.is_pasting |= rest.starts_with(b"\x1b[200~");
             !self.is_pasting && self.detach_key.starts(rest)

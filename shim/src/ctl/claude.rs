@@ -163,8 +163,8 @@ impl Claude {
             output_format,
             ..
         } = self;
-        // As with `claude -p`, what is piped in follows the prompt. A pipe may be open and never
-        // used.
+        // As with `claude -p`, what is piped in follows the prompt. A caller may leave stdin open
+        // and never write, so with a prompt at hand the wait for it is short.
         let patience = prompt.is_some().then_some(Timespec { tv_sec: 3, tv_nsec: 0 });
         let stdin = io::stdin();
         let has_input = !stdin.is_terminal()
@@ -200,7 +200,7 @@ impl Claude {
             let (mut signal, stop) = (signal(kind)?, stop.clone());
             tokio::spawn(async move { signal.recv().await.map(|()| stop.cancel()) });
         }
-        // stdout has closed, so the turn is stopped.
+        // If stdout has closed, the turn is stopped.
         let emit = |event: Value| output_format.print(&event).unwrap_or_else(|_| stop.cancel());
         let outcome = match skill {
             Some(name) => claude::send_skill_stream(client, &name, &prompt, &options, emit).await,

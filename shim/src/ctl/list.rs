@@ -76,6 +76,7 @@ pub async fn choose(client: &Client) -> anyhow::Result<Target> {
 }
 
 fn describe(report: &Report, with_projects: bool) -> String {
+    const PROJECT_COLUMN: usize = 4;
     let Some(sessions) = field!(report, Sessions).filter(|sessions| !sessions.is_empty()) else {
         return if with_projects {
             "No sessions.\n"
@@ -102,7 +103,7 @@ fn describe(report: &Report, with_projects: bool) -> String {
     });
     table([header].into_iter().chain(rows).map(|mut row| {
         if !with_projects {
-            row.remove(4);
+            row.remove(PROJECT_COLUMN);
         }
         row
     }))

@@ -9,7 +9,7 @@ use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 use super::print::{self, Format};
 use crate::client::Client;
 
-/// The daemon refuses a value long before this.
+/// The most bytes that are read from stdin. The daemon refuses a far shorter value.
 const MOST_INPUT: u64 = 1 << 20;
 
 /// Give this project's agents values that they can use and never see
@@ -57,8 +57,8 @@ fn read_value(name: &str) -> io::Result<String> {
     Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
 }
 
-/// Reads a line with echo off. That is what cleat itself knows as a password prompt, which a crate
-/// that reads single keys would not be.
+/// Reads a line with echo off. The terminal stays in line mode, so that inside a session this
+/// counts as a password prompt.
 fn ask(name: &str, settings: &Termios) -> io::Result<String> {
     let mut hidden = settings.clone();
     hidden.local_modes = settings.local_modes.difference(LocalModes::ECHO) | LocalModes::ECHONL;

@@ -66,11 +66,12 @@ impl RawTerminal {
         Self::enter_until([reset(), b"\r\n".into()].concat())
     }
 
-    /// The same for output that goes on from the cursor, which then stays where that leaves it.
+    /// Keeps what is on the screen, and at the end leaves the cursor where the output has put it.
     pub fn enter_in_place() -> io::Result<Self> {
         Self::enter_until(RESET_MODES.into())
     }
 
+    /// `last_output` is written when the terminal is given back.
     fn enter_until(last_output: Vec<u8>) -> io::Result<Self> {
         let resizes = signal(SignalKind::window_change())?;
         let exit_signals = EXIT_SIGNALS

@@ -1,7 +1,7 @@
 //! Works out the sandbox for the sessions that this server creates.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, anyhow, bail, ensure};
@@ -20,8 +20,9 @@ const CODEX_LAUNCHER: &str = "codex/sandbox-launcher";
 /// What the server has been told to confine its sessions to.
 pub enum Confinement {
     Fixed(Option<Sandbox>),
-    /// It follows the client's own sandbox, which can change from call to call. Once Claude Code's
-    /// has been on, it counts as on, or a session could free the next by editing a project's file.
+    /// The client's own sandbox, which can change from call to call. The flag records that Claude
+    /// Code's has been on. It then counts as on for good, since a confined command could turn it
+    /// off by editing the project's settings.
     Client(SandboxSettings, AtomicBool),
 }
 
@@ -91,7 +92,8 @@ fn own(mode: SandboxMode, settings: &SandboxSettings, client: &Client) -> anyhow
     checked(Sandbox::new(mode, &paths, settings.network), client)
 }
 
-/// The daemon checks its own state, config and program.
+/// Refuses a sandbox in which a command could change the programs or the config that confine it.
+/// The daemon does the same for its own state, config and program.
 fn checked(sandbox: Sandbox, client: &Client) -> anyhow::Result<Sandbox> {
     let programs =
         [env::current_exe()?, installed("cleatd")].into_iter().filter(|it| it.is_absolute());
@@ -126,8 +128,7 @@ fn of_codex(state: &Value, meta: &JsonObject) -> anyhow::Result<Option<Sandbox>>
     // That file goes when Codex exits, and sessions outlive it.
     state["codexLinuxSandboxExe"] = Value::Null;
     launcher.state = state.to_string();
-    // A path that is only readable is an exception inside a writable one. One that is hidden always
-    // is.
+    // An exception takes access away: a hidden path, or a read-only one inside a writable one.
     let is_exception = |entry: &&Value| {
         entry["access"] != "read"
             || path_of(&entry["path"]).is_some_and(|it| sandbox.can_change(&it))
@@ -142,7 +143,7 @@ fn of_codex(state: &Value, meta: &JsonObject) -> anyhow::Result<Option<Sandbox>>
     Ok(Some(sandbox))
 }
 
-/// The path that an entry of Codex's policy stands for. An unknown kind stays closed.
+/// The path that an entry of Codex's policy stands for. An unknown kind of entry grants nothing.
 fn path_of(path: &Value) -> Option<PathBuf> {
     match (path["path"].as_str(), path["value"]["kind"].as_str()) {
         (Some(path), _) => Some(path.into()),
@@ -151,5 +152,5 @@ fn path_of(path: &Value) -> Option<PathBuf> {
         (_, Some("tmpdir")) => env::var_os("TMPDIR").map(PathBuf::from),
         _ => None,
     }
-    .filter(|path: &PathBuf| Path::is_absolute(path))
+    .filter(|path: &PathBuf| path.is_absolute())
 }

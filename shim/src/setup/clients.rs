@@ -42,9 +42,9 @@ pub enum AgentClient {
     Vscode,
 }
 
-/// One place that has a client run cleat.
+/// An entry in a client's settings that runs cleat.
 pub struct Registration {
-    /// Words for the place.
+    /// Where the entry is, for a message.
     pub place: String,
     /// The program that it runs.
     pub program: PathBuf,
@@ -87,7 +87,14 @@ impl AgentClient {
 
     /// Its name on the command line.
     pub fn name(self) -> &'static str {
-        ["claude", "codex", "gemini", "opencode", "cursor", "vscode"][self as usize]
+        match self {
+            Self::Claude => "claude",
+            Self::Codex => "codex",
+            Self::Gemini => "gemini",
+            Self::Opencode => "opencode",
+            Self::Cursor => "cursor",
+            Self::Vscode => "vscode",
+        }
     }
 
     /// Whether this user has it, by its folder or its program.
@@ -135,7 +142,7 @@ impl AgentClient {
         }
     }
 
-    /// The changes that have it run the programs in folder `programs`.
+    /// The changes that make this client run cleat from the folder `programs`.
     pub fn register(self, programs: &Path) -> anyhow::Result<Vec<Change>> {
         let server = programs.join(SERVER);
         let server = server.to_str().with_context(|| format!("{server:?} is not UTF-8"))?;
@@ -189,7 +196,7 @@ impl AgentClient {
         Ok(files.into_iter().filter_map(remove).collect())
     }
 
-    /// Every place that has it run cleat in `project`. There should be one.
+    /// Every entry that makes this client run cleat in `project`. There should be one.
     pub fn registrations(self, project: &Path) -> anyhow::Result<Vec<Registration>> {
         let (files, table) = self.servers()?;
         let mut found: Vec<_> =

@@ -13,7 +13,7 @@ pub struct Json(CstRootNode);
 
 impl Json {
     pub fn parse(text: &str) -> anyhow::Result<Self> {
-        // No client would read a file with any of the rest.
+        // Clients accept comments and trailing commas, but none of the other extensions.
         let options = ParseOptions {
             allow_comments: true,
             allow_trailing_commas: true,

@@ -10,13 +10,14 @@ use super::json::Json;
 use super::toml::Toml;
 use crate::text_file::TextFile;
 
-/// The text of a file in one format. A place in it is a table's keys, the outermost first, and a
-/// key in that table.
+/// A parsed file that keeps its comments and layout. A setting is named by the `tables` that lead
+/// to it, the outermost first, and its `key`.
 pub trait Document: std::fmt::Display {
-    /// All of it.
+    /// The whole file as JSON.
     fn value(&self) -> Value;
-    /// Also creates the tables. It fails if something else is in the place of one.
+    /// Creates missing tables. It gives `None` if one of them is there, but is not a table.
     fn set(&mut self, tables: &[&str], key: &str, value: &Value) -> Option<()>;
+    /// Gives `None` if there is no such setting.
     fn remove(&mut self, tables: &[&str], key: &str) -> Option<()>;
 }
 

@@ -62,7 +62,8 @@ impl Document for Toml {
 
     fn remove(&mut self, tables: &[&str], key: &str) -> Option<()> {
         let removed = self.table(tables)?.remove(key)?;
-        // The comments above a heading belong to it, but may be about what comes before it.
+        // toml_edit drops the comments above a heading with it, but they may be about something
+        // else, so they move to the end of the file.
         let above = removed.as_table().and_then(|table| table.decor().prefix()?.as_str());
         if let Some(comments) = above.filter(|text| text.contains('#')) {
             let trailing = self.0.trailing().as_str().unwrap_or_default();

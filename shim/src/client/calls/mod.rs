@@ -59,7 +59,7 @@ pub struct Receivers {
     pub written: oneshot::Receiver<()>,
     /// Output and notices. It closes when the call ends.
     pub updates: mpsc::Receiver<Update>,
-    /// Has the outcome by the time that either of the others closes. It has none if the link
+    /// The result or the error. It is sent before `written` or `updates` closes, unless the link
     /// closed before the call was written.
     pub outcome: oneshot::Receiver<Result<Report, Error>>,
 }
@@ -267,8 +267,8 @@ impl Calls {
         }
     }
 
-    /// Ends every call. `error` is told whether a call was sent. A call that it gives no error
-    /// for can be made again on another link.
+    /// Ends every call with `error(was_sent)`. Where that is `None`, the caller is free to make the
+    /// call again on another link.
     pub fn end_all(&mut self, error: impl Fn(bool) -> Option<Error>) {
         self.end_where(|_| true, error);
     }

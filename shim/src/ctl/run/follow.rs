@@ -60,8 +60,9 @@ struct Follower<'a> {
     writing: Option<LocalBoxFuture<'static, io::Result<()>>>,
     /// Gives the error that ends the copying of stdin, if one does.
     copying: Fuse<oneshot::Receiver<(io::Error, File)>>,
-    /// Why output is no longer written.
-    write_error: Option<io::Error>,
+    /// The failure to write output or to read stdin for which the command is being stopped.
+    io_error: Option<io::Error>,
+    /// The call that is stopping the command. Dropping it would cancel that.
     interruption: Option<Invocation>,
     /// The status to exit with, once this process has been told to end.
     ending: Option<u8>,
@@ -82,10 +83,11 @@ pub async fn run(client: &Client, run: v2::Run) -> anyhow::Result<u8> {
         terminal: None,
         writing: None,
         copying: Fuse::terminated(),
-        write_error: None,
+        io_error: None,
         interruption: None,
         ending: None,
     };
+    // Keeps the pipe open after a failure to read stdin. See `copy_stdin`.
     let mut _unfinished_stdin;
     loop {
         let Follower { call, writing, copying, terminal, .. } = &mut follower;
@@ -143,13 +145,14 @@ impl Follower<'_> {
 
     /// Writes on another thread, so that signals get through while the reader is stalled.
     fn write(&mut self, write: impl FnOnce() -> io::Result<()> + Send + 'static) {
-        if self.write_error.is_none() {
+        if self.io_error.is_none() {
             let written = tokio::task::spawn_blocking(write);
             self.writing = Some(Box::pin(async { written.await? }));
             self.limit_write();
         }
     }
 
+    /// Gives the write in progress a deadline, if this process has been told to end.
     fn limit_write(&mut self) {
         if let Some(write) = self.writing.take_if(|_| self.ending.is_some()) {
             self.writing = Some(Box::pin(async { tokio::time::timeout(LAST_WRITE, write).await? }));
@@ -164,7 +167,7 @@ impl Follower<'_> {
     }
 
     async fn fail(&mut self, error: io::Error) -> anyhow::Result<()> {
-        self.write_error = Some(error);
+        self.io_error = Some(error);
         self.interrupt(true).await
     }
 
@@ -206,7 +209,7 @@ impl Follower<'_> {
         self.terminal = None;
         if let Some(status) = self.ending {
             return Ok(status);
-        } else if let Some(error) = self.write_error {
+        } else if let Some(error) = self.io_error {
             return Err(error.into());
         }
         print::notices(report);

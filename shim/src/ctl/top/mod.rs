@@ -42,6 +42,7 @@ enum KeyAction {
     Call(Call),
 }
 
+/// The sort key that puts sessions which need a person first.
 fn urgency(session: &Report) -> u8 {
     match field!(session, State) {
         Some(State::Password) => 0,
@@ -159,7 +160,8 @@ impl Top {
     }
 }
 
-/// Has a task notify the result of each event. Left unread, events would hold up the other calls.
+/// Gives a [`Notify`] that is woken by each event. A task reads the events, since a stream that is
+/// left unread holds up every other call.
 async fn follow_events(client: &Client) -> anyhow::Result<Arc<Notify>> {
     let mut events = client.start(Events::default().all(true)).await?;
     let changed = Arc::new(Notify::new());
