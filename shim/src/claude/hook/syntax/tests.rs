@@ -95,6 +95,7 @@ fn the_real_shells_agree() {
             run.args([flag, "script"]).current_dir(&folder).env("HOME", folder.path()).output()
         else {
             assert!(std::env::var_os("CI").is_none(), "{shell} is not installed");
+            eprintln!("skipped: {shell} is not installed");
             continue;
         };
         let shown = String::from_utf8(output.stdout).unwrap();
