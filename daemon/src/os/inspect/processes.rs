@@ -43,6 +43,9 @@ pub fn in_group(group: Pid) -> impl Iterator<Item = Pid> {
 
 /// The live processes of the terminals that `leaders` were started on.
 pub fn on_terminals(leaders: &[Pid]) -> Vec<Pid> {
+    if leaders.is_empty() {
+        return Vec::new();
+    }
     let belongs = |&pid: &Pid| session_of(pid).is_some_and(|session| leaders.contains(&session));
     system::all().filter(belongs).filter(|&pid| name(pid).is_some()).collect()
 }

@@ -45,6 +45,18 @@ impl TerminalProcesses {
         Self { leader, cache: Arc::default() }
     }
 
+    /// The same, if `leader` has only just started. Every other then has a later id.
+    pub fn of_new(leader: Pid) -> Self {
+        let seen = Some((leader.as_raw_pid(), Instant::now()));
+        Self { leader, cache: Arc::new(Cache { members: vec![leader], seen }.into()) }
+    }
+
+    /// Whether a quick look shows that none is left.
+    pub fn are_known_to_be_gone(&self) -> bool {
+        // The second look finds the child of one that forked and exited during the first.
+        (0..2).all(|_| self.list_without_full_scan().is_some_and(|members| members.is_empty()))
+    }
+
     pub fn list(&self) -> Vec<Pid> {
         let mut cache = self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         if !cache.add_new_processes() {

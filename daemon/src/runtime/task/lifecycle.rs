@@ -354,7 +354,8 @@ impl SessionTask {
         self.set_exports(Vec::new());
         self.carry_out_effects().await;
         let leaders = std::mem::take(&mut self.former_shells);
-        let survivors = offload::run(move || processes::end_terminals(&leaders)).await;
+        let survivors =
+            offload::run_if(!leaders.is_empty(), move || processes::end_terminals(&leaders)).await;
         child.map(|child| spawn_local(processes::reap(child)));
         survivors.unwrap_or_default()
     }

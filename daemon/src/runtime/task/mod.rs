@@ -315,7 +315,9 @@ impl SessionTask {
     fn retire_shell(&mut self) -> Option<ShellProcess> {
         self.serve_channel();
         let shell = self.shell.take()?;
-        self.former_shells.push(shell.pty.leader());
+        if !shell.processes().are_known_to_be_gone() {
+            self.former_shells.push(shell.pty.leader());
+        }
         self.save();
         Some(shell)
     }

@@ -40,9 +40,9 @@ pub struct Prober {
 }
 
 impl Prober {
-    pub fn new(pty: &Pty) -> Self {
+    pub fn new(processes: TerminalProcesses) -> Self {
         Self {
-            processes: TerminalProcesses::of(pty.leader()),
+            processes,
             waker: Arc::default(),
             overdue: None,
             relayed_wait: None,

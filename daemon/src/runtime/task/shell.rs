@@ -124,14 +124,15 @@ impl ShellProcess {
         };
         let started = offload::look_up(spec.program().display(), spawn).await??;
         let refused = started.refused;
-        let shell = Self::new(pty.led_by(started)?, channel, spec);
+        let pty = pty.led_by(started)?;
+        let shell = Self::new(TerminalProcesses::of_new(pty.leader()), pty, channel, spec);
         scopes::separate_terminal(shell.pty.leader(), spec.script.is_some());
         Ok(Launched { shell, secret, directory, refused })
     }
 
-    fn new(pty: Pty, channel: Channel, spec: &LaunchSpec) -> Self {
+    fn new(processes: TerminalProcesses, pty: Pty, channel: Channel, spec: &LaunchSpec) -> Self {
         Self {
-            prober: Prober::new(&pty),
+            prober: Prober::new(processes),
             pty,
             channel,
             kind: spec.shell,
@@ -179,7 +180,8 @@ impl ShellProcess {
         let channel = Channel::restore(stem, saved.channel, saved.is_exact, inherited)?;
         let signalled = saved.signalled.into_iter().filter_map(Pid::from_raw).collect();
         let kind = saved.kind.or(spec.shell);
-        Ok(Self { kind, signalled, hook_level: saved.hook_level, ..Self::new(pty, channel, spec) })
+        let new = Self::new(TerminalProcesses::of(pty.leader()), pty, channel, spec);
+        Ok(Self { kind, signalled, hook_level: saved.hook_level, ..new })
     }
 
     /// Whether its hooks know any [`Request`](cleat_shell_integration::Request).
