@@ -112,7 +112,7 @@ impl Planner {
         Ok((config, spec))
     }
 
-    /// A session that has no past.
+    /// A session that does not go on from an earlier one.
     pub fn fresh(
         &self,
         name: SessionName,
@@ -120,7 +120,7 @@ impl Planner {
         snapshot: Option<Box<Snapshot>>,
     ) -> Result<NewSession, Refusal> {
         let (config, spec) = self.settings(start, snapshot)?;
-        Ok(NewSession { name, config, spec, resumes: None, watch_root: None })
+        Ok(NewSession { name, config, spec, may_have_past: true, resumes: None, watch_root: None })
     }
 
     /// A fork that runs `script`, of the session that `snapshot` was taken of.
@@ -143,7 +143,9 @@ impl Planner {
         let mut launch = launch.map_err(refusals::from_error)?;
         confinement.into_iter().for_each(|confinement| launch.confine(confinement));
         let spec = self.spec(launch, None)?;
-        Ok(NewSession { name, config: self.config()?, spec, resumes: None, watch_root })
+        // Its name is a hash, which an earlier fork is very unlikely to have had.
+        let (config, may_have_past) = (self.config()?, self.folder(&name).exists());
+        Ok(NewSession { name, config, spec, may_have_past, resumes: None, watch_root })
     }
 
     /// A session that goes on from an earlier one of its name.
@@ -156,7 +158,8 @@ impl Planner {
         let (config, spec) = as_before
             .settings(with_its_shell, None)
             .or_else(|_| as_before.settings(start, None))?;
-        Ok(NewSession { name, config, spec, resumes: Some(earlier), watch_root: None })
+        let resumes = Some(earlier);
+        Ok(NewSession { name, config, spec, may_have_past: true, resumes, watch_root: None })
     }
 
     /// How the session `name` would resume, if it can. Unless the client `has_named` it, it resumes

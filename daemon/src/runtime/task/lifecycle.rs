@@ -17,7 +17,7 @@ use super::records::{RecordStore, SavedSession, SessionSpec};
 use super::viewers::Viewers;
 use super::{SessionTask, Turn, feed};
 use crate::engine::escape::Framer;
-use crate::engine::{Caller, Launchers, Session, Setup, Terminal};
+use crate::engine::{Caller, Launchers, Past, Session, Setup, Terminal};
 use crate::os::clock;
 use crate::os::inspect::{memory, processes};
 use crate::os::limits::Refused;
@@ -41,6 +41,8 @@ pub struct NewSession {
     pub name: SessionName,
     pub config: Config,
     pub spec: SessionSpec,
+    /// Whether an earlier session of its name may have left history.
+    pub may_have_past: bool,
     /// The earlier session of its name that it goes on from.
     pub resumes: Option<Resumption>,
     /// The directory that it watches from the start.
@@ -115,7 +117,7 @@ pub fn open(
     sequence: u64,
     new: NewSession,
 ) -> io::Result<SessionId> {
-    let NewSession { name, config, spec, resumes, watch_root } = new;
+    let NewSession { name, config, spec, may_have_past, resumes, watch_root } = new;
     let shared = SharedMemory::create(RecordStore::PARTS)?;
     let (records, memory) = RecordStore::new(&shared)?;
     let has_shell = spec.launch.shell.is_some();
@@ -150,8 +152,12 @@ pub fn open(
     };
     let policy = Policy::of(&config);
     spawn(daemon, entry, async move |daemon, entry, folder| {
-        let (mut history, past) =
-            History::open(daemon.disk.clone(), folder, policy, memory).await?;
+        let disk = daemon.disk.clone();
+        let (mut history, past) = if may_have_past {
+            History::open(disk, folder, policy, memory).await?
+        } else {
+            (History::empty(disk, folder, policy, memory), Past::default())
+        };
         history.opened(entry.project.as_ref(), &entry.name);
         let (size, mut session) = (setup.size, Session::new(clock::now(), setup, past));
         if let Some(earlier) = resumes {

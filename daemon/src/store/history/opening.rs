@@ -75,12 +75,40 @@ impl History {
         }
     }
 
+    /// The history of a name that has had no session. It does not wait for the disk.
+    pub fn empty(disk: Disk, folder: Folder, policy: Policy, memory: Memory) -> Self {
+        let files = disk.open(folder);
+        Self::starting_at(disk, files, policy, OpenSection::at(0, 0, policy), memory)
+    }
+
+    /// A new session's history, which goes on from the start of the `open` section.
+    fn starting_at(
+        disk: Disk,
+        files: Arc<Files>,
+        policy: Policy,
+        open: OpenSection,
+        mut memory: Memory,
+    ) -> Self {
+        let Section { start, layout, .. } = open.section;
+        memory.output.begin_at(start);
+        if policy.is_stored {
+            let mut progress = files.progress();
+            (progress.settled, progress.synced) = (open.end(), start);
+            // If the file is shorter than this, the first write records the loss.
+            progress.file_length = layout.offset;
+            progress.is_failing = false;
+        }
+        let mut history = Self::new(disk, files, policy, open, memory);
+        history.unstored_from = (!policy.is_stored).then_some(start);
+        history
+    }
+
     /// Opens the history of a session name, and returns its recent commands.
     pub async fn open(
         disk: Disk,
         folder: Folder,
         policy: Policy,
-        mut memory: Memory,
+        memory: Memory,
     ) -> io::Result<(Self, Past)> {
         let files = disk.open(folder);
         let load = |mut snapshot: Snapshot| {
@@ -91,19 +119,9 @@ impl History {
         // Losses that the daemon remembers must not cover new output, even if the journal has gone.
         let end = index.log_end().max(files.progress().losses.end());
         let file_end = index.file_end().max(snapshot.file_length);
-        memory.output.begin_at(end);
-        let mut history =
-            Self::new(disk, files, policy, OpenSection::at(end, file_end, policy), memory);
+        let open = OpenSection::at(end, file_end, policy);
+        let mut history = Self::starting_at(disk, files, policy, open, memory);
         history.last_id = last_id.map_or(0, LastId::highest);
-        if policy.is_stored {
-            let mut progress = history.files.progress();
-            (progress.settled, progress.synced) = (history.open.end(), end);
-            // If the file is shorter than this, the first write records the loss.
-            progress.file_length = file_end;
-            progress.is_failing = false;
-        } else {
-            history.unstored_from = Some(end);
-        }
 
         // This session will write past the file's present end, and will overwrite the `open` file.
         // So what those two say about the last session goes into the journal now.
