@@ -1,8 +1,9 @@
 //! How a session's task begins, afresh or from records, and how it ends.
 
 use std::collections::{HashMap, VecDeque};
-use std::io;
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -134,7 +135,7 @@ pub fn open(
     // After a crash, a session that the record lacks would be opened again and repeat its calls.
     daemon.try_save().inspect_err(|_| daemon.registry.borrow_mut().remove_unused(id))?;
     let counter = daemon.paths.of_host("ids");
-    drop(daemon.disk.then(move || std::fs::write(counter, id.0.to_string())));
+    drop(daemon.disk.then(move || overwrite(&counter, &id.0.to_string())));
 
     let setup = Setup {
         directory: spec.launch.directory.clone(),
@@ -177,6 +178,13 @@ pub fn open(
         Ok(task)
     });
     Ok(id)
+}
+
+/// Replaces a short file's text in place. Emptying it first would have ext4 write it out at once.
+fn overwrite(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = File::options().write(true).create(true).truncate(false).open(path)?;
+    file.write_all(text.as_bytes())?;
+    file.set_len(text.len() as u64)
 }
 
 /// Starts the task for a session that an earlier daemon left.
@@ -277,7 +285,7 @@ impl SessionTask {
             calls: HashMap::new(),
             old_listeners: OldListeners::default(),
             snapshot_at: None,
-            memory_kills: memory::kill_count(),
+            memory_kills: memory::recent_kill_count(),
             watch: None,
             watches_started: 0,
             masked: None,
