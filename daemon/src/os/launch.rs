@@ -71,7 +71,7 @@ pub struct LaunchSpec {
     /// Set if it is a fork.
     pub script: Option<Script>,
     pub skips_rc: bool,
-    /// The client whose environment, umask and limits these are. The release did not note that.
+    /// The client whose environment, umask and limits these are. Release 0.1 did not note that.
     pub client: Option<ClientId>,
     environment: Environment,
     /// The variables in that which were asked for, and are not the client's own.
@@ -350,6 +350,12 @@ impl LaunchSpec {
             return Some(first_chars(&script.text, 16 << 10).into());
         }
         self.shell.is_none().then(|| quote(self.words.iter().map(|word| word.to_string_lossy())))
+    }
+
+    /// Whether it needs a [channel](super::channel). A fork has no hooks, and needs one only to be
+    /// given a long text, or because its sandbox names those files.
+    pub fn needs_channel(&self) -> bool {
+        self.confinement.is_some() || self.script.as_ref().is_none_or(|it| it.for_file().is_some())
     }
 
     /// The file that is run.

@@ -8,6 +8,7 @@ use tokio::task::spawn_local;
 use super::SessionTask;
 use super::shell::{ShellProcess, new_secret};
 use crate::engine::{Answer, CallId, Effect, ProbeResult, Search, Settings};
+use crate::os::channel::Channel;
 use crate::os::clock;
 use crate::os::inspect::{memory, processes};
 use crate::os::pty::MOST_UNWRITTEN;
@@ -64,7 +65,7 @@ impl SessionTask {
             Effect::Baseline => self.prepare_watch(),
             Effect::Show(bytes, _) => self.viewers.show(&bytes),
             Effect::Began(_) => {
-                self.shell.iter_mut().for_each(|shell| shell.channel.note_start());
+                self.channel().map(Channel::note_start);
                 self.old_listeners = OldListeners::default();
                 self.snapshot_at = Some(clock::now() + OldListeners::DELAY);
             }
@@ -124,20 +125,20 @@ impl SessionTask {
             Effect::DiscardInput => shell.discard_input(),
             Effect::ResumeOutput => shell.pty.resume_output(),
             Effect::Resize(size) => shell.pty.resize(size),
-            // This shrinks the file, which cannot fail for lack of room.
             Effect::Withdraw => {
-                drop(shell.channel.put(&offer(0, "")));
+                // This shrinks the file, which cannot fail for lack of room.
+                shell.channel.as_mut().map(|channel| channel.put(&offer(0, "")));
                 shell.secrets = None;
             }
-            Effect::Release => shell.channel.release(),
+            Effect::Release => shell.channel.iter_mut().for_each(Channel::release),
             // New variables, secrets and a watch's baseline all go with the run key.
             Effect::ReleaseForCommand => {
                 let needs_key = shell.update.is_some() || shell.secrets.is_some();
                 if needs_key || self.watch.is_some() || !shell.takes_requests() {
-                    shell.channel.release();
+                    shell.channel.iter_mut().for_each(Channel::release);
                     self.session.on_declined();
                 } else {
-                    shell.channel.release_for_command();
+                    shell.channel.iter_mut().for_each(Channel::release_for_command);
                 }
             }
             Effect::Signal(signal, nested) => {
@@ -169,7 +170,7 @@ impl SessionTask {
         let must_restore = self.session.must_restore_settings(found);
         let Some(shell) = self.shell.as_mut().filter(|_| must_restore) else { return };
         match shell.pty.restore_settings(self.session.kept_settings()) {
-            Ok(()) => shell.channel.note_restored_settings(),
+            Ok(()) => shell.channel.iter_mut().for_each(Channel::note_restored_settings),
             Err(error) => self.session.notify(format!(
                 "The terminal's settings could not be reset: {error:#}. Run `stty sane`."
             )),

@@ -19,6 +19,7 @@ use super::viewers::Viewers;
 use super::{SessionTask, Turn, feed};
 use crate::engine::escape::Framer;
 use crate::engine::{Caller, Launchers, Past, Session, Setup, Terminal};
+use crate::os::channel::Channel;
 use crate::os::clock;
 use crate::os::inspect::{memory, processes};
 use crate::os::limits::Refused;
@@ -191,7 +192,8 @@ fn overwrite(path: &Path, text: &str) -> io::Result<()> {
 pub fn restore(daemon: &Rc<Daemon>, entry: SessionEntry, saved: SavedSession) {
     spawn(daemon, entry, async move |daemon, entry, folder| {
         let SavedSession { mut session, mut shell, screen, .. } = saved;
-        if let Some(Err(error)) = shell.as_mut().map(|shell| shell.channel.update_link()) {
+        let channel = shell.as_mut().and_then(|shell| shell.channel.as_mut());
+        if let Some(Err(error)) = channel.map(Channel::update_link) {
             tracing::warn!(%error, "cannot link the shell's command file");
         }
         let (history, past) =

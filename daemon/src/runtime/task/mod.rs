@@ -57,6 +57,7 @@ use super::registry::SessionEntry;
 use super::render::Draft;
 use super::search::OldListeners;
 use crate::engine::{CallId, CallKey, Effect, Moment, Piece, Session};
+use crate::os::channel::Channel;
 use crate::os::clock;
 use crate::os::inspect::{RunningCommand, memory, processes};
 use crate::os::limits::Refused;
@@ -290,6 +291,15 @@ impl SessionTask {
         self.shell.as_ref().map(|shell| shell.pty.leader())
     }
 
+    fn channel(&mut self) -> Option<&mut Channel> {
+        self.shell.as_mut()?.channel.as_mut()
+    }
+
+    /// What the names of the session's files start with.
+    fn stem(&self) -> PathBuf {
+        self.daemon.run_folder.stem(self.id)
+    }
+
     /// The process whose end is the shell's, and which gives its status.
     fn child(&self) -> Option<Pid> {
         self.shell.as_ref().map(|shell| shell.pty.child)
@@ -340,9 +350,10 @@ impl SessionTask {
     /// Sends the shell what waits for it, and takes its latest report of exported variables.
     fn serve_channel(&mut self) {
         let Some(shell) = &mut self.shell else { return };
-        shell.channel.send();
+        let Some(channel) = &mut shell.channel else { return };
+        channel.send();
         shell.secrets.iter_mut().for_each(|pipe| pipe.send());
-        if let Some(exports) = shell.channel.receive_exports()
+        if let Some(exports) = channel.receive_exports()
             && exports != self.spec.exports
         {
             self.set_exports(exports);

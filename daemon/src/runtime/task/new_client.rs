@@ -108,12 +108,13 @@ impl SessionTask {
         let Some(contents) = self.changes().map(|changes| changes.for_hooks()) else {
             return false;
         };
+        let stem = self.stem();
         let Some(shell) = self.shell.as_mut().filter(|shell| shell.takes_requests()) else {
             return false;
         };
         // The shell may have read part of an earlier one before Ctrl-C stopped it.
         shell.update = None;
-        match UpdatePipe::create(shell.channel.stem(), "update", contents) {
+        match UpdatePipe::create(&stem, "update", contents) {
             Ok(pipe) => shell.update = Some(Update { pipe, target: self.spec.launch.clone() }),
             Err(error) => self.session.notify(format!(
                 "The shell could not be given this client's changed variables: {error}."

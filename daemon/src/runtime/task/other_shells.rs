@@ -48,8 +48,8 @@ impl SessionTask {
         let exports = self.session.is_starting().then(|| self.spec.exports_for(Some(kind)));
         let shell = self.shell.as_mut().context("it has ended")?;
         let secret = shell.adopt(kind, &exports.unwrap_or_default())?;
-        let (hooks, channel) = (&self.daemon.run_folder.hooks, shell.channel.stem());
-        self.session.on_hooks_prepared(clock::now(), &secret, hooks, channel);
+        let (hooks, stem) = (&self.daemon.run_folder.hooks, self.stem());
+        self.session.on_hooks_prepared(clock::now(), &secret, hooks, &stem);
         Ok(())
     }
 

@@ -16,7 +16,7 @@ impl SessionTask {
     /// Creates the pipes, unless the session has them, or says why no command can run on them.
     pub(super) fn open_pipes(&mut self) -> Result<(), Refusal> {
         if self.pipes.is_none() {
-            let pipes = OutputPipes::create(&self.daemon.run_folder.stem(self.id));
+            let pipes = OutputPipes::create(&self.stem());
             self.pipes =
                 Some(pipes.map_err(|error| format!("Nothing ran: cannot create pipes: {error}."))?);
         }

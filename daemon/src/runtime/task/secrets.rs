@@ -19,7 +19,8 @@ impl SessionTask {
         let value = |name| registry.secrets.get(&registry.get(self.id)?.project, name).cloned();
         let values: Vec<_> = names.iter().filter_map(|it| Some((it.clone(), value(it)?))).collect();
         shell.secrets = None;
-        match UpdatePipe::create(shell.channel.stem(), "secrets", secrets::for_hooks(&values)) {
+        let stem = self.daemon.run_folder.stem(self.id);
+        match UpdatePipe::create(&stem, "secrets", secrets::for_hooks(&values)) {
             Ok(pipe) => shell.secrets = Some(pipe),
             Err(error) => {
                 self.session.notify(format!("The command did not get its secrets: {error}."))

@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal as UnixSignal, kill_process};
 use super::new_client::Update;
 use super::probe::Prober;
 use crate::engine::{Launchers, ProbeResult, Signal};
-use crate::os::channel::Channel;
+use crate::os::channel::{Channel, RunFolder};
 use crate::os::environment::exports;
 use crate::os::inspect::{TerminalProcesses, processes};
 use crate::os::kept::InheritedFiles;
@@ -31,7 +31,8 @@ use crate::saved::v2 as saved;
 
 pub struct ShellProcess {
     pub pty: Pty,
-    pub channel: Channel,
+    /// Absent unless it [needs one](LaunchSpec::needs_channel).
+    pub channel: Option<Channel>,
     prober: Prober,
     /// The kind of shell that runs now, unless a program runs in its place.
     pub kind: Option<Shell>,
@@ -74,6 +75,22 @@ pub fn new_secret() -> io::Result<String> {
     Ok(format!("{:016X}", getrandom::u64().map_err(io::Error::other)?))
 }
 
+/// Writes the hooks for a `shell`, and returns the directory `wanted` or else its nearest parent.
+async fn prepare_folders(
+    run_folder: &RunFolder,
+    shell: Option<Shell>,
+    session: SessionId,
+    wanted: &Path,
+) -> anyhow::Result<PathBuf> {
+    let (folder, path) = (run_folder.clone(), wanted.to_owned());
+    let prepare = move || {
+        // An upgrade brings new hooks, and anything can have removed them.
+        folder.write_hooks(shell, session).context("cannot write its hooks")?;
+        Ok(path.ancestors().find(|path| path.is_dir()).unwrap_or("/".as_ref()).to_owned())
+    };
+    offload::look_up(wanted.display(), prepare).await?
+}
+
 impl ShellProcess {
     /// Starts the shell or program in `wanted`. A shell gets the `exports` of the one before it.
     pub async fn launch(
@@ -84,32 +101,31 @@ impl ShellProcess {
         daemon: &Daemon,
         exports: &[u8],
     ) -> anyhow::Result<Launched> {
-        let run_folder = &daemon.run_folder;
-        let (folder, path, shell) = (run_folder.clone(), wanted.to_owned(), spec.shell);
-        let prepare = move || {
-            // An upgrade brings new hooks, and anything can have removed them.
-            folder.write_hooks(shell, session).context("cannot write its hooks")?;
-            anyhow::Ok(
-                path.ancestors().find(|path| path.is_dir()).unwrap_or("/".as_ref()).to_owned(),
-            )
+        let (run_folder, stem) = (&daemon.run_folder, daemon.run_folder.stem(session));
+        let directory = match spec.needs_channel() {
+            true => prepare_folders(run_folder, spec.shell, session, wanted).await?,
+            // A fork's directory has only just been checked.
+            false => wanted.into(),
         };
-        let directory = offload::look_up(wanted.display(), prepare).await??;
         ensure!(directory == wanted || spec.shell.is_some(), "{} is gone", wanted.display());
 
         let secret = new_secret()?;
         let (pty, spawner) = NewPty::open(size)?;
-        let exports =
-            shell.map(|kind| exports::for_new_shell(exports, kind, session, &spawner.terminal));
-        let greeting = greeting(&secret, &exports.unwrap_or_default());
-        let channel =
-            Channel::create(run_folder.stem(session), greeting, spec.confinement.is_some());
-        let mut channel = channel.context("cannot create its pipes")?;
-        if let Some(text) = spec.script.as_ref().and_then(Script::for_file) {
-            channel.put(text.as_bytes()).context("cannot write its command")?;
-        }
+        let create_channel = || {
+            let for_shell =
+                |kind| exports::for_new_shell(exports, kind, session, &spawner.terminal);
+            let greeting = greeting(&secret, &spec.shell.map(for_shell).unwrap_or_default());
+            let mut channel = Channel::create(stem.clone(), greeting, spec.confinement.is_some())
+                .context("cannot create its pipes")?;
+            if let Some(text) = spec.script.as_ref().and_then(Script::for_file) {
+                channel.put(text.as_bytes()).context("cannot write its command")?;
+            }
+            anyhow::Ok(channel)
+        };
+        let channel = spec.needs_channel().then(create_channel).transpose()?;
         let process =
-            spec.process(session, &directory, &run_folder.hooks, channel.stem(), &spawner.terminal);
-        let (confinement, stem) = (spec.confinement.clone(), channel.stem().into());
+            spec.process(session, &directory, &run_folder.hooks, &stem, &spawner.terminal);
+        let confinement = spec.confinement.clone();
         let (mut cleatd, folder) = (daemon.program(), run_folder.path.clone());
         let spawn = move || {
             // Codex's launcher runs it.
@@ -130,7 +146,12 @@ impl ShellProcess {
         Ok(Launched { shell, secret, directory, refused })
     }
 
-    fn new(processes: TerminalProcesses, pty: Pty, channel: Channel, spec: &LaunchSpec) -> Self {
+    fn new(
+        processes: TerminalProcesses,
+        pty: Pty,
+        channel: Option<Channel>,
+        spec: &LaunchSpec,
+    ) -> Self {
         Self {
             prober: Prober::new(processes),
             pty,
@@ -148,7 +169,7 @@ impl ShellProcess {
     /// Greets the shell that `exec` has put in this one's place. Returns the secret for its marks.
     pub fn adopt(&mut self, kind: Shell, exports: &[u8]) -> io::Result<String> {
         let secret = new_secret()?;
-        self.channel.greet_again(greeting(&secret, exports));
+        self.channel.iter_mut().for_each(|it| it.greet_again(greeting(&secret, exports)));
         (self.kind, self.hook_level) = (Some(kind), HOOK_LEVEL);
         Ok(secret)
     }
@@ -157,7 +178,7 @@ impl ShellProcess {
     pub fn save(&self, is_exact: bool) -> saved::ShellProcess<'_> {
         saved::ShellProcess {
             pty: self.pty.save(is_exact),
-            channel: self.channel.save(is_exact),
+            channel: self.channel.as_ref().map(|channel| channel.save(is_exact)),
             signalled: self.signalled.iter().map(|group| group.as_raw_pid()).collect(),
             is_exact,
             hook_level: self.hook_level,
@@ -177,7 +198,8 @@ impl ShellProcess {
     ) -> anyhow::Result<Self> {
         let mut pty = Pty::restore(saved.pty, inherited)?;
         pty.child = saved.launcher.and_then(Pid::from_raw).unwrap_or(pty.child);
-        let channel = Channel::restore(stem, saved.channel, saved.is_exact, inherited)?;
+        let restore = |channel| Channel::restore(stem, channel, saved.is_exact, inherited);
+        let channel = saved.channel.map(restore).transpose()?;
         let signalled = saved.signalled.into_iter().filter_map(Pid::from_raw).collect();
         let kind = saved.kind.or(spec.shell);
         let new = Self::new(TerminalProcesses::of(pty.leader()), pty, channel, spec);
@@ -206,13 +228,14 @@ impl ShellProcess {
         let Some(Self { pty, channel, update, secrets, .. }) = shell else {
             return std::future::pending().await;
         };
+        let transfer = OptionFuture::from(channel.as_ref().map(Channel::can_transfer_more));
         let update = OptionFuture::from(update.as_ref().map(|update| update.pipe.can_send_more()));
         let secrets = OptionFuture::from(secrets.as_ref().map(UpdatePipe::can_send_more));
         tokio::select! {
             biased;
             ready = pty.readable() => ready.map(|()| ShellEvent::Output),
             // If a pipe cannot be watched, probes still move its transfer on.
-            Ok(()) = channel.can_transfer_more() => Ok(ShellEvent::Channel),
+            Some(Ok(())) = transfer => Ok(ShellEvent::Channel),
             Some(Ok(())) = update => Ok(ShellEvent::Channel),
             Some(Ok(())) = secrets => Ok(ShellEvent::Channel),
         }

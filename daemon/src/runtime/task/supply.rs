@@ -83,15 +83,17 @@ impl SessionTask {
         if self.offer_secrets() {
             Request::Secrets.add_to(&mut bytes);
         }
-        let Some(shell) = &mut self.shell else { return };
-        shell.channel.forget_releases();
-        let linked = self.session.pending_stdin().map_or(Ok(()), |(client, sequence)| {
+        let stdin = self.session.pending_stdin();
+        let stdin = stdin.map(|(client, sequence)| self.daemon.paths.stdin_pipe(client, sequence));
+        let Some(channel) = self.channel() else { return };
+        channel.forget_releases();
+        let linked = stdin.map_or(Ok(()), |pipe| {
             Request::Stdin.add_to(&mut bytes);
-            stdin_pipe::link(shell.channel.stem(), &self.daemon.paths.stdin_pipe(client, sequence))
+            stdin_pipe::link(channel.stem(), &pipe)
         });
-        if let Err(error) = linked.and_then(|()| shell.channel.put(&bytes)) {
+        if let Err(error) = linked.and_then(|()| channel.put(&bytes)) {
             // Part of a command must never run.
-            let _ = shell.channel.put(&offer(1, ""));
+            let _ = channel.put(&offer(1, ""));
             self.session.notify(format!(
                 "The command did not run, because it could not be handed to the shell: {error}."
             ));

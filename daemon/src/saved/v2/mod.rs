@@ -43,7 +43,8 @@ pub struct Checkpoint<'a> {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct ShellProcess<'a> {
     pub pty: Pty<'a>,
-    pub channel: Channel<'a>,
+    /// Most forks have none.
+    pub channel: Option<Channel<'a>>,
     pub signalled: Vec<i32>,
     /// Whether the daemon did nothing more with the shell after this checkpoint.
     pub is_exact: bool,
@@ -58,6 +59,7 @@ pub struct ShellProcess<'a> {
 
 impl<'a> From<v1::ShellProcess<'a>> for ShellProcess<'a> {
     fn from(v1::ShellProcess { pty, channel, signalled, is_exact }: v1::ShellProcess<'a>) -> Self {
+        let channel = Some(channel);
         Self { pty, channel, signalled, is_exact, hook_level: 1, kind: None, launcher: None }
     }
 }
