@@ -379,7 +379,8 @@ mod tests {
         assert!(pty.write(&[0; 1 << 20]));
 
         let (mut output, mut buffer) = (Vec::new(), [0; 4096]);
-        for _ in 0..100 {
+        // Another test's child can hold the slave for a moment, and the input is echoed meanwhile.
+        for _ in 0..100_000 {
             if !pty.is_at_end {
                 pty.readable().await.unwrap();
                 let length = pty.read(&mut buffer);
