@@ -7,6 +7,7 @@
 use std::ffi::CString;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -239,11 +240,11 @@ impl Channel {
     /// The latest whole report of exported variables that has arrived since the last call.
     pub fn receive_exports(&mut self) -> Option<Vec<u8>> {
         let known = self.received.len();
-        let mut block = [0; 16 << 10];
-        while let Ok(length) = (&*self.exports).read(&mut block) {
-            self.received.extend_from_slice(&block[..length]);
+        let mut block = [MaybeUninit::uninit(); 16 << 10];
+        while let Ok((filled, unfilled)) = rustix::io::read(&self.exports, &mut block) {
+            self.received.extend_from_slice(filled);
             // A short read has emptied the pipe, so one more would only cost time.
-            if length < block.len() || self.received.len() - known >= LONGEST_EXPORTS {
+            if !unfilled.is_empty() || self.received.len() - known >= LONGEST_EXPORTS {
                 break;
             }
         }

@@ -9,10 +9,15 @@ use super::grammar::Outline;
 const LONGEST_TEXT: usize = 2000;
 
 /// bash's builtins and keywords, apart from `echo`, `printf`, `pwd`, `true` and `false`.
-const BUILTINS: &str = ". alias bg bind break builtin caller cd command compgen complete compopt \
-    continue declare dirs disown enable eval exec exit export fc fg getopts hash help history in \
-    jobs kill let local logout mapfile popd pushd read readarray readonly return set shift shopt \
-    source suspend test time times trap type typeset ulimit umask unalias unset wait";
+#[rustfmt::skip]
+const BUILTINS: &[&str] = &[
+    ".", "alias", "bg", "bind", "break", "builtin", "caller", "cd", "command", "compgen",
+    "complete", "compopt", "continue", "declare", "dirs", "disown", "enable", "eval", "exec",
+    "exit", "export", "fc", "fg", "getopts", "hash", "help", "history", "in", "jobs", "kill", "let",
+    "local", "logout", "mapfile", "popd", "pushd", "read", "readarray", "readonly", "return", "set",
+    "shift", "shopt", "source", "suspend", "test", "time", "times", "trap", "type", "typeset",
+    "ulimit", "umask", "unalias", "unset", "wait",
+];
 
 /// Variables whose value depends on where the hooks evaluate the text.
 const SPECIAL_VARIABLES: [&str; 3] = ["BASH", "FUNCNAME", "LINENO"];
@@ -38,7 +43,7 @@ fn harmless_name<'a>(words: &[&'a str]) -> Option<&'a str> {
     match *words {
         // `printf -v` and `%n` assign, and an expansion could hold either.
         ["printf", format, ..] if format.contains(['-', '$']) || assigns_count(format) => None,
-        [name, ..] if is_literal(name) && !BUILTINS.split(' ').any(|it| it == name) => Some(name),
+        [name, ..] if is_literal(name) && !BUILTINS.contains(&name) => Some(name),
         _ => None,
     }
 }

@@ -177,10 +177,10 @@ impl ServerHandler for Server {
                 None,
             ));
         };
+        // It is large, and rmcp would copy it several times.
+        let call = Box::pin(self.call(tool, request.arguments.unwrap_or_default(), &context));
         // rmcp neither stops a cancelled handler nor replies for one that panics.
-        let call =
-            AssertUnwindSafe(self.call(tool, request.arguments.unwrap_or_default(), &context))
-                .catch_unwind();
+        let call = AssertUnwindSafe(call).catch_unwind();
         let outcome = tokio::select! {
             biased;
             () = context.ct.cancelled() => Err(anyhow!("The call was cancelled.")),
