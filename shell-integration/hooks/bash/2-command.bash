@@ -30,16 +30,19 @@ __cleat_begin() {
     __cleat_pagers_off
     [[ -n ${__cleat_has_run_before-} ]] || __cleat_show_terminal_settings
     __cleat_take_command && builtin return
-    # The daemon may have another at once. Only the prompt can run the user's prompt hooks, and
-    # before bash 4.4 Ctrl-Z would leave this loop with the command's own.
-    while [[ ${__cleat_release-} == next && -z $__cleat_exports_may_change$__cleat_has_jobs ]] &&
-        ((__cleat_version >= 404)); do
+    while [[ ${__cleat_release-} == next && -z $__cleat_has_jobs ]] && __cleat_can_skip_prompt; do
         __cleat_release='' __cleat_was_plain=''
         __cleat_read_command
         __cleat_take_command && builtin return
     done
     __cleat_decline_next
     builtin return 1
+}
+
+# Succeeds if the next command can follow a plain one at once. Only the prompt can run the user's
+# prompt hooks, and before bash 4.4 Ctrl-Z would leave the hooks' loops with the command's own.
+__cleat_can_skip_prompt() {
+    [[ -z $__cleat_exports_may_change ]] && ((__cleat_version >= 404))
 }
 
 # Says that the shell is going on to its prompt, if the daemon has asked it not to.
@@ -54,9 +57,10 @@ __cleat_take_command() {
         __cleat_prepare
         builtin return
     elif [[ $__cleat_request == *pipes* ]]; then
-        __cleat_run_plain </dev/null >|"$__cleat_channel.stdout" 23>|"$__cleat_channel.stderr"
+        __cleat_run_plain ' pipes' </dev/null >|"$__cleat_channel.stdout" \
+            23>|"$__cleat_channel.stderr"
     else
-        __cleat_run_plain
+        __cleat_run_plain ''
     fi
     builtin return 1
 }

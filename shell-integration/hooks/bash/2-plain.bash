@@ -2,6 +2,11 @@
 
 __cleat_was_plain=("") # set from the end of one until the prompt
 
+# The line that is evaluated after one, since `eval` would flatten PIPESTATUS and set `$_`.
+__cleat_note_end=('
+__cleat_own_status=$? __cleat_last_argument=$_ __cleat_pipeline="${PIPESTATUS[@]}"')
+builtin readonly __cleat_note_end
+
 # Succeeds if __cleat_names are all programs or harmless builtins, and the shell is in no state that
 # needs the hooks' attention. It may print.
 __cleat_is_plain() {
@@ -16,25 +21,55 @@ __cleat_is_plain() {
     done
 }
 
-# Runs it from its start mark to its end mark. The exported variables cannot have changed.
+# Runs it from its start mark to its end mark, and then each plain command that the daemon has at
+# once, if that has the same request words $1. The exported variables and the directory cannot
+# change, and are not reported. Descriptor 24 is the terminal, for the marks.
+#
+# This loop is most of what a quick command costs, so it calls no function that it can do without.
 __cleat_run_plain() {
-    builtin local __cleat_turn
-    __cleat_text+=$'\n''__cleat_note_end "$?" "${PIPESTATUS[@]}" "$_"'
-    builtin printf '\033]133;C;cleat=%s;\007' "$__cleat_secret" >|/dev/tty
-    __cleat_return "$__cleat_status" "${__cleat_last_argument-}" && ((__cleat_true))
-    # Ctrl-Z makes a job, and has bash leave any loop. Otherwise the rest of the line would run.
-    for __cleat_turn in 1; do
-        builtin eval -- "$__cleat_text" 2>&23 23>&-
+    builtin local __cleat_format=$'\e]133;%s;cleat='"$__cleat_secret"$';%s\a' __cleat_go_on=never
+    builtin local __cleat_own_status __cleat_parts
+    ! __cleat_can_skip_prompt || __cleat_go_on=next
+    # shellcheck disable=SC2059,SC2015
+    while ((__cleat_true)); do
+        builtin printf "$__cleat_format" C '' >&24
+        # Only an expansion can see `$?` and `$_`.
+        if [[ $__cleat_text == *\$* ]]; then
+            __cleat_return "$__cleat_status" "${__cleat_last_argument-}" && ((__cleat_true))
+        fi
+        builtin eval -- "$__cleat_text$__cleat_note_end" 2>&23 23>&- 24>&-
+        __cleat_status=${__cleat_own_status:-$?}
+        ((__cleat_status < 128)) || builtin break
+        builtin printf "$__cleat_format" D "$__cleat_status;$__cleat_pipeline;;" >&24
+        __cleat_phase=ended __cleat_pipeline='' __cleat_own_status='' __cleat_was_plain=yes
+        # Opening the command file takes time, which is free while the daemon replies.
+        __cleat_release=unread
+        {
+            builtin read -r __cleat_release <"$__cleat_channel.reply"
+            [[ $__cleat_release == "$__cleat_go_on" ]] &&
+                builtin mapfile -t -n 2 -d '' __cleat_parts
+        } <"$__cleat_channel.command" && [[ $__cleat_parts == "$__cleat_status$1"$'\n'* ]] || {
+            # That file goes with a daemon that crashes.
+            if [[ $__cleat_release == unread ]]; then
+                builtin read -r __cleat_release <"$__cleat_channel.reply"
+            fi
+            builtin return 0
+        }
+        if [[ ${__cleat_parts[1]-} != "$__cleat_names" ]]; then
+            __cleat_names=${__cleat_parts[1]-}
+            __cleat_is_plain >&2 || builtin return 0
+        fi
+        __cleat_text=${__cleat_parts#*$'\n'} __cleat_phase=agent __cleat_was_plain=''
     done
-    __cleat_status=$?
+    __cleat_end_after_signal "$?"
+} 24>|/dev/tty
+
+# Ends a plain command that a signal may have stopped, which makes it a job. After Ctrl-Z bash has
+# left the loop, with the status $1, and so has dropped the rest of the line.
+__cleat_end_after_signal() {
+    (($1 == 0)) || __cleat_status=$1
     ! builtin kill -0 %% || __cleat_has_jobs=yes
-    __cleat_mark D "$__cleat_status;$__cleat_pipeline;$__cleat_has_jobs;" "${PWD-}"
+    __cleat_mark D "$__cleat_status;$__cleat_pipeline;$__cleat_has_jobs;"
     __cleat_phase=ended __cleat_pipeline='' __cleat_was_plain=yes
     builtin read -r __cleat_release <"$__cleat_channel.reply"
-}
-
-__cleat_note_end() {
-    __cleat_last_argument=${!#}
-    builtin printf -v __cleat_pipeline '%s ' "${@:2:$#-2}"
-    builtin return "$1"
 }
