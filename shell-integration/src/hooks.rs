@@ -8,7 +8,7 @@ use crate::Shell;
 ///
 /// A shell keeps the hooks that it started with across upgrades, so the daemon saves this number
 /// with each shell. It rises only when the daemon has to treat newer hooks differently.
-pub const HOOK_LEVEL: u32 = 2;
+pub const HOOK_LEVEL: u32 = 3;
 
 /// The settings that turn pagers off. A pager would hold the terminal and hide the output.
 pub const PAGERS: [(&str, &str); 9] = [
@@ -43,6 +43,7 @@ const BASH_SCRIPT: &str = concat!(
 const ZSH_SCRIPT: &str = concat!(
     include_str!("../hooks/zsh/1-common.zsh"),
     include_str!("../hooks/zsh/2-command.zsh"),
+    include_str!("../hooks/zsh/2-simple.zsh"),
     include_str!("../hooks/zsh/3-exports.zsh"),
     include_str!("../hooks/zsh/4-text.zsh"),
     include_str!("../hooks/zsh/5-prompt.zsh"),

@@ -14,7 +14,7 @@ mod scanner_serde;
 mod shell;
 
 pub use adoption::UNREACHABLE;
-pub use bash_script::{leaves_job, prepare_for_bash};
+pub use bash_script::{leaves_job, prepare_for_bash, prepare_for_zsh};
 pub use hooks::{HOOK_LEVEL, PAGERS, hook_files, hooks_fingerprint};
 pub use marks::{End, Mark};
 pub use nested::{Dialect, probe};

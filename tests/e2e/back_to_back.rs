@@ -93,6 +93,43 @@ fn any_kind_of_command_can_follow_a_series() {
     });
 }
 
+/// The hooks have a shorter way for a command that follows one like it.
+#[test]
+fn a_command_in_a_series_gives_what_it_gives_alone() {
+    each(POSIX, |user| {
+        user.rc("alias short='echo long'; mine() { cd /; echo mine; }");
+        let agent = user.agent();
+        for (command, expected) in [
+            ("sh -c 'exit 3' | sh -c 'exit 4'", json!({"exit_code": 4, "pipeline": [3, 4]})),
+            ("sh -c 'exit 200'", json!({"exit_code": 200})),
+            ("sh -c 'echo e >&2; ls /dev/fd/24 2>/dev/null'", json!({"stdout": "e"})),
+            ("printf '%s\\n' 'a  b' \"c'd\" # note", json!({"stdout": "a  b\nc'd"})),
+            ("no-such-program 2>/dev/null", json!({"exit_code": 127})),
+            ("short word", json!({"stdout": "long word"})),
+            ("mine", json!({"stdout": "mine", "cwd": "/"})),
+        ] {
+            run_series(&agent);
+            assert_has(&agent.run(command), expected);
+        }
+        run_series(&agent);
+        agent.run("sh -c 'exit 5' last");
+        assert_eq!(agent.out("echo $? $_"), "5 last");
+    });
+}
+
+#[test]
+fn ctrl_z_in_a_series_makes_a_job() {
+    each(POSIX, |user| {
+        let agent = user.agent();
+        run_series(&agent);
+        assert_has(&agent.run("cat"), json!({"state": "awaiting-input"}));
+        let stopped = agent.call("send_keys", json!({"press": ["C-z"]}));
+        assert_has(&stopped, json!({"exit_code": 128 + rustix::process::Signal::TSTP.as_raw()}));
+        run_series(&agent);
+        assert_mentions(agent.out("jobs"), "cat");
+    });
+}
+
 #[test]
 fn a_crash_in_a_series_runs_each_command_once() {
     each(ALL, |user| {

@@ -26,12 +26,15 @@ pub struct PromptDelay {
     has_asked: bool,
     /// A person who is attached sees every prompt.
     pub has_viewers: bool,
+    /// Whether commands must go with the run key, so that it is of no use to keep the shell waiting.
+    pub needs_run_key: bool,
 }
 
 impl PromptDelay {
     /// A call has given a command.
     pub fn note_command(&mut self, now: Moment) {
-        self.is_in_series = self.last_end.is_some_and(|end| now <= end + DELAY);
+        let is_soon = self.last_end.is_some_and(|end| now <= end + DELAY);
+        self.is_in_series = is_soon && !self.needs_run_key;
     }
 
     /// A command has ended. Says whether the shell is to be kept waiting, if it `may_wait`.

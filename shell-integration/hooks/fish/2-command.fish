@@ -89,8 +89,8 @@ function __cleat_note_start -a origin
     end
 end
 
-# Ends the command, which has this status and then these pipeline's statuses. If the daemon has plain
-# ones at once, it runs those too.
+# Ends the command, which has this status and then these pipeline's statuses. If the daemon has
+# plain ones at once, it runs those too.
 function __cleat_end
     __cleat_send_end_mark $argv
     while __cleat_take_next

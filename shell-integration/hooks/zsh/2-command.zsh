@@ -14,21 +14,28 @@
 # `return`. The options are set here because a function's changes may be local to it.
 #
 # With the values below an interactive shell acts as `zsh -c` does, and lets bash's habits through.
-typeset -gaH __cleat_run
-__cleat_run=('options=(
+typeset -gaH __cleat_run __cleat_run_more
+() {
+    builtin local set_options='options=(
         xtrace off notify off autocd off autoresume off printexitvalue off
         interactivecomments on pushdsilent on cdsilent on
         nomatch off equals off rmstarsilent on
-    )
-    \builtin eval -- "${__cleat_command[text]}" <>"${cleat_shell[terminal]}" >&0 2>&0
-} always {
-    \__cleat_end $? && options=("${(@kv)cleat_options[@]}") cleat_options=()')
-# The same for each plain command that follows without a prompt.
-typeset -gaH __cleat_run_more
-__cleat_run_more=('while \__cleat_begin_next; do { '"${__cleat_run[@]}"' }; done')
-__cleat_run=('{ \__cleat_begin && '"${__cleat_run[@]}"'
-    [[ -z ${__cleat[is_next_wanted]-} ]] || \builtin eval "${__cleat_run_more[@]}"
-} >"/dev/null" 2>&1')
+    )'
+    builtin local evaluate='
+        \builtin eval -- "${__cleat_command[text]}" <>"${cleat_shell[terminal]}" >&0 2>&0'
+    builtin local end='
+        \__cleat_end $? && options=("${(@kv)cleat_options[@]}") cleat_options=()'
+    __cleat_run=('{
+        \__cleat_begin && '"$set_options $evaluate"'
+    } always { '"$end"'
+        [[ -z ${__cleat[is_next_wanted]-} ]] || \builtin eval "${__cleat_run_more[@]}"
+    } >"/dev/null" 2>&1')
+    # The same for each plain command that follows without a prompt, and the simple ones after it.
+    __cleat_run_more=('while \__cleat_begin_next; do {
+        '"$set_options $evaluate"'
+        while \__cleat_go_on_to_simple $?; do '"$evaluate"'; done
+    } always { '"$end"'; }; done')
+}
 
 # The earlier values of the options that last for one command. `unset -m '_*'` spares this name.
 typeset -gAH cleat_options
@@ -108,6 +115,8 @@ __cleat_read_command() {
     until __cleat_text=$(<$__cleat[channel].command) && [[ -n $__cleat_text ]]; do
         __cleat_await_daemon || builtin exit
     done
+    # The names of a simple command's programs come last.
+    [[ $__cleat_text[-1] == $'\0' ]] || __cleat_text=${__cleat_text%$'\0'*}$'\0'
     # A pattern is slow on a long text, so this one sees only the start.
     __cleat_heading=${${__cleat_text[1, 40]}%%$__cleat_newline*}
     __cleat_command=(text "${__cleat_text[$#__cleat_heading + 2, -2]}")
@@ -135,6 +144,20 @@ __cleat_end() {
     # After Ctrl-Z a copy of the shell goes on with the rest of the text, and must end with it.
     ((ZSH_SUBSHELL == 0)) || builtin return 0
     builtin emulate -L zsh
+    [[ -n $__cleat_command[has_ended] ]] || __cleat_send_end_mark $1
+    __cleat_command=()
+    __cleat[is_next_wanted]=
+    if [[ $__cleat[reply] == next && $__cleat[was_plain] == inert ]]; then
+        __cleat+=(reply '' is_next_wanted yes)
+    elif [[ $__cleat[reply] == *next ]]; then
+        __cleat[reply]=${__cleat[reply]%next}
+        __cleat_mark P declined
+    fi
+    __cleat_expect_prompt
+}
+
+# Sends the end mark, and waits until the daemon has thrown away input that the command left unread.
+__cleat_send_end_mark() {
     __cleat+=(
         status ${__cleat_command[status]:-${__cleat_result[1]:-$1}}
         last_argument "$__cleat_result[2]"
@@ -144,30 +167,16 @@ __cleat_end() {
     __cleat_command=()
     # NOTIFY has been off, and zsh would keep the jobs that have ended for ever.
     [[ -z $jobstates ]] || __cleat_forget_ended_jobs
-    __cleat_send_end_mark $__cleat_result[3,-1]
-    __cleat_expect_prompt
+    # `(j: :)` joins with spaces.
+    __cleat_mark D "$__cleat[status];${(j: :)__cleat_result[3,-1]};${jobstates:+jobs};" $PWD
+    [[ $__cleat[was_plain] == inert && -z $CLEAT_SECRETS ]] || __cleat_report_exports
+    __cleat_await_daemon && ((1))
 }
 
 # Has zsh forget the jobs that have ended. Without MONITOR it does not announce them.
 __cleat_forget_ended_jobs() {
     builtin setopt local_options no_monitor no_notify
     builtin jobs >/dev/null
-}
-
-# Sends the end mark, with the pipeline's statuses $1..., and waits until the daemon has thrown away
-# input that the command left unread.
-__cleat_send_end_mark() {
-    # `(j: :)` joins with spaces.
-    __cleat_mark D "$__cleat[status];${(j: :)@};${jobstates:+jobs};" $PWD
-    [[ $__cleat[was_plain] == inert && -z $CLEAT_SECRETS ]] || __cleat_report_exports
-    __cleat_await_daemon && ((1))
-    __cleat[is_next_wanted]=
-    if [[ $__cleat[reply] == next && $__cleat[was_plain] == inert ]]; then
-        __cleat+=(reply '' is_next_wanted yes)
-    elif [[ $__cleat[reply] == *next ]]; then
-        __cleat[reply]=${__cleat[reply]%next}
-        __cleat_mark P declined
-    fi
 }
 
 # The last thing on the run line. It gives the command's status to the user's prompt hooks.

@@ -55,6 +55,14 @@ pub fn prepare_for_bash(text: &str) -> Vec<u8> {
     format!("{names}\0{prepared}\0{}\0", needs(text, &outline).join(" ")).into_bytes()
 }
 
+/// What zsh's hooks read after the [`offer`](crate::offer) of `text`: the names of its commands if
+/// it is *simple*, which is to say plain in a way that zsh and bash agree on. Hooks before level 3
+/// would take this for a part of the text.
+pub fn prepare_for_zsh(text: &str) -> Vec<u8> {
+    let names = || plain::command_names(text, &outline(text)?);
+    plain::is_alike_in_zsh(text).then(names).flatten().unwrap_or_default().join(" ").into_bytes()
+}
+
 /// Whether `text` starts a background job, and has no `wait` for it.
 pub fn leaves_job(text: &str) -> bool {
     let may_start_one = text.len() <= LONGEST_TEXT && text.contains('&') && !text.contains("wait");

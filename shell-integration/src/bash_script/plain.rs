@@ -35,6 +35,17 @@ pub fn command_names<'a>(text: &str, outline: &Outline<'a>) -> Option<Vec<&'a st
     commands.iter().map(|words| harmless_name(words)).collect()
 }
 
+/// Whether `text` would be as harmless in zsh as in bash. There, an expansion or a subscript can
+/// assign to a variable, and so can the arithmetic in an argument of `printf`, or an escaped `%n`.
+pub fn is_alike_in_zsh(text: &str) -> bool {
+    let has_any = |parts: &[&str]| parts.iter().any(|part| text.contains(part));
+    let has_odd_escape = || text.split('\\').skip(1).any(|rest| !rest.starts_with(['n', 't']));
+    text.len() <= LONGEST_TEXT
+        && !text.contains(['$', '[', '\n'])
+        && !text.contains("<<")
+        && !(text.contains("printf") && (has_any(&["=", "++", "--"]) || has_odd_escape()))
+}
+
 fn harmless_name<'a>(words: &[&'a str]) -> Option<&'a str> {
     let is_literal = |word: &str| {
         word.starts_with(|first| first != '-')
@@ -93,6 +104,17 @@ mod tests {
             "cargo tail ./a.sh ls"
         );
         assert_eq!(names(r#"printf '%s\n' "${HOME}" $? $$ $((6*7)) # note"#).unwrap(), "printf");
+    }
+
+    #[test]
+    fn zsh_is_given_names_only_where_it_reads_the_text_as_bash_does() {
+        let names = |text| String::from_utf8(crate::prepare_for_zsh(text)).unwrap();
+        assert_eq!(names(r"git log --format=%h 2>&1 | grep 'a\.b' && ls *.rs"), "git grep ls");
+        assert_eq!(names(r"printf '%s\n' a"), "printf");
+        for text in ["a $B", "a ~[b]", "a &|", "printf %d A=1", r"printf '\x25n' A", "cd /", "a\nb"]
+        {
+            assert_eq!(names(text), "", "{text}");
+        }
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use cleat_proto::v2::Run;
 use cleat_proto::{Role, Size, State, Timeout};
-use cleat_shell_integration::{RUN_KEY, Request, Shell, offer, prepare_for_bash};
+use cleat_shell_integration::{RUN_KEY, Request, Shell, offer, prepare_for_bash, prepare_for_zsh};
 
 use super::{Probed, Session};
 use crate::engine::dispatch::{Order, Step};
@@ -37,6 +37,11 @@ impl Session {
         self.prompt_delay.has_viewers = has_viewers;
         self.exclusive.set(is_taken_over);
         self.advance(now, None);
+    }
+
+    /// Notes whether the commands that come next must go with the run key, after a prompt.
+    pub fn set_needs_run_key(&mut self, needs_run_key: bool) {
+        self.prompt_delay.needs_run_key = needs_run_key;
     }
 
     /// Changes the terminal's size.
@@ -216,11 +221,14 @@ impl Session {
         if self.pipes.are_wanted {
             Request::Pipes.add_to(&mut file);
         }
-        if self.shell.kind() == Shell::Bash {
-            file.extend(prepare_for_bash(text));
+        let skips_prompt = self.prompt_delay.end_with_command();
+        match self.shell.kind() {
+            Shell::Bash => file.extend(prepare_for_bash(text)),
+            Shell::Zsh if skips_prompt => file.extend(prepare_for_zsh(text)),
+            _ => {}
         }
         self.emit(Effect::Offer(file));
-        if self.prompt_delay.end_with_command() {
+        if skips_prompt {
             self.probes.note_input(self.now);
             return self.emit(Effect::ReleaseForCommand);
         }

@@ -134,7 +134,7 @@ impl SessionTask {
             // New variables, secrets and a watch's baseline all go with the run key.
             Effect::ReleaseForCommand => {
                 let needs_key = shell.update.is_some() || shell.secrets.is_some();
-                if needs_key || self.watch.is_some() || !shell.takes_requests() {
+                if needs_key || self.watch.is_some() {
                     shell.channel.iter_mut().for_each(Channel::release);
                     self.session.on_declined();
                 } else {

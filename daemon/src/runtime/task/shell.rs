@@ -211,6 +211,11 @@ impl ShellProcess {
         self.hook_level >= 2
     }
 
+    /// Whether its hooks can take a command at the end of another, as this release offers it.
+    pub fn can_skip_prompts(&self) -> bool {
+        self.hook_level >= 3
+    }
+
     /// Waits until the shell or the `pipes` need attention. Neither can keep the other waiting.
     pub async fn next_event(
         shell: &mut Option<Self>,

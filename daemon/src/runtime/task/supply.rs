@@ -63,6 +63,8 @@ impl SessionTask {
                     .into(),
             );
         }
+        let can_skip_prompts = self.shell.as_ref().is_none_or(ShellProcess::can_skip_prompts);
+        self.session.set_needs_run_key(self.watch.is_some() || !can_skip_prompts);
         if run.tty { Ok(()) } else { self.open_pipes() }
     }
 
