@@ -133,7 +133,7 @@ impl Screen {
     /// Shows a `command` that the shell has taken without a prompt, as if it had drawn the last.
     pub fn show_with_last_prompt(&mut self, command: &str) -> Shown {
         let mut shown = self.release_held(false);
-        let new_line = if self.cursor().0 > 0 { "\r\n" } else { "" };
+        let new_line = if self.terminal().is_at_line_start() { "" } else { "\r\n" };
         shown.extend(self.inject(format!("{new_line}{}{}", self.last_prompt, as_typed(command))));
         shown
     }
@@ -165,7 +165,7 @@ impl Screen {
     pub fn tidy_after_shell(&mut self) -> Shown {
         self.modes_before.clear();
         let mut shown = self.restore_modes(Spared::default());
-        if self.cursor().0 > 0 {
+        if !self.terminal().is_at_line_start() {
             shown.extend(self.inject("\r\n"));
         }
         shown

@@ -13,6 +13,9 @@ const MOST_BYTES: usize = 1 << 20;
 /// unless they are in lines that will be skipped.
 const MOST_ROW_OPERATIONS: usize = 1024;
 
+/// This much plain text can wait for any time, and takes little memory and little time later.
+const FEW_BYTES: usize = 2 << 10;
+
 /// VT and FF, which scroll as a line feed does.
 const OTHER_FEEDS: [u8; 2] = [0x0b, 0x0c];
 
@@ -73,6 +76,21 @@ impl Backlog {
         }
         if must_drain {
             self.drain_into(emulator);
+        }
+    }
+
+    /// Whether it holds only a little text, with no change of style or character set.
+    pub fn is_short_plain_text(&self) -> bool {
+        self.bytes.len() <= FEW_BYTES
+            && memchr::memchr3(ESC, SHIFT_OUT, SHIFT_IN, &self.bytes).is_none()
+    }
+
+    /// Whether the cursor will be in the first column, if its last bytes show that.
+    pub fn ends_at_line_start(&self) -> Option<bool> {
+        match self.bytes[..] {
+            [.., b'\r'] | [.., b'\r', b'\n'] => Some(true),
+            [.., b' '..=b'~'] if self.is_short_plain_text() => Some(false),
+            _ => None,
         }
     }
 

@@ -114,6 +114,11 @@ impl Terminal {
         (col, row)
     }
 
+    /// Whether the cursor is in the first column. Most often that needs no emulation.
+    pub fn is_at_line_start(&mut self) -> bool {
+        self.backlog.ends_at_line_start().unwrap_or_else(|| self.cursor().0 == 0)
+    }
+
     /// The cursor's line up to the cursor, with the row above if it wrapped from there.
     pub fn line_before_cursor(&mut self) -> String {
         let (col, row) = self.cursor();
@@ -250,6 +255,8 @@ mod tests {
         ], 90)) {
             let (mut lazy, mut eager) = (terminal(7, 4, &output), terminal(7, 4, ""));
             eager.emulator.feed(output.as_bytes());
+            prop_assert_eq!(terminal(7, 4, &output).is_at_line_start(), eager.cursor().0 == 0);
+            prop_assert_eq!(terminal(7, 4, &output).modes(), eager.modes());
             prop_assert_eq!(lazy.redraw(), eager.redraw());
             prop_assert_eq!(lazy.text_with(999, false), eager.text_with(999, false));
         }

@@ -24,7 +24,9 @@ impl Terminal {
     ///
     /// Keyboard protocols are left out. A shell that uses one turns it on at each prompt.
     pub fn modes(&mut self) -> String {
-        self.catch_up();
+        if !self.backlog.is_short_plain_text() {
+            self.catch_up();
+        }
         self.layout_sequences(true) + &self.other_mode_sequences()
     }
 
@@ -39,6 +41,7 @@ impl Terminal {
         if is_unchanged {
             return Vec::new();
         }
+        self.catch_up();
         let (mut cursor, had_margins) = (self.emulator.cursor(), self.emulator.has_margins());
         let mut output = String::new();
         if self.in_alternate_screen() {
