@@ -169,15 +169,12 @@ impl RecordCell {
     pub fn write(&mut self, value: &impl Record) -> io::Result<()> {
         let (old_side, old_length) = self.current();
         let side = 1 - old_side;
-        let mut room = self.small(side);
-        let length = if saved::encode(value, &mut room).is_ok() {
-            Self::SMALL - room.len()
-        } else {
-            let mut bytes = Vec::new();
-            saved::encode(value, &mut bytes)?;
-            self.large(side, bytes.len())?.copy_from_slice(&bytes);
-            bytes.len()
-        };
+        let bytes = saved::encode(value)?;
+        let length = bytes.len();
+        match self.small(side).get_mut(..length) {
+            Some(room) => room.copy_from_slice(&bytes),
+            None => self.large(side, length)?.copy_from_slice(&bytes),
+        }
         publish(&mut self.head, 0, (length << 1 | side) as u64);
         if old_length > Self::SMALL {
             self.large(old_side, old_length).into_iter().for_each(release);

@@ -36,10 +36,12 @@ struct Envelope<R> {
     record: R,
 }
 
-/// Writes `record` in the current format.
-pub fn encode(record: &impl Record, sink: &mut impl io::Write) -> io::Result<()> {
-    let envelope = Envelope { format: FORMAT, record };
-    rmp_serde::encode::write_named(sink, &envelope).map_err(io::Error::other)
+/// The bytes of `record` in the current format.
+pub fn encode(record: &impl Record) -> io::Result<Vec<u8>> {
+    // This is room for a usual checkpoint.
+    let (mut bytes, envelope) = (Vec::with_capacity(2 << 10), Envelope { format: FORMAT, record });
+    rmp_serde::encode::write_named(&mut bytes, &envelope).map_err(io::Error::other)?;
+    Ok(bytes)
 }
 
 /// Reads a record of this release's format or an earlier one.
@@ -71,8 +73,7 @@ mod tests {
         for released in all {
             let read: R = decode(&rmp_serde::to_vec_named(&released).unwrap()).unwrap();
             assert_eq!(read, released.into());
-            let mut bytes = Vec::new();
-            encode(&read, &mut bytes).unwrap();
+            let bytes = encode(&read).unwrap();
             assert_eq!(decode::<R>(&bytes).unwrap(), read);
             assert!(parse::<R::V1>(&bytes).is_err(), "the release would misread {read:?}");
         }
