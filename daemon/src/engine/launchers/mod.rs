@@ -41,17 +41,24 @@ const RELAYS: [&str; 22] = [
 ];
 
 /// Programs whose input must not run as shell commands. A version may follow a name.
-const REPLS: &str = "
-    bc bpython bun cbq clickhouse clickhouse-client clj clojure cockroach cqlsh dc deno dlv duckdb
-    ed erl ftp gdb ghci groovysh guile iex influx ipdb ipython irb jdb jshell julia kotlin lftp
-    litecli lldb lua luajit mariadb mongo mongosh mycli mysql mysqlsh nc ncat node ocaml octave pdb
-    perl pgcli php pry psql psysh ptpython pwsh pypy python R racket rails rdbg redis-cli sbcl sbt
-    scala sftp sqlcmd sqlite sqlplus swipl tclsh telnet ts-node tsx usql utop valkey-cli";
+#[rustfmt::skip]
+const REPLS: &[&str] = &[
+    "bc", "bpython", "bun", "cbq", "clickhouse", "clickhouse-client", "clj", "clojure", "cockroach",
+    "cqlsh", "dc", "deno", "dlv", "duckdb", "ed", "erl", "ftp", "gdb", "ghci", "groovysh", "guile",
+    "iex", "influx", "ipdb", "ipython", "irb", "jdb", "jshell", "julia", "kotlin", "lftp",
+    "litecli", "lldb", "lua", "luajit", "mariadb", "mongo", "mongosh", "mycli", "mysql", "mysqlsh",
+    "nc", "ncat", "node", "ocaml", "octave", "pdb", "perl", "pgcli", "php", "pry", "psql", "psysh",
+    "ptpython", "pwsh", "pypy", "python", "R", "racket", "rails", "rdbg", "redis-cli", "sbcl",
+    "sbt", "scala", "sftp", "sqlcmd", "sqlite", "sqlplus", "swipl", "tclsh", "telnet", "ts-node",
+    "tsx", "usql", "utop", "valkey-cli",
+];
 
 /// Words that come before the program which a command is about.
-const WRAPPERS: &str = "
-    builtin bundle bunx command conda env exec nice npm npx pdm pipenv pixi pnpm poetry rlwrap run
-    time uv uvx yarn";
+#[rustfmt::skip]
+const WRAPPERS: &[&str] = &[
+    "builtin", "bundle", "bunx", "command", "conda", "env", "exec", "nice", "npm", "npx", "pdm",
+    "pipenv", "pixi", "pnpm", "poetry", "rlwrap", "run", "time", "uv", "uvx", "yarn",
+];
 
 /// More words of one command than this are not looked at. A command can have millions.
 const MOST_WORDS: usize = 256;
@@ -152,12 +159,11 @@ fn last_command(text: &str) -> (bool, Vec<&str>) {
 
 /// Whether the last command in `text` is a known REPL, relay or interactive shell.
 pub fn starts_interactive_program(text: &str) -> bool {
-    let is_among = |list: &str, word: &str| list.split_ascii_whitespace().any(|it| it == word);
     let is_prefix =
-        |word: &&str| word.contains('=') || word.starts_with('-') || is_among(WRAPPERS, word);
+        |word: &&str| word.contains('=') || word.starts_with('-') || WRAPPERS.contains(word);
     let words: Vec<_> = last_command(text).1.into_iter().skip_while(is_prefix).collect();
     let name = words.first().and_then(|path| path.rsplit('/').next()).unwrap_or_default();
-    is_among(REPLS, name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+    REPLS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
         || Launchers::default().classify(&words).is_some()
 }
 
