@@ -28,7 +28,11 @@ __cleat_go_on_to_simple() {
     if [[ $parts[2] != "$__cleat_command[names]" ]]; then
         __cleat_are_programs ${=parts[2]} || builtin return
     fi
-    __cleat_command=(names $parts[2] text ${parts[1]#*$'\n'}$'\n'$__cleat[note_result])
+    # `eval` would flatten $pipestatus.
+    __cleat_command=(
+        names $parts[2]
+        text ${parts[1]#*$'\n'}$'\n__cleat_result=($? "$_" "${pipestatus[@]}")'
+    )
     __cleat+=(reply '' running agent)
     __cleat_result=()
     builtin printf $mark C '' >|/dev/tty

@@ -2,9 +2,6 @@
 
 # What a text leaves when it reaches its end: its status, its last argument and its $pipestatus.
 typeset -gaH __cleat_result
-# The line that fills it in, since `eval` would flatten $pipestatus. A function without a name
-# leaves that and `$_` alone until its arguments are expanded.
-__cleat[note_result]='() { __cleat_result=("$@"); } $? "$_" "${pipestatus[@]}"'
 
 # Sets __cleat[parsed] to the code of the text $1, or to nothing if that has an error. Assigning to
 # $functions has zsh parse a text without running it, and reading it back gives the code.
@@ -20,8 +17,9 @@ __cleat_compose_text() {
     builtin local text=$__cleat_command[text] code=$__cleat[parsed]
     __cleat[parsed]=
     if [[ ${code[-21, -1]} == $'\n\t__cleat_end_of_text' && $code != *TRAPDEBUG* ]]; then
-        # A TRAPDEBUG that the text defines would see this.
-        text+=$'\n\n'$__cleat[note_result]' 2>"/dev/null"'
+        # `eval` would flatten $pipestatus. A function without a name leaves that and `$_` alone
+        # until its arguments are expanded. A TRAPDEBUG that the text defines would see this.
+        text+=$'\n\n() { __cleat_result=("$@"); } $? "$_" "${pipestatus[@]}" 2>"/dev/null"'
     elif [[ -z $code && $text == *'|'[[:space:]]# ]]; then
         # `eval` fails with no message when the text ends in a pipe. This makes it print one.
         text+=$'\n;'
