@@ -8,7 +8,9 @@ use std::{io, mem};
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use rmcp::model::{ClientJsonRpcMessage, RequestId, ServerJsonRpcMessage};
+use rmcp::model::{
+    CallToolRequest, ClientJsonRpcMessage, JsonRpcRequest, RequestId, ServerJsonRpcMessage,
+};
 use rmcp::transport::Transport;
 use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::transport::io::{StdioReader, StdioWriter, stdio_pipes};
@@ -53,7 +55,9 @@ impl Stdio {
     /// Reads the next line. rmcp can drop this future, so the part that has been read is in `self`.
     async fn read_line(&mut self) -> Option<(Vec<u8>, Outline)> {
         loop {
-            let available = self.input.fill_buf().await.ok().filter(|bytes| !bytes.is_empty())?;
+            let available = self.input.fill_buf().await;
+            let available = available.inspect_err(|error| eprintln!("cleat-mcp: stdin: {error}"));
+            let available = available.ok().filter(|bytes| !bytes.is_empty())?;
             let end = available.iter().position(|byte| *byte == b'\n');
             let part = &available[..end.unwrap_or(available.len())];
             self.outline.feed(part);
@@ -136,6 +140,12 @@ fn parse(line: &[u8], outline: &Outline) -> Result<Option<ClientJsonRpcMessage>,
     // rmcp could take this for a notification, which gets no reply.
     if let [Envelope { has_method: true, has_id: true, id: None, .. }] = outline.envelopes[..] {
         return Err(invalid("the request's `id` must be a string or a whole number"));
+    }
+    // rmcp would try every kind of request in turn, and nearly all are of this one.
+    if let [Envelope { has_outcome: false, .. }] = outline.envelopes[..]
+        && let Ok(call) = serde_json::from_slice::<JsonRpcRequest<CallToolRequest>>(line)
+    {
+        return Ok(Some(ClientJsonRpcMessage::request(call.request.into(), call.id)));
     }
     serde_json::from_slice(line).map(Some).map_err(|error| {
         if error.is_data() {
