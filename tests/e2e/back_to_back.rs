@@ -100,7 +100,7 @@ fn a_command_in_a_series_gives_what_it_gives_alone() {
         user.rc("alias short='echo long'; mine() { cd /; echo mine; }");
         let agent = user.agent();
         for (command, expected) in [
-            ("sh -c 'exit 3' | sh -c 'exit 4'", json!({"exit_code": 4, "pipeline": [3, 4]})),
+            ("sh -c 'exit 3' | sh -c 'exit 4'", json!({"exit_code": 4, "pipestatus": [3, 4]})),
             ("sh -c 'exit 200'", json!({"exit_code": 200})),
             ("sh -c 'echo e >&2; ls /dev/fd/24 2>/dev/null'", json!({"stdout": "e"})),
             ("printf '%s\\n' 'a  b' \"c'd\" # note", json!({"stdout": "a  b\nc'd"})),
@@ -123,7 +123,7 @@ fn ctrl_z_in_a_series_makes_a_job() {
         let agent = user.agent();
         run_series(&agent);
         assert_has(&agent.run("cat"), json!({"state": "awaiting-input"}));
-        let stopped = agent.call("send_keys", json!({"press": ["C-z"]}));
+        let stopped = agent.call("send_keys", json!({"press": ["Ctrl+z"]}));
         assert_has(&stopped, json!({"exit_code": 128 + rustix::process::Signal::TSTP.as_raw()}));
         run_series(&agent);
         assert_mentions(agent.out("jobs"), "cat");

@@ -26,7 +26,7 @@ pub struct PromptDelay {
     has_asked: bool,
     /// A person who is attached sees every prompt.
     pub has_viewers: bool,
-    /// Whether commands must go with the run key, so that it is of no use to keep the shell waiting.
+    /// Whether commands must go with the run key. It is then of no use to keep the shell waiting.
     pub needs_run_key: bool,
 }
 

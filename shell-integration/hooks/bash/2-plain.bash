@@ -28,9 +28,9 @@ __cleat_is_plain() {
 # This loop is most of what a quick command costs, so it calls no function that it can do without.
 __cleat_run_plain() {
     builtin local __cleat_format=$'\e]133;%s;cleat='"$__cleat_secret"$';%s\a' __cleat_go_on=never
-    builtin local __cleat_own_status __cleat_parts
+    builtin local __cleat_own_status='' __cleat_parts
     ! __cleat_can_skip_prompt || __cleat_go_on=next
-    # shellcheck disable=SC2059,SC2015
+    # shellcheck disable=SC2059
     while ((__cleat_true)); do
         builtin printf "$__cleat_format" C '' >&24
         # Only an expansion can see `$?` and `$_`.
@@ -38,23 +38,23 @@ __cleat_run_plain() {
             __cleat_return "$__cleat_status" "${__cleat_last_argument-}" && ((__cleat_true))
         fi
         builtin eval -- "$__cleat_text$__cleat_note_end" 2>&23 23>&- 24>&-
-        __cleat_status=${__cleat_own_status:-$?}
-        ((__cleat_status < 128)) || builtin break
-        builtin printf "$__cleat_format" D "$__cleat_status;$__cleat_pipeline;;" >&24
-        __cleat_phase=ended __cleat_pipeline='' __cleat_own_status='' __cleat_was_plain=yes
-        # Opening the command file takes time, which is free while the daemon replies.
-        __cleat_release=unread
-        {
+        __cleat_own_status=${__cleat_own_status:-$?}
+        ((__cleat_own_status < 128)) || builtin break
+        builtin printf "$__cleat_format" D "$__cleat_own_status;$__cleat_pipeline;;" >&24
+        __cleat_status=$__cleat_own_status __cleat_phase=ended __cleat_was_plain=yes
+        __cleat_own_status='' __cleat_pipeline='' __cleat_release=unread
+        # The command file is opened first, since that time is free while the daemon replies.
+        if ! {
             builtin read -r __cleat_release <"$__cleat_channel.reply"
             [[ $__cleat_release == "$__cleat_go_on" ]] &&
-                builtin mapfile -t -n 2 -d '' __cleat_parts
-        } <"$__cleat_channel.command" && [[ $__cleat_parts == "$__cleat_status$1"$'\n'* ]] || {
-            # That file goes with a daemon that crashes.
-            if [[ $__cleat_release == unread ]]; then
+                builtin mapfile -t -n 2 -d '' __cleat_parts &&
+                [[ $__cleat_parts == "$__cleat_status$1"$'\n'* ]]
+        } <"$__cleat_channel.command"; then
+            # That file goes with a daemon that crashes, and the shell must wait even so.
+            [[ $__cleat_release != unread ]] ||
                 builtin read -r __cleat_release <"$__cleat_channel.reply"
-            fi
             builtin return 0
-        }
+        fi
         if [[ ${__cleat_parts[1]-} != "$__cleat_names" ]]; then
             __cleat_names=${__cleat_parts[1]-}
             __cleat_is_plain >&2 || builtin return 0
@@ -67,7 +67,7 @@ __cleat_run_plain() {
 # Ends a plain command that a signal may have stopped, which makes it a job. After Ctrl-Z bash has
 # left the loop, with the status $1, and so has dropped the rest of the line.
 __cleat_end_after_signal() {
-    (($1 == 0)) || __cleat_status=$1
+    __cleat_status=${__cleat_own_status:-$1}
     ! builtin kill -0 %% || __cleat_has_jobs=yes
     __cleat_mark D "$__cleat_status;$__cleat_pipeline;$__cleat_has_jobs;"
     __cleat_phase=ended __cleat_pipeline='' __cleat_was_plain=yes

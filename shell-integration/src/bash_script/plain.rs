@@ -19,8 +19,9 @@ const BUILTINS: &[&str] = &[
     "ulimit", "umask", "unalias", "unset", "wait",
 ];
 
-/// Variables whose value depends on where the hooks evaluate the text.
-const SPECIAL_VARIABLES: [&str; 3] = ["BASH", "FUNCNAME", "LINENO"];
+/// What would be different where the hooks evaluate a plain text: three kinds of variable, and the
+/// two descriptors that the hooks have taken for themselves.
+const TAKEN_BY_HOOKS: [&str; 5] = ["BASH", "FUNCNAME", "LINENO", "&23", "&24"];
 
 /// If `text` is plain, the names of its commands. Only the shell knows whether one of those is a
 /// function or an alias.
@@ -30,7 +31,7 @@ pub fn command_names<'a>(text: &str, outline: &Outline<'a>) -> Option<Vec<&'a st
         && !outline.has_compound_command
         && !outline.starts_jobs
         && has_only_harmless_expansions(text)
-        && !SPECIAL_VARIABLES.iter().any(|name| text.contains(name));
+        && !TAKEN_BY_HOOKS.iter().any(|name| text.contains(name));
     let commands = Some(&outline.simple_commands).filter(|all| is_plain && !all.is_empty())?;
     commands.iter().map(|words| harmless_name(words)).collect()
 }
@@ -145,6 +146,7 @@ mod tests {
             "printf -v A 1",
             "printf %5n A",
             "a $LINENO",
+            "a >&24",
         ] {
             assert_eq!(names(text), None, "{text}");
         }
