@@ -1,8 +1,10 @@
-//! The three files through which the daemon and a shell's hooks talk, beside the terminal.
+//! The files through which the daemon and a shell's hooks talk, beside the terminal.
 //!
 //! - `.command` holds the command on offer.
 //! - `.reply` is a pipe to the shell, for its secret and for releasing it after an end mark.
 //! - `.exports` is a pipe from the shell, for its exported variables, which must stay off disk.
+//!
+//! Other modules add pipes with the same stem, for the commands that need them.
 
 use std::ffi::CString;
 use std::fs::{self, File};
@@ -96,6 +98,8 @@ pub struct Channel {
     is_torn: bool,
     /// Whether the shell may have been sent a release that it did not need.
     has_spare_release: bool,
+    /// Whether the start of a release has been sent, and the rest is to come.
+    is_mid_release: bool,
 }
 
 impl Channel {
@@ -113,6 +117,7 @@ impl Channel {
             is_torn: false,
             has_stale_link: false,
             has_spare_release: false,
+            is_mid_release: false,
             stem,
         };
         channel.send();
@@ -158,6 +163,7 @@ impl Channel {
             is_torn,
             has_stale_link: true,
             has_spare_release: true,
+            is_mid_release: false,
         })
     }
 
@@ -188,7 +194,9 @@ impl Channel {
 
     /// Ctrl-C can stop a shell before it reads its release, which must not count for the next.
     pub fn forget_releases(&mut self) {
-        let _ = (&*self.reply).read(&mut [0; 64]);
+        if !self.is_mid_release {
+            let _ = (&*self.reply).read(&mut [0; 64]);
+        }
     }
 
     /// Puts `offer` in the command file.
@@ -201,12 +209,14 @@ impl Channel {
     /// Starts the line that [`Channel::release`] ends. zsh must read the terminal's settings anew.
     pub fn note_restored_settings(&mut self) {
         self.unsent.extend(b"restored");
+        self.is_mid_release = true;
         self.send();
     }
 
     /// Lets the shell go on from its end mark.
     pub fn release(&mut self) {
         self.unsent.push(b'\n');
+        self.is_mid_release = false;
         self.send();
     }
 
@@ -321,4 +331,24 @@ fn plain_command_file(stem: &Path) -> io::Result<Kept> {
 /// The path by which other processes reach a file of this one's.
 fn own_path(file: &impl AsRawFd) -> PathBuf {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Guards against zsh missing the word, and bringing back what the last command had set.
+    #[test]
+    fn word_of_restored_settings_outlasts_the_next_offer() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut channel = Channel::create(folder.path().join("1"), Vec::new(), false).unwrap();
+        channel.release();
+        channel.forget_releases();
+        channel.note_restored_settings();
+        channel.forget_releases();
+        channel.release_for_command();
+        let mut line = [0; 64];
+        let length = (&*channel.reply).read(&mut line).unwrap();
+        assert_eq!(&line[..length], b"restorednext\n");
+    }
 }

@@ -147,7 +147,8 @@ __cleat_end() {
     [[ -n $__cleat_command[has_ended] ]] || __cleat_send_end_mark $1
     __cleat_command=()
     __cleat[is_next_wanted]=
-    if [[ $__cleat[reply] == next && $__cleat[was_plain] == inert ]]; then
+    # A command that has been stopped shows as a job only once the run line is over.
+    if [[ $__cleat[reply]:$__cleat[was_plain]:$__cleat[status] == next:inert:<0-127> ]]; then
         __cleat+=(reply '' is_next_wanted yes)
     elif [[ $__cleat[reply] == *next ]]; then
         __cleat[reply]=${__cleat[reply]%next}

@@ -9,7 +9,7 @@
 # Succeeds if the daemon then has a simple command, and sends the start mark of that.
 __cleat_go_on_to_simple() {
     builtin emulate -L zsh
-    if [[ -z $__cleat_result || $__cleat[was_plain] != inert ||
+    if [[ $__cleat[was_plain]:$__cleat_result[1] != inert:<0-127> ||
         -n $jobstates$CLEAT_SECRETS$__cleat_command[redirections] ]] ||
         ((ZSH_SUBSHELL || $#precmd_functions > 2 || ${+functions[precmd]})); then
         __cleat_command[status]=${__cleat_result[1]:-$1}
