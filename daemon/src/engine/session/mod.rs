@@ -1,6 +1,7 @@
 //! One session, made of parts that each own their state and their rules.
 //!
-//! A part never calls another. It is given a [`View`] of the rest, and returns a decision. The
+//! A part never changes another. It reads a [`View`] of the rest, and returns a decision. One that
+//! needs more is lent the [`Screen`], the [`Commands`] or the [`Readers`] to read. The
 //! [`Session`] passes each event to the parts that it concerns, carries their decisions out, and
 //! collects the effects. Every event ends in [`Session::advance`], which gives the order.
 //!
@@ -10,6 +11,7 @@
 //! - `input`: commands and keys on their way to the terminal
 //! - `output`: the terminal's bytes, and the shells' marks in them
 //! - `piped`: the bytes from the pipes of `tty: false`
+//! - `secrets`: what is masked, and the text that is held back meanwhile
 //! - `milestones`: a command's end and its questions, for those who have no call waiting
 //! - `leftovers`: what a command leaves behind in the terminal
 //! - `nested`: entering and leaving nested shells
