@@ -171,3 +171,14 @@ fn a_query_gets_one_answer_however_many_are_attached() {
         r"R\E[?2026;2$y\E]11;rgb:0000/0000/0000\E\\\E[?62;22|last'",
     );
 }
+
+#[test]
+fn output_without_a_newline_stays_on_the_screen_after_the_next_command() {
+    each(ALL, |user| {
+        let agent = user.agent();
+        agent.out("printf 'un%s' ended");
+        agent.screen();
+        agent.out("true");
+        assert_mentions(agent.screen(), "unended");
+    });
+}

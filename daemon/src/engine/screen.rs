@@ -133,8 +133,8 @@ impl Screen {
     /// Shows a `command` that the shell has taken without a prompt, as if it had drawn the last.
     pub fn show_with_last_prompt(&mut self, command: &str) -> Shown {
         let mut shown = self.release_held(false);
-        let new_line = if self.terminal().is_at_line_start() { "" } else { "\r\n" };
-        shown.extend(self.inject(format!("{new_line}{}{}", self.last_prompt, as_typed(command))));
+        shown.extend(self.start_line());
+        shown.extend(self.inject(format!("{}{}", self.last_prompt, as_typed(command))));
         shown
     }
 
@@ -165,10 +165,13 @@ impl Screen {
     pub fn tidy_after_shell(&mut self) -> Shown {
         self.modes_before.clear();
         let mut shown = self.restore_modes(Spared::default());
-        if !self.terminal().is_at_line_start() {
-            shown.extend(self.inject("\r\n"));
-        }
+        shown.extend(self.start_line());
         shown
+    }
+
+    /// Goes to a new line, unless the cursor is at the start of one.
+    pub fn start_line(&mut self) -> Shown {
+        if self.terminal().is_at_line_start() { Shown::new() } else { self.inject("\r\n") }
     }
 
     /// Empties the screen and its scrollback.

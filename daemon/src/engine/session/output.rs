@@ -260,7 +260,13 @@ impl Session {
             && !end.has_jobs
             && !self.ladder.is_active()
             && can_check_settings;
+        let needs_line = self.shell.kind() == Shell::Bash && self.commands.running().is_some();
         self.on_end_mark(end);
+        // bash would put its prompt after output that lacks a newline, and the run key would erase
+        // both. zsh and fish start a new line themselves.
+        if needs_line {
+            self.draw(Screen::start_line);
+        }
         if can_check_settings {
             self.check_settings();
         }
