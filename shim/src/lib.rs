@@ -13,6 +13,7 @@ pub mod client;
 pub mod ctl;
 mod environment;
 pub mod mcp;
+mod print;
 mod schema;
 mod setup;
 mod text_file;

@@ -13,10 +13,11 @@ use cleat_proto::v2::{self, Report, field};
 use cleat_proto::{Access, DetachKey, Target, ViewerEvent};
 use futures_util::FutureExt;
 
-use super::print::cell;
+use super::list;
 use super::terminal::{self, Input, RawTerminal};
-use super::{list, print};
 use crate::client::{Client, Invocation, Update};
+use crate::print;
+use crate::print::cell;
 use crate::schema::Flags;
 
 /// How long the greeting stays on the screen.

@@ -12,9 +12,10 @@ use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{TIMED_OUT, print};
+use super::TIMED_OUT;
 use crate::claude::{self, Failure, Options};
 use crate::client::Client;
+use crate::print;
 
 /// Give the interactive Claude Code a prompt, and print the turn as `claude -p` would
 ///

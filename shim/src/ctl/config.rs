@@ -6,8 +6,8 @@ use cleat_proto::config::{Config, Notifications, Protection};
 use cleat_proto::v2::field;
 use serde_json::json;
 
-use super::print::{self, Format};
 use crate::client::Client;
+use crate::print::{self, Format};
 
 /// Show the config file's path, and the values in force
 #[derive(clap::Args)]

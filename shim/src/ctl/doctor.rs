@@ -10,9 +10,9 @@ use cleat_proto::v2::{Close, Report, Run, Start, field};
 use cleat_proto::{Refusal, Request, State, Target, Timeout, VERSION};
 use serde_json::json;
 
-use super::print::{self, Format};
 use super::{config, service};
 use crate::client::{Client, Error, installed};
+use crate::print::{self, Format};
 use crate::setup::{AgentClient, Registration};
 
 /// The seconds that a shell gets to start, and then to run a command.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use anyhow::bail;
 use cleat_proto::v2::{self, EventKind, Report, field};
 
-use super::print::{Format, cell, plain, span};
 use crate::client::{Client, Error};
+use crate::print::{Format, cell, plain, span};
 use crate::schema::Flags;
 
 /// Print a line whenever a command starts, ends or wants input, and when a session closes

@@ -7,8 +7,8 @@ use anyhow::anyhow;
 use cleat_proto::{Target, v2};
 use serde_json::json;
 
-use super::print::{self, Format};
 use crate::client::{Client, Update};
+use crate::print::{self, Format};
 use crate::schema::Flags;
 
 /// The exit status for an error, since 1 means that nothing matches.

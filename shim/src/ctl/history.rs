@@ -6,8 +6,8 @@ use cleat_proto::Target;
 use cleat_proto::v2::{self, Report, field};
 
 use super::list;
-use super::print::{Format, cell, span, table};
 use crate::client::Client;
+use crate::print::{Format, cell, span, table};
 use crate::schema::Flags;
 
 /// List a session's past commands, also after it has closed

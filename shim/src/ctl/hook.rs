@@ -7,9 +7,9 @@ use anyhow::{Context, ensure};
 use cleat_proto::Role;
 use cleat_proto::text::quote;
 
-use super::print;
 use crate::claude::hook::{Event, rules, verbs};
 use crate::client::Client;
+use crate::print;
 
 /// Answer a Claude Code hook from stdin, or manage the commands that its prompt box may run
 #[derive(clap::Args)]

@@ -3,8 +3,8 @@
 use cleat_proto::v2::{self, field};
 use cleat_proto::{Recovery, Target};
 
-use super::print::Format;
 use crate::client::Client;
+use crate::print::Format;
 use crate::schema::Flags;
 
 /// Stop a session's command: Ctrl-C, then a kill, then a new shell, as far as needed

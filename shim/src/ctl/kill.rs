@@ -3,8 +3,8 @@
 use cleat_proto::Target;
 use cleat_proto::v2::Close;
 
-use super::print::Format;
 use crate::client::Client;
+use crate::print::Format;
 use crate::schema::Flags;
 
 /// Close a session, and end all its processes

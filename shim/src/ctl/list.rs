@@ -6,8 +6,8 @@ use anyhow::{Context, bail, ensure};
 use cleat_proto::Target;
 use cleat_proto::v2::{self, Report, field};
 
-use super::print::{self, Format, cell, or_dash, table};
 use crate::client::Client;
+use crate::print::{self, Format, cell, or_dash, table};
 use crate::schema::Flags;
 
 /// List this project's sessions

@@ -4,8 +4,8 @@ use cleat_proto::v2::{self, Field};
 use cleat_proto::{Style, Target};
 
 use super::list;
-use super::print::{self, Format};
 use crate::client::{Client, Update};
+use crate::print::{self, Format};
 use crate::schema::Flags;
 
 /// Print a command's stored output, also after its session has closed

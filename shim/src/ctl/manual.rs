@@ -7,8 +7,9 @@ use std::{fs, io};
 use anyhow::{Context, ensure};
 use clap::CommandFactory;
 
-use super::{Arguments, print};
+use super::Arguments;
 use crate::client::installed;
+use crate::print;
 
 /// Print a shell's completions for cleatctl
 #[derive(clap::Args)]

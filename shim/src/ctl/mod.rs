@@ -17,7 +17,6 @@ mod log;
 mod manual;
 mod monitor;
 mod open;
-pub(crate) mod print;
 mod run;
 mod screen;
 mod secret;
@@ -38,6 +37,7 @@ use clap::{Parser, Subcommand};
 use cleat_proto::Role;
 
 use crate::client::{self, Client};
+use crate::print;
 
 /// The exit status when time runs out, as with `timeout`.
 const TIMED_OUT: u8 = 124;

@@ -4,8 +4,8 @@ use cleat_proto::Target;
 use cleat_proto::v2::Describe;
 
 use super::list;
-use super::print::Format;
 use crate::client::Client;
+use crate::print::Format;
 use crate::schema::Flags;
 use crate::window;
 

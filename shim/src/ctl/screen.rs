@@ -7,8 +7,8 @@ use cleat_proto::v2::{ReadScreen, field};
 use cleat_proto::{ScreenFormat, Target};
 
 use super::list;
-use super::print::{self, Format};
 use crate::client::Client;
+use crate::print::{self, Format};
 use crate::schema::Flags;
 
 /// Print a session's screen

@@ -6,8 +6,8 @@ use anyhow::Context;
 use cleat_proto::v2::{ListSecrets, SetSecret, field};
 use rustix::termios::{self, LocalModes, OptionalActions, Termios};
 
-use super::print::{self, Format};
 use crate::client::Client;
+use crate::print::{self, Format};
 
 /// The most bytes that are read from stdin. The daemon refuses a far shorter value.
 const MOST_INPUT: u64 = 1 << 20;

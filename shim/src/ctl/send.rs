@@ -7,8 +7,8 @@ use anyhow::Context;
 use cleat_proto::v2::{SendKeys, field};
 use cleat_proto::{Target, check_input_length};
 
-use super::print::{self, Format};
 use crate::client::Client;
+use crate::print::{self, Format};
 use crate::schema::Flags;
 
 /// Type at a session, and print the screen once the program has reacted

@@ -5,8 +5,9 @@ use std::process::ExitCode;
 use anyhow::{Context, ensure};
 use cleat_proto::config::Config;
 
-use super::{config, print};
+use super::config;
 use crate::client::Client;
+use crate::print;
 use crate::setup::{AgentClient, Change, Settings, programs};
 
 /// Register cleat with your agents' clients, and turn on its sandbox and its masking of secrets

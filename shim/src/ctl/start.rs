@@ -4,8 +4,8 @@ use std::ffi::OsString;
 
 use cleat_proto::{SessionName, Target, v2};
 
-use super::print::{self, Format};
 use crate::client::Client;
+use crate::print::{self, Format};
 use crate::schema::Flags;
 
 /// Start a session with a program or a shell in it, and print its first screen

@@ -2,8 +2,8 @@
 
 use cleat_proto::v2::field;
 
-use super::print::{Format, cell, table};
 use crate::client::Client;
+use crate::print::{Format, cell, table};
 
 /// Describe the daemon. Exits 3 if none runs, and starts none
 #[derive(clap::Args)]

@@ -95,9 +95,9 @@ impl RawTerminal {
         std::thread::spawn(move || {
             // A write fails only if the terminal has gone, which the reader reports.
             while let Some(bytes) = queue.blocking_recv() {
-                let _ = super::print::bytes(&bytes);
+                let _ = crate::print::bytes(&bytes);
             }
-            let _ = super::print::bytes(&last_output);
+            let _ = crate::print::bytes(&last_output);
             drop(done);
         });
         Ok(Self { saved, keys, resizes, exit_signals, output, restored })

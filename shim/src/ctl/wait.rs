@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use cleat_proto::v2::{self, Until, field};
 use cleat_proto::{State, Target};
 
-use super::print::{self, Format};
 use super::{TIMED_OUT, list};
 use crate::client::Client;
+use crate::print::{self, Format};
 use crate::schema::Flags;
 
 /// The exit status when the command has stopped to ask for input.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::show::{escape_controls, with_glyph};
 use super::{Event, is_among};
-use crate::ctl::print::{plain, span};
+use crate::print::{plain, span};
 use crate::schema::json;
 
 /// How much of a command is shown.

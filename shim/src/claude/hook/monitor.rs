@@ -11,7 +11,7 @@ use cleat_proto::v2::{EventKind, Events, Report, field};
 use rustix::process::{Pid, test_kill_process};
 
 use crate::client::Client;
-use crate::ctl::print;
+use crate::print;
 
 /// How often the monitor looks for a daemon while none runs.
 const DAEMON_INTERVAL: Duration = Duration::from_secs(2);

@@ -10,7 +10,7 @@ use cleat_proto::{MaxChars, Refusal, SessionName, State, Target, Timeout};
 use super::gate;
 use super::syntax::Dialect;
 use crate::client::{Client, Error};
-use crate::ctl::print;
+use crate::print;
 
 /// The most of a command's output that is looked at for its first lines.
 const MOST_CHARS: i64 = 2_000_000;

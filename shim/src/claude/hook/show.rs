@@ -5,8 +5,8 @@ use cleat_proto::text::first_chars;
 use cleat_proto::v2::field;
 
 use super::shell::Execution;
-use crate::ctl::print;
 use crate::environment;
+use crate::print;
 
 /// Claude Code passes on about 10,000 characters of a hook's text.
 const MOST_CHARS: usize = 8000;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::gate::{self, HARMLESS_BUILTINS, INSPECTORS};
 use super::{settings, shell};
 use crate::client::Client;
-use crate::ctl::print;
+use crate::print;
 use crate::window;
 
 pub const HELP: &str = "\

@@ -12,8 +12,9 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::client::{Client, Invocation, Update};
+use crate::ctl::TIMED_OUT;
 use crate::ctl::terminal::{self, Input, RawTerminal};
-use crate::ctl::{TIMED_OUT, print};
+use crate::print;
 
 /// The statuses of a process that SIGHUP, SIGINT and SIGTERM have ended.
 const HUNG_UP: u8 = 129;

@@ -9,8 +9,9 @@ use cleat_proto::text::quote;
 use cleat_proto::v2::{self, OnTimeout};
 use cleat_proto::{Target, Timeout};
 
-use super::{print, terminal};
+use super::terminal;
 use crate::client::Client;
+use crate::print;
 use crate::schema::Flags;
 
 const NO_TTY: &str = "Give it pipes, and keep its stdout and stderr apart and exact";

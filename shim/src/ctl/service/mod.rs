@@ -11,9 +11,9 @@ use anyhow::{Context, ensure};
 use cleat_proto::paths::Paths;
 use serde_json::json;
 
-use super::print::{self, Format};
 use crate::client::installed;
 use crate::environment::{user_folders, variable};
+use crate::print::{self, Format};
 
 /// Run the daemon as a systemd user service or a launchd agent
 #[derive(clap::Subcommand)]

@@ -13,8 +13,8 @@ use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Paragraph, Row, StatefulWidget, Table, TableState, Widget};
 
 use super::Overview;
-use crate::ctl::print::{cell, plain, span};
 use crate::ctl::terminal;
+use crate::print::{cell, plain, span};
 
 const HELP: &str = "↑↓ select   Enter attach   r watch   i interrupt   x close   q quit";
 
