@@ -1,7 +1,5 @@
 //! Every request gets a reply, however malformed or large it is, and whatever the daemon does.
 
-pub mod relay;
-
 use std::fs;
 use std::io::Write;
 use std::process::{Child, Stdio};
@@ -9,7 +7,7 @@ use std::process::{Child, Stdio};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use self::relay::{Edits, Relay, Side, find};
+use crate::support::relay::{Edits, Relay, Side, find};
 use crate::support::*;
 
 /// Sends `line` as it is, and gives every reply up to that to a ping which follows it.

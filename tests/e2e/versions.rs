@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::json;
 
-use crate::requests::relay::{Edits, Relay, Side};
+use crate::support::relay::{Edits, Relay, Side};
 use crate::support::*;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -2,6 +2,7 @@
 
 mod agent;
 mod lines;
+pub mod relay;
 mod requirements;
 mod sshd;
 mod tmux;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, thread};
 
-use crate::support::*;
+use super::User;
 
 /// Who sent a greeting or a frame.
 #[derive(Clone, Copy, PartialEq)]
