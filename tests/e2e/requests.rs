@@ -194,6 +194,28 @@ fn a_reply_that_cannot_be_decoded_fails_only_its_own_call() {
     assert_eq!((agent.out("cat runs").as_str(), relay.connections()), ("damage\ncut", before));
 }
 
+/// Makes each piece of stderr claim one byte more than it has.
+struct DamageStderr;
+
+impl Edits for DamageStderr {
+    fn frame(&self, _: Side, mut frame: Vec<u8>) -> Option<Vec<Vec<u8>>> {
+        const FIELD: &str = "stderr_bytes";
+        if let Some(at) = find(&frame, FIELD) {
+            // The name is followed by the length of the encoded value, and then that of the bytes.
+            frame[at + FIELD.len() + 1] += 1;
+        }
+        Some(vec![frame])
+    }
+}
+
+#[test]
+fn stderr_that_cannot_be_decoded_fails_the_call() {
+    let user = User::new();
+    let relay = Relay::start(&user, DamageStderr);
+    let complaint = relay.ctl(&user, &["run", "--no-tty", "--", "echo oops >&2"]).unwrap_err();
+    assert_mentions(complaint, "its reply was lost: `stderr_bytes`");
+}
+
 /// Ends the connection in place of each reply that holds `FATAL`, as a crash would.
 struct Crash;
 

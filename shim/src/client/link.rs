@@ -337,10 +337,19 @@ impl Shared {
                 return Some((calls.updates(sequence)?, Update::Notice(text)));
             }
             Ok(ToClient::Item(item)) if ITEM_KINDS.contains(&item.kind.as_str()) => {
-                let report = item.report().ok()?;
-                calls.note_output(item.sequence, &mut Vec::new(), field!(report, Mark).copied());
-                calls.note_progress(item.sequence);
-                return Some((calls.updates(item.sequence)?, Update::Item(report)));
+                let sequence = item.sequence;
+                match item.report() {
+                    Ok(report) => {
+                        calls.note_output(sequence, &mut Vec::new(), field!(report, Mark).copied());
+                        calls.note_progress(sequence);
+                        return Some((calls.updates(sequence)?, Update::Item(report)));
+                    }
+                    // To go on without it would leave a gap that the caller cannot see.
+                    Err(cause) => {
+                        calls.fail(sequence, undecodable(cause));
+                        self.has_work.notify_one();
+                    }
+                }
             }
             Ok(ToClient::Reply { sequence, result }) => {
                 calls.end(sequence, result.map(Into::into).map_err(Error::Refused));
