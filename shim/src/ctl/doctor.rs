@@ -1,5 +1,6 @@
 //! `cleatctl doctor`
 
+use std::fmt::Display;
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
@@ -42,8 +43,9 @@ struct Fault {
 /// A description of what a check has found in order, or else the fault.
 type Finding = Result<String, Fault>;
 
-fn fault(detail: impl ToString, remedy: impl ToString) -> Fault {
-    Fault { detail: detail.to_string(), remedy: remedy.to_string() }
+/// If the `detail` is an error, its causes are included.
+fn fault(detail: impl Display, remedy: impl ToString) -> Fault {
+    Fault { detail: format!("{detail:#}"), remedy: remedy.to_string() }
 }
 
 /// Checks that `program --version` prints `name` and this release's version.
@@ -68,7 +70,7 @@ fn programs() -> Finding {
 fn registration(agent: AgentClient, project: &Path) -> Finding {
     let setup = format!("run `cleatctl setup {}`", agent.name());
     let found = agent.registrations(project);
-    match &found.map_err(|error| fault(format!("{error:#}"), "correct that file"))?[..] {
+    match &found.map_err(|error| fault(error, "correct that file"))?[..] {
         [] => Ok(format!("does not use cleat; to change that, {setup}")),
         [Registration { place, program }] => {
             // A project's files could name any program, and a package runner would fetch one.

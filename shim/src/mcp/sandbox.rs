@@ -95,8 +95,8 @@ fn own(mode: SandboxMode, settings: &SandboxSettings, client: &Client) -> anyhow
 /// Refuses a sandbox in which a command could change the programs or the config that confine it.
 /// The daemon does the same for its own state, config and program.
 fn checked(sandbox: Sandbox, client: &Client) -> anyhow::Result<Sandbox> {
-    let programs =
-        [env::current_exe()?, installed("cleatd")].into_iter().filter(|it| it.is_absolute());
+    let server = env::current_exe().context("cannot find cleat-mcp's own program")?;
+    let programs = [server, installed("cleatd")].into_iter().filter(|it| it.is_absolute());
     let mut guarded: Vec<_> = programs.map(|program| ("cleat's program", program)).collect();
     guarded.push(("cleat's config", client.paths().config.clone()));
     guarded.extend(sandbox.codex.iter().map(|codex| ("Codex's program", codex.program.clone())));

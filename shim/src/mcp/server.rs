@@ -195,7 +195,7 @@ impl ServerHandler for Server {
                 let text = ContentBlock::text(report.into_json().to_string());
                 CallToolResult::success([text].into_iter().chain(image).collect())
             }
-            Err(reason) => CallToolResult::error(vec![ContentBlock::text(reason.to_string())]),
+            Err(reason) => CallToolResult::error(vec![ContentBlock::text(format!("{reason:#}"))]),
         }
         .into())
     }

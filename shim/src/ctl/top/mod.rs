@@ -148,7 +148,7 @@ impl Top {
                         overview.message = match attach(client, id, access, &mut terminal).await {
                             Ok(ViewEnd::Signalled(status)) => return Ok(status.into()),
                             Ok(end) => format!("{id}: {}", end.message()),
-                            Err(error) => error.to_string(),
+                            Err(error) => format!("{error:#}"),
                         };
                         painter = Painter::default();
                     }
