@@ -179,6 +179,17 @@ fn the_doctor_names_each_fault_and_how_to_mend_it() {
 }
 
 #[test]
+fn the_doctor_spares_a_session_with_the_name_that_it_would_use() {
+    let user = User::new();
+    user.ctl_text(&["run", "-s", "doctor-bash", "--", "kept=yes"]);
+    let report: Value = serde_json::from_slice(&user.ctl(&["doctor", "--json"]).stdout).unwrap();
+    let bash = report["checks"].as_array().unwrap().iter().find(|it| it["check"] == "bash");
+    assert_has(bash.unwrap(), json!({"ok": true}));
+    assert_eq!(user.ctl_json(&["status"])["sessions"], 1);
+    assert_eq!(user.ctl_text(&["run", "-s", "doctor-bash", "--", "echo $kept"]), "yes\n");
+}
+
+#[test]
 fn completions_load_and_every_program_has_a_man_page() {
     let user = User::new();
     user.write("completions", user.ctl_text(&["completions", "bash"]));

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use anyhow::bail;
 use cleat_proto::config::Config;
-use cleat_proto::v2::{Close, Report, Run, Start, field};
+use cleat_proto::v2::{Close, List, Report, Run, Start, field};
 use cleat_proto::{Refusal, Request, State, Target, Timeout, VERSION};
 use serde_json::json;
 
@@ -139,17 +139,31 @@ async fn settings(client: &Client) -> Finding {
     ))
 }
 
-/// Starts the shell in `session` and runs a command, or says how that went wrong.
-async fn try_shell(
-    client: &Client,
-    session: &Target,
-    shell: &str,
-    skip_rc: bool,
-) -> anyhow::Result<()> {
-    let timeout = Timeout::seconds(PATIENCE);
+/// A name for the session that tries `shell`, which none of the project's sessions has.
+async fn unused_name(client: &Client, shell: &str) -> anyhow::Result<Target> {
+    let list = client.invoke(List::default()).await?;
+    let sessions = field!(list, Sessions).into_iter().flatten();
+    let taken: Vec<_> = sessions.map(|session| print::cell(field!(session, Session))).collect();
+    let mut name = format!("doctor-{shell}");
+    while taken.contains(&name) {
+        name.push('_');
+    }
+    Ok(name.parse()?)
+}
+
+/// Starts the shell in a new session and runs a command, or says how that went wrong.
+async fn try_shell(client: &Client, shell: &str, skip_rc: bool) -> anyhow::Result<()> {
+    let session = unused_name(client, shell).await?;
     let start = Start::default().session(session.clone()).shell(Some(shell.into())).rc(!skip_rc);
-    let started = client.invoke(start.timeout(timeout)).await?;
-    let screen = print::text(&started);
+    // A start that is refused leaves no session, so one of that name would be somebody else's.
+    let started = client.invoke(start.timeout(Timeout::seconds(PATIENCE))).await?;
+    let outcome = try_command(client, &session, &started).await;
+    let _ = client.invoke(Close::default().session(session)).await;
+    outcome
+}
+
+async fn try_command(client: &Client, session: &Target, started: &Report) -> anyhow::Result<()> {
+    let screen = print::text(started);
     let last_line = screen.lines().last().unwrap_or_default();
     match field!(started, State) {
         Some(State::Idle) => {}
@@ -157,8 +171,8 @@ async fn try_shell(
         _ => bail!("it waits for input as it starts, at {last_line:?}"),
     }
     let command = "/bin/sh -c 'echo cleat; exit 3'".to_owned().try_into()?;
-    let run = Run::default().session(session.clone()).command(command).timeout(timeout);
-    let ran = client.invoke(run).await?;
+    let run = Run::default().session(session.clone()).command(command);
+    let ran = client.invoke(run.timeout(Timeout::seconds(PATIENCE))).await?;
     match (print::cell(field!(ran, Stdout)), field!(ran, ExitCode).copied().flatten()) {
         (output, Some(3)) if output == "cleat" => Ok(()),
         (output, None) => bail!("a command does not finish, and shows {output:?}"),
@@ -169,20 +183,13 @@ async fn try_shell(
 }
 
 async fn shell(client: &Client, shell: &str, file: &str) -> Finding {
-    let session: Target =
-        format!("doctor-{shell}").parse().map_err(|invalid| fault(invalid, ""))?;
-    let attempt = async |skip_rc| {
-        let outcome = try_shell(client, &session, shell, skip_rc).await;
-        let _ = client.invoke(Close::default().session(session.clone())).await;
-        outcome
-    };
     let began = Instant::now();
-    match attempt(false).await {
+    match try_shell(client, shell, false).await {
         Ok(()) => Ok(format!("starts and runs a command in {}", print::span(began.elapsed()))),
         Err(what) if matches!(what.downcast_ref(), Some(Error::Refused(Refusal::Full(_)))) => {
             Err(fault(what, "do as the message says"))
         }
-        Err(what) if attempt(true).await.is_ok() => Err(fault(
+        Err(what) if try_shell(client, shell, true).await.is_ok() => Err(fault(
             what,
             format!(
                 "it works without your start-up files; in {file}, skip the part at fault when \
