@@ -30,7 +30,7 @@ struct Overview {
     selected: Option<SessionId>,
     /// The selected session's screen.
     preview: String,
-    /// The session that `y` would close.
+    /// The session that `y` would close. It is always the selected one.
     closing: Option<SessionId>,
     message: String,
 }
@@ -65,11 +65,17 @@ impl Overview {
         self.selected = session.and_then(|session| field!(session, Id)).copied();
     }
 
-    async fn refresh(&mut self, client: &Client) -> anyhow::Result<()> {
-        let list = client.invoke(List::default().all(true)).await?;
-        self.sessions = field!(list, Sessions).cloned().unwrap_or_default();
+    fn set_sessions(&mut self, sessions: Vec<Report>) {
+        self.sessions = sessions;
         self.sessions.sort_by_key(urgency);
         self.select(0);
+        // The selection moves on if its session has ended, and then there is nothing to close.
+        self.closing.take_if(|id| Some(*id) != self.selected);
+    }
+
+    async fn refresh(&mut self, client: &Client) -> anyhow::Result<()> {
+        let list = client.invoke(List::default().all(true)).await?;
+        self.set_sessions(field!(list, Sessions).cloned().unwrap_or_default());
         self.preview.clear();
         // The session may have just closed, and the next refresh then drops it.
         if let Some(id) = self.selected
@@ -185,4 +191,24 @@ async fn attach(
     let end = view.show(terminal).await;
     terminal.output.send(terminal::reset()).await?;
     end
+}
+
+#[cfg(test)]
+mod tests {
+    use cleat_proto::v2::Field;
+
+    use super::*;
+
+    #[test]
+    fn the_question_of_closing_a_session_ends_with_that_session() {
+        let session = |id| Report(vec![Field::Id(SessionId(id))]);
+        let mut overview = Overview::default();
+        overview.set_sessions(vec![session(1), session(2)]);
+        overview.press(b"x");
+        overview.set_sessions(vec![session(2), session(1)]);
+        assert_eq!(overview.closing, Some(SessionId(1)));
+        overview.set_sessions(vec![session(2)]);
+        assert_eq!(overview.closing, None);
+        assert!(overview.press(b"y").is_none());
+    }
 }
