@@ -1,5 +1,6 @@
 //! `cleatctl`.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
@@ -71,6 +72,24 @@ fn run_ends_its_command_on_ctrl_c_or_a_closed_pipe() {
     let piped = user.command("sh").args(["-c", "cleatctl run -- yes | head -1"]).output().unwrap();
     assert_eq!((&piped.stdout[..], &piped.stderr[..]), (&b"y\n"[..], &b""[..]));
     user.await_state("idle");
+}
+
+#[test]
+fn stdin_past_the_limit_is_refused_without_being_read_to_its_end() {
+    let user = User::new();
+    user.write("prompt", "x".repeat(4 << 20));
+    for (arguments, input, complaint) in [
+        (&["send", "main", "--stdin"][..], "/dev/zero", "the limit is 4 MiB"),
+        (&["claude"], "/dev/zero", "the limit is 4 MiB"),
+        (&["claude", "Read this:"], "prompt", "shorter than 4 MiB"),
+    ] {
+        let mut cleatctl = user.command("cleatctl");
+        // No real Claude Code is to be found.
+        cleatctl.env("PATH", &user.programs).stdin(File::open(user.project.join(input)).unwrap());
+        let output = cleatctl.args(arguments).output().unwrap();
+        assert_eq!(output.status.code(), Some(1), "{output:?}");
+        assert_mentions(String::from_utf8(output.stderr).unwrap(), complaint);
+    }
 }
 
 #[test]

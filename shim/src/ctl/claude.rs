@@ -5,14 +5,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use cleat_proto::SessionName;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde_json::{Value, json};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::TIMED_OUT;
+use super::{TIMED_OUT, read_input};
 use crate::claude::{self, Failure, Options};
 use crate::client::Client;
 use crate::print;
@@ -170,11 +170,7 @@ impl Claude {
         let stdin = io::stdin();
         let has_input = !stdin.is_terminal()
             && poll(&mut [PollFd::new(&stdin, PollFlags::IN)], patience.as_ref()) != Ok(0);
-        let piped = if has_input {
-            io::read_to_string(stdin).context("cannot read the prompt")?
-        } else {
-            String::new()
-        };
+        let piped = if has_input { read_input()? } else { String::new() };
         let parts: Vec<_> = prompt
             .as_deref()
             .into_iter()

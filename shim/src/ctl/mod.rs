@@ -29,12 +29,13 @@ mod terminal;
 mod top;
 mod wait;
 
-use std::io;
+use std::io::{self, Read};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::{Context, ensure};
 use clap::{Parser, Subcommand};
-use cleat_proto::Role;
+use cleat_proto::{MAX_INPUT, Role};
 
 use crate::client::{self, Client};
 use crate::print;
@@ -149,4 +150,12 @@ async fn dispatch(arguments: Arguments) -> anyhow::Result<ExitCode> {
         Command::Daemon(command) => command.run(&client()?).await?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// Reads text that is to be typed at a session. It stops as soon as there is too much for that.
+fn read_input() -> anyhow::Result<String> {
+    let mut bytes = Vec::new();
+    io::stdin().take(MAX_INPUT as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
+    ensure!(bytes.len() <= MAX_INPUT, "stdin is too long: the limit is {} MiB", MAX_INPUT >> 20);
+    String::from_utf8(bytes).context("stdin is not UTF-8")
 }

@@ -1,12 +1,11 @@
 //! `cleatctl send`
 
-use std::io;
 use std::process::ExitCode;
 
-use anyhow::Context;
+use cleat_proto::Target;
 use cleat_proto::v2::{SendKeys, field};
-use cleat_proto::{Target, check_input_length};
 
+use super::read_input;
 use crate::client::Client;
 use crate::print::{self, Format};
 use crate::schema::Flags;
@@ -32,12 +31,7 @@ pub struct Send {
 impl Send {
     pub async fn run(self, client: &Client) -> anyhow::Result<ExitCode> {
         let Self { name, keys, stdin, call: Flags(call), format } = self;
-        let text = if stdin {
-            io::read_to_string(io::stdin()).context("cannot read stdin")?
-        } else {
-            keys.unwrap_or_default()
-        };
-        check_input_length(&text).map_err(|invalid| anyhow::anyhow!("the text {invalid}"))?;
+        let text = if stdin { read_input()? } else { keys.unwrap_or_default() };
         let report = client.invoke(call.session(name).keys(text)).await?;
         let status = u8::from(field!(report, Matched) == Some(&false));
         format.print(report, print::text)?;

@@ -15,7 +15,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::ensure;
-use cleat_proto::SessionName;
+use cleat_proto::{MAX_INPUT, SessionName};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
@@ -142,6 +142,8 @@ async fn submit(
         !text.contains(|c: char| c.is_control() && !"\n\r\t".contains(c)),
         "the prompt holds a control character, which Claude Code would take for a key"
     );
+    // It is pasted with a space after it.
+    ensure!(text.len() < MAX_INPUT, "the prompt must be shorter than {} MiB", MAX_INPUT >> 20);
     let instance = Instance::open(client, options, text).await?;
     let outcome = turn::run(&instance, text, options, emit).await;
     // A Claude Code that is stuck at its first dialog is closed too, or it would run the prompt
