@@ -133,6 +133,22 @@ fn an_earlier_entry_gets_the_new_path_and_keeps_the_persons_choices() {
 }
 
 #[test]
+fn an_entry_is_removed_under_any_name_unless_it_is_for_another_machine() {
+    let user = User::new();
+    let far = json!({"command": "ssh", "args": ["far", "cleat-mcp"]});
+    let servers = json!({"mcpServers": {"shell": {"command": "cleat-mcp"}, "far": far}});
+    for (name, arguments) in [
+        (".gemini/settings.json", &["setup", "gemini", "--remove"][..]),
+        // The plugin takes the entry's place.
+        (".claude.json", &["setup", "claude"]),
+    ] {
+        write(&user, name, &servers.to_string());
+        user.ctl_text(arguments);
+        assert_eq!(read_json(&user, name), json!({"mcpServers": {"far": far}}));
+    }
+}
+
+#[test]
 fn the_plugin_takes_the_place_of_a_plain_server_and_needs_no_path() {
     let mut user = User::new();
     user.ctl_text(&["setup", "claude"]);

@@ -185,11 +185,12 @@ impl AgentClient {
         Ok(plugin.into_iter().chain(self.remove_entries()?).collect())
     }
 
+    /// Removes every entry that runs cleat on this machine, whatever its name.
     fn remove_entries(self) -> anyhow::Result<Vec<Change>> {
         let (files, table) = self.servers()?;
         let remove = |mut file: Settings| {
-            if server_arguments(&file.get(&[table, NAME])).is_some() {
-                file.remove(&[table, NAME]);
+            for name in own_entries(&file, table) {
+                file.remove(&[table, &name]);
             }
             file.into_change()
         };
@@ -208,12 +209,17 @@ impl AgentClient {
     }
 }
 
+/// The names of the entries in `table` that run cleat on this machine.
+fn own_entries(file: &Settings, table: &str) -> Vec<String> {
+    let servers = file.get(&[table]);
+    let entries = servers.as_object().into_iter().flatten();
+    let own = entries.filter(|(_, entry)| server_arguments(entry).is_some());
+    own.map(|(name, _)| name.clone()).collect()
+}
+
 /// Which of the `files` has an entry for cleat already, and under what name.
 fn existing_entry(files: &[Settings], table: &str) -> Option<(usize, String)> {
-    let entries = files.iter().enumerate().flat_map(|(at, file)| {
-        let servers = file.get(&[table]).as_object().cloned().unwrap_or_default();
-        servers.into_iter().map(move |(name, entry)| (at, name, entry))
-    });
-    let own = entries.filter(|(_, _, entry)| server_arguments(entry).is_some());
-    own.min_by_key(|(_, name, _)| name != NAME).map(|(at, name, _)| (at, name))
+    let names = files.iter().map(|file| own_entries(file, table)).enumerate();
+    let entries = names.flat_map(|(at, names)| names.into_iter().map(move |name| (at, name)));
+    entries.min_by_key(|(_, name)| name != NAME)
 }
