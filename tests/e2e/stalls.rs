@@ -37,13 +37,22 @@ fn a_pattern_that_is_slow_to_compile_delays_only_later_calls_for_its_session() {
     for session in ["slow", "other"] {
         agent.call("run_command", run(session, "true"));
     }
-    let mut first = run("slow", "echo first >> order");
-    first["pattern"] = format!("(?i){}", r"[\s\S]".repeat(60)).into();
-    let first = agent.begin("run_command", first);
-    let second = agent.begin("run_command", run("slow", "echo second >> order; cat order"));
-    agent.call("run_command", run("other", "true"));
-    assert!(!is_answered(&agent, first));
-    assert_eq!(agent.finish(second).unwrap()["stdout"], "first\nsecond");
+    let mut slow = run("slow", "echo first >> order");
+    slow["pattern"] = format!("(?i){}", r"[\s\S]".repeat(60)).into();
+    let is_overtaken = |_| {
+        user.write("order", "");
+        agent.begin("run_command", slow.clone());
+        let second = agent.begin("run_command", run("slow", "echo second >> order; cat order"));
+        // If compiling held the daemon up, one of these might overtake it by luck, but not all.
+        for _ in 0..3 {
+            agent.call("run_command", run("other", "true"));
+        }
+        let is_still_compiling = user.read("order").is_empty();
+        assert_eq!(agent.finish(second).unwrap()["stdout"], "first\nsecond");
+        is_still_compiling
+    };
+    // On a busy machine, those calls can take longer than the compiling.
+    assert!((0..5).any(is_overtaken), "the other session had to wait each time");
 }
 
 #[test]
