@@ -10,8 +10,10 @@ mod user;
 mod viewer;
 
 use std::fmt::Display;
+use std::net::TcpListener;
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::{Duration, Instant};
 
 pub use agent::Agent;
@@ -107,7 +109,13 @@ pub fn until_exists(file: &str) -> String {
     format!("sh -c 'until test -e {file}; do sleep 0.01; done'")
 }
 
-/// A loopback port that nothing listens on at the moment.
+/// A loopback port that nothing listens on, and that no other test is given.
+///
+/// It is below the ports that the kernel hands out, so no other socket gets it by chance.
 pub fn free_port() -> u16 {
-    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static TRIED: AtomicU16 = AtomicU16::new(0);
+    // Two runs of the tests at once are unlikely to start at the same port.
+    let first = 20_000 + (std::process::id() % 100) as u16 * 100;
+    let mut ports = std::iter::repeat_with(|| first + TRIED.fetch_add(1, Ordering::Relaxed));
+    ports.find(|&port| TcpListener::bind(("127.0.0.1", port)).is_ok()).unwrap()
 }
