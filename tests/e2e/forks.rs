@@ -14,11 +14,6 @@ fn fork(agent: &Agent, command: &str, mut arguments: Value) -> Value {
     agent.run_with(command, arguments)
 }
 
-fn names(agent: &Agent) -> Vec<Value> {
-    let listed = agent.call("list_sessions", json!({}));
-    listed["sessions"].as_array().unwrap().iter().map(|it| it["session"].clone()).collect()
-}
-
 /// Exports a variable with every byte but NUL, and returns a command that prints its checksum.
 fn export_every_byte(user: &User, agent: &Agent) -> &'static str {
     user.write("bytes", (1..=255).collect::<Vec<u8>>());
@@ -46,7 +41,7 @@ fn a_fork_has_the_sessions_state_and_changes_none_of_it() {
         );
         assert_eq!(fork(&agent, checksum, json!({}))["stdout"], agent.out(checksum));
         assert_eq!(agent.out("echo $KEPT $PWD"), "made-up value /usr");
-        assert_eq!(names(&agent), ["main"]);
+        assert_eq!(agent.session_names(), ["main"]);
     });
 }
 
@@ -94,11 +89,11 @@ fn an_unfinished_or_cut_fork_is_a_session_until_its_end_is_given() {
     let first = fork(&agent, "read -p 'Name? ' name; seq 9000; echo hello $name", json!({}));
     assert_has(&first, json!({"stdout": "Name?", "state": "awaiting-input", "command_id": 1}));
     let session = &first["session"];
-    assert_eq!(names(&agent), [&json!("main"), session].map(Value::clone));
+    assert_eq!(agent.session_names(), ["main", session.as_str().unwrap()]);
     let last = agent.call("send_keys", json!({"session": session, "keys": "pear", "enter": true}));
     assert_has(&last, json!({"exit_code": 0, "completed": true, "state": "idle"}));
     let cut = fork(&agent, "seq 9000; echo hello plum >&2", json!({"max_chars": 200}));
-    assert_eq!(names(&agent), ["main"]);
+    assert_eq!(agent.session_names(), ["main"]);
     for (session, line) in [(session, "hello pear"), (&cut["session"], "hello plum")] {
         let page = agent
             .call("read_output", json!({"session": session, "command_id": 1, "from_line": -1}));
@@ -141,7 +136,8 @@ fn a_fork_runs_once_through_crashes_and_restarts() {
     user.write("go", "");
     let expected = json!({"stdout": "ran", "stderr": "over", "exit_code": 3, "session": null});
     assert_has(&agent.finish(call).unwrap(), expected);
-    assert_eq!((agent.out("cat runs"), names(&agent)), ("ran".into(), vec!["main".into()]));
+    assert_eq!(agent.out("cat runs"), "ran");
+    assert_eq!(agent.session_names(), ["main"]);
 }
 
 #[test]
@@ -216,7 +212,7 @@ fn ctrl_c_in_cleatctl_stops_the_fork_and_not_its_session() {
     signal(run.id() as i32, Signal::INT);
     assert_eq!(run.wait().unwrap().code(), Some(130));
     assert_has(&user.ctl_json(&["list"])["sessions"][0], json!({"state": "running"}));
-    eventually("the fork closes", || names(&agent) == ["main"]);
+    eventually("the fork closes", || agent.session_names() == ["main"]);
 }
 
 #[test]
@@ -243,9 +239,9 @@ fn from_opens_the_default_shell_and_no_other() {
         arguments["command"] = "echo $FROM_RC".into();
         arguments["from"] = "main-2".into();
         assert_mentions(agent.refusal("run_command", arguments.clone()), "no session main-2");
-        assert!(names(&agent).is_empty());
+        assert!(agent.session_names().is_empty());
         arguments["from"] = "main".into();
         assert_eq!(agent.call("run_command", arguments)["stdout"], "yes");
-        assert_eq!(names(&agent), open);
+        assert_eq!(agent.session_names(), open);
     }
 }

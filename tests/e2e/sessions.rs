@@ -1,17 +1,8 @@
 //! Which shell a call gets, and what it starts with.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
-
-fn names(listed: &Value) -> Vec<&str> {
-    listed["sessions"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|session| session["session"].as_str().unwrap())
-        .collect()
-}
 
 #[test]
 fn a_shell_and_its_command_outlive_the_agent() {
@@ -41,7 +32,7 @@ fn live_agents_never_share_a_default() {
     one.run_with("who=both", json!({"session": "web"}));
     assert_eq!([one.out("echo $who"), two.out("echo $who")], ["one", "two"]);
     assert_eq!(two.run_with("echo $who", json!({"session": "web"}))["stdout"], "both");
-    assert_eq!(names(&one.call("list_sessions", json!({}))), ["main", "main-2", "web"]);
+    assert_eq!(one.session_names(), ["main", "main-2", "web"]);
 
     drop((one, two));
     assert_eq!(user.agent().out("echo $who"), "two", "the most recently used");
@@ -57,10 +48,10 @@ fn a_project_is_a_work_tree_and_an_id_reaches_any() {
     user.agent().out("true");
     let below = Agent::start(user.command("cleat-mcp").current_dir(user.project.join("sub")));
     assert!(below.out("pwd").ends_with("/sub"), "a default from another directory is not resumed");
-    assert_eq!(names(&below.call("list_sessions", json!({}))), ["main", "main-2"]);
+    assert_eq!(below.session_names(), ["main", "main-2"]);
 
     let elsewhere = Agent::start(user.command("cleat-mcp").arg("--project").arg(&user.home));
-    assert!(names(&elsewhere.call("list_sessions", json!({}))).is_empty());
+    assert!(elsewhere.session_names().is_empty());
     let id = elsewhere.call("list_sessions", json!({"all": true}))["sessions"][1]["id"].take();
     assert_mentions(&elsewhere.run_with("pwd", json!({"session": id}))["stdout"], "/sub");
 }
@@ -85,14 +76,7 @@ fn an_unknown_name_lists_the_known_ones() {
 #[test]
 fn the_environment_and_umask_are_the_clients() {
     let user = User::new();
-    assert!(
-        user.command("cleatctl")
-            .args(["daemon", "start"])
-            .env("DAEMONS", "1")
-            .status()
-            .unwrap()
-            .success()
-    );
+    run_program(user.command("cleatctl").args(["daemon", "start"]).env("DAEMONS", "1"));
     let mut server = user.command("sh");
     server.args(["-c", "umask 027; exec cleat-mcp"]).envs([
         ("MINE", "dummy-4711"),

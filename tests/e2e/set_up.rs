@@ -8,7 +8,6 @@ use crate::support::*;
 
 #[cfg(target_os = "linux")]
 mod systemd {
-    use std::os::unix::fs::PermissionsExt;
     use std::process::{Child, Stdio};
 
     use rustix::process::Signal;
@@ -35,21 +34,9 @@ mod systemd {
         user.environment.insert("CLEAT_HOME".into(), odd.to_str().unwrap().into());
         // No test may reach the real service manager.
         let programs = user.use_own_programs();
-        user.write(
-            "manager",
-            "#!/bin/sh\necho \"$*\" >> ~/asked; case $* in *is-active*) exit 3; esac",
-        );
-        fs::set_permissions(user.project.join("manager"), fs::Permissions::from_mode(0o755))
-            .unwrap();
+        let manager = "#!/bin/sh\necho \"$*\" >> ~/asked; case $* in *is-active*) exit 3; esac";
         for name in ["systemctl", "loginctl"] {
-            assert!(
-                user.command("cp")
-                    .arg("manager")
-                    .arg(programs.join(name))
-                    .status()
-                    .unwrap()
-                    .success()
-            );
+            write_script(&programs.join(name), manager);
         }
 
         let installed = user.ctl(&["service", "install"]);

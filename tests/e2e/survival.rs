@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
-use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use rustix::process::Signal;
@@ -228,11 +227,8 @@ fn a_restart_moves_to_the_installed_program_unless_that_is_broken() {
     let agent = user.agent();
     agent.out("kept=yes");
     let install = |text: &str| {
-        user.write("draft", text);
-        let draft = user.project.join("draft");
-        fs::set_permissions(&draft, fs::Permissions::from_mode(0o755)).unwrap();
         fs::remove_file(&program).unwrap();
-        assert!(user.command("cp").args([&draft, &program]).status().unwrap().success());
+        write_script(&program, text);
     };
     let mut broken = vec!["#!/bin/sh\nexit 1", "#!/bin/sh\nexit 0", "\x7fELF, cut short"];
     if cfg!(target_os = "linux") {

@@ -157,6 +157,14 @@ impl Agent {
         result["stdout"].as_str().unwrap().into()
     }
 
+    /// The names in `list_sessions`.
+    #[track_caller]
+    pub fn session_names(&self) -> Vec<String> {
+        let listed = self.call("list_sessions", json!({}));
+        let sessions = listed["sessions"].as_array().unwrap();
+        sessions.iter().map(|session| session["session"].as_str().unwrap().into()).collect()
+    }
+
     /// Types a line.
     #[track_caller]
     pub fn enter(&self, keys: &str) -> Value {
