@@ -128,7 +128,7 @@ fn cleatctl_waits_and_leaves_the_output_unread() {
     assert_eq!(agent.call("read_output", json!({}))["output"], "last");
 }
 
-/// Subagents share one client, and one of them used to get an empty result.
+/// Subagents share one client. Guards against one of them getting an empty result.
 #[test]
 fn overlapping_waits_of_one_client_each_get_the_result() {
     let user = User::new();
@@ -160,7 +160,7 @@ fn reading_waits_only_while_something_can_print() {
     });
 }
 
-/// A watcher's old "build ok" used to satisfy the wait for its next run.
+/// Guards against a watcher's old "build ok" satisfying the wait for its next run.
 #[test]
 fn only_unseen_text_counts_for_until_output() {
     let user = User::new();

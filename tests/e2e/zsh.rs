@@ -98,7 +98,7 @@ fn jobs_read_no_terminal_and_are_not_announced() {
     ]);
 }
 
-/// `kill -9 %2` used to hit the `eval` around the command, and kill the shell.
+/// Guards against `kill -9 %2` hitting the `eval` around the command, which kills the shell.
 #[test]
 fn jobs_count_from_one_and_no_number_leads_to_the_shell() {
     check(&[
@@ -183,7 +183,7 @@ fn a_filter_has_passed_its_output_on_by_the_end_of_the_command() {
     check(&[("exec > >(sort); echo b; echo a", "a\nb", 0)]);
 }
 
-/// Each of these used to leave the command without an end, or to print the secret.
+/// Guards against a command that gets no end mark, and against hooks that print their secret.
 #[test]
 fn nothing_that_a_command_removes_or_replaces_breaks_the_hooks() {
     for change in [
