@@ -1,5 +1,5 @@
-//! The thin clients of `cleatd`. All session behaviour lives in the daemon, so they cannot drift
-//! apart.
+//! The clients of `cleatd`. What a call does to a session is decided in the daemon, so the tools
+//! and the command line cannot drift apart.
 //!
 //! - [`client`] connects, starts the daemon if need be, and makes calls.
 //! - `schema` turns the table of calls into tool arguments and flags.
