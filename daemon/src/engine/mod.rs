@@ -3,8 +3,8 @@
 //! Output, calls, probe results and the time go into a [`Session`]. [`Effect`]s and the next
 //! deadline come out. Nothing here reads a clock, opens a file, takes a lock or awaits.
 //!
-//! Start with `session`, which joins the parts, and `view`, which is all that they know of each
-//! other. The parts follow the path of a command:
+//! Start with `session`, which joins the parts, and `view`, which is most of what they know of
+//! each other. The parts follow the path of a command:
 //!
 //! | Part | Decides |
 //! |---|---|

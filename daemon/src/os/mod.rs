@@ -1,4 +1,5 @@
-//! Everything that touches terminals, processes, sockets and `/proc`. All of the daemon's `unsafe` code is here.
+//! Everything that touches terminals, processes, sockets and `/proc`. All of the daemon's
+//! `unsafe` code is here.
 #![allow(unsafe_code)]
 
 pub mod allocator;
