@@ -3,6 +3,9 @@
 //! Whether a given prompt is skipped depends on timing, so each test checks what must hold either
 //! way, over enough commands that many are.
 
+use std::process::Command;
+
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::*;
@@ -25,7 +28,7 @@ fn count_prompts(user: &User) {
 }
 
 fn lines_in(user: &User, name: &str) -> u32 {
-    std::fs::read_to_string(user.project.join(name)).unwrap().lines().count() as u32
+    user.read(name).lines().count() as u32
 }
 
 #[test]
@@ -100,7 +103,7 @@ fn a_command_in_a_series_gives_what_it_gives_alone() {
         user.rc("alias short='echo long'; mine() { cd /; echo mine; }");
         let agent = user.agent();
         for (command, expected) in [
-            ("sh -c 'exit 3' | sh -c 'exit 4'", json!({"exit_code": 4, "pipestatus": [3, 4]})),
+            ("sh -c 'exit 3' | cat", json!({"exit_code": 0, "pipestatus": [3, 0]})),
             ("sh -c 'exit 200'", json!({"exit_code": 200})),
             ("sh -c 'echo e >&2; ls /dev/fd/24 2>/dev/null'", json!({"stdout": "e"})),
             ("printf '%s\\n' 'a  b' \"c'd\" # note", json!({"stdout": "a  b\nc'd"})),
@@ -124,7 +127,7 @@ fn ctrl_z_in_a_series_makes_a_job() {
         run_series(&agent);
         assert_has(&agent.run("cat"), json!({"state": "awaiting-input"}));
         let stopped = agent.call("send_keys", json!({"press": ["Ctrl+z"]}));
-        assert_has(&stopped, json!({"exit_code": 128 + rustix::process::Signal::TSTP.as_raw()}));
+        assert_has(&stopped, json!({"exit_code": 128 + Signal::TSTP.as_raw()}));
         run_series(&agent);
         assert_mentions(agent.out("jobs"), "cat");
     });
@@ -149,6 +152,35 @@ fn a_crash_in_a_series_runs_each_command_once() {
         });
         let notes = std::fs::read_to_string(user.project.join("notes")).unwrap();
         assert_eq!(notes.trim_end(), numbers(1..=100));
+    });
+}
+
+/// Guards against a shell that finds no command file, and runs its last command again.
+#[test]
+fn a_command_in_a_series_that_ends_with_no_daemon_runs_once() {
+    each(ALL, |user| {
+        let agent = user.agent();
+        let shell = agent.out("sh -c 'echo $PPID'");
+        let [keeper, daemon] = [user.keeper_pid(), user.daemon_pid()];
+        let outlive = format!("kill -9 {daemon}; {}; echo $$ >>runs", until_exists("go"));
+        user.write("outlive", outlive);
+        signal(keeper, Signal::STOP);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                eventually("the daemon ends", || !is_alive(daemon));
+                user.write("go", "");
+                eventually("the shell waits", || {
+                    let state = || run_program(Command::new("ps").args(["-ostat=", "-p", &shell]));
+                    let has_ended = user.has("runs") && !user.read("runs").lines().any(is_alive);
+                    has_ended && state().starts_with(['S', 'I'])
+                });
+                signal(keeper, Signal::CONT);
+            });
+            run_series(&agent);
+            agent.out("sh outlive");
+        });
+        run_series(&agent);
+        assert_eq!(lines_in(&user, "runs"), 1);
     });
 }
 

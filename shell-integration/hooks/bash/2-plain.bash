@@ -44,17 +44,18 @@ __cleat_run_plain() {
         __cleat_status=$__cleat_own_status __cleat_phase=ended __cleat_was_plain=yes
         __cleat_own_status='' __cleat_pipeline='' __cleat_release=unread
         # The command file is opened first, since that time is free while the daemon replies.
-        if ! {
+        # `if !` would not do: bash forgets the `!` when a group's redirection fails.
+        {
             builtin read -r __cleat_release <"$__cleat_channel.reply"
             [[ $__cleat_release == "$__cleat_go_on" ]] &&
                 builtin mapfile -t -n 2 -d '' __cleat_parts &&
                 [[ $__cleat_parts == "$__cleat_status$1"$'\n'* ]]
-        } <"$__cleat_channel.command"; then
+        } <"$__cleat_channel.command" || {
             # That file goes with a daemon that crashes, and the shell must wait even so.
             [[ $__cleat_release != unread ]] ||
                 builtin read -r __cleat_release <"$__cleat_channel.reply"
             builtin return 0
-        fi
+        }
         if [[ ${__cleat_parts[1]-} != "$__cleat_names" ]]; then
             __cleat_names=${__cleat_parts[1]-}
             __cleat_is_plain >&2 || builtin return 0
