@@ -220,3 +220,26 @@ fn forget_removes_one_command_or_all_for_good() {
         (2, "new\n".into())
     );
 }
+
+#[test]
+fn forget_removes_the_text_of_the_command_that_opened_a_nested_shell() {
+    const OPENER: &str = "word=leaked bash --norc";
+    for is_open in [true, false] {
+        let user = User::new();
+        let agent = user.agent();
+        assert_mentions(agent.run(OPENER), "opened a shell");
+        assert_eq!(agent.run("true")["inside"], OPENER);
+        if is_open {
+            user.ctl_text(&["forget", "main", "2"]);
+            assert_eq!(agent.run("true")["inside"], OPENER);
+            user.ctl_text(&["forget", "main", "1"]);
+            assert_eq!(agent.run("true")["inside"], "(forgotten)");
+        }
+        user.ctl_text(&["daemon", "stop", "--force"]);
+        if !is_open {
+            assert!(user.state_holds(&format!(r#""inside":"{OPENER}""#)));
+            user.ctl_text(&["forget", "main", "1"]);
+        }
+        assert!(user.state_holds(r#""inside":"(forgotten)""#) && !user.state_holds("leaked"));
+    }
+}

@@ -10,7 +10,7 @@ use nix::sys::signal::Signal;
 use super::keys::has_signal_byte;
 use super::launchers::starts_interactive_program;
 use super::outcome::{Details, Outcome};
-use super::text::brief;
+use super::text::{FORGOTTEN, brief};
 use super::transcript::{Entry, Past, Source, Transcript};
 use super::{Began, Moment, escape};
 use crate::saved::{Bytes, v2 as saved};
@@ -180,8 +180,20 @@ impl Commands {
         let running = self.running.iter_mut().map(|command| (command.id, &mut command.brief));
         let all = running.chain(self.recent.iter_mut().map(|it| (it.id, &mut it.brief)));
         for (_, brief) in all.filter(|(own, _)| id.is_none_or(|id| id == *own)) {
-            *brief = "(forgotten)".into();
+            *brief = FORGOTTEN.into();
         }
+    }
+
+    /// The start of the text of command `id`, if it is running or has ended recently.
+    pub fn brief_of(&self, id: u64) -> Option<&str> {
+        let running = self.running().filter(|(own, _)| *own == id).map(|(_, brief)| brief);
+        running.or_else(|| Some(&self.find_recent(id)?.brief))
+    }
+
+    /// For each command in a nested shell, the text of the command that opened that shell.
+    pub fn openers_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let running = self.running.iter_mut().map(|command| &mut command.inside);
+        running.chain(self.recent.iter_mut().map(|recent| &mut recent.details.inside)).flatten()
     }
 
     /// Notes more `bytes` in the log.

@@ -68,7 +68,8 @@ fn remove(writer: &mut Writer, id: Option<u64>, log_end: Option<u64>) -> io::Res
     if_found(keeping_time(&log, || erase(&log, stored)))?;
     replace(&folder.journal(), |file| file.write_all(&new).and_then(|()| file.sync_data()))?;
     writer.catch_up();
-    Ok(())
+    // The `resume` file does not say which command its text is from.
+    writer.forget_opener()
 }
 
 /// The `journal` without the text of command `id`, or of any. Also gives the part of the log to

@@ -10,10 +10,11 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use super::files::Files;
-use super::folder::{Resumption, if_found, replace, writable};
+use super::folder::{Resumption, if_found, keeping_time, replace, writable};
 use super::ids::LastId;
 use super::journal::record::Record;
 use super::loss::{Loss, Point};
+use crate::engine::text::FORGOTTEN;
 
 /// The most bytes of records that wait for room on the disk. The oldest are dropped first.
 const MOST_UNWRITTEN: usize = 128 << 10;
@@ -120,6 +121,23 @@ impl Writer {
         }
     }
 
+    /// Removes from the `resume` file the text of the command that opened a nested shell. The file
+    /// still says that the session was in one.
+    pub fn forget_opener(&mut self) -> io::Result<()> {
+        let folder = &self.files.folder;
+        let Some(old) = folder.resumption().filter(|it| it.inside.is_some()) else { return Ok(()) };
+        self.resumption = Latest::new(Some(Resumption { inside: Some(FORGOTTEN.into()), ..old }));
+        keeping_time(&folder.resume(), || self.write_resumption())
+    }
+
+    fn write_resumption(&mut self) -> io::Result<()> {
+        let folder = &self.files.folder;
+        self.resumption.write_with(|resumption| {
+            folder.create()?;
+            replace(&folder.resume(), |file| file.write_all(&serde_json::to_vec(resumption)?))
+        })
+    }
+
     /// Writes `batch`. Output that cannot be written is noted as lost, and the rest waits.
     pub fn write(&mut self, mut batch: Batch) {
         self.records.append(&mut batch.records);
@@ -156,10 +174,7 @@ impl Writer {
         let journal = self.write_journal();
         let folder = &self.files.folder;
         let ids = self.last_id.write_with(|last_id| last_id.write(folder));
-        let resume = self.resumption.write_with(|resumption| {
-            folder.create()?;
-            replace(&folder.resume(), |file| file.write_all(&serde_json::to_vec(resumption)?))
-        });
+        let resume = self.write_resumption();
         if let Err(error) = journal.and(ids).and(resume) {
             self.files.report(error);
         }

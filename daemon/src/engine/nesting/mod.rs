@@ -133,6 +133,12 @@ impl Nesting {
         self.shells.last()?.opener.as_deref()
     }
 
+    /// The text of each command that has opened a shell, or may be about to.
+    pub fn openers_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let entered = self.shells.iter_mut().filter_map(|shell| shell.opener.as_mut());
+        entered.chain(self.candidate.as_mut().map(|candidate| &mut candidate.brief))
+    }
+
     /// Whether the innermost shell is known to be on this machine.
     pub fn is_local(&self) -> bool {
         self.shells.last().is_some_and(|shell| shell.instance.is_some())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Session;
 use crate::engine::masking::Masks;
 use crate::engine::screen::Screen;
-use crate::engine::text::Stream;
+use crate::engine::text::{FORGOTTEN, Stream};
 use crate::engine::{Effect, Moment};
 
 impl Session {
@@ -28,6 +28,14 @@ impl Session {
     /// Clears the screen, and drops the text of the command with this `id`, or else of all.
     pub fn forget(&mut self, now: Moment, id: Option<u64>) {
         self.now = now;
+        // A nested shell has the text of the command that opened it, and not its id. So if the
+        // forgotten command is too old for its text to be known, it may have opened any of them.
+        let text = id.and_then(|id| self.commands.brief_of(id)).map(String::from);
+        for opener in self.commands.openers_mut().chain(self.nesting.openers_mut()) {
+            if text.as_ref().is_none_or(|text| text == opener) {
+                *opener = FORGOTTEN.into();
+            }
+        }
         self.commands.forget_text(id);
         self.reset_alarm();
         self.draw(Screen::clear);

@@ -84,6 +84,9 @@ pub fn line_ends(text: impl AsRef<[u8]>) -> u64 {
     memchr::memchr_iter(b'\n', text.as_ref()).count() as u64
 }
 
+/// What takes the place of the [`brief`] of a command that has been forgotten.
+pub const FORGOTTEN: &str = "(forgotten)";
+
 /// The start of `text` on one line, for a sentence that names a command.
 pub fn brief(text: &str) -> String {
     let text = text.trim();

@@ -66,7 +66,9 @@ impl SessionTask {
         self.session.forget(clock::now(), id);
         self.carry_out_effects().await;
         self.save_screen(0);
-        self.save();
+        // The store has changed the `resume` file, which is therefore written again.
+        self.resumption = None;
+        self.flush();
         Ok(outcome?)
     }
 }
