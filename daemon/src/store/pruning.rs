@@ -1,8 +1,8 @@
 //! Removes the oldest commands, to keep history within its age and its size.
 //!
 //! Offsets never move: a hole takes the place of the output, and the journal loses its first lines.
-//! A `pruned` record stays behind, to say what has gone. Journals are read on the blocking pool,
-//! and the disk thread only changes the files.
+//! A `pruned` record stays behind, to say what has gone. Of a fork nothing stays. Journals are read
+//! on the blocking pool, and the disk thread only changes the files.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
@@ -173,6 +173,11 @@ fn trim(disk: &Disk, folder: &Folder, plan: &Plan) -> io::Result<()> {
     if !is_current || journal.ino() != plan.journal.ino() || disk.is_stopped() {
         return Ok(());
     }
+    // A fork's name is never used again, so no later command needs to know its last id. A shell
+    // that can resume is no fork, whatever its name.
+    if plan.keep_from.is_none() && folder.belongs_to_fork() && !folder.resume().exists() {
+        return fs::remove_dir_all(&folder.0);
+    }
     in_use.iter().for_each(|files| files.progress().losses.add(Loss::of(0..plan.log_end)));
     // The output goes first, which leaves room for the new journal on a full disk.
     let log = folder.log();
@@ -228,8 +233,8 @@ mod tests {
     use crate::store::journal::record::{Author, Began};
 
     /// A folder with a command for each of `times_ms`, which was last written at the last of them.
-    fn folder_with_commands(state: &Path, times_ms: [u64; 2]) -> Folder {
-        let folder = Folder(state.join("history/host/name-1"));
+    fn folder_with_commands(state: &Path, name: &str, times_ms: [u64; 2]) -> Folder {
+        let folder = Folder(state.join(format!("history/host/{name}-1")));
         folder.create().unwrap();
         let mut journal = Vec::new();
         for (index, time_ms) in (0..).zip(times_ms) {
@@ -258,7 +263,7 @@ mod tests {
     #[test]
     fn pruning_one_command_does_not_make_the_last_one_younger() {
         let (state, disk) = (tempfile::tempdir().unwrap(), Disk::start().unwrap());
-        let folder = folder_with_commands(state.path(), [1000, 5000]);
+        let folder = folder_with_commands(state.path(), "name", [1000, 5000]);
         let prune_before = |cutoff| {
             let plan = plan(&folder, cutoff, false).unwrap().expect("something is too old");
             trim(&disk, &folder, &plan).unwrap();
@@ -268,5 +273,18 @@ mod tests {
         assert_eq!(folder.last_used(), Some(UNIX_EPOCH + Duration::from_secs(5)));
         prune_before(6000);
         assert!(!folder.log().exists());
+    }
+
+    #[test]
+    fn nothing_is_left_of_a_fork_and_another_name_keeps_its_last_id() {
+        let (state, disk) = (tempfile::tempdir().unwrap(), Disk::start().unwrap());
+        let [fork, other] = ["fork-0123abcd", "fork-lift"].map(|name| {
+            let folder = folder_with_commands(state.path(), name, [1000, 5000]);
+            trim(&disk, &folder, &plan(&folder, 6000, false).unwrap().unwrap()).unwrap();
+            folder
+        });
+        assert!(!fork.exists());
+        let index = Index::of_latest(&Journal::open(&other).unwrap(), 0).unwrap();
+        assert_eq!(index.past.last_id, 2);
     }
 }
