@@ -7,7 +7,7 @@
 //!
 //! A keeper outlives upgrades, so its messages and the arguments that it gives never change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
@@ -105,19 +105,19 @@ struct Keeper {
 impl Keeper {
     fn run(mut self) -> ! {
         block_signals();
+        // The link fills up if many children end while the daemon is stopped or is starting.
+        let mut unsent = VecDeque::new();
         loop {
             self.receive();
             while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
                 match shell_status(status) {
                     STOPPED if pid == self.daemon => exit(0),
                     _ if pid == self.daemon => self.replace_daemon(),
-                    status => {
-                        let message = encode(pid.as_raw_pid(), status);
-                        let _ = rustix::net::send(io::stdin(), &message, SendFlags::DONTWAIT);
-                    }
+                    status => unsent.push_back(encode(pid.as_raw_pid(), status)),
                 }
             }
-            await_message_or_child();
+            send_what_fits(io::stdin(), &mut unsent);
+            await_link_or_child(!unsent.is_empty());
         }
     }
 
@@ -173,6 +173,15 @@ impl Keeper {
     }
 }
 
+/// Sends `messages` in order, and leaves those that the `link` has no room for.
+fn send_what_fits(link: impl AsFd, messages: &mut VecDeque<Message>) {
+    while let Some(message) = messages.front()
+        && rustix::net::send(&link, message, SendFlags::DONTWAIT) != Err(Errno::AGAIN)
+    {
+        messages.pop_front();
+    }
+}
+
 /// Moves `file` to `number`, which must be free.
 fn renumber(file: OwnedFd, number: RawFd) -> Option<OwnedFd> {
     if file.as_raw_fd() == number {
@@ -194,15 +203,42 @@ fn block_signals() {
     }
 }
 
-/// Sleeps until descriptor 0 has input or a child has ended, even if that was just before.
-fn await_message_or_child() {
+/// Sleeps until descriptor 0 has input or a child has ended, even if that was just before. If the
+/// keeper `needs_room` there, that wakes it too.
+fn await_link_or_child(needs_room: bool) {
     use std::ptr::{null, null_mut};
-    // SAFETY: both sets are valid when zeroed, and outlive the calls.
+    // SAFETY: the sets are valid when zeroed, and outlive the calls.
     unsafe {
-        let (mut input, mut blocked) = std::mem::zeroed();
+        let (mut input, mut output, mut blocked) = std::mem::zeroed();
         libc::FD_SET(0, &mut input);
+        if needs_room {
+            libc::FD_SET(0, &mut output);
+        }
         libc::sigfillset(&mut blocked);
         libc::sigdelset(&mut blocked, libc::SIGCHLD);
-        libc::pselect(1, &mut input, null_mut(), null_mut(), null(), &blocked);
+        libc::pselect(1, &mut input, &mut output, null_mut(), null(), &blocked);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn statuses_that_the_link_has_no_room_for_are_sent_later_and_in_order() {
+        const COUNT: i32 = 100_000;
+        let (keepers_end, mut daemons_end) = UnixStream::pair().unwrap();
+        [&keepers_end, &daemons_end].iter().for_each(|end| end.set_nonblocking(true).unwrap());
+        let mut unsent = (0..COUNT).map(|pid| encode(pid, 7)).collect();
+        send_what_fits(&keepers_end, &mut unsent);
+        assert!(!unsent.is_empty(), "the link must fill up");
+        for pid in 0..COUNT {
+            let mut message = Message::default();
+            daemons_end.read_exact(&mut message).unwrap();
+            assert_eq!(decode(message), (pid, 7));
+            send_what_fits(&keepers_end, &mut unsent);
+        }
     }
 }
