@@ -30,8 +30,8 @@ pub fn lasting_copy(folder: &Path) -> io::Result<PathBuf> {
     if !copy.exists() {
         let _ = fs::create_dir(folder);
         let draft = copy.with_extension(getrandom::u32().unwrap_or_default().to_string());
-        fs::copy(own, &draft)?;
-        fs::rename(draft, &copy)?;
+        let copied = fs::copy(own, &draft).and_then(|_| fs::rename(&draft, &copy));
+        copied.inspect_err(|_| drop(fs::remove_file(&draft)))?;
     }
     Ok(copy)
 }
