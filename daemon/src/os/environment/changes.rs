@@ -14,6 +14,8 @@ const MOST_NAMES: usize = 30;
 
 /// A variable that has been changed, added or dropped.
 struct Change<'a> {
+    exact_name: &'a OsString,
+    /// The name as text, which differs if it is not UTF-8.
     name: String,
     old: Option<&'a OsString>,
     new: Option<&'a OsString>,
@@ -26,6 +28,7 @@ impl<'a> Changes<'a> {
     pub fn between(old: &'a Environment, new: &'a Environment) -> Self {
         let added = new.keys().filter(|name| !old.contains_key(*name));
         let changes = old.keys().chain(added).map(|name| Change {
+            exact_name: name,
             name: name.to_string_lossy().into(),
             old: old.get(name),
             new: new.get(name),
@@ -43,7 +46,7 @@ impl<'a> Changes<'a> {
     /// A line is `NAME OLD NEW MENTION`. A value is `=` and its text for `printf %b`, or `-` if
     /// the variable is not set. The last word is `quiet` if notices leave the name out.
     pub fn for_hooks(&self) -> Vec<u8> {
-        let line = |Change { name, old, new }: &Change| {
+        let line = |Change { name, old, new, .. }: &Change| {
             let [old, new] = [old, new].map(|value| match value {
                 Some(value) => format!("={}", escape(value.as_encoded_bytes(), 'x')),
                 None => "-".into(),
@@ -58,17 +61,17 @@ impl<'a> Changes<'a> {
     /// Changes `variables` as the hooks would change a shell's. A variable that no longer has the
     /// old client's value is left alone, apart from that client's folders in `PATH`.
     pub fn apply(&self, variables: &mut Environment) {
-        for Change { name, old, new } in &self.0 {
-            let (name, now) = (OsString::from(name), variables.get(OsStr::new(name)));
-            let taken = match (now, *old, *new) {
-                _ if now == *old => new.cloned(),
+        for &Change { exact_name: name, old, new, .. } in &self.0 {
+            let now = variables.get(name);
+            let taken = match (now, old, new) {
+                _ if now == old => new.cloned(),
                 (Some(now), Some(old), Some(new)) if name == "PATH" => {
                     Some(replace_folders(now, old, new))
                 }
                 _ => continue,
             };
-            variables.remove(&name);
-            variables.extend(taken.map(|value| (name, value)));
+            variables.remove(name);
+            variables.extend(taken.map(|value| (name.clone(), value)));
         }
     }
 
@@ -104,4 +107,19 @@ fn replace_folders(path: &OsStr, old: &OsStr, new: &OsStr) -> OsString {
         path.splice(at..at + old.len(), new);
     }
     OsString::from_vec(path[1..path.len() - 1].into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_that_is_not_utf_8_is_added_changed_and_dropped_as_it_is() {
+        let with = |value: &str| [(OsString::from_vec(b"A\xff".into()), value.into())].into();
+        let mut variables = Environment::new();
+        for new in [with("1"), with("2"), Environment::new()] {
+            Changes::between(&variables.clone(), &new).apply(&mut variables);
+            assert_eq!(variables, new);
+        }
+    }
 }
