@@ -96,6 +96,7 @@ pub struct Tree {
     own_files: OwnFiles,
     files: BTreeMap<PathBuf, Stamp>,
     last_look: SystemTime,
+    /// Whether a scan has stopped at [`MOST_FILES`], and no scan of the whole root has ended since.
     is_partial: bool,
 }
 
@@ -149,7 +150,8 @@ impl Tree {
         if !paths.is_empty() {
             self.own_files.refresh(&self.root);
         }
-        let mut changes = FileChanges::default();
+        // What happened to the files that the last look left out cannot be known.
+        let mut changes = FileChanges { truncated: self.is_partial, ..FileChanges::default() };
         for path in paths {
             let mut found = self.scan(path);
             let below = self.files.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
@@ -180,7 +182,7 @@ impl Tree {
                 self.files.insert(file, stamp);
             }
         }
-        changes.truncated = self.is_partial;
+        changes.truncated |= self.is_partial;
         for list in [&mut changes.created, &mut changes.modified, &mut changes.deleted] {
             list.sort_unstable();
             changes.truncated |= list.len() > MOST_LISTED;
@@ -208,6 +210,9 @@ impl Tree {
     /// The files at or under `start`. Each folder is watched before it is read, so that no
     /// change between those two steps is missed.
     fn scan(&mut self, start: &Path) -> BTreeMap<PathBuf, Stamp> {
+        if start == Path::new("") {
+            self.is_partial = false;
+        }
         let (mut found, mut paths) = (BTreeMap::new(), vec![start.to_owned()]);
         while let Some(path) = paths.pop() {
             let absolute = self.root.join(&path);
@@ -237,19 +242,35 @@ mod tests {
 
     use super::*;
 
+    /// The tree of the folder `root` in `scratch`.
+    fn tree_in(scratch: &Path) -> Tree {
+        let [root, state, marker] = ["root", "state", "marker"].map(|it| scratch.join(it));
+        let (config, socket) = (state.join("config.toml"), state.join("host.sock"));
+        let own_files = OwnFiles::new(Paths { state, config, socket, host: "host".into() });
+        Tree::new(root, own_files, Events::start(marker))
+    }
+
+    #[test]
+    fn lists_are_whole_again_once_every_file_has_been_seen() {
+        let scratch = tempfile::tempdir().unwrap();
+        fs::create_dir(scratch.path().join("root")).unwrap();
+        let mut tree = tree_in(scratch.path());
+        tree.is_partial = true;
+        fs::write(tree.root.join(".gitignore"), "huge/").unwrap();
+        assert_eq!([tree.update().truncated, tree.update().truncated], [true, false]);
+    }
+
     #[test]
     fn a_root_that_is_removed_and_made_again_is_still_watched() {
         let scratch = tempfile::tempdir().unwrap();
-        let [root, state, marker] = ["root", "state", "marker"].map(|it| scratch.path().join(it));
-        let (config, socket) = (state.join("config.toml"), state.join("host.sock"));
-        let own_files = OwnFiles::new(Paths { state, config, socket, host: "host".into() });
+        let root = scratch.path().join("root");
         let write = |name: &str| {
             fs::create_dir_all(&root).unwrap();
             fs::write(root.join(name), "").unwrap();
             vec![root.join(name).to_str().unwrap().to_owned()]
         };
         let first = write("first");
-        let mut tree = Tree::new(root.clone(), own_files, Events::start(marker));
+        let mut tree = tree_in(scratch.path());
         fs::remove_dir_all(&root).unwrap();
         assert_eq!(tree.update().deleted, first);
         for name in ["second", "third"] {
