@@ -170,4 +170,24 @@ mod tests {
         assert!(!relays.is_behind(Some(7)));
         assert_eq!(relays.next(call, 3, |_| true), Poll::Ready(None));
     }
+
+    #[test]
+    fn a_secret_with_colours_in_it_is_masked_wherever_a_read_ends() {
+        let masks =
+            Arc::new(Masks::new(&[("KEY".into(), "mäde-up".into())].into(), false).unwrap());
+        let output = "<mä\x1b[01;31m\x1b[Kde\x1b[m-up> mäde\x1b[2J-up mä\x1b[".as_bytes();
+        let expected = "<[secret KEY]\x1b[01;31m\x1b[K\x1b[m> mäde\x1b[2J-up mä\x1b[";
+        for size in 1..=output.len() {
+            let mut relays = Relays::default();
+            relays.open((ClientId(1), 1), 7, masks.clone());
+            for chunk in output.chunks(size) {
+                relays.push(Moment::default(), Some(7), Stream::Stdout, chunk);
+                relays = Relays::restore(relays.save());
+                relays.set_masks(&masks);
+            }
+            relays.release();
+            let sent: Vec<_> = relays.0[0].unsent.iter().flat_map(|it| it.bytes.clone()).collect();
+            assert_eq!(String::from_utf8_lossy(&sent), expected, "reads of {size}");
+        }
+    }
 }

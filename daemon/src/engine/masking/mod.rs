@@ -48,7 +48,7 @@ impl Masking {
         (&mut self.maskers[origin.map_or(2, |stream| stream as usize)], &self.masks)
     }
 
-    /// What can be shown once `bytes`, which are whole sequences and characters, are added.
+    /// What can be shown once `bytes` are added. They may end anywhere.
     pub fn push<'a>(&mut self, now: Moment, origin: Origin, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let (masker, masks) = self.masker(origin);
         if masks.is_empty() && !masker.is_holding() {

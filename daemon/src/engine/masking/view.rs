@@ -1,5 +1,6 @@
 //! Output as it is searched. `grep --color` can put colours inside a secret, and `base64` line
-//! breaks, so both are left out. Any other sequence becomes a NUL, which no secret holds.
+//! breaks, so both are left out. Any other sequence becomes a NUL, which no secret holds. An
+//! unfinished sequence at the end is left out too, since more output may make it a colour.
 //!
 //! A *place* is an index into the searched text, and an *offset* is one into the output.
 
@@ -29,7 +30,10 @@ impl View {
                     view.breaks.extend((view.breaks.last() != Some(&place)).then_some(place));
                     (1, &[][..])
                 }
-                ESC => (sequence_length(rest), if is_colour(rest) { &[][..] } else { &[0] }),
+                ESC => {
+                    let may_be_colour = is_colour(rest) || final_byte(rest) == rest.len();
+                    (sequence_length(rest), if may_be_colour { &[][..] } else { &[0] })
+                }
                 _ => {
                     let length = memchr::memchr3(b'\r', b'\n', ESC, rest).unwrap_or(rest.len());
                     (length, &rest[..length])
