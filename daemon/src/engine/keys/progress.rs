@@ -50,7 +50,8 @@ fn split_long_lines(text: &[u8]) -> Vec<u8> {
     let mut split = Vec::with_capacity(text.len());
     for line in text.split_inclusive(|byte| matches!(*byte, b'\r' | b'\n' | CTRL_D)) {
         for (index, piece) in line.chunks(LONGEST_LINE).enumerate() {
-            split.extend((index > 0).then_some(CTRL_D));
+            // The line's own Ctrl-D passes the last piece on, and a second would end the input.
+            split.extend((index > 0 && piece != [CTRL_D]).then_some(CTRL_D));
             split.extend_from_slice(piece);
         }
     }
@@ -203,6 +204,12 @@ mod tests {
         let keys = Keystrokes::for_test(&format!("{piece}y"), &["Enter"], None);
         let (progress, bytes) = start(keys, &View::busy(Activity::Reading), &screen);
         assert_eq!((bytes, progress.has_more()), (format!("{piece}\x04y\r").into_bytes(), false));
+    }
+
+    #[test]
+    fn a_ctrl_d_just_after_a_whole_piece_is_not_doubled() {
+        let line = "x".repeat(LONGEST_LINE) + "\x04";
+        assert_eq!(split_long_lines(line.as_bytes()), line.as_bytes());
     }
 
     #[test]
