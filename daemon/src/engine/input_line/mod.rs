@@ -144,15 +144,18 @@ impl InputLine {
     pub fn hold(&mut self, bytes: Vec<u8>, view: &View) -> Option<Vec<u8>> {
         let agent_is_typing =
             self.asked.is_some() || view.pending_is_sent() || view.nesting.is_delivering;
-        let line_is_owed = self.has_line_for(view) && view.running.is_none() && !view.line.is_dirty;
-        if (agent_is_typing || line_is_owed)
-            && !bytes.contains(&CTRL_C)
-            && self.held.len() < MOST_HELD
-        {
+        let line_is_owed = self.owes_keys(view) && view.running.is_none() && !view.line.is_dirty;
+        let gives_up = bytes.contains(&CTRL_C) || self.held.len() >= MOST_HELD;
+        if (agent_is_typing || line_is_owed) && !gives_up {
             self.held.extend(bytes);
             return None;
         }
-        self.held.clear();
+        // Keys for a running command leave the held ones waiting for the next prompt, unless that
+        // is going to be another shell's.
+        let opens_shell = view.nesting.expects_new_shell || view.nesting.has_new_shell;
+        if gives_up || view.running.is_none() || opens_shell {
+            self.held.clear();
+        }
         Some(bytes)
     }
 
@@ -191,19 +194,20 @@ impl InputLine {
 
     /// Once the agent has finished: the keys that bring the line back, then those that were held.
     pub fn give_back(&mut self, view: &View) -> Option<Vec<u8>> {
-        let is_owed = self.has_line_for(view) || !self.held.is_empty();
         let is_due = view.pending.is_none()
             && self.asked.is_none()
             && matches!(view.phase, Phase::Prompt { editor_open: true, .. })
             && (!view.line.is_dirty || view.line.is_persons);
-        (is_owed && is_due).then(|| {
+        (self.owes_keys(view) && is_due).then(|| {
             let lines = self.set_aside.extract_if(.., |(depth, _)| *depth == view.nesting.depth);
             lines.flat_map(|(_, keys)| keys).chain(self.held.drain(..)).collect()
         })
     }
 
-    fn has_line_for(&self, view: &View) -> bool {
+    /// Whether a line that was set aside, or keys that were held, wait for the present shell.
+    fn owes_keys(&self, view: &View) -> bool {
         self.set_aside.last().is_some_and(|(depth, _)| *depth == view.nesting.depth)
+            || !self.held.is_empty()
     }
 
     pub fn save(&self) -> saved::InputLine<'_> {
@@ -229,6 +233,7 @@ impl InputLine {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::Activity;
 
     fn view(line: &InputLine) -> View {
         View { line: line.view(), ..View::at_prompt() }
@@ -249,6 +254,20 @@ mod tests {
         assert!(view(&line).line_is_free());
         assert_eq!(line.give_back(&view(&line)), Some([BACK_KEY, b"tus"].concat()));
         assert_eq!(line.give_back(&view(&line)), None);
+    }
+
+    #[test]
+    fn held_keys_outlast_keys_for_the_command_unless_those_stop_it_or_it_opens_a_shell() {
+        for (keys, opens_shell, kept) in [("y", false, "tus"), ("\x03", false, ""), ("y", true, "")]
+        {
+            let mut line = asked_to_keep(b"git sta");
+            assert_eq!(line.hold(b"tus".into(), &view(&line)), None);
+            line.on_answer(true, &view(&line));
+            let mut busy = View::busy(Activity::Reading);
+            busy.nesting.expects_new_shell = opens_shell;
+            assert_eq!(line.hold(keys.into(), &busy), Some(keys.into()));
+            assert_eq!(line.give_back(&view(&line)), Some([BACK_KEY, kept.as_bytes()].concat()));
+        }
     }
 
     #[test]
