@@ -81,7 +81,7 @@ pub use moment::Moment;
 pub use nesting::{Awaited, Front, LocalShell, Multiplexer, Program};
 pub use probe::{Activity, ProbeResult};
 pub use relay::{CallKey, Piece};
-pub use session::{Session, UNKNOWN_STATUS};
+pub use session::{Session, UNKNOWN_STATUS, is_superseded};
 pub use settings::Settings;
 pub use setup::Setup;
 #[cfg(target_os = "linux")]

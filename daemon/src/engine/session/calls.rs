@@ -29,6 +29,11 @@ const STALE_MATCH: &str = "The pattern matched only text that you had already be
 const SHORT_LOOK: Duration = Duration::from_millis(250);
 const LONG_LOOK: Duration = Duration::from_secs(2);
 
+/// Whether a call was refused only because another attempt at it goes on in its place.
+pub fn is_superseded(refusal: &Refusal) -> bool {
+    matches!(refusal, Refusal::Other(text) if text == SUPERSEDED)
+}
+
 impl Session {
     /// `client` will never retry the calls whose sequence number `is_settled`, so what was kept for
     /// their retries can go. This comes just before each call of a client that acknowledges.

@@ -39,6 +39,7 @@ use std::path::Path;
 
 use cleat_proto::{Role, Size, State};
 
+pub use self::calls::is_superseded;
 pub use self::saving::UNKNOWN_STATUS;
 use super::alarm::Alarm;
 use super::commands::Commands;

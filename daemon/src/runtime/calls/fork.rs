@@ -7,6 +7,7 @@ use cleat_shell_integration::leaves_job;
 use super::CallContext;
 use super::opening::{self, Intent};
 use super::planning::plan;
+use crate::engine::is_superseded;
 use crate::os::launch::Script;
 use crate::runtime::handle::{Message, SessionHandle};
 use crate::runtime::registry::SessionEntry;
@@ -27,9 +28,11 @@ pub async fn carry_out(
         Some(fork) => fork,
         None => open(context, intent, run, secrets).await?,
     };
-    let mut report = serve(&fork).await.inspect_err(|_| {
-        // Its program could not be started, or it has been closed.
-        fork.handle.send(Message::Dispose { keeps_history: true });
+    let mut report = serve(&fork).await.inspect_err(|refusal| {
+        // Any other refusal means that its program could not be started, or it has been closed.
+        if !is_superseded(refusal) {
+            fork.handle.send(Message::Dispose { keeps_history: true });
+        }
     })?;
     if !is_whole(&report) {
         report.0.insert(0, Field::Session(fork.name.clone()));

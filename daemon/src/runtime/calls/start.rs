@@ -6,7 +6,7 @@ use cleat_proto::{SessionId, SessionName, State, Target, Timeout};
 use super::opening::{self, Intent};
 use super::planning::plan;
 use super::{CallContext, confinement, person};
-use crate::engine::SessionCall;
+use crate::engine::{SessionCall, is_superseded};
 use crate::runtime::handle::Message;
 use crate::runtime::registry::{Found, SessionEntry};
 
@@ -24,7 +24,7 @@ pub async fn start(context: &CallContext, intent: Intent, start: Start) -> Resul
     };
     let session = opening::note_use(context, id)?;
     let started = await_first_screen(context, &session, timeout).await;
-    if started.is_err() {
+    if started.as_ref().is_err_and(|refusal| !is_superseded(refusal)) {
         let _ = context.request(&session, Message::Close).await;
     }
     Ok(context.conclude(&session, started?).await)

@@ -89,3 +89,14 @@ fn the_log_of_a_command_whose_end_was_never_recorded_says_so() {
     bench.call(SessionCall::Log(Some(1), false));
     assert_eq!(field!(bench.report(1).1, Notices).unwrap()[..], [Entry::END_UNKNOWN]);
 }
+
+#[test]
+fn of_two_attempts_at_a_call_one_is_superseded_and_the_other_gets_the_result() {
+    let mut bench = Bench::running(run(30.0, false));
+    bench.call_as(1, run(30.0, false));
+    assert!(bench.reply(2).unwrap().1.as_ref().is_err_and(is_superseded));
+    bench.end(3);
+    bench.prompt();
+    bench.pass(1.0);
+    assert_eq!(field!(bench.report(1).1, ExitCode), Some(&Some(3)));
+}
