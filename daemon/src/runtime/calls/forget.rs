@@ -18,8 +18,10 @@ pub async fn carry_out(context: &CallContext, call: Forget) -> Result<Report, Re
             events.forget_commands(&session.project.to_string_lossy(), session.name.as_str());
         }
         Found::Missing(name) => {
-            let folder = context.folder_of_closed(&name)?;
-            store::forget(&daemon.disk, folder, call.command_id, None).await?;
+            store::forget(&daemon.disk, context.folder(&name), call.command_id, None).await?;
+            // This refuses a name without a history. It comes second, since a session could open
+            // under the name while it waits.
+            context.folder_of_closed(&name).await?;
             events.forget_commands(&client.project.to_string_lossy(), name.as_str());
         }
     }

@@ -81,7 +81,7 @@ impl CommandOnDisk {
     ) -> Result<StoredCommand, Refusal> {
         let CallContext { daemon, client, .. } = context;
         let folder = match opening::find(context, target).await? {
-            Found::Missing(name) => context.folder_of_closed(&name)?,
+            Found::Missing(name) => context.folder_of_closed(&name).await?,
             Found::Open(_) => {
                 let session = daemon.registry.borrow().find_open(client, target)?;
                 flushed_folder(context, &session).await?

@@ -49,6 +49,7 @@ pub use self::order::CallOrder;
 use self::order::PlaceInOrder;
 use super::context::Daemon;
 use super::handle::{Answer, EngineCall, Extras, Message, SessionHandle};
+use super::offload;
 use super::registry::{CallKey, Found, SessionEntry};
 use super::reply::{Guard, ReplySender};
 use super::snapshot::Snapshot;
@@ -138,8 +139,9 @@ impl CallContext {
     }
 
     /// The same for a session that is not open. It is refused unless it has left a history.
-    fn folder_of_closed(&self, name: &SessionName) -> Result<Folder, Refusal> {
-        let folder = Some(self.folder(name)).filter(Folder::exists);
+    async fn folder_of_closed(&self, name: &SessionName) -> Result<Folder, Refusal> {
+        let folder = Some(self.folder(name));
+        let folder = offload::look_up("the history", || folder.filter(Folder::exists)).await?;
         folder.ok_or_else(|| self.daemon.registry.borrow().no_such_session(&self.client, name))
     }
 
