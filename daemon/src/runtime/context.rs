@@ -48,6 +48,8 @@ pub struct Daemon {
     /// The config as it was when it last read without a fault.
     pub config: RefCell<Option<Config>>,
     pub config_changed: Notify,
+    /// Has the server bind its socket again, if that has been deleted.
+    pub socket_check_due: Notify,
     /// Cancelled once the daemon is to stop.
     pub stopping: CancellationToken,
     /// Whether the state folder has been deleted. Every call is then refused with that news.
@@ -98,6 +100,7 @@ impl Daemon {
             handover_lock: RwLock::default(),
             config: RefCell::default(),
             config_changed: Notify::new(),
+            socket_check_due: Notify::new(),
             stopping: CancellationToken::new(),
             is_stranded: Cell::new(false),
             connections: TaskTracker::new(),

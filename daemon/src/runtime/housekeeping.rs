@@ -4,7 +4,6 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use cleat_proto::config::Config;
-use rustix::process::Signal;
 
 use super::context::Daemon;
 use super::handle::Message;
@@ -48,8 +47,7 @@ pub async fn apply_limits(daemon: Rc<Daemon>) {
                 entry.handle.send(Message::SuspendIfIdle(limit));
             }
         }
-        // The server binds the socket again on this signal, if it has been deleted.
-        let _ = rustix::process::kill_process(rustix::process::getpid(), Signal::USR1);
+        daemon.socket_check_due.notify_one();
         if prune_at <= Instant::now() {
             pruning::prune(&daemon.disk, Folder::root(&daemon.paths), &config).await;
             prune_at = Instant::now() + interval(config.max_history_age.0);

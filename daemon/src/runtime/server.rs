@@ -102,7 +102,8 @@ async fn accept(daemon: &Rc<Daemon>) -> anyhow::Result<()> {
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }
             },
-            _ = rebind.recv() => if rebind_socket(daemon) {
+            _ = rebind.recv() => daemon.socket_check_due.notify_one(),
+            () = daemon.socket_check_due.notified() => if rebind_socket(daemon) {
                 listener = daemon.handover.claim.borrow().listener()?;
             },
             _ = restart.recv() => drop(spawn_local(handover::restart_installed(daemon.clone()))),
