@@ -53,6 +53,21 @@ fn nothing_is_put_into_quoted_text() {
 }
 
 #[test]
+fn a_here_document_ends_at_its_word_with_the_quotes_that_are_quoted() {
+    for (word, in_body, terminator) in [
+        (r#""a'b""#, "ab", "a'b"),
+        (r#""c\d\$""#, "cd$", r"c\d$"),
+        (r#"e\"f"#, "ef", r#"e"f"#),
+        (r#"'g\"'"#, "g", r#"g\""#),
+        ("E\\\nF", "h\\\nEF", "EF"),
+    ] {
+        let body = format!("{in_body}\n{terminator}");
+        let expected = format!("a <<{word}; ⏎ \n{body}\n↳b; ⏎");
+        assert_eq!(sketch(&format!("a <<{word}\n{body}\nb")), Some(expected));
+    }
+}
+
+#[test]
 fn the_line_after_a_pipeline_still_finds_its_statuses() {
     assert_sketches(&[
         ("a | b\nc\nd", "{ a | b\nc; }; ⏎ \n↳d; ⏎"),
@@ -79,6 +94,7 @@ fn text_that_is_incomplete_or_unknown_is_left_alone() {
         "a |",
         "a \\",
         "a <<E\nb",
+        "a <<$'E'\n$E\nE",
         "if a",
         "fi",
         "a $(b |)",

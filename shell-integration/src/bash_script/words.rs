@@ -20,6 +20,25 @@ pub struct HereDocument {
     joins_lines: bool,
 }
 
+/// `word` as bash has it after quote removal. `$'…'` and `$"…"` are not understood.
+fn remove_quotes(word: &str) -> Option<String> {
+    let (mut text, mut open_quote, mut rest) = (String::new(), None, word.chars());
+    while let Some(next) = rest.next() {
+        match (open_quote, next) {
+            (None, '$') if rest.as_str().starts_with(['\'', '"']) => return None,
+            (None, '\'' | '"') => open_quote = Some(next),
+            (Some(quote), _) if next == quote => open_quote = None,
+            (None | Some('"'), '\\') => match rest.next()? {
+                '\n' => {}
+                escaped if open_quote.is_none() || "$`\"\\".contains(escaped) => text.push(escaped),
+                other => text.extend(['\\', other]),
+            },
+            _ => text.push(next),
+        }
+    }
+    Some(text)
+}
+
 impl<'a> Parser<'a> {
     pub fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at.min(self.text.len())..]
@@ -112,8 +131,8 @@ impl<'a> Parser<'a> {
         self.skip_blanks();
         let target = self.word()?;
         if matches!(operator, "<<" | "<<-") {
-            let terminator = target.replace(['\'', '"', '\\'], "");
-            let joins_lines = terminator == target;
+            let terminator = remove_quotes(target)?;
+            let joins_lines = terminator == target.replace("\\\n", "");
             let strips_tabs = operator == "<<-";
             self.here_documents.push(HereDocument { terminator, strips_tabs, joins_lines });
         }
