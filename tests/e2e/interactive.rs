@@ -99,3 +99,17 @@ fn input_larger_than_the_kernels_queue_arrives() {
     agent.call("send_keys", json!({"keys": "line\n".repeat(30_000)}));
     assert_mentions(&agent.call("send_keys", json!({"keys": "\x04"}))["screen"], "30000");
 }
+
+/// Guards against `awaiting-input` for a program that was reading when it was stopped.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_stopped_reader_does_not_await_input() {
+    let user = User::new();
+    let agent = user.agent();
+    let reading = agent.run(r#"sh -c 'sh -c "echo \$\$ >pid; exec cat"; :'"#);
+    assert_has(&reading, json!({"state": "awaiting-input"}));
+    signal(user.read("pid").trim().parse().unwrap(), rustix::process::Signal::STOP);
+    eventually("it no longer counts as reading", || {
+        agent.call("read_screen", json!({}))["state"] == "running"
+    });
+}

@@ -11,6 +11,7 @@ use rustix::fs::{AtFlags, CWD, Dev, FileType, StatxFlags, makedev};
 use rustix::io::Errno;
 use rustix::process::Pid;
 
+use super::procfs::Stat;
 use super::{Effort, Query, processes, sockets};
 use crate::engine::Activity;
 
@@ -114,6 +115,10 @@ pub fn activity(
                     // number since, as a shell does after `$(...)`.
                     if is_read && thread.blocked_in().ok().flatten() != Some(call) {
                         return Some((Activity::Working, None));
+                    }
+                    // A stopped thread still shows the call that it was in, as after Ctrl-Z.
+                    if Stat::of(thread.pid).is_some_and(|stat| stat.state() == Some('T')) {
+                        break;
                     }
                     reads |= is_read || waits_for_one || !query.is_line_mode;
                     watches = true;
