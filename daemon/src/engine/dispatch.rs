@@ -3,6 +3,9 @@
 //! The text goes into the command file, and one key has the shell run it. The key is only safe
 //! at a fresh prompt, so whatever has been typed there is cleared first. A key that brings no mark
 //! was swallowed, by a pending Esc for instance, and the command is taken back and tried again.
+//!
+//! That does not hold after a signal key such as Ctrl-C. The terminal then drops the output that is
+//! on its way, so the marks of a command that has run can be lost, and it is never tried again.
 
 use std::time::Duration;
 
@@ -19,6 +22,9 @@ use crate::saved::v2 as saved;
 /// A key counts as swallowed when the shell waits for input again and this much time has passed.
 /// Editors also wait briefly in the middle of handling a key.
 const KEY_PATIENCE: Duration = Duration::from_millis(300);
+
+/// How long after a signal key a start mark that has not come counts as lost.
+const MARK_PATIENCE: Duration = Duration::from_secs(2);
 
 /// How many keys may go unanswered before the shell is replaced, and before the command is refused.
 const REPLACE_AFTER: u8 = 5;
@@ -42,6 +48,8 @@ struct Pending {
     stage: Stage,
     failures: u8,
     enters_shell: bool,
+    /// When a signal key was typed, if that was after the command had been sent.
+    signalled_at: Option<Moment>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -73,6 +81,8 @@ pub enum Step {
     NotAShell,
     /// Refuse every call: not even a new shell answers the keys.
     GiveUp,
+    /// Refuse the command, which [may have run](Dispatch::may_have_run).
+    MarksLost,
 }
 
 #[derive(Debug, Default)]
@@ -102,8 +112,21 @@ impl Dispatch {
     /// Makes `order` the next command. It goes to the shell that any running command has opened.
     pub fn accept(&mut self, order: Order, view: &View) {
         let (brief, enters_shell) = (brief(&order.text), view.running.is_some());
+        let (stage, signalled_at) = (Stage::Waiting, None);
         self.pending =
-            Some(Pending { order, brief, stage: Stage::Waiting, failures: 0, enters_shell });
+            Some(Pending { order, brief, stage, failures: 0, enters_shell, signalled_at });
+    }
+
+    /// A key has been typed that sends a signal.
+    pub fn note_signal_key(&mut self, now: Moment) {
+        if let Some(Pending { stage: Stage::RunKeySent(_), signalled_at, .. }) = &mut self.pending {
+            signalled_at.get_or_insert(now);
+        }
+    }
+
+    /// Whether the pending command may have run, although no start mark has come.
+    pub fn may_have_run(&self) -> bool {
+        self.pending.as_ref().is_some_and(|pending| pending.signalled_at.is_some())
     }
 
     /// It has no deadline of its own, since probes go on for as long as a command is pending.
@@ -112,7 +135,12 @@ impl Dispatch {
             return Some(Step::TestNestedShell);
         }
         let pending = self.pending.as_mut().filter(|_| !view.nesting.is_delivering)?;
+        let is_retracted = !matches!(pending.stage, Stage::RunKeySent(_));
+        let is_overdue = |at| view.now >= at + MARK_PATIENCE && !view.is_recovering;
         match view.phase {
+            _ if pending.signalled_at.is_some_and(|at| is_retracted || is_overdue(at)) => {
+                Some(Step::MarksLost)
+            }
             _ if pending.failures >= REFUSE_AFTER => Some(Step::GiveUp),
             Phase::Absent => Some(Step::StartShell),
             Phase::Prompt { editor_open, .. } if pending.stage == Stage::Waiting => {
@@ -127,7 +155,8 @@ impl Dispatch {
     /// Counts the pending command as sent, to a shell that waits at its end mark. Says whether
     /// there is one.
     pub fn send_without_key(&mut self, now: Moment) -> bool {
-        self.pending.as_mut().map(|pending| pending.stage = Stage::RunKeySent(now)).is_some()
+        let pending = self.pending.as_mut().filter(|pending| pending.signalled_at.is_none());
+        pending.map(|pending| pending.stage = Stage::RunKeySent(now)).is_some()
     }
 
     /// The shell has not taken that command, which is no fault of its.
@@ -186,7 +215,7 @@ impl Dispatch {
     }
 
     pub fn save(&self) -> Option<saved::Pending<'_>> {
-        let Pending { order, brief, stage, failures, enters_shell } = self.pending.as_ref()?;
+        let Pending { order, brief, stage, failures, enters_shell, .. } = self.pending.as_ref()?;
         Some(saved::Pending {
             id: order.id,
             brief: brief.into(),
@@ -218,6 +247,7 @@ impl Dispatch {
                 stage,
                 failures,
                 enters_shell: saved.enters,
+                signalled_at: None,
             }
         });
         Self { pending }

@@ -7,13 +7,17 @@ use cleat_shell_integration::{RUN_KEY, Request, Shell, offer, prepare_for_bash, 
 use super::{Probed, Session};
 use crate::engine::dispatch::{Order, Step};
 use crate::engine::input_line::{Entered, Keyboard, is_focus_report};
-use crate::engine::keys::{KeyProgress, Keystrokes};
+use crate::engine::keys::{KeyProgress, Keystrokes, has_signal_byte};
 use crate::engine::shell_state::Phase;
 use crate::engine::view::View;
 use crate::engine::waits::Goal;
 use crate::engine::write_log::Done;
 use crate::engine::write_queue::{Holder, Next, Turn, Write};
 use crate::engine::{CallId, Caller, Effect, Moment};
+
+const MAY_HAVE_RUN: &str = "Ctrl-C or another signal key came just as the command was handed to \
+                            the shell. It may have run, in whole or in part, so it was not tried \
+                            again.";
 
 impl Session {
     /// A person typed at an attached terminal.
@@ -179,6 +183,11 @@ impl Session {
                     self.replace_shell();
                 }
             }
+            Step::MarksLost => {
+                // The shell may be waiting at an end mark that never came.
+                self.emit(Effect::Release);
+                self.abandon_pending(MAY_HAVE_RUN);
+            }
             Step::NotAShell => self.refuse_unanswered(),
             Step::GiveUp => self.refuse_all(
                 "The shell does not run cleat's commands, so nothing ran. Check its start-up \
@@ -263,6 +272,7 @@ impl Session {
 
     /// Makes sure that the pending command never runs, and refuses its call and any retry of that.
     pub(super) fn abandon_pending(&mut self, reason: &str) {
+        let reason = if self.dispatch.may_have_run() { MAY_HAVE_RUN } else { reason };
         self.retract_pending();
         if let Some(id) = self.dispatch.cancel() {
             self.writes.conclude(id, Done::refused(reason));
@@ -334,6 +344,9 @@ impl Session {
 
     /// Types anything, cleat's own keys included.
     pub(super) fn press(&mut self, bytes: &[u8]) {
+        if has_signal_byte(bytes) && self.nesting.depth() == 0 {
+            self.dispatch.note_signal_key(self.now);
+        }
         self.probes.note_input(self.now);
         self.shell.expect_redraw();
         self.emit(Effect::Type(bytes.into()));

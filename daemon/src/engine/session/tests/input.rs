@@ -101,3 +101,22 @@ fn the_runtime_matches_the_screen_and_is_given_one_screen_at_a_time() {
     });
     assert_eq!((results, field!(bench.report(2).1, Matched)), ([false, true], Some(&true)));
 }
+
+/// Guards against a command that runs twice, because Ctrl-C made the terminal drop its marks.
+#[test]
+fn a_command_is_not_sent_again_after_a_signal_key() {
+    for (key, reaches_prompt) in [("\x03", true), ("\x1a", false)] {
+        let mut bench = Bench::new();
+        bench.call(run(30.0, false));
+        bench.session.press(key.as_bytes());
+        match reaches_prompt {
+            true => bench.prompt(),
+            false => bench.probe = WORKING,
+        }
+        bench.pass(5.0);
+        assert_eq!(bench.typed().as_bytes(), [RUN_KEY, key.as_bytes()].concat());
+        let refusal = bench.reply(1).unwrap().1.as_ref().unwrap_err();
+        assert!(refusal.to_string().contains("may have run"), "{refusal}");
+        assert!(!bench.times(&Effect::Release).is_empty());
+    }
+}
