@@ -258,3 +258,12 @@ fn a_status_names_its_signal_unless_cleat_sent_that() {
         }
     });
 }
+
+#[test]
+fn a_descriptor_that_a_builtin_has_moved_is_back_for_the_next_command() {
+    each(&[Shell::Bash], |user| {
+        let agent = user.agent();
+        agent.run("true 3>&1-");
+        assert_eq!(agent.out("echo back"), "back");
+    });
+}

@@ -31,6 +31,7 @@ pub fn command_names<'a>(text: &str, outline: &Outline<'a>) -> Option<Vec<&'a st
         && !outline.has_compound_command
         && !outline.starts_jobs
         && has_only_harmless_expansions(text)
+        && !moves_descriptor(text)
         && !TAKEN_BY_HOOKS.iter().any(|name| text.contains(name));
     let commands = Some(&outline.simple_commands).filter(|all| is_plain && !all.is_empty())?;
     commands.iter().map(|words| harmless_name(words)).collect()
@@ -60,9 +61,19 @@ fn harmless_name<'a>(words: &[&'a str]) -> Option<&'a str> {
     }
 }
 
+/// Whether `format` may have `%n`, with any flags, length letters, quotes or backslashes within it.
 fn assigns_count(format: &str) -> bool {
-    let mut conversions = format.split('%').skip(1);
-    conversions.any(|rest| rest.trim_start_matches(|c: char| !c.is_alphabetic()).starts_with('n'))
+    let is_before_letter = |c: char| !c.is_alphabetic() || "hjlLtz".contains(c);
+    format.split('%').skip(1).any(|rest| rest.trim_start_matches(is_before_letter).starts_with('n'))
+}
+
+/// Whether `text` may have a redirection such as `3>&1-`. bash does not undo that after a builtin.
+fn moves_descriptor(text: &str) -> bool {
+    let is_move = |rest: &str| {
+        let word = rest.split_whitespace().next().unwrap_or_default();
+        word.find('-').is_some_and(|at| at > 0)
+    };
+    [">&", "<&"].iter().any(|operator| text.split(operator).skip(1).any(is_move))
 }
 
 /// Whether `text` expands no more than named variables, `$?`, `$$` and arithmetic on numbers.
@@ -147,6 +158,9 @@ mod tests {
             "printf %5n A",
             "a $LINENO",
             "a >&24",
+            "echo 3>&1-",
+            "true 3<& 0-",
+            "printf %l'n' A",
         ] {
             assert_eq!(names(text), None, "{text}");
         }
