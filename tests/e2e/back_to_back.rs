@@ -100,7 +100,7 @@ fn any_kind_of_command_can_follow_a_series() {
 #[test]
 fn a_command_in_a_series_gives_what_it_gives_alone() {
     each(POSIX, |user| {
-        user.rc("alias short='echo long'; mine() { cd /; echo mine; }");
+        user.rc("IFS=$'\\n'; alias short='echo long'; mine() { cd /; echo mine; }");
         let agent = user.agent();
         for (command, expected) in [
             ("sh -c 'exit 3' | cat", json!({"exit_code": 0, "pipestatus": [3, 0]})),
@@ -109,6 +109,7 @@ fn a_command_in_a_series_gives_what_it_gives_alone() {
             ("printf '%s\\n' 'a  b' \"c'd\" # note", json!({"stdout": "a  b\nc'd"})),
             ("no-such-program 2>/dev/null", json!({"exit_code": 127})),
             ("short word", json!({"stdout": "long word"})),
+            ("true; short word", json!({"stdout": "long word"})),
             ("mine", json!({"stdout": "mine", "cwd": "/"})),
         ] {
             run_series(&agent);

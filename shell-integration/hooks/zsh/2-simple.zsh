@@ -19,14 +19,14 @@ __cleat_go_on_to_simple() {
     __cleat_command[has_ended]=yes
     # The directory cannot have changed, and is left out.
     builtin local mark=$'\e]133;%s;cleat='$cleat_shell[secret]$';%s\a' parts
-    builtin printf $mark D "$__cleat[status];$__cleat_result[3,-1];;" >|/dev/tty
+    builtin printf $mark D "$__cleat[status];${(j: :)__cleat_result[3,-1]};;" >|/dev/tty
     builtin read -r '__cleat[reply]' <$__cleat[channel].reply
     [[ $__cleat[reply] == next ]] || builtin return
     # `(0)` splits at NUL. The first part is the status, a newline and the text.
     parts=(${(0)"$(<$__cleat[channel].command)"})
     [[ $parts[1] == $__cleat[status]$'\n'* && -n $parts[2] ]] || builtin return
     if [[ $parts[2] != "$__cleat_command[names]" ]]; then
-        __cleat_are_programs ${=parts[2]} || builtin return
+        __cleat_are_programs ${(s: :)parts[2]} || builtin return
     fi
     # `eval` would flatten $pipestatus.
     __cleat_command=(
