@@ -102,3 +102,14 @@ fn bashs_strict_mode_and_return_end_a_command() {
         }
     });
 }
+
+/// Guards against a start that waits out its timeout while fish builds its completions.
+#[test]
+fn a_busy_job_from_the_start_up_files_does_not_hold_up_the_start() {
+    each(FISH, |user| {
+        user.rc("sh -c 'while :; do :; done' &; disown");
+        // The agent gives up on the call long before this timeout.
+        let started = user.agent().call("start_session", json!({"session": "a", "timeout": 600}));
+        assert_has(&started, json!({"state": "idle"}));
+    });
+}

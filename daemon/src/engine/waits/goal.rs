@@ -19,6 +19,8 @@ use crate::engine::{Caller, Effect, Moment, Stop};
 /// `read_output` returns once output has paused for this long, or has flowed for `LONGEST_BURST`.
 const PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_BURST: Duration = Duration::from_millis(500);
+/// An open line editor that has printed nothing for this long is taken to have drawn its prompt.
+const SLOWEST_PROMPT: Duration = Duration::from_secs(1);
 
 /// A new program that has printed something has drawn its screen once it pauses for this long.
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -234,7 +236,10 @@ impl Goal {
             Self::Keys(keys) => keys.is_done(view, screen),
             Self::Start { drawing_since } => match view.phase {
                 Phase::Busy => has_first_screen(*drawing_since, view),
-                Phase::Prompt { drawn, .. } => drawn,
+                // fish's background jobs are in its own group, and make it look busy at its prompt.
+                Phase::Prompt { drawn, editor_open, .. } => {
+                    drawn || editor_open && view.quiet >= SLOWEST_PROMPT
+                }
                 Phase::Starting | Phase::Hooks => view.needs_input(),
                 Phase::Absent | Phase::Exited => true,
             },
