@@ -129,6 +129,9 @@ fn ctrl_z_in_a_series_makes_a_job() {
         assert_has(&agent.run("cat"), json!({"state": "awaiting-input"}));
         let stopped = agent.call("send_keys", json!({"press": ["Ctrl+z"]}));
         assert_has(&stopped, json!({"exit_code": 128 + Signal::TSTP.as_raw()}));
+        if user.shell == Shell::Bash {
+            assert_eq!(agent.screen().matches("Stopped").count(), 1);
+        }
         run_series(&agent);
         assert_mentions(agent.out("jobs"), "cat");
     });

@@ -188,9 +188,8 @@ __cleat_send_end_mark() {
         __cleat_restore_separators
     fi
     builtin local __cleat_release
-    # `%%` is the current job, so this asks whether there is any, without a fork.
     __cleat_has_jobs=
-    if builtin kill -0 %% || __cleat_filter_outlasts_command; then
+    if __cleat_has_any_job || __cleat_filter_outlasts_command; then
         __cleat_has_jobs=yes
     fi
     __cleat_mark D "$__cleat_status;${__cleat_pipeline-};$__cleat_has_jobs;" "${PWD-}"
@@ -203,6 +202,18 @@ __cleat_send_end_mark() {
     builtin read -r __cleat_release <"$__cleat_channel.reply"
     __cleat_decline_next
     builtin return 0
+}
+
+# Succeeds if there is a job, without a fork. It may print.
+__cleat_has_any_job() {
+    # `%%` is the current job. Asking for it has bash announce a stopped job a second time.
+    if ((__cleat_version < 404)); then
+        builtin kill -0 %%
+        builtin return
+    fi
+    # In a prompt, this is the number of jobs.
+    builtin local __cleat_count='\j'
+    [[ ${__cleat_count@P} != 0 ]]
 }
 
 # The last thing on the run line. It gives the command's status to the user's prompt hooks.

@@ -71,7 +71,7 @@ __cleat_run_plain() {
 # left the loop, with the status $1, and so has dropped the rest of the line.
 __cleat_end_after_signal() {
     __cleat_status=${__cleat_own_status:-$1}
-    ! builtin kill -0 %% || __cleat_has_jobs=yes
+    ! __cleat_has_any_job || __cleat_has_jobs=yes
     __cleat_mark D "$__cleat_status;$__cleat_pipeline;$__cleat_has_jobs;"
     __cleat_phase=ended __cleat_pipeline='' __cleat_was_plain=yes
     builtin read -r __cleat_release <"$__cleat_channel.reply"
