@@ -3,6 +3,7 @@
 //! They last as long as their session, and the daemon holds both ends. So a background job that
 //! keeps one neither holds a result up nor gets SIGPIPE, and what it prints is still read.
 
+use std::cell::Cell;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsRawFd, RawFd};
@@ -16,11 +17,17 @@ use super::channel::make_pipe;
 use super::kept::{InheritedFiles, Kept};
 use crate::engine::text::Stream;
 
+/// A pipe's usual size on Linux, and its size during a flood. The room lets the command write while
+/// the daemon works. It is given back afterwards, since Linux limits the total for each user.
+const USUAL_SIZE: usize = 64 << 10;
+const FLOOD_SIZE: usize = 256 << 10;
+
 /// The daemon's ends of the pipes. Dropping it removes them.
 #[derive(Debug)]
 pub struct OutputPipes {
     paths: [PathBuf; 2],
     pipes: [AsyncFd<Kept>; 2],
+    is_enlarged: [Cell<bool>; 2],
 }
 
 /// The pipes of the session whose files start with `stem`. The hooks know these names too.
@@ -72,7 +79,8 @@ impl OutputPipes {
     fn new(stem: &Path, [stdout, stderr]: [io::Result<Kept>; 2]) -> io::Result<Self> {
         // SAFETY: the `AsyncFd` owns the descriptor, which stays open and the same until it drops.
         let register = |file| unsafe { AsyncFd::register_with_interest(file, Interest::READABLE) };
-        Ok(Self { paths: paths(stem), pipes: [register(stdout?)?, register(stderr?)?] })
+        let pipes = [register(stdout?)?, register(stderr?)?];
+        Ok(Self { paths: paths(stem), pipes, is_enlarged: Default::default() })
     }
 
     /// Waits until either may have output.
@@ -98,12 +106,55 @@ impl OutputPipes {
     /// Reads output, and returns its length.
     pub fn read(&self, stream: Stream, buffer: &mut [u8]) -> usize {
         let mut pipe: &File = self.pipes[stream as usize].get_ref();
-        pipe.read(buffer).unwrap_or(0)
+        let length = pipe.read(buffer).unwrap_or(0);
+        if length > USUAL_SIZE / 2 && !self.is_enlarged[stream as usize].replace(true) {
+            resize(pipe, FLOOD_SIZE);
+        }
+        length
     }
+
+    /// Gives back the room that a flood has taken.
+    pub fn shrink(&self) {
+        for (pipe, is_enlarged) in self.pipes.iter().zip(&self.is_enlarged) {
+            is_enlarged.set(is_enlarged.get() && !resize(pipe.get_ref(), USUAL_SIZE));
+        }
+    }
+}
+
+/// Changes how much a pipe holds, and says whether that worked. Only Linux can.
+fn resize(_pipe: &File, _size: usize) -> bool {
+    #[cfg(target_os = "linux")]
+    // SAFETY: it takes and returns plain numbers.
+    return unsafe { libc::fcntl(_pipe.as_raw_fd(), libc::F_SETPIPE_SZ, _size as libc::c_int) } > 0;
+    #[cfg(not(target_os = "linux"))]
+    false
 }
 
 impl Drop for OutputPipes {
     fn drop(&mut self) {
         self.paths.iter().for_each(|path| drop(fs::remove_file(path)));
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_pipe_is_larger_only_during_a_flood() {
+        let folder = tempfile::tempdir().unwrap();
+        let pipes = OutputPipes::create(&folder.path().join("1")).unwrap();
+        let mut buffer = vec![0; 2 * FLOOD_SIZE];
+        let mut fill_and_read = || {
+            let mut pipe: &File = pipes.pipes[0].get_ref();
+            let written = pipe.write(&buffer).unwrap();
+            assert_eq!(pipes.read(Stream::Stdout, &mut buffer), written);
+            written
+        };
+        let [_, in_flood] = [fill_and_read(), fill_and_read()];
+        pipes.shrink();
+        assert_eq!([in_flood, fill_and_read()], [FLOOD_SIZE, USUAL_SIZE]);
     }
 }

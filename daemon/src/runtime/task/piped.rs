@@ -41,6 +41,7 @@ impl SessionTask {
                 left = left.saturating_sub(length);
             }
         }
+        self.pipes.iter().for_each(OutputPipes::shrink);
     }
 
     /// Answers each call that waits for more of its command's exact output, if there is some.
