@@ -30,7 +30,7 @@ mod writer;
 
 pub use archive::Archive;
 pub use disk::Disk;
-pub use folder::{Folder, Resumption};
+pub use folder::{Folder, Resumption, writable};
 pub use forgetting::forget;
 pub use history::{History, Memory, Policy};
 pub use lookup::{PastCommand, StoredCommand, latest_commands};

@@ -1,7 +1,6 @@
 //! How a session's task begins, afresh or from records, and how it ends.
 
 use std::collections::{HashMap, VecDeque};
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -31,7 +30,7 @@ use crate::runtime::handle::{Answer, Message, SessionHandle};
 use crate::runtime::offload;
 use crate::runtime::registry::SessionEntry;
 use crate::runtime::search::OldListeners;
-use crate::store::{Folder, History, Policy, Resumption};
+use crate::store::{Folder, History, Policy, Resumption, writable};
 
 /// How long closing waits for the disk, and for the search for detached processes.
 const CLOSING_PATIENCE: Duration = Duration::from_secs(1);
@@ -183,7 +182,7 @@ pub fn open(
 
 /// Replaces a short file's text in place. Emptying it first would have ext4 write it out at once.
 fn overwrite(path: &Path, text: &str) -> io::Result<()> {
-    let mut file = File::options().write(true).create(true).truncate(false).open(path)?;
+    let mut file = writable().open(path)?;
     file.write_all(text.as_bytes())?;
     file.set_len(text.len() as u64)
 }
