@@ -154,8 +154,7 @@ fn a_crash_in_a_series_runs_each_command_once() {
             });
             (1..=100).for_each(|number| drop(agent.out(&format!("sh note {number}"))));
         });
-        let notes = std::fs::read_to_string(user.project.join("notes")).unwrap();
-        assert_eq!(notes.trim_end(), numbers(1..=100));
+        assert_eq!(user.read("notes").trim_end(), numbers(1..=100));
     });
 }
 

@@ -235,12 +235,7 @@ fn a_truncated_journal_gives_no_command_the_output_of_another() {
 
 #[test]
 fn a_command_that_a_power_cut_ended_keeps_its_output_and_gains_none() {
-    let mut store = Store::new();
-    let mut session = store.open(STORED);
-    session.begin();
-    session.print(1..=5);
-    session.flush();
-    store.reboot();
+    let store = Store::cut_off_in_a_command();
     let mut session = store.open(STORED);
     session.history.append(b"a job\r\n", Source::Background);
     session.run(6..=9);

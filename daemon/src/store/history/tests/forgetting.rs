@@ -18,12 +18,7 @@ fn the_first_record_after_forgetting_survives_a_crash() {
 
 #[test]
 fn a_command_that_a_power_cut_ended_is_not_forgotten_with_the_next() {
-    let mut store = Store::new();
-    let mut session = store.open(STORED);
-    session.begin();
-    session.print(1..=5);
-    session.flush();
-    store.reboot();
+    let store = Store::cut_off_in_a_command();
     let mut session = store.open(STORED);
     session.run(6..=9);
     let id = Some(session.last_id);

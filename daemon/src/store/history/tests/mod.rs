@@ -68,6 +68,17 @@ struct Store {
 }
 
 impl Store {
+    /// One whose first command had printed lines 1 to 5 when the power failed.
+    fn cut_off_in_a_command() -> Self {
+        let mut store = Self::new();
+        let mut session = store.open(STORED);
+        session.begin();
+        session.print(1..=5);
+        session.flush();
+        store.reboot();
+        store
+    }
+
     fn new() -> Self {
         let scratch = tempfile::tempdir().unwrap();
         fs::create_dir(scratch.path().join("state")).unwrap();
