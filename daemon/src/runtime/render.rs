@@ -4,6 +4,7 @@
 
 use std::ops::{ControlFlow, Range};
 use std::path::{Path, PathBuf};
+use std::pin::Pin;
 use std::time::Duration;
 
 use cleat_proto::v2::{Field, ReadOutput, Refusal, Report, field};
@@ -136,7 +137,13 @@ impl Draft {
         }
     }
 
-    pub async fn complete(mut self) -> Result<Report, Refusal> {
+    /// Gives the whole result. The future is large, and without its box every call would hold that
+    /// much memory while it waited for its turn.
+    pub fn complete(self) -> Pin<Box<impl Future<Output = Result<Report, Refusal>>>> {
+        Box::pin(self.add_slow_parts())
+    }
+
+    async fn add_slow_parts(mut self) -> Result<Report, Refusal> {
         self.add_text().await?;
         let Self { mut report, picture, files, listeners, busy_shell, stalled, .. } = self;
         if let Some(command) = stalled {
