@@ -31,6 +31,13 @@ struct Boundary {
     file_offset: u64,
 }
 
+impl Boundary {
+    /// How much of the folder's two files comes before it.
+    fn bytes_before(&self) -> u64 {
+        self.journal_offset + self.file_offset
+    }
+}
+
 /// What to remove from one folder.
 #[derive(Debug)]
 struct Plan {
@@ -48,15 +55,24 @@ fn modified_ms(path: &Path) -> Option<u64> {
     Some(since_1970.as_millis() as u64)
 }
 
-/// The start of each command in the folder, and the end of the last one if it has ended.
-fn boundaries(folder: &Folder, journal: &Journal) -> io::Result<(Vec<Boundary>, Option<Boundary>)> {
-    let (mut starts, mut layout, mut last_end) = (Vec::<Boundary>::new(), None, None);
+/// Calls `visit` with the start of each command in the folder, and returns the end of the last one
+/// if it has ended. A journal can hold millions, so they are not collected.
+fn visit_starts(
+    folder: &Folder,
+    journal: &Journal,
+    mut visit: impl FnMut(Boundary),
+) -> io::Result<Option<Boundary>> {
+    let (mut latest, mut last_end) = (None::<(Boundary, Layout)>, None);
     journal.read_from(0, |record, journal_offset| {
-        match (record, starts.last_mut().zip(layout)) {
+        match (record, &mut latest) {
             (Record::Began(began), _) => {
-                let file_offset = layout.insert(Layout::from(began.layout)).offset;
-                let (time_ms, log_offset) = (began.time_ms, began.start);
-                starts.push(Boundary { time_ms, journal_offset, log_offset, file_offset });
+                let layout = Layout::from(began.layout);
+                let (time_ms, log_offset, file_offset) =
+                    (began.time_ms, began.start, layout.offset);
+                let start = Boundary { time_ms, journal_offset, log_offset, file_offset };
+                if let Some((earlier, _)) = latest.replace((start, layout)) {
+                    visit(earlier);
+                }
                 last_end = None;
             }
             (Record::Ended(ended), Some((start, layout))) => {
@@ -72,46 +88,70 @@ fn boundaries(folder: &Folder, journal: &Journal) -> io::Result<(Vec<Boundary>, 
         }
         ControlFlow::Continue(())
     })?;
-    // The last command, or a job that it left, may have printed since.
-    if let Some(last) = starts.last_mut() {
+    if let Some((mut last, _)) = latest {
+        // The last command, or a job that it left, may have printed since.
         last.time_ms = last.time_ms.max(modified_ms(&folder.log()).unwrap_or(0));
+        visit(last);
     }
-    Ok((starts, last_end))
+    Ok(last_end)
+}
+
+/// The length of the folder's two files, with the hole that pruning has left in the log.
+fn length_of_files(folder: &Folder) -> u64 {
+    file_length(&folder.journal()) + file_length(&folder.log())
+}
+
+/// The time before which commands must go, so that the rest take no more than `most_bytes`.
+fn cutoff_for_size<'a>(folders: impl Iterator<Item = &'a Folder>, most_bytes: u64) -> u64 {
+    // The time and the size of every command.
+    let mut commands = Vec::new();
+    for folder in folders {
+        let mut starts = Vec::new();
+        let _ = Journal::open(folder)
+            .and_then(|journal| visit_starts(folder, &journal, |start| starts.push(start)));
+        let ends = starts.iter().skip(1).map(Boundary::bytes_before);
+        let spans = starts.iter().zip(ends.chain([length_of_files(folder)]));
+        commands.extend(
+            spans.map(|(start, end)| (start.time_ms, end.saturating_sub(start.bytes_before()))),
+        );
+    }
+    commands.sort_unstable_by(|a, b| b.cmp(a));
+    let mut total = 0;
+    let first_too_many = commands.into_iter().find(|(_, size)| {
+        total += size;
+        total > most_bytes
+    });
+    first_too_many.map_or(0, |(time, _)| time.saturating_add(1))
 }
 
 /// Returns the folders that hold something too old, and the time before which everything must go.
 /// On the way it removes the `resume` files that have expired.
 fn survey(disk: &Disk, root: &Path, oldest_ms: u64, most_bytes: u64) -> (Vec<Folder>, u64) {
-    let (mut sizes, mut oldest_of_each) = (Vec::new(), Vec::new());
+    let (mut total_bytes, mut oldest_of_each) = (0, Vec::new());
     for entry in fs::read_dir(root).into_iter().flatten().flatten() {
-        let folder = Folder(entry.path());
+        let (folder, mut first) = (Folder(entry.path()), None);
+        let note = |start| first = first.or(Some(start));
         // What a later release wrote is left alone.
-        let read = Journal::open(&folder).and_then(|journal| boundaries(&folder, &journal));
-        let Ok((starts, _)) = read else { continue };
+        if Journal::open(&folder).and_then(|it| visit_starts(&folder, &it, note)).is_err() {
+            continue;
+        }
         // A lack of space never stops a session from resuming. Only age does.
         let last_used_ms = modified_ms(&folder.resume()).max(modified_ms(&folder.log()));
         let is_expired = last_used_ms.is_some_and(|time| time < oldest_ms);
         if is_expired && disk.in_use(&folder).is_none() && !disk.is_stopped() {
             let _ = fs::remove_file(folder.resume());
         }
-        let bytes_before = |start: &Boundary| start.journal_offset + start.file_offset;
-        let total = file_length(&folder.journal()) + file_length(&folder.log());
-        let ends = starts.iter().skip(1).map(bytes_before).chain([total]);
-        let size = |(start, end): (&Boundary, u64)| {
-            (start.time_ms, end.saturating_sub(bytes_before(start)))
-        };
-        sizes.extend(starts.iter().zip(ends).map(size));
-        let oldest =
-            starts.first().map(|start| start.time_ms).or_else(|| modified_ms(&folder.log()));
+        if let Some(first) = first {
+            total_bytes += length_of_files(&folder).saturating_sub(first.bytes_before());
+        }
+        let oldest = first.map(|start| start.time_ms).or_else(|| modified_ms(&folder.log()));
         oldest_of_each.extend(oldest.map(|time| (folder, time)));
     }
-    sizes.sort_unstable_by(|a, b| b.cmp(a));
-    let mut total = 0;
-    let first_too_many = sizes.into_iter().find(|(_, size)| {
-        total += size;
-        total > most_bytes
-    });
-    let cutoff = first_too_many.map_or(0, |(time, _)| time.saturating_add(1)).max(oldest_ms);
+    let mut cutoff = oldest_ms;
+    if total_bytes > most_bytes {
+        let folders = oldest_of_each.iter().map(|(folder, _)| folder);
+        cutoff = cutoff.max(cutoff_for_size(folders, most_bytes));
+    }
     let too_old = oldest_of_each.into_iter().filter(|(_, time)| *time < cutoff);
     (too_old.map(|(folder, _)| folder).collect(), cutoff)
 }
@@ -120,12 +160,16 @@ fn survey(disk: &Disk, root: &Path, oldest_ms: u64, most_bytes: u64) -> (Vec<Fol
 fn plan(folder: &Folder, cutoff: u64, is_in_use: bool) -> io::Result<Option<Plan>> {
     let Some(metadata) = if_found(fs::metadata(folder.journal()))? else { return Ok(None) };
     let journal = Journal::open(folder)?;
-    let (starts, last_end) = boundaries(folder, &journal)?;
-    let recent = starts.iter().find(|start| start.time_ms >= cutoff).copied();
+    let (mut first, mut first_recent, mut last) = (None, None, None);
+    let last_end = visit_starts(folder, &journal, |start| {
+        first = first.or(Some(start.journal_offset));
+        first_recent = first_recent.or((start.time_ms >= cutoff).then_some(start));
+        last = Some(start);
+    })?;
     // An open session goes on writing where it is.
-    let keep_from = recent.or(last_end.or(starts.last().copied()).filter(|_| is_in_use));
+    let keep_from = first_recent.or(last_end.or(last).filter(|_| is_in_use));
     let removes_nothing = match keep_from {
-        Some(kept) => kept.journal_offset == starts[0].journal_offset,
+        Some(kept) => Some(kept.journal_offset) == first,
         None => is_in_use,
     };
     if removes_nothing {
