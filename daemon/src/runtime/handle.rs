@@ -64,7 +64,7 @@ pub struct NewViewer {
 }
 
 pub enum Message {
-    Call(Box<EngineCall>, Answer<Result<Draft, Refusal>>),
+    Call(Box<EngineCall>, Answer<Result<Box<Draft>, Refusal>>),
     /// A call or a viewer has gone.
     Cancel(CallId),
     /// A round of a call's pattern search is done, and found a match that ends here or none.
@@ -206,9 +206,9 @@ impl SessionHandle {
     }
 
     /// Makes a call to the engine, and completes its result.
-    pub async fn call(&self, call: EngineCall) -> Result<Report, Refusal> {
+    pub async fn call(&self, call: Box<EngineCall>) -> Result<Report, Refusal> {
         let mut cancel = self.cancel_on_drop(call.caller.call);
-        let draft = self.request(|answer| Message::Call(Box::new(call), answer)).await;
+        let draft = self.request(|answer| Message::Call(call, answer)).await;
         cancel.call = None;
         draft??.complete().await
     }

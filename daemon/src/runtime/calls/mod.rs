@@ -42,6 +42,7 @@ use cleat_proto::v2::{
     Acknowledged, Call, Describe, ProcessLimits, Refusal, Report, Retry, Sandbox,
 };
 use cleat_proto::{Identity, Role, SessionId, SessionName, Target, Timeout};
+use futures_util::future::{FutureExt, LocalBoxFuture};
 use rustix::process::Pid;
 
 use self::opening::Intent;
@@ -78,48 +79,58 @@ pub struct CallContext {
 
 /// Carries out one call.
 pub async fn carry_out(context: &CallContext, call: Call) -> Result<Report, Refusal> {
-    if context.client.role == Role::Agent {
-        return dispatch(context, call).await;
-    }
+    context.place.reach_front().await;
     let target = call.target().cloned();
-    wording::for_command_line(dispatch(context, call).await, target.as_ref())
+    let result = match confinement::check_old_server(context, &call).await {
+        Ok(()) => dispatch(context, call).await,
+        Err(refusal) => Err(refusal),
+    };
+    match context.client.role {
+        Role::Agent => result,
+        _ => wording::for_command_line(result, target.as_ref()),
+    }
 }
 
-async fn dispatch(context: &CallContext, call: Call) -> Result<Report, Refusal> {
-    context.place.reach_front().await;
-    confinement::check_old_server(context, &call).await?;
+/// Each kind of call has a box of its own size. One future for all would be as large as the
+/// largest, and hundreds of calls can wait at once.
+fn dispatch(context: &CallContext, call: Call) -> LocalBoxFuture<'_, Result<Report, Refusal>> {
     let intent = Intent::of(&call, context.client.role);
     match call {
-        Call::Run(call) => run::carry_out(context, intent, call).await,
-        Call::ReadOutput(call) => read_output::carry_out(context, intent, call).await,
-        Call::Wait(call) if !call.sessions.is_empty() => wait_many::carry_out(context, call).await,
-        Call::Wait(call) => wait::carry_out(context, intent, call).await,
-        Call::SendKeys(call) => send_keys::carry_out(context, intent, call).await,
-        Call::ReadScreen(call) => screen::read(context, intent, call).await,
-        Call::Resize(call) => screen::resize(context, intent, call).await,
-        Call::Watch(call) => watch::carry_out(context, intent, call).await,
-        Call::Interrupt(call) => interrupt::carry_out(context, intent, call).await,
-        Call::Close(_) => close::carry_out(context, intent).await,
-        Call::Start(call) => start::start(context, intent, call).await,
-        Call::Restart(call) => start::restart(context, intent, call).await,
-        Call::History(call) => history::carry_out(context, intent, call).await,
-        Call::Grep(call) => grep::carry_out(context, call).await,
-        Call::Log(call) if call.cast => cast::carry_out(context, call).await,
-        Call::Log(call) => log::carry_out(context, intent, call).await,
-        Call::Attach(call) => attach::carry_out(context, intent, call).await,
-        Call::List(call) => Ok(list::list(context, call).await),
-        Call::Describe(_) => list::describe(context, intent).await,
-        Call::LatestLine(call) => latest_line::carry_out(context, call).await,
-        Call::Locate(call) => locate::carry_out(context, call).await,
-        Call::Events(call) => events::carry_out(context, call).await,
-        Call::Forget(call) => forget::carry_out(context, call).await,
-        Call::SetSecret(call) => secrets::set(context, call).await,
-        Call::ListSecrets(_) => secrets::list(context).await,
-        Call::Welcome(_) => list::welcome(context).await,
-        Call::Status(_) => Ok(daemon::status(context)),
-        Call::StopDaemon(call) => daemon::stop(context, call).await,
-        Call::RestartDaemon(call) => daemon::restart(context, call).await,
-        call => Err(Refusal::Unsupported(format!("This cleatd has no call {}.", call.name()))),
+        Call::Run(call) => run::carry_out(context, intent, call).boxed_local(),
+        Call::ReadOutput(call) => read_output::carry_out(context, intent, call).boxed_local(),
+        Call::Wait(call) if !call.sessions.is_empty() => {
+            wait_many::carry_out(context, call).boxed_local()
+        }
+        Call::Wait(call) => wait::carry_out(context, intent, call).boxed_local(),
+        Call::SendKeys(call) => send_keys::carry_out(context, intent, call).boxed_local(),
+        Call::ReadScreen(call) => screen::read(context, intent, call).boxed_local(),
+        Call::Resize(call) => screen::resize(context, intent, call).boxed_local(),
+        Call::Watch(call) => watch::carry_out(context, intent, call).boxed_local(),
+        Call::Interrupt(call) => interrupt::carry_out(context, intent, call).boxed_local(),
+        Call::Close(_) => close::carry_out(context, intent).boxed_local(),
+        Call::Start(call) => start::start(context, intent, call).boxed_local(),
+        Call::Restart(call) => start::restart(context, intent, call).boxed_local(),
+        Call::History(call) => history::carry_out(context, intent, call).boxed_local(),
+        Call::Grep(call) => grep::carry_out(context, call).boxed_local(),
+        Call::Log(call) if call.cast => cast::carry_out(context, call).boxed_local(),
+        Call::Log(call) => log::carry_out(context, intent, call).boxed_local(),
+        Call::Attach(call) => attach::carry_out(context, intent, call).boxed_local(),
+        Call::List(call) => list::list(context, call).map(Ok).boxed_local(),
+        Call::Describe(_) => list::describe(context, intent).boxed_local(),
+        Call::LatestLine(call) => latest_line::carry_out(context, call).boxed_local(),
+        Call::Locate(call) => locate::carry_out(context, call).boxed_local(),
+        Call::Events(call) => events::carry_out(context, call).boxed_local(),
+        Call::Forget(call) => forget::carry_out(context, call).boxed_local(),
+        Call::SetSecret(call) => secrets::set(context, call).boxed_local(),
+        Call::ListSecrets(_) => secrets::list(context).boxed_local(),
+        Call::Welcome(_) => list::welcome(context).boxed_local(),
+        Call::Status(_) => async { Ok(daemon::status(context)) }.boxed_local(),
+        Call::StopDaemon(call) => daemon::stop(context, call).boxed_local(),
+        Call::RestartDaemon(call) => daemon::restart(context, call).boxed_local(),
+        call => {
+            let refusal = Refusal::Unsupported(format!("This cleatd has no call {}.", call.name()));
+            async { Err(refusal) }.boxed_local()
+        }
     }
 }
 
@@ -179,8 +190,8 @@ impl CallContext {
     ) -> Result<Report, Refusal> {
         let (caller, acknowledged) = (self.caller(session), self.acknowledged.clone());
         self.place.leave();
-        let report = session.handle.call(EngineCall { caller, call, acknowledged, extras }).await?;
-        Ok(secrets::mask_paths(self, report))
+        let call = Box::new(EngineCall { caller, call, acknowledged, extras });
+        Ok(secrets::mask_paths(self, session.handle.call(call).await?))
     }
 
     /// A session's state, directory and command. This uses up nothing that the client has not read.
@@ -191,7 +202,7 @@ impl CallContext {
     /// Makes a call that only looks, and keeps this call's place in the order.
     async fn look(&self, session: &SessionEntry, call: SessionCall) -> Result<Report, Refusal> {
         let (caller, extras) = (self.caller(session), Extras::default());
-        let call = EngineCall { caller, call, acknowledged: None, extras };
+        let call = Box::new(EngineCall { caller, call, acknowledged: None, extras });
         Ok(secrets::mask_paths(self, session.handle.call(call).await?))
     }
 

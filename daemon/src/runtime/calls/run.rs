@@ -24,11 +24,12 @@ pub async fn carry_out(context: &CallContext, intent: Intent, run: Run) -> Resul
     let _stdin = stdin
         .transpose()
         .map_err(|error| format!("Nothing ran: cannot create a pipe: {error}."))?;
+    // The rarer ways to run are in boxes, which keeps the future of a plain command small.
     let serve = async |session: &SessionEntry, call| {
         let _keyboard = run.interactive.then(|| attach::lend_keyboard(context, session, &run));
         match style {
-            Some(_) if run.is_relayed() => relay::follow(context, session, call).await,
-            Some(style) => stream::follow(context, session, call, style).await,
+            Some(_) if run.is_relayed() => Box::pin(relay::follow(context, session, call)).await,
+            Some(style) => Box::pin(stream::follow(context, session, call, style)).await,
             None => {
                 context.call_with(session, call, Extras { conditions, ..Extras::default() }).await
             }
@@ -36,8 +37,8 @@ pub async fn carry_out(context: &CallContext, intent: Intent, run: Run) -> Resul
     };
     let mut report = if run.fork {
         let call = SessionCall::RunProgram(run.clone());
-        fork::carry_out(context, &intent, &run, secrets, async |fork| serve(fork, call).await)
-            .await?
+        let serve = async |fork: &SessionEntry| serve(fork, call).await;
+        Box::pin(fork::carry_out(context, &intent, &run, secrets, serve)).await?
     } else {
         let serve = async |session: &SessionEntry| {
             if !secrets.is_empty() && session.project != context.client.project {

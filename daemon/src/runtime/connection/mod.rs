@@ -217,9 +217,7 @@ impl Connection {
         };
         let open_calls = self.calls.clone();
         let task = spawn_local(async move {
-            // It is large, and spawning would copy it several times.
-            let carry_out = Box::pin(calls::carry_out(&context, call));
-            let result = AssertUnwindSafe(carry_out).catch_unwind().await;
+            let result = AssertUnwindSafe(calls::carry_out(&context, call)).catch_unwind().await;
             replies.finish(
                 result.unwrap_or_else(|_| Err(internal_fault())),
                 context.until_sent.take(),

@@ -224,7 +224,7 @@ impl SessionTask {
 
     fn reply(&mut self, call: CallId, result: Result<Answer, Refusal>) {
         let Some(call) = self.calls.remove(&call) else { return };
-        let draft = result.map(|answer| self.draft(answer, call.is_description));
+        let draft = result.map(|answer| Box::new(self.draft(answer, call.is_description)));
         let _ = call.answer.send(draft);
     }
 

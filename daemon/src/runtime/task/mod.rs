@@ -77,7 +77,7 @@ const LAST_READS: usize = 128;
 
 /// A call that the engine has not answered yet.
 struct OpenCall {
-    answer: Answer<Result<Draft, Refusal>>,
+    answer: Answer<Result<Box<Draft>, Refusal>>,
     extras: Extras,
     /// Whether it asks for the session's entry in a list.
     is_description: bool,
