@@ -194,6 +194,25 @@ fn a_thousand_sessions_leave_nothing_behind() {
 }
 
 #[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn the_memory_of_many_calls_at_once_is_given_back() {
+    let user = User::new();
+    let agent = user.agent();
+    agent.out("true");
+    let heap_kib = || user.daemon_memory_kib("RssAnon");
+    let before = heap_kib();
+    let first = agent.begin("run_command", json!({"command": until_exists("go")}));
+    let padded = json!({"command": format!(": {}", "x".repeat(20_000))});
+    let others: Vec<_> = (0..100).map(|_| agent.begin("run_command", padded.clone())).collect();
+    eventually("the calls wait in the daemon", || heap_kib() > before + 4000);
+    user.write("go", "");
+    for call in [first].into_iter().chain(others) {
+        assert_has(&agent.finish(call).unwrap(), json!({"exit_code": 0}));
+    }
+    eventually("the daemon shrinks", || heap_kib() < before + 2000);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn closing_names_the_processes_that_detached_themselves() {
     let user = User::new();

@@ -50,6 +50,8 @@ pub struct Daemon {
     pub config_changed: Notify,
     /// Has the server bind its socket again, if that has been deleted.
     pub socket_check_due: Notify,
+    /// Notified at the end of every call.
+    pub call_ended: Notify,
     /// Cancelled once the daemon is to stop.
     pub stopping: CancellationToken,
     /// Whether the state folder has been deleted. Every call is then refused with that news.
@@ -101,6 +103,7 @@ impl Daemon {
             config: RefCell::default(),
             config_changed: Notify::new(),
             socket_check_due: Notify::new(),
+            call_ended: Notify::new(),
             stopping: CancellationToken::new(),
             is_stranded: Cell::new(false),
             connections: TaskTracker::new(),

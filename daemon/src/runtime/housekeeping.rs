@@ -1,4 +1,5 @@
-//! Closes idle sessions, prunes history, and notices when the state folder has been deleted.
+//! Closes idle sessions, prunes history, gives memory back, and notices when the state folder has
+//! been deleted.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -8,6 +9,7 @@ use cleat_proto::config::Config;
 use super::context::Daemon;
 use super::handle::Message;
 use super::offload;
+use crate::os::allocator;
 use crate::os::folder_watch::FolderWatch;
 use crate::store::{Folder, pruning};
 
@@ -18,6 +20,8 @@ const LONGEST_INTERVAL: Duration = Duration::from_mins(30);
 const FIRST_DELAY: Duration = Duration::from_secs(1);
 /// How long the state folder may be gone, as when it is moved away and back.
 const FOLDER_GRACE: Duration = Duration::from_millis(250);
+/// How long after a call free memory is given back. It is never done more often than that.
+const RELEASE_DELAY: Duration = Duration::from_secs(5);
 
 fn interval(limit: Option<Duration>) -> Duration {
     limit.map_or(LONGEST_INTERVAL, |limit| (limit / 10).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL))
@@ -52,6 +56,16 @@ pub async fn apply_limits(daemon: Rc<Daemon>) {
             pruning::prune(&daemon.disk, Folder::root(&daemon.paths), &config).await;
             prune_at = Instant::now() + interval(config.max_history_age.0);
         }
+    }
+}
+
+/// Gives free memory back to the system soon after calls. Hundreds of calls at once, or one large
+/// regex, take megabytes that the daemon may not need again for days.
+pub async fn release_memory_after_calls(daemon: Rc<Daemon>) {
+    loop {
+        daemon.call_ended.notified().await;
+        tokio::time::sleep(RELEASE_DELAY).await;
+        allocator::release_free_memory();
     }
 }
 

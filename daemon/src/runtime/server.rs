@@ -57,6 +57,7 @@ async fn run(daemon: &Rc<Daemon>, inheritance: Inheritance) -> anyhow::Result<()
     scopes::separate_daemon(daemon.handover.memory.number().is_some());
     spawn_local(handover::serve_keeper(daemon.clone()));
     spawn_local(housekeeping::apply_limits(daemon.clone()));
+    spawn_local(housekeeping::release_memory_after_calls(daemon.clone()));
     let mut terminate = signal(Signal::TERM.as_raw().into())?;
     let mut interrupt = signal(Signal::INT.as_raw().into())?;
     let serving = async {

@@ -223,6 +223,7 @@ impl Connection {
                 context.until_sent.take(),
             );
             open_calls.borrow_mut().remove(&sequence).map(|call| call.task.detach());
+            context.daemon.call_ended.notify_one();
         });
         let task = AbortOnDropHandle::new(task);
         self.calls.borrow_mut().insert(sequence, OpenCall { task, attachment });
