@@ -1,17 +1,21 @@
 //! Removes the oldest commands, to keep history within its age and its size.
 //!
 //! Offsets never move: a hole takes the place of the output, and the journal loses its first lines.
-//! A `pruned` record stays behind, to say what has gone. Of a fork nothing stays. Journals are read
-//! on the blocking pool, and the disk thread only changes the files.
+//! A `pruned` record stays behind, to say what has gone. Of a fork nothing stays.
+//!
+//! A round reads every journal, so it has a thread of its own that gives way to the shells, and
+//! takes its memory with it when it ends. The disk thread only changes the files.
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom, Write};
 use std::ops::ControlFlow;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::thread;
 use std::time::UNIX_EPOCH;
 
 use cleat_proto::config::Config;
+use tokio::sync::oneshot;
 
 use super::disk::Disk;
 use super::folder::{Folder, file_length, if_found, keeping_time, replace};
@@ -20,6 +24,7 @@ use super::journal::Journal;
 use super::journal::record::{FORMAT, Record, now_ms};
 use super::loss::Loss;
 use super::section::Layout;
+use crate::os::startup::give_way;
 
 /// A place at which a folder's history can be divided: the start of a command, or the end of one.
 #[derive(Debug, Clone, Copy)]
@@ -239,14 +244,22 @@ fn trim(disk: &Disk, folder: &Folder, plan: &Plan) -> io::Result<()> {
     keeping_time(&path, || keep_end(&path, &header, from, header.len() as u64))
 }
 
-async fn prune_folder(disk: &Disk, folder: Folder, cutoff: u64) -> io::Result<()> {
-    let (is_in_use, own) = (disk.in_use(&folder).is_some(), folder.clone());
-    let Some(plan) = tokio::task::spawn_blocking(move || plan(&own, cutoff, is_in_use)).await??
-    else {
-        return Ok(());
-    };
+fn prune_folder(disk: &Disk, folder: Folder, cutoff: u64) -> io::Result<()> {
+    let Some(plan) = plan(&folder, cutoff, disk.in_use(&folder).is_some())? else { return Ok(()) };
     let own = disk.clone();
-    disk.then(move || trim(&own, &folder, &plan)).await.map_err(io::Error::other)?
+    disk.then(move || trim(&own, &folder, &plan)).blocking_recv().map_err(io::Error::other)?
+}
+
+fn prune_folders(disk: &Disk, root: &Path, oldest_ms: u64, most_bytes: u64) {
+    // This also has the disk thread let go of the folders of closed sessions.
+    let _ = disk.then(|| ()).blocking_recv();
+    let (folders, cutoff) = survey(disk, root, oldest_ms, most_bytes);
+    // One at a time, so that sessions' writes get their turns.
+    for folder in folders {
+        if let Err(error) = prune_folder(disk, folder.clone(), cutoff) {
+            tracing::warn!(folder = %folder.0.display(), %error, "cannot prune history");
+        }
+    }
 }
 
 /// Brings the history under `root` within the limits. It leaves a sixteenth of the size free, and
@@ -256,16 +269,15 @@ pub async fn prune(disk: &Disk, root: PathBuf, config: &Config) {
     let oldest_ms =
         config.max_history_age.0.map_or(0, |age| now_ms().saturating_sub(age.as_millis() as u64));
     disk.allow(limit / 16);
-    // This also has the disk thread let go of the folders of closed sessions.
-    let _ = disk.then(|| ()).await;
-    let own = disk.clone();
-    let survey = move || survey(&own, &root, oldest_ms, limit - limit / 16);
-    let (folders, cutoff) = tokio::task::spawn_blocking(survey).await.unwrap_or_default();
-    // One at a time, so that sessions' writes get their turns.
-    for folder in folders {
-        if let Err(error) = prune_folder(disk, folder.clone(), cutoff).await {
-            tracing::warn!(folder = %folder.0.display(), %error, "cannot prune history");
-        }
+    let (disk, (done, is_done)) = (disk.clone(), oneshot::channel());
+    let started = thread::Builder::new().name("prune".into()).spawn(move || {
+        give_way();
+        prune_folders(&disk, &root, oldest_ms, limit - limit / 16);
+        let _ = done.send(());
+    });
+    match started {
+        Ok(_) => drop(is_done.await),
+        Err(error) => tracing::warn!(%error, "cannot start a thread to prune history"),
     }
 }
 
