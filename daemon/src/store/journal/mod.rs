@@ -14,7 +14,7 @@ use self::record::{FORMAT, Record};
 use super::folder::{Folder, if_found};
 
 /// The least that is read at a time, going backwards.
-const BLOCK: u64 = 32 << 10;
+const BLOCK: u64 = 8 << 10;
 
 /// A journal as it was at one moment. Later writes and pruning do not change it.
 #[derive(Debug, Default)]
