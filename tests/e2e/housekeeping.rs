@@ -202,7 +202,7 @@ fn the_memory_of_many_calls_at_once_is_given_back() {
     let heap_kib = || user.daemon_memory_kib("RssAnon");
     let before = heap_kib();
     let first = agent.begin("run_command", json!({"command": until_exists("go")}));
-    let padded = json!({"command": format!(": {}", "x".repeat(20_000))});
+    let padded = json!({"command": format!(": {}", "x".repeat(20_000)), "timeout": 300});
     let others: Vec<_> = (0..100).map(|_| agent.begin("run_command", padded.clone())).collect();
     eventually("the calls wait in the daemon", || heap_kib() > before + 4000);
     user.write("go", "");
