@@ -138,6 +138,8 @@ __cleat_free_job_numbers() {
 __cleat_number_jobs() {
     builtin emulate -L zsh
     builtin local -i number
+    # Before zsh 5.9, a subshell can list its parent's jobs but does not have them in $jobstates.
+    ((ZSH_SUBSHELL == 0 || $#jobstates)) || builtin return 0
     for ((number = 1; number <= $#__cleat_jobs; number++)); do
         ((${+jobstates[$__cleat_jobs[number]]})) || __cleat_jobs[number]=
     done
