@@ -70,6 +70,15 @@ fn it_changes_only_its_own_entry_once_and_removing_gives_each_file_back() {
 }
 
 #[test]
+fn an_emptied_table_stays_if_it_has_a_comment() {
+    let user = User::new();
+    write(&user, ".cursor/mcp.json", "{\n  \"mcpServers\": {}, // add more\n  \"a\": 1\n}\n");
+    user.ctl_text(&["setup", "cursor"]);
+    user.ctl_text(&["setup", "cursor", "--remove"]);
+    assert_mentions(read(&user, ".cursor/mcp.json"), "}, // add more");
+}
+
+#[test]
 fn missing_empty_and_commented_files_have_no_settings() {
     let user = User::new();
     write(&user, ".cursor/mcp.json", " \n");
@@ -114,6 +123,17 @@ fn a_file_that_it_cannot_use_is_named_and_left_alone_while_the_others_are_done()
         assert_eq!(read(&user, ".gemini/settings.json"), text);
         assert_mentions(read(&user, ".cursor/mcp.json"), "cleat-mcp");
     }
+}
+
+/// Claude Code would ignore the whole file, and so never load the plugin.
+#[test]
+fn a_comment_in_claude_codes_settings_is_a_fault() {
+    let user = User::new();
+    write(&user, ".claude/settings.json", "{\n  // mine\n}\n");
+    let done = user.ctl(&["setup", "claude"]);
+    assert_eq!(done.status.code(), Some(1));
+    assert_mentions(String::from_utf8_lossy(&done.stderr), "without comments");
+    assert_mentions(&finding(&user, "claude")["detail"], "without comments");
 }
 
 #[test]

@@ -37,6 +37,11 @@ fn property(object: &CstObject, name: &str) -> Option<CstObjectProp> {
     object.properties().into_iter().rfind(|it| it.decoded_name().as_deref() == Some(name))
 }
 
+fn has_comment_beside(property: &CstObjectProp) -> bool {
+    let mut rest_of_line = property.next_siblings().take_while(|node| !node.is_newline());
+    rest_of_line.any(|node| node.is_comment())
+}
+
 fn to_input(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
@@ -76,6 +81,7 @@ impl Document for Json {
         // A table that has neither settings nor comments left goes too.
         if let [table] = tables
             && object.to_string().split_whitespace().collect::<String>() == "{}"
+            && !has_comment_beside(&property(&self.0.object_value()?, table)?)
         {
             self.remove(&[], table);
         }

@@ -28,7 +28,7 @@ fn marketplace_folder() -> anyhow::Result<PathBuf> {
 }
 
 fn claudes_file(name: &str) -> anyhow::Result<Settings> {
-    Settings::read(&AgentClient::Claude.folder()?.join(name))
+    Settings::read_plain_json(&AgentClient::Claude.folder()?.join(name))
 }
 
 /// The file in which `claude mcp add` keeps servers.

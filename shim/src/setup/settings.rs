@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::Context;
+use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::Change;
@@ -39,6 +40,17 @@ impl Settings {
         };
         let document = parse().with_context(|| format!("{} does not parse", path.display()))?;
         Ok(Self { file, document, steps: Vec::new() })
+    }
+
+    /// The same for a client that ignores a whole file for one comment or trailing comma.
+    pub fn read_plain_json(path: &Path) -> anyhow::Result<Self> {
+        let settings = Self::read(path)?;
+        if !settings.file.text().trim().is_empty() {
+            serde_json::from_str::<IgnoredAny>(settings.file.text()).with_context(|| {
+                format!("{} must be JSON without comments or trailing commas", path.display())
+            })?;
+        }
+        Ok(settings)
     }
 
     pub fn path(&self) -> &Path {
