@@ -116,7 +116,8 @@ fn long_values_and_those_from_a_program_reach_the_command() {
     each(ALL, |user| {
         let long = "a line, of é\n".repeat(2000) + "end";
         assert!(try_set(&user, "LONG", &long).status.success());
-        let script = "echo ran >> $HOME/runs; echo from-a-program";
+        let script = "echo ran >> $HOME/runs; cat $HOME/value";
+        std::fs::write(user.home.join("value"), "\u{feff}from-a-program\r\n").unwrap();
         user.config(&format!("[secrets]\nKEY = ['sh', '-c', '{script}']\nBAD = ['false']"));
         let agent = user.agent();
         for _ in 0..2 {
@@ -129,7 +130,7 @@ fn long_values_and_those_from_a_program_reach_the_command() {
         let refusal =
             |name| agent.refusal("run_command", json!({"command": "true", "secrets": [name]}));
         assert_mentions(refusal("BAD"), "false ended with");
-        assert_mentions(refusal("NONE"), r#"["BAD","KEY","LONG"]"#);
+        assert_mentions(refusal("NONE"), "project: BAD, KEY, LONG.");
     });
 }
 

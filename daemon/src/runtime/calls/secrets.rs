@@ -98,11 +98,12 @@ async fn programs(context: &CallContext) -> Result<BTreeMap<String, Vec<String>>
 
 async fn fetch(context: &CallContext, name: &str) -> Result<String, Refusal> {
     let Some(words) = programs(context).await?.remove(name) else {
-        let known = serde_json::json!(known_names(context).await?);
-        let name = first_chars(name, 100);
+        let known = Vec::from_iter(known_names(context).await?).join(", ");
+        let known = if known.is_empty() { "none" } else { &known };
+        let (name, project) = (first_chars(name, 100), context.client.project.display());
         return Err(format!(
-            "Nothing was done: there is no secret {name}. This project has {known}. The person \
-             can add one with `cleatctl secret set NAME`."
+            "Nothing was done: there is no secret {name}. The secrets of the project {project}: \
+             {known}. The person can add one there with `cleatctl secret set NAME`."
         )
         .into());
     };
@@ -114,7 +115,7 @@ async fn fetch(context: &CallContext, name: &str) -> Result<String, Refusal> {
     Ok(value)
 }
 
-/// What the program prints, without its last line end.
+/// What the program prints, without a byte order mark or its last line end.
 async fn run(context: &CallContext, words: &[String]) -> anyhow::Result<String> {
     let (client, words) = (context.client.clone(), words.to_vec());
     let sandboxes = Vec::from_iter(context.sandbox.clone());
@@ -129,11 +130,11 @@ async fn run(context: &CallContext, words: &[String]) -> anyhow::Result<String> 
     let mut child = offload::look_up("the program or the folders in PATH", start).await??;
     let mut value = String::new();
     let output = child.stdout.take().context("it has no pipe")?;
-    // That is room for a line end, and one byte more to show that a value is too long.
-    output.take(MOST_BYTES as u64 + 3).read_to_string(&mut value).await?;
+    // That is room for both, and one byte more to show that a value is too long.
+    output.take(MOST_BYTES as u64 + 6).read_to_string(&mut value).await?;
     let status = child.wait().await?;
     ensure!(status.success(), "{program} ended with {status}");
-    Ok(value.trim_end_matches(['\r', '\n']).into())
+    Ok(value.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into())
 }
 
 /// Sets or removes a secret, and returns once every session masks it. Says whether it had a value.

@@ -58,7 +58,10 @@ fn settings(
         } else {
             fs::read_to_string(directory.join(&given)).context(given)?
         };
-        settings = serde_json::from_str(&text).context("--settings is not JSON")?;
+        match text.trim_start_matches('\u{feff}').trim_end() {
+            "" => {}
+            text => settings = serde_json::from_str(text).context("--settings is not JSON")?,
+        }
     }
     let command = quote([
         installed("cleatctl").to_string_lossy(),
@@ -109,4 +112,20 @@ pub fn prepare(options: &Options, folder: &Path, prompt: Option<&str>) -> anyhow
     arguments.extend(prompt.into_iter().flat_map(|prompt| ["--".into(), prompt.into()]));
     let words = ["claude".into()].into_iter().chain(arguments.into_iter().map(Into::into));
     Ok(Start::default().words(words).cwd(Some(directory.into())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_settings_file_may_be_empty_or_start_with_a_byte_order_mark() {
+        let folder = tempfile::tempdir().unwrap();
+        for (text, model) in [("\u{feff}{\"model\": \"x\"}\r\n", json!("x")), ("\n", json!(null))] {
+            fs::write(folder.path().join("own.json"), text).unwrap();
+            let mut arguments = vec!["--settings=own.json".into()];
+            let merged = settings(&mut arguments, folder.path(), "events".as_ref()).unwrap();
+            assert_eq!(serde_json::from_str::<serde_json::Value>(&merged).unwrap()["model"], model);
+        }
+    }
 }

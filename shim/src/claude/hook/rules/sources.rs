@@ -178,7 +178,7 @@ fn read<T: DeserializeOwned + Default>(path: &Path) -> anyhow::Result<T> {
         // Reading a pipe could outlast the hook's time.
         found => ensure!(found?.is_file(), "it is not a file"),
     }
-    match fs::read_to_string(path)?.trim_start_matches('\u{feff}').trim() {
+    match fs::read_to_string(path)?.trim_start_matches('\u{feff}').trim_end() {
         "" => Ok(T::default()),
         text => serde_json::from_str(text).context("it is not valid"),
     }
