@@ -52,7 +52,7 @@ impl KnownSettings {
         let mut skipped = Vec::new();
         let mut is_usable = |key: String, alone: Value| {
             let Err(error) = alone.try_into::<Config>() else { return true };
-            let is_known = !error.message().starts_with("unknown field");
+            let is_known = !error.message().starts_with(super::UNKNOWN_KEY);
             let bad_value = is_known.then(|| invalid(text, path, position(text, &key), &error));
             skipped.push(Skipped { key, bad_value });
             false

@@ -205,8 +205,32 @@ fn invalid(text: &str, path: &Path, offset: usize, error: &toml::de::Error) -> C
         path: path.into(),
         number: index + 1,
         line: text.lines().nth(index).unwrap_or_default().trim().into(),
-        fault: error.message().replace("nonzero usize", COUNT).replace("nonzero u32", COUNT),
+        fault: explain(error.message()),
     }
+}
+
+/// The parser's `message`, with what it cannot know of the keys at the top of the file.
+fn explain(message: &str) -> String {
+    let unknown_key = message.strip_prefix(UNKNOWN_KEY).and_then(|rest| rest.split('`').next());
+    match unknown_key {
+        Some(key) if is_top_key(key) => {
+            format!("`{key}` belongs at the top of the file, above the first `[table]` line")
+        }
+        // The message lists the keys of `Config`.
+        Some(_) if message.contains("`max_sessions`") => {
+            other_keys().fold(message.into(), |list, key| format!("{list}, `{key}`"))
+        }
+        _ => message.replace("nonzero usize", COUNT).replace("nonzero u32", COUNT),
+    }
+}
+
+/// How the parser's message for a key that a table lacks starts.
+const UNKNOWN_KEY: &str = "unknown field `";
+
+fn is_top_key(key: &str) -> bool {
+    let alone = toml::Table::from_iter([(key.into(), true.into())]).try_into::<Config>();
+    other_keys().any(|other| other == key)
+        || !alone.is_err_and(|error| error.message().starts_with(UNKNOWN_KEY))
 }
 
 #[cfg(test)]
@@ -215,9 +239,14 @@ mod tests {
 
     #[test]
     fn a_fault_names_the_file_and_the_line() {
-        for (text, fault) in
-            [("#\r\nmax_sessions = 0", "from 1 up"), ("\nshel = 'zsh'", "unknown field `shel`")]
-        {
+        for (text, fault) in [
+            ("#\r\nmax_sessions = 0", "from 1 up"),
+            ("\nshel = 'zsh'", "unknown field `shel`"),
+            ("\nmask_secret = true", "`mask_secrets`"),
+            ("[sandbox]\nshell = 'zsh'", "`shell` belongs at the top"),
+            ("[prompt_box]\nmask_secrets = true", "`mask_secrets` belongs at the top"),
+            ("[sandbox]\nmod = 'off'", "expected one of `mode`"),
+        ] {
             let message = Config::parse(text, Path::new("c.toml")).unwrap_err().to_string();
             assert!(message.starts_with("c.toml, line 2") && message.contains(fault), "{message}");
         }
