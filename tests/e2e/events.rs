@@ -132,7 +132,8 @@ fn the_person_is_notified_of_what_nobody_else_sees() {
     agent.leave_waiting("build", "(exit 7)");
     user.write("build", "");
     eventually("the end is told", || notifications().len() == 2);
-    assert_mentions(&notifications()[1], "In session build it has ended with status 7");
+    assert_mentions(&notifications()[1], "Ended with status 7 after ");
+    assert_mentions(&notifications()[1], " s, in session build.");
     assert!(!user.has("made"));
 }
 

@@ -61,7 +61,7 @@ fn an_unknown_name_lists_the_known_ones() {
     let user = User::new();
     let agent = user.agent();
     agent.run_with("true", json!({"session": "web"}));
-    assert_mentions(agent.refusal("read_screen", json!({"session": "wbe"})), "sessions: web");
+    assert_mentions(agent.refusal("read_screen", json!({"session": "wbe"})), "project: web.");
     assert_mentions(
         agent.refusal("run_command", json!({"command": "true", "session": "@99"})),
         "@99",

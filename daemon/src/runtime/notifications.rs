@@ -65,9 +65,11 @@ fn title_and_message(
         Change::Ended { command, status, duration_ms, .. }
             if Duration::from_millis(*duration_ms) >= settings.notify_after.0? =>
         {
-            let (minutes, seconds) = (duration_ms / 60_000, duration_ms / 1000 % 60);
-            let took = format!("{minutes}:{seconds:02}");
-            (command, format!("In session {name} it has ended with status {status}, after {took}."))
+            let took = match (duration_ms + 500) / 1000 {
+                seconds @ ..60 => format!("{seconds} s"),
+                seconds => format!("{} min {} s", seconds / 60, seconds % 60),
+            };
+            (command, format!("Ended with status {status} after {took}, in session {name}."))
         }
         _ => return None,
     };

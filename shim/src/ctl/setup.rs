@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use cleat_proto::config::Config;
 
 use super::config;
-use crate::client::Client;
+use crate::client::{Client, installed};
 use crate::print;
 use crate::setup::{AgentClient, Change, Settings, programs};
 
@@ -32,8 +32,9 @@ impl Setup {
         let agents = if self.clients.is_empty() { found } else { self.clients.clone() };
         ensure!(
             self.remove || !agents.is_empty(),
-            "found no client to set up; name one of {}",
-            AgentClient::ALL.map(AgentClient::name).join(", ")
+            "found no client to set up; name one of {}, or have another MCP client run {}",
+            AgentClient::ALL.map(AgentClient::name).join(", "),
+            installed("cleat-mcp").display()
         );
         let mut outcomes = Vec::new();
         if self.remove {

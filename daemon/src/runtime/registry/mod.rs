@@ -348,8 +348,9 @@ impl Registry {
         let names: Vec<_> = self.of_project(client).map(|entry| entry.name.as_str()).collect();
         let known = if names.is_empty() { "none".into() } else { names.join(", ") };
         Refusal::NoSession(format!(
-            "There is no session {asked}. This project's sessions: {known}. Running a command \
-             under a new name creates one."
+            "There is no session {asked}. The sessions of the project {}: {known}. Running a \
+             command under a new name creates one.",
+            client.project.display()
         ))
     }
 }
