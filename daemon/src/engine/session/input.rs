@@ -196,28 +196,32 @@ impl Session {
         }
     }
 
-    fn hand_over(&mut self) {
-        if self.pipes.are_wanted && self.nesting.depth() > 0 {
-            self.abandon_pending(&format!(
-                "Nothing ran: `tty: false` needs pipes to cleatd, and the shell that `{}` opened \
-                 has only this terminal. Leave `tty` out, and redirect there if need be.",
-                self.nesting.place_name()
-            ));
-            return;
-        }
-        if self.stdin.is_some() && self.nesting.depth() > 0 {
-            return self.abandon_pending(&format!(
+    /// The refusal for a pending command that needs something which a nested shell cannot have.
+    fn nested_shell_refusal(&self) -> Option<String> {
+        let place = (self.nesting.depth() > 0).then(|| self.nesting.place_name())?;
+        if self.pipes.are_wanted {
+            Some(format!(
+                "Nothing ran: `tty: false` needs pipes to cleatd, and the shell that `{place}` \
+                 opened has only this terminal. Leave `tty` out, and redirect there if need be."
+            ))
+        } else if self.stdin.is_some() {
+            Some(format!(
                 "Nothing ran: stdin reaches only the session's own shell, and not the one that \
-                 `{}` opened.",
-                self.nesting.place_name()
-            ));
-        }
-        if !self.secret_names.is_empty() && self.nesting.depth() > 0 {
-            return self.abandon_pending(&format!(
+                 `{place}` opened."
+            ))
+        } else if !self.secret_names.is_empty() {
+            Some(format!(
                 "Nothing ran: `secrets` reach only the session's own shell, and not the one that \
-                 `{}` opened. At a password prompt, use send_keys with `secret`.",
-                self.nesting.place_name()
-            ));
+                 `{place}` opened. At a password prompt, use send_keys with `secret`."
+            ))
+        } else {
+            None
+        }
+    }
+
+    fn hand_over(&mut self) {
+        if let Some(refusal) = self.nested_shell_refusal() {
+            return self.abandon_pending(&refusal);
         }
         let Some((text, status)) = self.dispatch.script(self.commands.last_status()) else {
             return;

@@ -13,7 +13,7 @@ use rustix::process::Pid;
 
 use super::connections::{self, Connection};
 use super::family::{children, descendants};
-use super::procfs::{self, Stat};
+use super::procfs;
 use super::rough_stalls::{LOOK_INTERVAL, LOOKS, name};
 use super::threads::{Blocked, Thread, threads};
 use super::{TerminalProcesses, locks};
@@ -78,13 +78,8 @@ fn waits_for_child(thread: &Thread) -> bool {
     matches!(thread.blocked_in(), Ok(Some(blocked)) if CALLS.contains(&blocked.call))
 }
 
-/// The letter for a thread's state, as in `ps`.
-fn state(thread: &Thread) -> Option<char> {
-    Stat::read(&thread.folder.join("stat"))?.state()
-}
-
 fn by_state(pid: Pid) -> Option<(Pid, Cause)> {
-    let cause = |thread| match state(&thread)? {
+    let cause = |thread: Thread| match thread.state()? {
         'R' => Some(Cause::Cpu),
         'D' => Some(Cause::Disk),
         _ => None,
@@ -96,7 +91,7 @@ fn by_system_call(pid: Pid) -> Option<(Pid, Cause)> {
     let sockets =
         LazyCell::new(|| Sockets::from_iter(connections::read(&format!("/proc/{pid}/net"))));
     let has_children = !children(pid).is_empty();
-    let cause = |thread| match state(&thread)? {
+    let cause = |thread: Thread| match thread.state()? {
         'T' | 't' => Some(Cause::Stopped),
         'S' => {
             let blocked = thread.blocked_in().ok().flatten().filter(|it| !it.is_foreign);

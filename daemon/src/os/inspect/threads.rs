@@ -117,7 +117,7 @@ pub fn activity(
                         return Some((Activity::Working, None));
                     }
                     // A stopped thread still shows the call that it was in, as after Ctrl-Z.
-                    if Stat::of(thread.pid).is_some_and(|stat| stat.state() == Some('T')) {
+                    if thread.state() == Some('T') {
                         break;
                     }
                     reads |= is_read || waits_for_one || !query.is_line_mode;
@@ -199,6 +199,11 @@ impl WaitCall {
 }
 
 impl Thread {
+    /// The letter for its state, as in `ps`.
+    pub fn state(&self) -> Option<char> {
+        Stat::read(&self.folder.join("stat"))?.state()
+    }
+
     /// The call that the thread is blocked in, or `None` if it is running.
     pub fn blocked_in(&self) -> io::Result<Option<Blocked>> {
         let line = fs::read_to_string(self.folder.join("syscall"))?;

@@ -102,7 +102,8 @@ impl ShellProcess {
         exports: &[u8],
     ) -> anyhow::Result<Launched> {
         let (run_folder, stem) = (&daemon.run_folder, daemon.run_folder.stem(session));
-        let directory = match spec.needs_channel() {
+        let needs_channel = spec.needs_channel();
+        let directory = match needs_channel {
             true => prepare_folders(run_folder, spec.shell, session, wanted).await?,
             // A fork's directory has only just been checked.
             false => wanted.into(),
@@ -122,7 +123,7 @@ impl ShellProcess {
             }
             anyhow::Ok(channel)
         };
-        let channel = spec.needs_channel().then(create_channel).transpose()?;
+        let channel = needs_channel.then(create_channel).transpose()?;
         let process =
             spec.process(session, &directory, &run_folder.hooks, &stem, &spawner.terminal);
         let confinement = spec.confinement.clone();
