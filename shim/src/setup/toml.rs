@@ -178,6 +178,12 @@ impl Document for Toml {
         let table = self.table(tables)?;
         let above_key = comments(table.key(key)?.leaf_decor().prefix()).to_owned();
         let (position, above) = match table.remove(key)? {
+            // Its first line is `key.first = value`, and the comments are tied to `first`.
+            Item::Table(removed) if removed.is_dotted() => {
+                let first = removed.get_values().into_iter().next();
+                let first = first.and_then(|(keys, _)| keys.last().copied());
+                (outer, comments(first.and_then(|key| key.leaf_decor().prefix())).into())
+            }
             Item::Table(removed) => (removed.position(), comments(removed.decor().prefix()).into()),
             _ => (outer, above_key),
         };
@@ -233,6 +239,7 @@ mod tests {
     fn the_comments_above_a_removed_entry_stay_in_their_table() {
         for (text, expected) in [
             ("[a]\n# b = 1\n[servers.cleat]\nc = 2\n[d]\n[e]\n", "[a]\n# b = 1\n[d]\n[e]\n"),
+            ("[servers]\n# old = 1\ncleat.a = 1\n[d]\n", "[servers]\n# old = 1\n[d]\n"),
             ("[servers]\n# old = {}\ncleat = {}\n[d]\n", "[servers]\n# old = {}\n[d]\n"),
         ] {
             assert_eq!(edit(text, |it| it.remove(&["servers"], "cleat")), expected);
