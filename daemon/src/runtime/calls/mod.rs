@@ -79,16 +79,17 @@ pub struct CallContext {
 
 /// Carries out one call.
 pub async fn carry_out(context: &CallContext, call: Call) -> Result<Report, Refusal> {
-    context.place.reach_front().await;
-    let target = call.target().cloned();
-    let result = match confinement::check_old_server(context, &call).await {
-        Ok(()) => dispatch(context, call).await,
-        Err(refusal) => Err(refusal),
-    };
-    match context.client.role {
-        Role::Agent => result,
-        _ => wording::for_command_line(result, target.as_ref()),
+    if context.client.role == Role::Agent {
+        return dispatch_in_turn(context, call).await;
     }
+    let target = call.target().cloned();
+    wording::for_command_line(dispatch_in_turn(context, call).await, target.as_ref())
+}
+
+async fn dispatch_in_turn(context: &CallContext, call: Call) -> Result<Report, Refusal> {
+    context.place.reach_front().await;
+    confinement::check_old_server(context, &call).await?;
+    dispatch(context, call).await
 }
 
 /// Each kind of call has a box of its own size. One future for all would be as large as the
