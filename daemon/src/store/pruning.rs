@@ -112,8 +112,10 @@ fn cutoff_for_size<'a>(folders: impl Iterator<Item = &'a Folder>, most_bytes: u6
     let mut commands = Vec::new();
     for folder in folders {
         let mut starts = Vec::new();
-        let _ = Journal::open(folder)
-            .and_then(|journal| visit_starts(folder, &journal, |start| starts.push(start)));
+        let note = |start| starts.push(start);
+        if Journal::open(folder).and_then(|it| visit_starts(folder, &it, note)).is_err() {
+            continue;
+        }
         let ends = starts.iter().skip(1).map(Boundary::bytes_before);
         let spans = starts.iter().zip(ends.chain([length_of_files(folder)]));
         commands.extend(
