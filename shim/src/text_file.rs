@@ -1,4 +1,4 @@
-//! Replaces the text of a person's file, and keeps its owner, mode, links and line ends.
+//! Reads a person's file, and replaces its text while keeping its owner, mode, links and line ends.
 
 use std::fs::{self, DirBuilder};
 use std::io::{self, Write};
@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use serde::de::DeserializeOwned;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 /// As many as the kernel follows.
@@ -62,6 +63,14 @@ impl TextFile {
         draft.write_all(contents.as_bytes())?;
         draft.as_file().sync_data()?;
         Ok(draft.persist(&real).map(drop)?)
+    }
+}
+
+/// The JSON in a file's `contents`, or nothing if the file is blank.
+pub fn parse_json<T: DeserializeOwned>(contents: &str) -> serde_json::Result<Option<T>> {
+    match contents.trim_start_matches(BYTE_ORDER_MARK).trim_end() {
+        "" => Ok(None),
+        text => serde_json::from_str(text).map(Some),
     }
 }
 

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::Options;
 use super::events::HOOKS;
 use crate::client::installed;
+use crate::text_file::parse_json;
 
 /// The `--mcp-config` text with only the servers that are `wanted`.
 fn choose_servers(directory: &Path, wanted: &[String]) -> anyhow::Result<String> {
@@ -58,10 +59,7 @@ fn settings(
         } else {
             fs::read_to_string(directory.join(&given)).context(given)?
         };
-        match text.trim_start_matches('\u{feff}').trim_end() {
-            "" => {}
-            text => settings = serde_json::from_str(text).context("--settings is not JSON")?,
-        }
+        settings = parse_json(&text).context("--settings is not JSON")?.unwrap_or(settings);
     }
     let command = quote([
         installed("cleatctl").to_string_lossy(),

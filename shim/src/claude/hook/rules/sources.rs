@@ -13,6 +13,7 @@ use super::command_line::CommandLine;
 use super::rule::Rule;
 use crate::client::project_around;
 use crate::environment;
+use crate::text_file::parse_json;
 
 const MANAGED_FOLDER: &str = if cfg!(target_os = "macos") {
     "/Library/Application Support/ClaudeCode"
@@ -178,10 +179,7 @@ fn read<T: DeserializeOwned + Default>(path: &Path) -> anyhow::Result<T> {
         // Reading a pipe could outlast the hook's time.
         found => ensure!(found?.is_file(), "it is not a file"),
     }
-    match fs::read_to_string(path)?.trim_start_matches('\u{feff}').trim_end() {
-        "" => Ok(T::default()),
-        text => serde_json::from_str(text).context("it is not valid"),
-    }
+    Ok(parse_json(&fs::read_to_string(path)?).context("it is not valid")?.unwrap_or_default())
 }
 
 /// Whether Claude Code takes allow rules from this file. A repository that was only cloned must not
