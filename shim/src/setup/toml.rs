@@ -141,6 +141,7 @@ impl Document for Toml {
     }
 
     fn set(&mut self, tables: &[&str], key: &str, value: &Value) -> Option<()> {
+        // In a file that has only comments, those would otherwise move below the new settings.
         if self.0.is_empty() {
             let comments = self.take_last_comments();
             self.0.decor_mut().set_prefix(if comments.is_empty() {
